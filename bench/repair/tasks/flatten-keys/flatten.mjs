@@ -1,0 +1,13 @@
+function isBranch(value) {
+  return typeof value === "object" && !Array.isArray(value);
+}
+
+export function flatten(tree, prefix = "") {
+  const flat = {};
+  for (const [key, value] of Object.entries(tree)) {
+    const path = prefix ? `${prefix}.${key}` : key;
+    if (isBranch(value)) Object.assign(flat, flatten(value, key));
+    else flat[path] = value;
+  }
+  return flat;
+}

@@ -1,0 +1,14 @@
+function managersOf(managers, employee) {
+  if (!Object.hasOwn(managers, employee)) {
+    throw new Error("unknown employee");
+  }
+  let boss = managers[employee];
+  const chain = new Set();
+  while (boss !== null) {
+    chain.add(boss);
+    boss = managers[boss];
+  }
+  return [...chain];
+}
+
+module.exports = { managersOf };
