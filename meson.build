@@ -1,0 +1,41 @@
+project(
+  'bothy', 'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=0.61',
+  default_options: [
+    'c_std=gnu17', 'warning_level=2', 'optimization=2', 'debug=true', 'b_pie=true',
+  ],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE', '-DBOTHY_VERSION="@0@"'.format(meson.project_version()),
+  '-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', '-fstack-protector-strong',
+  '-ffunction-sections', '-fdata-sections',
+  '-Wshadow', '-Wformat=2', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
+  '-Wno-missing-field-initializers',
+  language: 'c',
+)
+add_project_link_arguments('-Wl,-z,relro,-z,now,--gc-sections', language: 'c')
+
+# Every target but the guest depends on `hosted`, which carries the sanitizers.
+sanitize = []
+if get_option('sanitize') != ''
+  sanitize = [
+    '-fsanitize=' + get_option('sanitize'), '-fno-sanitize-recover=all', '-fno-omit-frame-pointer',
+  ]
+endif
+includes = include_directories('src')
+hosted = declare_dependency(
+  include_directories: includes, compile_args: sanitize, link_args: sanitize,
+)
+
+threads = dependency('threads')
+jansson = dependency('jansson')
+
+# Lowest layer first. Each directory defines a dependency of its own name; those that hold a
+# program define NAME_sources, linked below so that the programs land side by side in build/.
+subdir('src/base')
+
+subdir('tests/unit')

@@ -1,0 +1,37 @@
+#include "base/json.h"
+
+#include "base/text.h"
+
+json_t *json_lossy(const char *text, size_t len)
+{
+    if (utf8_valid(text, len))
+        return json_stringn_nocheck(len ? text : "", len);
+    cleanup(buf_done) struct buf clean = { .limit = 3 * len };
+    utf8_add_lossy(&clean, text, len);
+    return clean.error ? NULL : json_stringn_nocheck(clean.data, clean.len);
+}
+
+static int append(const char *text, size_t len, void *context)
+{
+    struct buf *out = context;
+    buf_add(out, text, len);
+    return out->error ? -1 : 0;
+}
+
+void json_write(struct buf *out, const json_t *value, size_t flags)
+{
+    flags |= JSON_ENCODE_ANY | (flags & JSON_MAX_INDENT ? 0 : JSON_COMPACT);
+    if (json_dump_callback(value, append, out, flags) < 0 && !out->error)
+        out->error = ENOMEM;
+}
+
+int json_parse(const char *text, size_t len, json_t **ret, struct error *err)
+{
+    json_error_t why;
+    json_t *value = json_loadb(len ? text : "", len, JSON_DECODE_ANY | JSON_ALLOW_NUL, &why);
+    if (!value)
+        return error_set(err, EINVAL, "not valid JSON at line %d, column %d: %s", why.line,
+                         why.column, why.text);
+    *ret = value;
+    return 0;
+}

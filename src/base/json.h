@@ -1,0 +1,20 @@
+/* What jansson lacks. */
+#pragma once
+#include "base/buf.h"
+
+#include <jansson.h>
+
+static inline void json_done(json_t **value)
+{
+    json_decref(take_ptr(value));
+}
+
+/* A string of any bytes, with U+FFFD for those that are not UTF-8. NULL if memory ran out. */
+json_t *json_lossy(const char *text, size_t len);
+
+/* Appends `value` compactly; `flags` are jansson's. A NULL value, which is what a failed
+ * json_pack() gives, fails the buffer. */
+void json_write(struct buf *out, const json_t *value, size_t flags);
+
+/* Any JSON value, NULs in strings included. -EINVAL says where the text went wrong. */
+must_check int json_parse(const char *text, size_t len, json_t **ret, struct error *err);

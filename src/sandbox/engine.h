@@ -1,0 +1,41 @@
+/* The sandbox engine: one for each server. Everything here is safe from any thread once open. */
+#pragma once
+#include "base/base.h"
+
+struct engine;
+
+/* What one sandbox may use. */
+struct sandbox_limits {
+    uint32_t memory_mb;
+    uint32_t cpu_millis; /* 1000 is one core */
+    uint32_t processes;  /* threads count too */
+};
+
+struct engine_config {
+    struct sandbox_limits limits;
+    uint32_t max_instances; /* awake at once; 0 derives it from the machine's memory */
+    uint32_t idle_s;        /* until a sandbox with nothing running sleeps; 0 for never */
+    /* Not -1 for a private server: when the daemon ends, however it ends, every sandbox and the
+     * data directory are removed, and only then is this descriptor's last copy closed. */
+    int private_fd;
+};
+
+/* Creates the data directory if need be, checks its format, and locks it for this process's life.
+ * Returns its descriptor. -EBUSY if another server has it. */
+must_check int data_dir_claim(const char *path, struct error *err);
+
+/* Starts the jail, gives up root for good, opens the catalog and recovers the sandboxes. Changes
+ * the working directory. Call it once, before any thread and after all else that needs privilege,
+ * with SIGPIPE ignored and the signals that stop the server blocked. */
+must_check int engine_open(int data_fd, const struct engine_config *config, struct engine **ret,
+                           struct error *err);
+
+/* Fails, saying why, if no sandbox could be started any more. */
+must_check int engine_health(struct engine *engine, struct error *err);
+
+/* Readable once the jail has died, after which the server should exit with a failure. */
+int engine_failure_fd(const struct engine *engine);
+
+/* Puts idle sandboxes to sleep and deletes ephemeral ones; those with processes keep running for
+ * the next server. Threads still inside the engine get errors. Nothing is freed: exit next. */
+void engine_stop(struct engine *engine);

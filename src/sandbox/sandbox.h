@@ -1,0 +1,42 @@
+/* A sandbox is a directory and a row. Calls that need it running wake it.
+ *
+ * Errors that every call on a sandbox shares:
+ *   -EAGAIN      no capacity now; worth retrying
+ *   -EIDRM       it was deleted
+ *   -ECONNRESET  it died, or stopped making sense, under the call
+ *   -EHOSTDOWN   it could not be started; the message says what to change */
+#pragma once
+#include "sandbox/engine.h"
+
+#define DEFAULT_TENANT "default"
+#define SANDBOX_NAME_MAX 128
+#define SANDBOX_WORKSPACE "/workspace"
+
+struct sandbox;
+
+struct sandbox_spec {
+    const char *tenant;
+    const char *name;  /* optional; if the tenant has a sandbox of this name, that is returned */
+    bool ephemeral;    /* fsync does nothing; deleted when idle for 30 s or the server restarts */
+    bool unprivileged; /* no process can become root: no sudo, no `user: root` */
+};
+
+/* Both return a handle, to be released with sandbox_done(). A held handle counts as activity. */
+must_check int sandbox_create(struct engine *engine, const struct sandbox_spec *spec,
+                              struct sandbox **ret, struct error *err);
+/* By id or name. -ENOENT if the tenant has none such. Does not wake it. */
+must_check int sandbox_find(struct engine *engine, const char *tenant, const char *id_or_name,
+                            struct sandbox **ret, struct error *err);
+
+const char *sandbox_id(const struct sandbox *sandbox);
+
+/* Wakes the sandbox if need be, and checks that it answers. */
+must_check int sandbox_ping(struct sandbox *sandbox, struct error *err);
+
+/* Ends all work in it at once. On return no process, cgroup or file of it is left. */
+must_check int sandbox_delete(struct sandbox *sandbox, struct error *err);
+
+void sandbox_done(struct sandbox **sandbox);
+
+/* For cleanup(): deletes, logging a failure, and releases. */
+void sandbox_discard(struct sandbox **sandbox);

@@ -1,0 +1,11 @@
+cmocka = dependency('cmocka', required: false, disabler: true)
+
+# test_NAME.c, and the layer that it links. `meson test` builds them; `make` does not.
+unit_tests = [
+  ['base', base],
+]
+foreach t : unit_tests
+  test(t[0], executable(
+    'test_' + t[0], 'test_' + t[0] + '.c', dependencies: [cmocka, t[1]], build_by_default: false,
+  ))
+endforeach
