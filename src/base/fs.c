@@ -156,8 +156,9 @@ static int remove_entry(int parent, const char *name, int top, int depth, struct
         return 0;
     if (errno != EISDIR)
         return error_sys(err, "remove %s", name);
-    if (geteuid() != 0)
-        fchmodat(parent, name, 0700, 0);
+    if (faccessat(parent, name, R_OK | W_OK | X_OK, AT_EACCESS) < 0 &&
+        fchmodat(parent, name, 0700, 0) < 0 && errno != ENOENT)
+        return error_sys(err, "make %s writable", name);
     if (depth == REMOVE_DEPTH_MAX) {
         char moved[ID_SIZE];
         random_id(moved);
