@@ -37,6 +37,7 @@ jansson = dependency('jansson')
 # Lowest layer first. Each directory defines a dependency of its own name; those that hold a
 # program define NAME_sources, linked below so that the programs land side by side in build/.
 subdir('src/base')
+subdir('src/archive')
 subdir('src/http')
 
 subdir('tests/unit')

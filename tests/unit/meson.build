@@ -3,6 +3,7 @@ cmocka = dependency('cmocka', required: false, disabler: true)
 # test_NAME.c, and the layer that it links. `meson test` builds them; `make` does not.
 unit_tests = [
   ['base', base],
+  ['tar', archive],
 ]
 foreach t : unit_tests
   test(t[0], executable(

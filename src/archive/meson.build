@@ -1,0 +1,10 @@
+# Static, so that only the tar code is linked, and none of the compressors' libraries is loaded.
+libarchive_static = declare_dependency(
+  dependencies: cc.find_library('archive', static: true, has_headers: 'archive.h'),
+  link_args: '-Wl,--wrap=iconv_open,--undefined=__wrap_iconv_open', # see no_iconv.c
+)
+archive_sources = files('no_iconv.c', 'pack.c', 'target.c', 'unpack.c')
+archive = declare_dependency(
+  link_with: static_library('tar', archive_sources, dependencies: [base, libarchive_static]),
+  dependencies: [base, libarchive_static],
+)

@@ -1,0 +1,46 @@
+/* Directory trees to and from uncompressed tar streams. Names are bytes: nothing here converts
+ * them, and nothing looks up a user. Both directions block, and are safe from any thread. */
+#pragma once
+#include "base/base.h"
+
+#include <sys/types.h>
+
+#define TAR_DEPTH_MAX 256 /* directories within directories, when packing */
+
+/* Takes all of a piece and returns 0, or fails. */
+typedef int tar_sink(void *context, const void *data, size_t len, struct error *err);
+
+/* Returns the length of the next piece, which stays valid until the next call; 0 at the end. */
+typedef ssize_t tar_source(void *context, const char **ret, struct error *err);
+
+struct tar_options {
+    /* Shell patterns, anchored at the root; `*` matches "/" too, as in tar. A directory that
+     * matches takes its contents with it. */
+    const char *const *excludes;
+    size_t exclude_count;
+};
+
+/* Packs what is below `dir_fd` (borrowed; O_PATH will do) as "./", "./a", "./dir/", in the order of
+ * names. Symlinks are not followed, each name of a hard-linked file is a full file, and special
+ * files are left out unopened. `options` may be NULL. The sink's error comes back unchanged. After
+ * a failure the stream lacks its end marker, so tar_unpack() will not take it for whole. */
+must_check int tar_pack(int dir_fd, const struct tar_options *options, tar_sink *sink,
+                        void *context, struct error *err);
+
+/* There is no "unlimited": zero allows nothing. */
+struct tar_limits {
+    uint64_t bytes;   /* the sizes of all files together, holes included */
+    uint64_t entries; /* members, and directories that they imply */
+};
+
+/* Unpacks an untrusted archive over `dir_fd` (borrowed; O_PATH will do), reading the source to its
+ * end. A member replaces what has its name once it is complete; all else stays, and so do the
+ * members before a failure. Modes (less setuid and setgid) and mtimes are kept, except for those of
+ * `dir_fd` itself; owners are not. No symlink is followed, so nothing outside is ever written.
+ *   -EINVAL     a damaged or truncated archive, a special file, or a name that is absolute, has
+ *               "..", or leads through a symlink
+ *   -EFBIG      past a limit
+ *   -ENOTEMPTY  a file would replace a directory that holds something
+ * The source's error and the file system's come back unchanged. */
+must_check int tar_unpack(int dir_fd, const struct tar_limits *limits, tar_source *source,
+                          void *context, struct error *err);
