@@ -1,8 +1,12 @@
 base_sources = files(
   'base64.c', 'buf.c', 'clock.c', 'data_dir.c', 'error.c', 'fs.c', 'io.c', 'json.c', 'log.c', 'random.c',
-  'text.c',
+  'text.c', 'decode.c', 'yaml.c',
 )
+libyaml = dependency('yaml-0.1')
 base = declare_dependency(
-  link_with: static_library('base', base_sources, dependencies: [hosted, jansson]),
+  link_with: static_library(
+    'base', base_sources, dependencies: [hosted, jansson, libyaml],
+    implicit_include_directories: false, # or our yaml.h would hide libyaml's
+  ),
   dependencies: [hosted, jansson],
 )

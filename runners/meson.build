@@ -1,0 +1,8 @@
+# The programs that call users' code inside a sandbox, built into the daemon (repair/runners.h).
+runner_files = files(
+  'calling.cjs', 'calling.py',
+)
+runners_source = custom_target(
+  'runners', input: runner_files, output: 'runners.c', capture: true,
+  command: [find_program('embed'), '@INPUT@'],
+)

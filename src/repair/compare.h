@@ -1,0 +1,29 @@
+/* What one call did, and whether that is what its check expects. */
+#pragma once
+#include "repair/task.h"
+
+enum outcome_kind {
+    OUTCOME_LOST, /* no result came */
+    OUTCOME_RETURNED,
+    OUTCOME_THREW,
+    OUTCOME_UNREADABLE, /* it returned something that is not data, or too much */
+    OUTCOME_NOT_LOADED, /* a syntax error, a throw while loading, or no such function */
+    OUTCOME_CRASHED,    /* an exit, a signal, or no memory or stack left */
+    OUTCOME_TIMED_OUT,
+};
+
+struct outcome {
+    enum outcome_kind kind;
+    json_t *value; /* if it returned */
+    char *detail;  /* otherwise, in UTF-8; may be NULL */
+};
+
+/* Reads a result as the runners encode it, "KIND TEXT": "returned" and value text, or "threw",
+ * "unreadable", "not_loaded", "crashed" or "timed_out" and one line of detail. It cannot fail:
+ * whatever makes no sense is an outcome that passes no check. Release with outcome_done(). */
+struct outcome outcome_parse(const char *text, size_t len);
+void outcome_done(struct outcome *outcome);
+
+const char *outcome_name(enum outcome_kind kind);
+
+bool check_passes(const struct check *check, const struct outcome *outcome, double tolerance);

@@ -1,0 +1,54 @@
+/* A proposer suggests patches. It is trusted with nothing: the loop evaluates each one afresh. */
+#pragma once
+#include "repair/evaluate.h"
+
+enum verdict {
+    VERDICT_INVALID, /* no usable patch; see `reason` */
+    VERDICT_FAILED_PUBLIC,
+    VERDICT_FAILED_HIDDEN,
+    VERDICT_ACCEPTED,
+};
+
+/* All that is ever known of the hidden checks. */
+struct score {
+    size_t passed, total;
+};
+
+struct attempt {
+    struct files changes;           /* whole new contents of patchable files */
+    char summary[256];              /* optional: what the proposer says that it did */
+    char reason[ERROR_MESSAGE_MAX]; /* why it was rejected */
+    enum verdict verdict;
+    struct evaluation public; /* empty if invalid */
+    struct score hidden;      /* zero unless it passed every public check */
+};
+
+/* Valid, at one address, from open() to close(). */
+struct briefing {
+    const struct run *run;
+    const struct task *task;
+    const char *model;                 /* the id that chose this proposer */
+    const struct evaluation *baseline; /* public; it may pass whole, if only hidden checks fail */
+    struct score baseline_hidden;
+    const struct attempt *attempts; /* the rejected ones so far */
+    size_t attempt_count;
+};
+
+struct proposer_ops {
+    must_check int (*open)(const struct briefing *briefing, void **ret_state, struct error *err);
+
+    /* Fills `changes`, and `summary` if it likes, of a zeroed attempt that the caller releases
+     * whatever the result. Errors:
+     *   -EBADMSG  this attempt is spent without a patch; the message is its reason
+     *   -ENODATA  there is nothing more to try; the run ends unrepaired, with the message
+     *   -ETIME    from run_check(); the run ends unrepaired
+     * Any other ends the run as an error. Leave time for the winner to be evaluated. */
+    must_check int (*propose)(void *state, struct attempt *attempt, struct error *err);
+
+    void (*close)(void *state);
+};
+
+#define SEARCH_MODEL "builtin/search"
+
+extern const struct proposer_ops search_proposer; /* search/ */
+extern const struct proposer_ops model_proposer;

@@ -1,0 +1,23 @@
+/* What every step of one repair shares: where it runs, until when, and who is listening. */
+#pragma once
+#include "base/clock.h"
+
+struct engine;
+
+#define RUN_POLL_MS 100 /* no step waits longer than this without calling run_check() */
+
+struct run {
+    struct engine *engine;
+    const char *tenant;
+    int64_t deadline;
+    int64_t evaluation_ms; /* the limit for one evaluation */
+    void *context;
+    bool (*cancelled)(void *context);                     /* called from any thread */
+    void (*progress)(void *context, const char *message); /* called from one thread at a time */
+};
+
+/* -ECANCELED once the run is cancelled, and -ETIME past its deadline. Safe from any thread. */
+must_check int run_check(const struct run *run, struct error *err);
+
+/* One line for the user. Not from two threads at once. */
+printf_like(2, 3) void run_progress(const struct run *run, const char *format, ...);

@@ -1,0 +1,60 @@
+/* A repair task: repair.yaml, its checks, and the files of the program. */
+#pragma once
+#include "base/json.h"
+
+#define TASK_FILE "repair.yaml"
+#define TASK_PATCHABLE_MAX 64
+#define PATCHABLE_SIZE_MAX MIB
+#define CHECKS_MAX 10000 /* in each set */
+#define CHECK_FILE_MAX (4 * MIB)
+
+struct file {
+    char *path; /* relative, with no "." or ".." */
+    char *data; /* followed by a NUL that `len` does not count */
+    size_t len;
+    bool executable;
+};
+
+struct files {
+    struct file *items;
+    size_t count;
+};
+
+/* Adds a copy, or replaces the contents of the file with that path. */
+must_check int files_put(struct files *files, const char *path, const char *data, size_t len,
+                         struct error *err);
+const struct file *files_find(const struct files *files, const char *path); /* NULL-safe */
+void files_done(struct files *files);
+
+struct check {
+    char *args;     /* a list, as value text (see value.h) */
+    json_t *expect; /* a value; NULL if the call must throw */
+    size_t line;
+};
+
+struct checks {
+    const char *path;
+    struct check *items;
+    size_t count;
+};
+
+enum language {
+    LANGUAGE_JAVASCRIPT,
+    LANGUAGE_PYTHON,
+};
+
+/* All that a proposer may know. The hidden checks are deliberately not reachable from here. */
+struct task {
+    const char *contract;
+    const char *instructions; /* "" if there are none */
+    const char *module, *function;
+    enum language language;
+    double tolerance;
+    struct files files; /* what goes into a sandbox: no check file, no repair.yaml */
+    const struct file *patchable[TASK_PATCHABLE_MAX]; /* into `files`; all UTF-8 */
+    size_t patchable_count;
+    struct checks public;
+};
+
+/* The patchable file at `path`, or NULL. */
+const struct file *task_patchable(const struct task *task, const char *path);
