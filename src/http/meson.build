@@ -10,3 +10,11 @@ if not llhttp.found()
     dependencies: llhttp_headers,
   )
 endif
+
+http = declare_dependency(
+  link_with: static_library(
+    'http', 'connection.c', 'listen.c', 'request.c', 'response.c', 'server.c', 'sse.c', 'url.c',
+    dependencies: [base, llhttp, threads],
+  ),
+  dependencies: [base, llhttp, threads],
+)

@@ -1,0 +1,30 @@
+/* The route table. The dispatcher checks all that a row declares before its handler runs. */
+#pragma once
+#include "api/call.h"
+#include "api/failure.h"
+
+/* No value is 0: a row that leaves its credential out admits nobody. */
+enum access {
+    ACCESS_PUBLIC = 1,
+    ACCESS_KEY,
+};
+
+/* Body limits, besides any number of bytes. */
+#define BODY_SMALL (64 * KIB)  /* a few fields, or a body that is ignored */
+#define BODY_UPLOAD UINT64_MAX /* the setting max_upload_mb */
+
+struct route {
+    const char *method;
+    const char *pattern; /* `:name` takes one segment; `*name` takes all the rest, even nothing */
+    enum access access;
+    uint64_t body_limit;
+    route_handler *handle;
+    const struct failure *failures; /* optional */
+};
+
+extern const struct route api_routes[]; /* ends in a row of zeros */
+
+route_handler handle_health;
+route_handler handle_sandbox_create, handle_sandbox_running, handle_sandbox_delete;
+route_handler handle_exec;
+route_handler handle_file_read, handle_file_write, handle_hydrate, handle_stdin;

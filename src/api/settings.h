@@ -1,0 +1,28 @@
+/* What the operator chose. Fixed once the server is up; docs/settings.md describes each. */
+#pragma once
+#include "http/listen.h"
+#include "sandbox/engine.h"
+
+#define INSTANCE_TYPES_MAX 64
+#define INSTANCE_TYPE_NAME_SIZE 64
+
+struct instance_type {
+    char name[INSTANCE_TYPE_NAME_SIZE];
+    struct sandbox_limits limits;
+};
+
+struct repair_settings {
+    uint32_t evaluation_timeout_ms;
+    uint32_t run_timeout_ms;
+};
+
+struct settings {
+    char listen[LISTEN_ADDRESS_SIZE];
+    uint32_t max_instances; /* 0 derives it from the machine's memory */
+    uint32_t idle_s;
+    uint32_t max_upload_mb;
+    struct instance_type instance_types[INSTANCE_TYPES_MAX];
+    size_t instance_type_count;
+    size_t default_instance_type; /* an index */
+    struct repair_settings repair;
+};

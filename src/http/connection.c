@@ -1,0 +1,89 @@
+/* The life of one connection: requests in turn, and a close that does not lose the last answer. */
+#include "http/connection.h"
+#include "base/io.h"
+
+#include <sys/socket.h>
+#include <sys/time.h>
+
+#define LINGER_QUIET_MS 2000
+
+static void refuse_head(struct connection *c, const struct error *err)
+{
+    if (err->code == ETIME)
+        http_respond_error(&c->request, 408, "request_timeout", err->message);
+    else if (err->code == E2BIG)
+        http_respond_error(&c->request, 431, "invalid_request", err->message);
+    else if (err->code == EBADMSG)
+        http_respond_error(&c->request, 400, "invalid_request", err->message);
+}
+
+static bool drain_body(struct connection *c)
+{
+    struct error ignored;
+    const char *piece;
+    while (c->now.reading == READING_BODY)
+        if (http_body_read(&c->request, &piece, &ignored) < 0)
+            return false;
+    return c->now.reading == READING_DONE;
+}
+
+/* Returns whether the connection can carry another. */
+static bool serve_request(struct http_server *server, struct connection *c)
+{
+    struct error err;
+    if (request_read_head(c, &err) < 0) {
+        refuse_head(c, &err);
+        return false;
+    }
+    server->requests++;
+    server->handle(&c->request, server->context);
+    if (!http_responded(&c->request))
+        http_respond_error(&c->request, 500, "internal_error", "the request was not answered");
+    server->requests--;
+    return c->now.writing == WRITING_DONE && c->now.keep_alive && drain_body(c);
+}
+
+/* Closing with input unread sends a reset, which can wipe our answer from the client's buffer
+ * before it is read; and many clients read only once they have sent everything. */
+static void linger(const struct connection *c)
+{
+    shutdown(c->fd, SHUT_WR);
+    struct error ignored;
+    char sink[16 * KIB];
+    int64_t deadline = clock_ms() + c->limits->linger_ms;
+    for (int64_t now; (now = clock_ms()) < deadline;)
+        if (fd_wait(c->fd, POLLIN, MIN(deadline, now + LINGER_QUIET_MS), &ignored) < 0 ||
+            recv(c->fd, sink, sizeof(sink), MSG_DONTWAIT) <= 0)
+            return;
+}
+
+static void connection_done(struct connection *c)
+{
+    fd_done(&c->fd);
+    buf_done(&c->input);
+    buf_done(&c->head);
+    buf_done(&c->extra);
+    buf_done(&c->reply_head);
+}
+
+void http_serve_connection(struct http_server *server, int fd)
+{
+    cleanup(connection_done) struct connection c = {
+        .limits = &server->limits,
+        .fd = fd,
+        .input.limit = MIB,
+        .head.limit = HTTP_HEAD_MAX,
+        .extra.limit = HTTP_HEAD_MAX,
+        .reply_head.limit = HTTP_HEAD_MAX,
+    };
+    int idle_ms = server->limits.idle_ms;
+    struct timeval idle = { .tv_sec = idle_ms / 1000, .tv_usec = idle_ms % 1000 * 1000L };
+    if (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &idle, sizeof(idle)) < 0)
+        return;
+
+    while (serve_request(server, &c))
+        if (!request_await(&c))
+            return;
+    if (http_responded(&c.request))
+        linger(&c);
+}
