@@ -1,0 +1,48 @@
+"""Fixtures for the real programs. BOTHY_BUILD names the build directory; the default is build/."""
+
+import contextlib
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Account, Server  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def server():
+    """One server with default settings, shared by all tests: leave it running."""
+    with contextlib.closing(Server()) as shared:
+        yield shared.start()
+
+
+@pytest.fixture
+def start_server():
+    """start_server(settings=None, env=None, ordinary=False) gives a test a server of its own."""
+    with contextlib.ExitStack() as stack:
+
+        def start(settings=None, env=None, ordinary=False):
+            return stack.enter_context(contextlib.closing(Server(settings, env, ordinary))).start()
+
+        yield start
+
+
+@pytest.fixture
+def sandbox(server):
+    made = server.create()
+    yield made
+    made.delete()
+
+
+@pytest.fixture
+def bothy():
+    """bothy("run", "--", "true", env={...}, input=...) runs the CLI in a clean environment."""
+    with contextlib.closing(Account()) as account:
+        yield account
+
+
+@pytest.fixture
+def ordinary_bothy():
+    """The same, never as root. Files for it to read go under its `home`."""
+    with contextlib.closing(Account(ordinary=True)) as account:
+        yield account
