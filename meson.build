@@ -40,4 +40,8 @@ subdir('src/base')
 subdir('src/archive')
 subdir('src/http')
 
+subdir('src/cli')
+
+executable('bothy', cli_sources, dependencies: cli_dependencies, install: true)
+
 subdir('tests/unit')

@@ -1,0 +1,47 @@
+/* A small HTTP client for a bothy server. Each call has a connection of its own, and bodies stream
+ * both ways. A call is for one thread.
+ *
+ * An answer other than 2xx is an error with the server's own sentence, and an errno for its status:
+ * -EINVAL (400, 422), -EACCES (401, 403), -ENOENT (404), -EBUSY (409), -EFBIG (413), -EAGAIN (429,
+ * 503) or -EREMOTEIO. Failing to reach or hear the server is never one of those. */
+#pragma once
+#include "base/json.h"
+#include "cli/endpoint.h"
+
+#include <sys/types.h>
+
+struct call;
+
+struct call_request {
+    const char *method;
+    const char *path;    /* "/v1/sandbox", already percent-encoded */
+    const json_t *json;  /* the whole body; or */
+    const char *streams; /* the content type of a body that call_write() will send; or neither */
+    bool patient;        /* waits without limit, rather than two minutes for each read or write */
+};
+
+/* Connects, and sends the request. */
+must_check int call_open(const struct endpoint *server, const struct call_request *request,
+                         struct call **ret, struct error *err);
+
+/* Sends a piece of the body. `call` is a struct call: this fits tar_sink. If the server has stopped
+ * listening because it refuses the request, the error is that refusal. */
+must_check int call_write(void *call, const void *data, size_t len, struct error *err);
+
+/* Ends the body, if it streams, and waits for the head of the answer. */
+must_check int call_response(struct call *call, struct error *err);
+
+/* A header of the answer, or NULL. */
+const char *call_header(const struct call *call, const char *name);
+
+/* Returns the length of the body's next piece, which is valid until the next call; 0 at the end. */
+must_check ssize_t call_read(struct call *call, const char **ret, struct error *err);
+
+/* The whole body, as JSON. */
+must_check int call_read_json(struct call *call, json_t **ret, struct error *err);
+
+void call_done(struct call **call);
+
+/* All of the above in one. With `ret` NULL the answer's body is not read. */
+must_check int call_json(const struct endpoint *server, const struct call_request *request,
+                         json_t **ret, struct error *err);

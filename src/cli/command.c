@@ -1,0 +1,137 @@
+#include "cli/command.h"
+
+#include "base/text.h"
+#include "cli/suggest.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+printf_like(1, 0) static void complain_with(const char *format, va_list args)
+{
+    char text[2 * ERROR_MESSAGE_MAX];
+    vsnprintf(text, sizeof(text), format, args);
+    for (char *c = text; *c; c++)
+        if (iscntrl((unsigned char)*c))
+            *c = '?';
+    fprintf(stderr, "bothy: %s\n", text);
+}
+
+void complain(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    complain_with(format, args);
+    va_end(args);
+}
+
+int usage_error(const struct command *command, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    complain_with(format, args);
+    va_end(args);
+    fprintf(stderr, "Try 'bothy %s%s--help'.\n", command ? command->name : "", command ? " " : "");
+    return EXIT_USAGE;
+}
+
+int output_finish(int status)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    complain("write the output: %s", strerror(errno));
+    return status ? status : EXIT_FAILURE;
+}
+
+static size_t flag_count(const struct command *command)
+{
+    size_t count = 0;
+    while (count < FLAGS_MAX && command->flags[count].name)
+        count++;
+    return count;
+}
+
+static int print_help(const struct command *command)
+{
+    char forms[FLAGS_MAX][64];
+    size_t count = flag_count(command);
+    printf("Usage: bothy %s", command->name);
+    for (size_t i = 0; i < count; i++) {
+        const struct flag *flag = &command->flags[i];
+        text_format(forms[i], sizeof(forms[i]), "%s%s%s", flag->name, flag->value ? " " : "",
+                    flag->value ? flag->value : "");
+        printf(" [%s]", forms[i]);
+    }
+    if (command->operands)
+        printf(" %s", command->operands);
+    printf("\n\n%s.\n%s", command->summary, count ? "\n" : "");
+    for (size_t i = 0; i < count; i++)
+        printf("  %-20s %s\n", forms[i], command->flags[i].help);
+    printf("\n%s", command->details);
+    return output_finish(EXIT_SUCCESS);
+}
+
+static int unknown_flag(const struct command *command, const char *typed)
+{
+    struct suggestion suggestion = { .typed = typed };
+    for (size_t i = 0; i < flag_count(command); i++)
+        suggestion_offer(&suggestion, command->flags[i].name);
+    suggestion_offer(&suggestion, "--help");
+    if (suggestion.best)
+        return usage_error(command, "unknown flag %s; did you mean %s?", typed, suggestion.best);
+    return usage_error(command, "unknown flag %s", typed);
+}
+
+/* Takes "--name", "--name=VALUE" or "--name VALUE" at argv[*at]. Returns 0 or EXIT_USAGE. */
+static int parse_flag(struct invocation *in, int *at)
+{
+    const struct command *command = in->command;
+    const char *typed = in->argv[*at];
+    for (size_t i = 0; i < flag_count(command); i++) {
+        const struct flag *flag = &command->flags[i];
+        const char *rest = text_after(typed, flag->name);
+        if (!rest || (*rest && *rest != '='))
+            continue;
+        if (in->values[i])
+            return usage_error(command, "%s is given twice", flag->name);
+        if (!flag->value) {
+            in->values[i] = "";
+            return *rest ? usage_error(command, "%s takes no value", flag->name) : 0;
+        }
+        const char *value = *rest ? rest + 1 : in->argv[++*at];
+        if (!value || !*value || (!*rest && text_after(value, "--")))
+            return usage_error(command, "%s needs a value: %s", flag->name, flag->value);
+        in->values[i] = value;
+        return 0;
+    }
+    return unknown_flag(command, typed);
+}
+
+int command_main(const struct command *command, int argc, char **argv)
+{
+    cleanup(mem_done) char **operands = calloc((size_t)argc, sizeof(*operands));
+    if (!operands) {
+        complain("out of memory");
+        return EXIT_FAILURE;
+    }
+    struct invocation in = { .command = command, .argv = argv, .operands = operands };
+    bool flags_over = false;
+    for (int at = 1; at < argc; at++) {
+        char *arg = argv[at];
+        if (flags_over || arg[0] != '-' || !arg[1]) {
+            operands[in.operand_count++] = arg;
+            flags_over = flags_over || command->takes_command;
+        } else if (streq(arg, "--")) {
+            flags_over = true;
+        } else if (streq(arg, "--help") || streq(arg, "-h")) {
+            return print_help(command);
+        } else if (parse_flag(&in, &at) != 0) {
+            return EXIT_USAGE;
+        }
+    }
+    if (in.operand_count < command->operands_min)
+        return usage_error(command, "%s needs %s", command->name, command->operands);
+    if (in.operand_count > command->operands_max)
+        return usage_error(command, "unexpected argument %s", operands[command->operands_max]);
+    return command->run(&in);
+}

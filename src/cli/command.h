@@ -1,0 +1,42 @@
+/* What a command of `bothy` declares. Parsing, --help and suggestions all come from that. */
+#pragma once
+#include "base/base.h"
+
+#define EXIT_USAGE 2
+#define FLAGS_MAX 16
+
+struct flag {
+    const char *name;  /* "--dir" */
+    const char *value; /* "DIR"; NULL if it takes none */
+    const char *help;
+};
+
+struct invocation {
+    const struct command *command;
+    char **argv;                   /* as typed, from the command's name on; ends with NULL */
+    const char *values[FLAGS_MAX]; /* by index in `flags`: NULL if absent, "" if it takes none */
+    char **operands;               /* ends with NULL */
+    int operand_count;
+};
+
+struct command {
+    const char *name, *summary;
+    struct flag flags[FLAGS_MAX];
+    const char *operands; /* for the usage line: "DIR" */
+    int operands_min, operands_max;
+    bool takes_command;                      /* flags end at the first operand */
+    const char *details;                     /* the rest of --help, with examples */
+    int (*run)(const struct invocation *in); /* returns the exit status */
+};
+
+/* Parses `argv`, which starts at the command's name, and runs the command or prints its help. */
+int command_main(const struct command *command, int argc, char **argv);
+
+/* Prints "bothy: TEXT" on stderr, with control characters made harmless. */
+printf_like(1, 2) void complain(const char *format, ...);
+
+/* Complains, points to --help, and returns EXIT_USAGE. */
+printf_like(2, 3) int usage_error(const struct command *command, const char *format, ...);
+
+/* Flushes stdout and returns `status`; or complains and returns a failure, if output was lost. */
+must_check int output_finish(int status);

@@ -1,0 +1,6 @@
+#pragma once
+#include "cli/command.h"
+
+extern const struct command command_doctor;
+extern const struct command command_run;
+extern const struct command command_serve;

@@ -1,0 +1,25 @@
+/* The server that a command works with: `cleanup(connection_done) struct connection c = { 0 };`. */
+#pragma once
+#include "cli/endpoint.h"
+
+#include <limits.h>
+#include <sys/types.h>
+
+struct connection {
+    struct endpoint server;
+    /* The rest is set only for a private server. */
+    pid_t pid;
+    int lifeline;
+    char data_dir[PATH_MAX];
+};
+
+/* The server that BOTHY_URL names, with BOTHY_API_KEY or else the key in the default data
+ * directory. Without BOTHY_URL, a private one. -EINVAL if either variable is malformed. */
+must_check int connection_open(struct connection *ret, struct error *err);
+
+/* Starts a server for this program alone, which removes its sandboxes and its directory when this
+ * program ends, in whatever way. */
+must_check int connection_open_private(struct connection *ret, struct error *err);
+
+/* Ends a private server, and waits until it has removed everything. */
+void connection_done(struct connection *connection);

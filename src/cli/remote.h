@@ -1,0 +1,46 @@
+/* A throwaway sandbox on a server, as the commands use it. */
+#pragma once
+#include "archive/tar.h"
+#include "cli/client.h"
+
+#define REMOTE_ID_SIZE 129
+#define REMOTE_PATH_SIZE 512
+
+struct remote {
+    const struct endpoint *server; /* borrowed */
+    char id[REMOTE_ID_SIZE];       /* empty if there is no sandbox */
+};
+
+/* How a command ended. */
+struct ending {
+    int exit_code;
+    char reason[32]; /* "timeout", "oom", "signal", or empty */
+    int signal;
+};
+
+must_check int remote_create(const struct endpoint *server, struct remote *ret, struct error *err);
+
+/* Does nothing if there is no sandbox. */
+must_check int remote_delete(const struct remote *sandbox, struct error *err);
+
+/* Copies the tree below `dir_fd` into /workspace. */
+must_check int remote_upload(const struct remote *sandbox, int dir_fd,
+                             const struct tar_options *options, struct error *err);
+
+/* Starts the command that `request` describes. Its events are the body of `ret`. */
+must_check int remote_exec(const struct remote *sandbox, const json_t *request, struct call **ret,
+                           struct error *err);
+
+/* Copies the command's output to two descriptors until it ends. -EPIPE if one has no reader. */
+must_check int remote_follow(struct call *exec, int out_fd, int err_fd, struct ending *ret,
+                             struct error *err);
+
+/* The id of the process that `exec` started, for remote_feed(). */
+must_check int remote_process_id(const struct call *exec, char ret[static REMOTE_ID_SIZE],
+                                 struct error *err);
+
+/* Copies `fd` to the input of a process started with "keep_stdin", then closes that input. It is no
+ * failure if the process stops reading. After a failure the input stays open: a part must not pass
+ * for the whole. */
+must_check int remote_feed(const struct remote *sandbox, const char *process_id, int fd,
+                           struct error *err);
