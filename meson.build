@@ -40,8 +40,13 @@ subdir('src/base')
 subdir('src/archive')
 subdir('src/http')
 
+subdir('src/api')
+subdir('src/daemon')
 subdir('src/cli')
 
 executable('bothy', cli_sources, dependencies: cli_dependencies, install: true)
+if is_variable('sandbox')
+  executable('bothyd', daemon_sources, dependencies: daemon, install: true)
+endif
 
 subdir('tests/unit')

@@ -10,8 +10,9 @@ enum access {
 };
 
 /* Body limits, besides any number of bytes. */
-#define BODY_SMALL (64 * KIB)  /* a few fields, or a body that is ignored */
-#define BODY_UPLOAD UINT64_MAX /* the setting max_upload_mb */
+#define BODY_SMALL (64 * KIB)        /* a few fields, or a body that is ignored */
+#define BODY_UPLOAD (UINT64_MAX - 1) /* the setting max_upload_mb */
+#define BODY_ENDLESS UINT64_MAX      /* passed on, and never kept */
 
 struct route {
     const char *method;

@@ -1,0 +1,15 @@
+/* The HTTP API: routes that parse, authorise, call down and format, and do nothing else. */
+#pragma once
+#include "api/settings.h"
+#include "http/http.h"
+
+#define API_KEY_MAX 256
+
+struct api {
+    struct engine *engine;
+    const struct settings *settings;
+    char key[API_KEY_MAX + 1]; /* padded with NULs; while it is empty, nobody is admitted */
+};
+
+/* For http_server.handle, with a `struct api` as the context. */
+void api_handle(struct http_request *request, void *context);

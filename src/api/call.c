@@ -1,0 +1,66 @@
+#include "api/call.h"
+#include "base/text.h"
+#include "http/url.h"
+
+/* A ceiling for the routes' own limits. */
+#define JSON_BODY_MAX (256 * MIB)
+
+const char *call_param(const struct call *call, const char *name)
+{
+    for (size_t i = 0; i < CALL_PARAMS_MAX && call->params[i].name; i++) {
+        const char *rest = text_after(call->params[i].name, name);
+        if (rest && (*rest == '/' || *rest == '\0'))
+            return buf_str(&call->params[i].value);
+    }
+    return "";
+}
+
+int call_query_flag(const struct call *call, const char *name, bool *ret, struct error *err)
+{
+    cleanup(buf_done) struct buf value = { .limit = HTTP_HEAD_MAX };
+    int found = url_query_get(call->request->query, name, &value, err);
+    if (found < 0)
+        return found;
+    if (found && !streq(buf_str(&value), "true") && !streq(buf_str(&value), "false"))
+        return error_set(err, EINVAL, "the query parameter %s must be true or false", name);
+    *ret = streq(buf_str(&value), "true");
+    return 0;
+}
+
+int call_read_object(struct call *call, json_t **ret, struct error *err)
+{
+    cleanup(buf_done) struct buf body = { .limit = JSON_BODY_MAX };
+    if (http_body_read_all(call->request, &body, err) < 0)
+        return error_code(err);
+    if (body.len == 0) {
+        *ret = json_object();
+        return *ret ? 0 : error_memory(err);
+    }
+    cleanup(json_done) json_t *value = NULL;
+    if (json_parse(body.data, body.len, &value, err) < 0)
+        return error_wrap(err, "the request's body");
+    if (!json_is_object(value))
+        return error_set(err, EINVAL, "the request's body must be a JSON object");
+    *ret = take_ptr(&value);
+    return 0;
+}
+
+int call_find_sandbox(const struct call *call, struct sandbox **ret, struct error *err)
+{
+    return sandbox_find(call->engine, call->tenant, call_param(call, "sandbox"), ret, err);
+}
+
+int call_ensure_sandbox(const struct call *call, struct sandbox **ret, struct error *err)
+{
+    int result = call_find_sandbox(call, ret, err);
+    if (result != -ENOENT)
+        return result;
+    struct sandbox_spec spec = { .tenant = call->tenant, .name = call_param(call, "sandbox") };
+    return sandbox_create(call->engine, &spec, ret, err);
+}
+
+void call_respond_ok(struct call *call)
+{
+    static const char body[] = "{\"ok\":true}";
+    http_respond(call->request, 200, "application/json", body, strlen(body));
+}

@@ -1,0 +1,46 @@
+#include "api/failure.h"
+
+static const struct failure common[] = {
+    { EINVAL, 400, "invalid_request" },
+    { E2BIG, 400, "invalid_request" },
+    { EBADMSG, 400, "invalid_request" },
+    { EISDIR, 400, "invalid_request" },
+    { ENOTDIR, 400, "invalid_request" },
+    { ELOOP, 400, "invalid_request" },
+    { ENAMETOOLONG, 400, "invalid_request" },
+    { EKEYREJECTED, 401, "unauthorized" },
+    { EACCES, 403, "invalid_request" },
+    { EPERM, 403, "invalid_request" },
+    { ENOENT, 404, "not_found" },
+    { EIDRM, 404, "not_found" },
+    { ESRCH, 404, "not_found" },
+    { ETIME, 408, "request_timeout" },
+    { EMSGSIZE, 413, "payload_too_large" },
+    { EHOSTDOWN, 502, "pool_error" },
+    { EAGAIN, 503, "capacity_exceeded" },
+    { 0, 500, "internal_error" },
+};
+
+/* The row for `error`, or else the list's last. */
+static const struct failure *look_up(const struct failure *row, int error)
+{
+    while (row->error != 0 && row->error != error)
+        row++;
+    return row;
+}
+
+int failure_respond(struct http_request *request, const struct failure *own,
+                    const struct error *err)
+{
+    const struct failure *general = look_up(common, err->code);
+    const struct failure *row = own ? look_up(own, err->code) : general;
+    if (row->error == 0 && general->error != 0)
+        row = general;
+
+    if (row->status == 401)
+        http_add_header(request, "WWW-Authenticate", "Bearer");
+    if (row->status == 503)
+        http_add_header(request, "Retry-After", "1");
+    http_respond_error(request, row->status, row->code, err->message);
+    return row->status;
+}

@@ -1,0 +1,9 @@
+api_dependencies = [http, get_variable('sandbox', [])]
+api = declare_dependency(
+  link_with: static_library(
+    'api', 'call.c', 'dispatch.c', 'exec.c', 'failure.c', 'fields.c', 'lifecycle.c', 'routes.c',
+    'transfers.c', 'workspace_path.c',
+    dependencies: api_dependencies,
+  ),
+  dependencies: api_dependencies,
+)

@@ -1,0 +1,53 @@
+#include "api/route.h"
+
+/* Room for a command's largest input and arguments, with JSON's escapes. */
+#define BODY_EXEC (32 * MIB)
+
+static const struct failure lifecycle_failures[] = {
+    { 0, 502, "pool_error" },
+};
+static const struct failure exec_failures[] = {
+    { 0, 502, "exec_transport_error" },
+};
+static const struct failure stdin_failures[] = {
+    { EPIPE, 409, "stdin_closed" },
+    { 0, 502, "exec_transport_error" },
+};
+static const struct failure read_failures[] = {
+    { ENOENT, 404, "workspace_read_not_found" },
+    { ENOTDIR, 404, "workspace_read_not_found" },
+    { 0, 502, "exec_transport_error" },
+};
+static const struct failure write_failures[] = {
+    { 0, 502, "workspace_archive_write_error" },
+};
+static const struct failure hydrate_failures[] = {
+    { EMSGSIZE, 400, "invalid_request" }, /* as the bridge has it */
+    { 0, 502, "workspace_archive_write_error" },
+};
+
+#define SANDBOX "/v1/sandbox/:sandbox"
+
+/* clang-format off */
+const struct route api_routes[] = {
+    { "GET", "/health",
+      ACCESS_PUBLIC, BODY_SMALL, handle_health },
+    { "POST", "/v1/sandbox",
+      ACCESS_KEY, BODY_SMALL, handle_sandbox_create, lifecycle_failures },
+    { "DELETE", SANDBOX,
+      ACCESS_KEY, BODY_SMALL, handle_sandbox_delete, lifecycle_failures },
+    { "GET", SANDBOX "/running",
+      ACCESS_KEY, BODY_SMALL, handle_sandbox_running, lifecycle_failures },
+    { "POST", SANDBOX "/exec",
+      ACCESS_KEY, BODY_EXEC, handle_exec, exec_failures },
+    { "POST", SANDBOX "/processes/:process/stdin",
+      ACCESS_KEY, BODY_ENDLESS, handle_stdin, stdin_failures },
+    { "GET", SANDBOX "/file/*path",
+      ACCESS_KEY, BODY_SMALL, handle_file_read, read_failures },
+    { "PUT", SANDBOX "/file/*path",
+      ACCESS_KEY, BODY_UPLOAD, handle_file_write, write_failures },
+    { "POST", SANDBOX "/hydrate",
+      ACCESS_KEY, BODY_UPLOAD, handle_hydrate, hydrate_failures },
+    { 0 },
+};
+/* clang-format on */

@@ -1,0 +1,179 @@
+/* bothyd: the server. All that needs privilege or a host path happens before engine_open(). */
+#include "base/data_dir.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "daemon/key.h"
+#include "daemon/options.h"
+#include "daemon/settings_file.h"
+#include "http/server.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#define EXIT_BAD_INPUT 2
+#define SETTLE_MS 500
+
+struct daemon {
+    struct options options;
+    struct settings settings;
+    struct api api;
+    struct http_server server;
+    char data_dir[PATH_MAX];
+    char address[LISTEN_ADDRESS_SIZE];
+    bool key_given;
+    int listen_fd, signal_fd;
+};
+
+static bool is_private(const struct daemon *d)
+{
+    return d->options.private_fd >= 0;
+}
+
+/* Everything that the operator could have got wrong, before anything is touched. */
+static int configure(struct daemon *d, struct error *err)
+{
+    const struct options *options = &d->options;
+    const char *config = options->config ? options->config : getenv("BOTHY_CONFIG");
+    settings_default(&d->settings);
+    if (config && *config && settings_load(config, &d->settings, err) < 0)
+        return error_code(err);
+    const char *listen = is_private(d) ? "127.0.0.1:0" : options->listen;
+    if (listen)
+        text_copy(d->settings.listen, sizeof(d->settings.listen), listen);
+
+    int found = key_from_environment(d->api.key, err);
+    if (found < 0)
+        return found;
+    d->key_given = found;
+
+    if (!options->data_dir)
+        return data_dir_default(d->data_dir, err);
+    if (!text_copy(d->data_dir, sizeof(d->data_dir), options->data_dir))
+        return error_set(err, ENAMETOOLONG, "--data-dir: the path is too long");
+    return 0;
+}
+
+/* Returns a descriptor that is readable once the server is told to stop. */
+static int catch_signals(struct error *err)
+{
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTERM);
+    sigaddset(&stop, SIGINT);
+    if (signal(SIGPIPE, SIG_IGN) == SIG_ERR || sigprocmask(SIG_BLOCK, &stop, NULL) < 0)
+        return error_sys(err, "block signals");
+    int fd = signalfd(-1, &stop, SFD_CLOEXEC);
+    return fd < 0 ? error_sys(err, "signalfd") : fd;
+}
+
+static int raise_descriptor_limit(struct http_limits *limits, struct error *err)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0)
+        return error_sys(err, "read the descriptor limit");
+    files.rlim_cur = files.rlim_max;
+    if (setrlimit(RLIMIT_NOFILE, &files) < 0)
+        return error_sys(err, "raise the descriptor limit");
+    /* A busy connection has a second descriptor, into its sandbox, and sandboxes have theirs. */
+    limits->connections = (unsigned)MIN(limits->connections, files.rlim_cur / 3);
+    return 0;
+}
+
+static int open_engine(struct daemon *d, int data_fd, struct error *err)
+{
+    const struct settings *settings = &d->settings;
+    struct engine_config config = {
+        .limits = settings->instance_types[settings->default_instance_type].limits,
+        .max_instances = settings->max_instances,
+        .idle_s = settings->idle_s,
+        .private_fd = d->options.private_fd,
+    };
+    return engine_open(data_fd, &config, &d->api.engine, err);
+}
+
+static int start(struct daemon *d, struct error *err)
+{
+    d->api.settings = &d->settings;
+    d->server.handle = api_handle;
+    d->server.context = &d->api;
+    d->server.limits = http_default_limits;
+    d->signal_fd = catch_signals(err);
+    if (d->signal_fd < 0 || raise_descriptor_limit(&d->server.limits, err) < 0)
+        return error_code(err);
+
+    int data_fd = data_dir_claim(d->data_dir, err); /* held for the process's life */
+    if (data_fd < 0)
+        return data_fd;
+    if (!d->key_given && key_from_file(data_fd, d->api.key, err) < 0)
+        return error_wrap(err, "%s", d->data_dir);
+    d->listen_fd = listen_open(d->settings.listen, d->address, err);
+    if (d->listen_fd < 0)
+        return d->listen_fd;
+    return open_engine(d, data_fd, err);
+}
+
+static int announce(const struct daemon *d, struct error *err)
+{
+    if (is_private(d)) {
+        if (dprintf(d->options.private_fd, "http://%s\n", d->address) < 0)
+            return error_sys(err, "send the address");
+        return 0;
+    }
+    printf("bothy: listening on http://%s\n", d->address);
+    if (d->key_given)
+        printf("bothy: the API key is in " KEY_VARIABLE "\n");
+    else
+        printf("bothy: the API key is in %s/" DATA_DIR_KEY_FILE "\n", d->data_dir);
+    fflush(stdout);
+    return 0;
+}
+
+static int serve(struct daemon *d, struct error *err)
+{
+    /* A signal comes first: one sent to the whole process group may have ended the jail too. */
+    enum {
+        STOP_SIGNAL,
+        STOP_OWNER_LEFT,
+        STOP_JAIL_DIED
+    };
+    const int stop_fds[] = {
+        [STOP_SIGNAL] = d->signal_fd,
+        [STOP_OWNER_LEFT] = d->options.private_fd,
+        [STOP_JAIL_DIED] = engine_failure_fd(d->api.engine),
+    };
+    int result = announce(d, err);
+    if (result >= 0)
+        result = http_server_run(&d->server, d->listen_fd, stop_fds, ARRAY_LEN(stop_fds), err);
+    if (result == STOP_JAIL_DIED)
+        result = error_set(err, EHOSTDOWN, "bothy-jail has died, so no sandbox can be started");
+
+    fd_done(&d->listen_fd);
+    engine_stop(d->api.engine);
+    /* Requests that the stop has failed get to say so. */
+    http_server_settle(&d->server, clock_ms() + (is_private(d) ? 0 : SETTLE_MS));
+    return result;
+}
+
+int main(int argc, char **argv)
+{
+    static struct daemon d;
+    struct error err;
+    if (options_parse(argc, argv, &d.options, &err) < 0 ||
+        (!d.options.help && configure(&d, &err) < 0)) {
+        log_error("%s", err.message);
+        return EXIT_BAD_INPUT;
+    }
+    if (d.options.help)
+        return fputs(options_usage, stdout) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    if (is_private(&d))
+        log_set_threshold(LOG_LEVEL_ERROR);
+
+    bool failed = start(&d, &err) < 0 || serve(&d, &err) < 0;
+    if (failed)
+        log_error("%s", err.message);
+    /* Not exit(): threads may still be inside libraries that its handlers would take apart. */
+    _exit(failed ? EXIT_FAILURE : EXIT_SUCCESS);
+}

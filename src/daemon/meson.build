@@ -1,0 +1,5 @@
+daemon = declare_dependency(
+  link_with: static_library('daemon', 'key.c', 'options.c', 'settings_file.c', dependencies: api),
+  dependencies: api,
+)
+daemon_sources = files('main.c')

@@ -1,0 +1,201 @@
+/* The settings file. Each level of it is a table: a new setting is a field and a row. */
+#include "daemon/settings_file.h"
+#include "base/fs.h"
+#include "base/text.h"
+#include "base/yaml.h"
+
+#define SECTION_ROWS_MAX 64
+#define DAY_S (24 * 60 * 60)
+#define TEBIBYTE_MB (1024 * 1024)
+
+struct setting;
+typedef int setting_reader(const struct setting *row, const struct yaml *node, void *field,
+                           struct error *err);
+
+struct setting {
+    const char *name;
+    setting_reader *read;
+    size_t offset; /* in the section's struct */
+    double min, max;
+    const struct setting *rows; /* of a section within */
+};
+
+static const struct sandbox_limits default_limits = {
+    .memory_mb = 2048,
+    .cpu_millis = 2000,
+    .processes = 1024,
+};
+
+void settings_default(struct settings *ret)
+{
+    *ret = (struct settings){
+        .listen = "127.0.0.1:8787",
+        .idle_s = 600,
+        .max_upload_mb = 16 * 1024,
+        .instance_types = { { "default", default_limits } },
+        .instance_type_count = 1,
+        .repair = { .evaluation_timeout_ms = 10 * 1000, .run_timeout_ms = 150 * 1000 },
+    };
+}
+
+/* Rows are applied in their table's order, whatever the file's. */
+static int read_rows(const struct setting *rows, const struct yaml *map, void *section,
+                     struct error *err)
+{
+    const char *names[SECTION_ROWS_MAX + 1] = { 0 };
+    for (size_t i = 0; i < SECTION_ROWS_MAX && rows[i].name; i++)
+        names[i] = rows[i].name;
+    if (yaml_check_keys(map, names, err) < 0)
+        return error_code(err);
+    for (const struct setting *row = rows; row->name; row++) {
+        const struct yaml *node = yaml_get(map, row->name);
+        if (node && row->read(row, node, (char *)section + row->offset, err) < 0)
+            return error_code(err);
+    }
+    return 0;
+}
+
+static int read_section(const struct setting *row, const struct yaml *node, void *field,
+                        struct error *err)
+{
+    return read_rows(row->rows, node, field, err);
+}
+
+static int read_whole(const struct setting *row, const struct yaml *node, void *field,
+                      struct error *err)
+{
+    return yaml_u32(node, (uint32_t)row->min, (uint32_t)row->max, field, err);
+}
+
+/* A number that may have a fraction, kept in thousandths. */
+static int read_millis(const struct setting *row, const struct yaml *node, void *field,
+                       struct error *err)
+{
+    double number = 0;
+    if (yaml_number(node, row->min, row->max, &number, err) < 0)
+        return error_code(err);
+    *(uint32_t *)field = (uint32_t)(number * 1000 + 0.5);
+    return 0;
+}
+
+static int read_address(const struct setting *row, const struct yaml *node, void *field,
+                        struct error *err)
+{
+    const char *text = "";
+    if (yaml_text(node, &text, err) < 0)
+        return error_code(err);
+    if (listen_address_check(text, err) < 0)
+        return yaml_error(node, err, "%s: %s", row->name, err->message);
+    text_copy(field, LISTEN_ADDRESS_SIZE, text);
+    return 0;
+}
+
+/* The type's index, or the count if there is none of that name. */
+static size_t find_type(const struct settings *settings, const char *name)
+{
+    size_t i = 0;
+    while (i < settings->instance_type_count && !streq(settings->instance_types[i].name, name))
+        i++;
+    return i;
+}
+
+static bool type_name_valid(const char *name)
+{
+    size_t len = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
+    return len > 0 && len < INSTANCE_TYPE_NAME_SIZE && name[len] == '\0';
+}
+
+static int read_types(const struct setting *row, const struct yaml *node, void *field,
+                      struct error *err)
+{
+    struct settings *settings = field;
+    if (node->kind != YAML_MAP)
+        return yaml_error(node, err, "%s must map names to limits, like small: {memory_mb: 512}",
+                          row->name);
+    for (size_t i = 0; i < node->count; i++) {
+        const struct yaml *item = node->items[i];
+        if (!type_name_valid(item->key))
+            return yaml_error(item, err,
+                              "an instance type's name is 1 to %d letters, digits, '.', '_' or '-'",
+                              INSTANCE_TYPE_NAME_SIZE - 1);
+        size_t index = find_type(settings, item->key);
+        if (index == INSTANCE_TYPES_MAX)
+            return yaml_error(item, err, "more than %d instance types", INSTANCE_TYPES_MAX);
+        settings->instance_type_count = MAX(settings->instance_type_count, index + 1);
+
+        struct instance_type *type = &settings->instance_types[index];
+        text_copy(type->name, sizeof(type->name), item->key);
+        type->limits = default_limits;
+        if (read_rows(row->rows, item, &type->limits, err) < 0)
+            return error_code(err);
+    }
+    return 0;
+}
+
+static int read_default_type(const struct setting *row, const struct yaml *node, void *field,
+                             struct error *err)
+{
+    struct settings *settings = field;
+    const char *name = "";
+    if (yaml_text(node, &name, err) < 0)
+        return error_code(err);
+    size_t index = find_type(settings, name);
+    if (index < settings->instance_type_count) {
+        settings->default_instance_type = index;
+        return 0;
+    }
+
+    const char *names[INSTANCE_TYPES_MAX + 1] = { 0 };
+    for (size_t i = 0; i < settings->instance_type_count; i++)
+        names[i] = settings->instance_types[i].name;
+    const char *nearest = name_nearest(name, names);
+    if (nearest)
+        return yaml_error(node, err, "%s: instance_types has no \"%s\"; did you mean \"%s\"?",
+                          row->name, name, nearest);
+    return yaml_error(node, err, "%s: instance_types has no \"%s\"", row->name, name);
+}
+
+static const struct setting limit_rows[] = {
+    { "memory_mb", read_whole, offsetof(struct sandbox_limits, memory_mb), 16, 16 * TEBIBYTE_MB },
+    { "cpus", read_millis, offsetof(struct sandbox_limits, cpu_millis), 0.01, 4096 },
+    { "processes", read_whole, offsetof(struct sandbox_limits, processes), 8, 4000000 },
+    { 0 },
+};
+
+static const struct setting repair_rows[] = {
+    { "evaluation_timeout_s", read_millis, offsetof(struct repair_settings, evaluation_timeout_ms),
+      0.01, DAY_S },
+    { "run_timeout_s", read_millis, offsetof(struct repair_settings, run_timeout_ms), 0.01, DAY_S },
+    { 0 },
+};
+
+static const struct setting top_rows[] = {
+    { "listen", read_address, offsetof(struct settings, listen) },
+    { "max_instances", read_whole, offsetof(struct settings, max_instances), 1, 1000000 },
+    { "idle_s", read_whole, offsetof(struct settings, idle_s), 0, 365 * DAY_S },
+    { "max_upload_mb", read_whole, offsetof(struct settings, max_upload_mb), 1, 16 * TEBIBYTE_MB },
+    { "instance_types", read_types, .rows = limit_rows },
+    { "default_instance_type", read_default_type },
+    { "repair", read_section, offsetof(struct settings, repair), .rows = repair_rows },
+    { 0 },
+};
+
+int settings_parse(const char *file, const char *data, size_t len, struct settings *settings,
+                   struct error *err)
+{
+    cleanup(yaml_done) struct yaml *document = NULL;
+    struct settings changed = *settings;
+    if (yaml_parse(file, data, len, &document, err) < 0 ||
+        read_rows(top_rows, document, &changed, err) < 0)
+        return error_code(err);
+    *settings = changed;
+    return 0;
+}
+
+int settings_load(const char *path, struct settings *settings, struct error *err)
+{
+    cleanup(buf_done) struct buf text = { .limit = YAML_SIZE_MAX };
+    if (file_read(AT_FDCWD, path, &text, err) < 0)
+        return error_wrap(err, "read the settings");
+    return settings_parse(path, buf_str(&text), text.len, settings, err);
+}
