@@ -186,6 +186,8 @@ static int check_head(const struct connection *c, struct error *err)
 {
     if (c->parser.http_major != 1)
         return error_set(err, EBADMSG, "only HTTP/1.0 and HTTP/1.1 are spoken here");
+    if (c->parser.content_length > INT64_MAX)
+        return error_set(err, EBADMSG, "Content-Length is too large");
     const char *value = NULL;
     unsigned hosts = find_headers(c, "Host", &value);
     if (hosts > 1 || (hosts == 0 && !c->now.http_1_0))

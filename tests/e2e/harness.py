@@ -11,6 +11,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
@@ -35,6 +36,13 @@ needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root")
 
 def check_sanitizers(log):
     assert not SANITIZER_REPORT.search(log), log
+
+
+def eventually(condition, timeout=WAIT):
+    deadline = time.monotonic() + timeout
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
 
 
 class Account:
@@ -171,14 +179,19 @@ class Server:
         """Points the CLI at this server."""
         return {"BOTHY_URL": self.url, "BOTHY_API_KEY": self.key}
 
-    def start(self):
+    def peak_memory(self):
+        """The most that the daemon has had resident, in bytes."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
+
+    def start(self, **options):
         args = ["serve", "--listen", "127.0.0.1:0", "--data-dir", self.data_dir]
         if self.settings is not None:
             self.config.write_text(json.dumps(self.settings))
             args += ["--config", self.config]
         with self.log_path.open("ab") as log:
             self.process = self.account.popen(
-                *args, env=self.env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log
+                *args, env=self.env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log, **options
             )
         ready, _, _ = select.select([self.process.stdout], [], [], WAIT)
         line = self.process.stdout.readline().decode() if ready else ""
