@@ -37,6 +37,7 @@ void dir_done(DIR **dir);
 
 /* The next entry but "." and "..". NULL at the end, with errno 0 unless reading failed. */
 struct dirent *dir_next(DIR *dir);
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): `entry` is being declared */
 #define dir_foreach(entry, dir) for (struct dirent * entry; (entry = dir_next(dir));)
 
 /* Like `rm -rf`: at any depth, through unreadable directories, and never along a symlink.

@@ -1,0 +1,76 @@
+# shellcheck shell=bash
+# Linters run on all code, and type checkers on all but tests. Needs tools.sh and tally.sh.
+
+# A layer may include those of a lower rank.
+declare -A LAYER_RANK=(
+    [base]=0 [wire]=1 [http]=1 [archive]=1 [jail]=2 [guest]=2 [catalog]=2 [cli]=2 [store]=3
+    [sandbox]=4 [model]=5 [repair]=6 [api]=7 [daemon]=8
+)
+
+# Takes find's tests. The benchmark's tasks are faulty on purpose.
+code_files() {
+    find bench examples runners scripts src tests .ci \
+        \( -path bench/repair/tasks -o -name node_modules \) -prune -o -type f \( "$@" \) -print |
+        sort
+}
+
+lint_layers() {
+    local file line used own status=0
+    while IFS=: read -r file line used; do
+        own=${file#src/} own=${own%%/*}
+        used=${used#*\"} used=${used%%/*}
+        if [[ -z ${LAYER_RANK[$own]-} || -z ${LAYER_RANK[$used]-} ]]; then
+            echo "$file:$line: give both $own and $used a rank in ${BASH_SOURCE[0]}"
+            status=1
+        elif [[ $used != "$own" && ($used == cli || ${LAYER_RANK[$used]} -ge ${LAYER_RANK[$own]}) ]]
+        then
+            echo "$file:$line: $own includes $used, which is not below it"
+            status=1
+        fi
+    done < <(grep -rn --include='*.[ch]' '^#include ".*/' src)
+    return "$status"
+}
+
+lint_c_format() {
+    code_files -name '*.[ch]' | xargs clang-format --dry-run --Werror
+}
+
+# In a build directory of its own: a new compiler's warning must not stop a user's `make`.
+typecheck_c() {
+    [[ -f build-lint/build.ninja ]] || meson setup build-lint -Dwerror=true -Ddebug=false >/dev/null
+    quietly ninja -C build-lint -k 0
+}
+
+# A header's finding comes once for each file that includes it; the notes are long.
+lint_c() {
+    code_files -name '*.c' |
+        xargs -P "$(nproc)" -n 4 clang-tidy --quiet -p build-lint 2>&1 |
+        awk '/: (warning|error): |[Ee]rror|Stack dump/ && !/: note: |^ / && !seen[$0]++'
+}
+
+lint_shell() {
+    code_files -name '*.sh' -o ! -name '*.*' -executable |
+        xargs shellcheck --external-sources
+}
+
+# A directory at a time, since programs in different ones share module names.
+typecheck_python() {
+    local dir status=0
+    for dir in $(code_files -name '*.py' ! -path 'tests/*' | xargs dirname | sort -u); do
+        mypy --no-error-summary "$dir"/*.py || status=1
+    done
+    return "$status"
+}
+
+run_linters() {
+    check "includes point downwards" lint_layers
+    check "clang-format" lint_c_format
+    check "ruff check" ruff check --quiet
+    check "ruff format" ruff format --check --quiet
+    check "biome" biome ci --error-on-warnings --colors=off
+    check "shellcheck" lint_shell
+    check "mypy" typecheck_python
+    check "tsc" tsc
+    check "no compiler warnings" typecheck_c
+    check "clang-tidy" lint_c
+}

@@ -1,0 +1,57 @@
+# shellcheck shell=bash
+# The test runner, linters and type checkers, at pinned versions, inside the repository.
+# Needs packages.sh, and the repository's root as the working directory.
+
+# Each release formats and warns a little differently, so every distribution gets the same one.
+CLANG_RELEASE=14
+CLANG_ON_PYPI=14.0.6
+
+PATH=$PWD/.tools/bin:$PWD/.tools/venv/bin:$PATH
+
+# when_changed FILE STAMP COMMAND...: runs the command unless it has succeeded for FILE as it is.
+when_changed() {
+    cmp -s "$1" "$2" || { "${@:3}" && cp "$1" "$2"; }
+}
+
+pip_install() {
+    .tools/venv/bin/python -m pip install --quiet --disable-pip-version-check "$@"
+}
+
+install_python_tools() {
+    say "installing the Python tools in .tools/venv"
+    /usr/bin/python3 -m venv .tools/venv && pip_install -r tests/requirements.txt
+}
+
+install_node_tools() {
+    say "installing the JavaScript tools in node_modules"
+    npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
+}
+
+# Straight to the native programs: their launchers need a newer Node than Ubuntu 22.04 has.
+link_node_tools() {
+    local biome=("$PWD"/node_modules/@biomejs/cli-linux-*64/biome)
+    local tsc=("$PWD"/node_modules/@typescript/typescript-linux-*/lib/tsc)
+    ln -sf "${biome[0]}" "${tsc[0]}" .tools/bin
+}
+
+# The distribution's own build, if it has this release; Debian 13 does not.
+install_clang_tool() {
+    local versioned=$1-$CLANG_RELEASE
+    if package_available "$versioned"; then
+        install_missing "$versioned" && ln -sf "/usr/bin/$versioned" ".tools/bin/$1"
+    elif [[ ! -x .tools/venv/bin/$1 ]]; then
+        pip_install "$1==$CLANG_ON_PYPI"
+    fi
+}
+
+install_tools() {
+    local status=0
+    mkdir -p .tools/bin
+    install_test_packages || status=1
+    when_changed tests/requirements.txt .tools/venv/installed install_python_tools || status=1
+    when_changed package-lock.json node_modules/.installed install_node_tools || status=1
+    link_node_tools || status=1
+    install_clang_tool clang-format || status=1
+    install_clang_tool clang-tidy || status=1
+    return "$status"
+}
