@@ -14,6 +14,7 @@ endif
 http = declare_dependency(
   link_with: static_library(
     'http', 'connection.c', 'listen.c', 'request.c', 'response.c', 'server.c', 'sse.c', 'url.c',
+    'worker.c',
     dependencies: [base, llhttp, threads],
   ),
   dependencies: [base, llhttp, threads],

@@ -2,14 +2,12 @@
 #include "http/server.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "http/worker.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 
-/* Only the pages touched cost memory. This much lets jansson recurse to its depth limit. */
-#define THREAD_STACK_SIZE MIB
 #define SHORTAGE_PAUSE_MS 20
 #define SHORTAGE_LOG_EVERY_MS 10000
 #define REFUSED_MAX 64
@@ -33,40 +31,20 @@ struct acceptor {
     int64_t quiet_until;
 };
 
-struct job {
-    struct http_server *server;
-    int fd;
-};
-
-static void *connection_main(void *argument)
+static void run_connection(void *context, int fd)
 {
-    struct job job = *(struct job *)argument;
-    free(argument);
-    http_serve_connection(job.server, job.fd);
-    job.server->connections--;
-    return NULL;
+    struct http_server *server = context;
+    http_serve_connection(server, fd);
+    server->connections--;
 }
 
-static bool start_thread(struct http_server *server, int fd)
+static bool admit(struct http_server *server, int fd)
 {
-    struct job *job = malloc(sizeof(*job));
-    if (!job)
-        return false;
-    *job = (struct job){ server, fd };
-
-    pthread_t thread;
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    server->connections++;
-    bool started = pthread_create(&thread, &attributes, connection_main, job) == 0;
-    pthread_attr_destroy(&attributes);
-    if (!started) {
-        server->connections--;
-        free(job);
-    }
-    return started;
+    if (server->connections++ < server->limits.connections &&
+        worker_start((struct job){ run_connection, server, fd }))
+        return true;
+    server->connections--;
+    return false;
 }
 
 static void close_refused(struct acceptor *a)
@@ -111,7 +89,7 @@ static int accept_one(struct acceptor *a, int listen_fd, struct error *err)
 {
     int fd = accept4(listen_fd, NULL, NULL, SOCK_CLOEXEC);
     if (fd >= 0) {
-        if (a->server->connections >= a->server->limits.connections || !start_thread(a->server, fd))
+        if (!admit(a->server, fd))
             refuse(a, fd);
     } else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
         ride_out_shortage(a, errno);

@@ -191,7 +191,12 @@ class Server:
             args += ["--config", self.config]
         with self.log_path.open("ab") as log:
             self.process = self.account.popen(
-                *args, env=self.env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log, **options
+                *args,
+                env=self.env,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                **options,
             )
         ready, _, _ = select.select([self.process.stdout], [], [], WAIT)
         line = self.process.stdout.readline().decode() if ready else ""

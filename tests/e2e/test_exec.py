@@ -4,6 +4,7 @@ import random
 import time
 
 import pytest
+
 from harness import IS_ROOT, collect, events, eventually
 
 MIB = 1 << 20

@@ -6,6 +6,7 @@ import socket
 import tarfile
 
 import pytest
+
 from harness import eventually
 
 MIB = 1 << 20

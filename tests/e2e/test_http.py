@@ -8,6 +8,7 @@ import resource
 import socket
 
 import pytest
+
 from harness import ROOT, WAIT, Server, eventually
 
 HEALTH = b"GET /health HTTP/1.1\r\nHost: h\r\n\r\n"

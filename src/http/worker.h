@@ -1,0 +1,13 @@
+/* Threads for connections. A few that have finished are kept for the next: on a busy machine a new
+ * thread waits milliseconds for its first turn, where one that is woken does not. */
+#pragma once
+#include "base/base.h"
+
+struct job {
+    void (*run)(void *context, int fd);
+    void *context;
+    int fd;
+};
+
+/* Runs `job` on a thread of its own. False if none could be had. */
+must_check bool worker_start(struct job job);
