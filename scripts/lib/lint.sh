@@ -38,7 +38,8 @@ lint_c_format() {
 # In a build directory of its own: a new compiler's warning must not stop a user's `make`.
 typecheck_c() {
     [[ -f build-lint/build.ninja ]] || meson setup build-lint -Dwerror=true -Ddebug=false >/dev/null
-    quietly ninja -C build-lint -k 0
+    ninja -C build-lint -t targets all | sed -n 's|^\([^/]*\): c_LINKER$|\1|p' |
+        quietly xargs ninja -C build-lint -k 0 # the programs, which lie at the top
 }
 
 # A header's finding comes once for each file that includes it; the notes are long.

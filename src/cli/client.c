@@ -268,7 +268,7 @@ ssize_t call_read(struct call *call, const char **ret, struct error *err)
 int call_read_json(struct call *call, json_t **ret, struct error *err)
 {
     cleanup(buf_done) struct buf text = { .limit = JSON_MAX };
-    const char *piece;
+    const char *piece = NULL;
     for (ssize_t n; !text.error && (n = call_read(call, &piece, err)) != 0;) {
         if (n < 0)
             return (int)n;

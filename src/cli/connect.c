@@ -114,7 +114,7 @@ static int spawn_server(struct connection *c, const char *key, struct error *err
     cleanup(fd_done) int ours = pair[0];
     cleanup(fd_done) int theirs = pair[1];
     char *argv[] = { program, "--data-dir", c->data_dir, "--private-fd", LIFELINE_FD_TEXT, NULL };
-    pid_t pid;
+    pid_t pid = 0;
     errno = spawn_detached(argv, env, theirs, &pid);
     if (errno)
         return error_sys(err, "%s", program);

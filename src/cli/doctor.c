@@ -24,7 +24,7 @@ static const struct program {
 
 static void report(const char *verdict, const char *what, const char *detail)
 {
-    printf("%-8s %-24s %s\n", verdict, what, detail);
+    printf("%-8s %s: %s\n", verdict, what, detail);
 }
 
 static int ask_jail(bool *ret_ok, struct error *err)
@@ -49,7 +49,7 @@ static bool check_kernel(void)
     struct error err;
     bool ok = false;
     if (ask_jail(&ok, &err) < 0)
-        report("missing", "kernel features", err.message);
+        report("MISSING", "kernel features", err.message);
     return ok;
 }
 
@@ -73,7 +73,7 @@ static bool check_program(const struct program *program)
     if (!found)
         text_format(detail, sizeof(detail), "not under /usr, and needed for %s: apt install %s",
                     program->needed_for, program->package);
-    const char *lack = program->required ? "missing" : "weaker";
+    const char *lack = program->required ? "MISSING" : "weaker";
     report(found ? "ok" : lack, program->name, detail);
     return found || !program->required;
 }
@@ -108,7 +108,7 @@ static bool check_sandbox(void)
     struct error err;
     fflush(stdout); /* before whatever the server has to say */
     bool ok = try_sandbox(&err) == 0;
-    report(ok ? "ok" : "missing", "a real sandbox", ok ? "ran a command" : err.message);
+    report(ok ? "ok" : "MISSING", "a real sandbox", ok ? "ran a command" : err.message);
     return ok;
 }
 

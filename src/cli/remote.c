@@ -86,15 +86,11 @@ static int parse_last_event(const struct events *event, struct ending *ret, stru
         return error_set(err, EREMOTEIO, "%s", text ? text : "the server reported an error");
     }
     json_int_t code;
-    const char *reason = "";
-    if (json_unpack(payload, "{s:I, s?s}", "exit_code", &code, "reason", &reason) < 0 || code < 0 ||
-        code > UINT8_MAX)
+    if (json_unpack(payload, "{s:I}", "exit_code", &code) < 0 || code < 0 || code > UINT8_MAX)
         return error_set(err, EPROTO, "the server's exit event has no valid exit code");
-    *ret = (struct ending){
-        .exit_code = (int)code,
-        .signal = (int)json_integer_value(json_object_get(payload, "signal")),
-    };
-    text_copy(ret->reason, sizeof(ret->reason), reason);
+    const char *name = json_string_value(json_object_get(payload, "signal"));
+    ret->exit_code = (int)code;
+    text_copy(ret->signal, sizeof(ret->signal), name ? name : "");
     return 0;
 }
 

@@ -14,8 +14,7 @@ struct remote {
 /* How a command ended. */
 struct ending {
     int exit_code;
-    char reason[32]; /* "timeout", "oom", "signal", or empty */
-    int signal;
+    char signal[32]; /* "SIGSEGV", if that is the reason; else empty */
 };
 
 must_check int remote_create(const struct endpoint *server, struct remote *ret, struct error *err);

@@ -10,7 +10,7 @@
 #include <signal.h>
 
 #define EXIT_RUN_FAILED 125
-#define TIMEOUT_SECONDS_MAX (7 * 24 * 3600)
+#define TIMEOUT_SECONDS_MAX (365 * 24 * 3600)
 
 enum {
     FLAG_DIR,
@@ -130,18 +130,6 @@ static int execute(struct run *run, const json_t *request, struct ending *ret, s
     return remote_follow(exec, STDOUT_FILENO, STDERR_FILENO, ret, err);
 }
 
-/* The server itself announces a timeout, on the command's stderr. */
-static void explain(const struct ending *ending)
-{
-    const char *name = sigabbrev_np(ending->signal);
-    if (streq(ending->reason, "oom"))
-        complain("the command ran out of memory and was killed");
-    else if (streq(ending->reason, "signal") && name)
-        complain("the command was killed by SIG%s", name);
-    else if (streq(ending->reason, "signal"))
-        complain("the command was killed by signal %d", ending->signal);
-}
-
 static int add_timeout(json_t *request, const char *text, struct error *err)
 {
     char *end;
@@ -196,7 +184,9 @@ static int run_main(const struct invocation *in)
         die_of(SIGPIPE);
     if (r < 0)
         return EXIT_RUN_FAILED;
-    explain(&ending);
+    /* The server has already announced a timeout or a lack of memory, on the command's stderr. */
+    if (ending.signal[0])
+        complain("the command was killed by %s", ending.signal);
     return ending.exit_code;
 }
 

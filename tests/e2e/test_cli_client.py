@@ -52,7 +52,7 @@ def run(bothy, url, **env):
         (HEAD + OUTPUT + EXIT, 3, ""),
         (HEAD + (b": hi\n\nevent: new\ndata:\n\n" + OUTPUT + EXIT).replace(b"\n", b"\r\n"), 3, ""),
         (b"HTTP/1.1 100 Continue\r\n\r\n" + HEAD + OUTPUT + EXIT, 3, ""),
-        (HEAD + b'event: exit\ndata: {"exit_code":137,"reason":"oom"}\n\n', 137, "out of memory"),
+        (HEAD + b'event: exit\ndata: {"exit_code":139,"signal":"SIGSEGV"}\n\n', 139, "by SIGSEGV"),
         (HEAD + OUTPUT, 125, "exit status was lost"),
         (HEAD + EXIT[:-1], 125, "exit status was lost"),
         (HEAD + b"event: exit\ndata: {}\n\n", 125, "no valid exit code"),
