@@ -39,14 +39,21 @@ jansson = dependency('jansson')
 subdir('src/base')
 subdir('src/archive')
 subdir('src/http')
+subdir('src/wire')
+subdir('src/jail')
+subdir('src/guest')
+subdir('src/catalog')
+subdir('src/sandbox')
 
 subdir('src/api')
 subdir('src/daemon')
 subdir('src/cli')
 
 executable('bothy', cli_sources, dependencies: cli_dependencies, install: true)
-if is_variable('sandbox')
-  executable('bothyd', daemon_sources, dependencies: daemon, install: true)
-endif
+executable('bothyd', daemon_sources, dependencies: daemon, install: true)
+executable('bothy-jail', jail_sources, dependencies: jail_dependencies, install: true)
+executable(
+  'bothy-guest', guest_sources, dependencies: guest_dependencies, pie: false, install: true,
+)
 
 subdir('tests/unit')

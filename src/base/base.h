@@ -12,6 +12,7 @@
 
 #define cleanup(f) __attribute__((cleanup(f)))
 #define must_check __attribute__((warn_unused_result))
+#define maybe_unused __attribute__((unused))
 #define printf_like(format_at, first) __attribute__((format(printf, format_at, first)))
 
 #define ARRAY_LEN(a) (sizeof(a) / sizeof((a)[0]))

@@ -66,3 +66,16 @@ int fds_arrange(int *fds, int count, int first)
             return -1;
     return close_range((unsigned)end, ~0U, 0);
 }
+
+void fds_close_except(const int *kept, size_t count)
+{
+    for (unsigned from = STDERR_FILENO + 1; from != 0;) {
+        unsigned next = ~0U;
+        for (size_t i = 0; i < count; i++)
+            if (kept[i] >= (int)from)
+                next = MIN(next, (unsigned)kept[i]);
+        if (next > from)
+            close_range(from, next - 1, 0);
+        from = next + 1;
+    }
+}

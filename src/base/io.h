@@ -18,3 +18,6 @@ must_check int socket_send_all(int fd, struct iovec *iov, size_t count, int64_t 
 /* Puts fds[i] at descriptor `first + i`, to be kept across exec, and closes all above those.
  * For a child about to exec: it allocates nothing, and returns -1 with errno on failure. */
 must_check int fds_arrange(int *fds, int count, int first);
+
+/* Closes every descriptor above standard error that is not listed. */
+void fds_close_except(const int *kept, size_t count);

@@ -1,0 +1,222 @@
+#include "catalog/db.h"
+
+#include "base/lock.h"
+#include "base/text.h"
+#include "catalog/schema.h"
+
+#include <sqlite3.h>
+#include <stdatomic.h>
+
+#define STATEMENTS_MAX 256
+#define BUSY_WAIT_MS 5000
+
+struct db {
+    pthread_mutex_t lock;
+    sqlite3 *main;
+    struct statement {
+        const char *sql;
+        sqlite3_stmt *prepared;
+    } statements[STATEMENTS_MAX];
+
+    pthread_mutex_t sync_lock;
+    sqlite3 *syncer; /* a connection of its own, so that queries go on while it waits */
+    atomic_bool changed;
+};
+
+struct db_row {
+    sqlite3_stmt *statement;
+};
+
+static int fail(sqlite3 *connection, struct error *err)
+{
+    int code = EIO;
+    switch (sqlite3_extended_errcode(connection)) {
+    case SQLITE_CONSTRAINT_PRIMARYKEY:
+    case SQLITE_CONSTRAINT_UNIQUE:
+        code = EEXIST;
+        break;
+    case SQLITE_FULL:
+        code = ENOSPC;
+        break;
+    case SQLITE_NOMEM:
+        code = ENOMEM;
+        break;
+    default:
+        break;
+    }
+    return error_set(err, code, "the catalog: %s", sqlite3_errmsg(connection));
+}
+
+/* SQLite makes paths absolute, and the daemon may not be allowed through its directory's parents. */
+static int keep_path(maybe_unused sqlite3_vfs *vfs, const char *path, int size, char *ret)
+{
+    return text_copy(ret, (size_t)size, path) ? SQLITE_OK : SQLITE_CANTOPEN;
+}
+
+static void register_vfs(void)
+{
+    static sqlite3_vfs relative;
+    relative = *sqlite3_vfs_find("unix");
+    relative.zName = "relative";
+    relative.xFullPathname = keep_path;
+    sqlite3_vfs_register(&relative, 0);
+}
+
+static int execute(sqlite3 *connection, const char *sql, struct error *err)
+{
+    return sqlite3_exec(connection, sql, NULL, NULL, NULL) == SQLITE_OK ? 0 : fail(connection, err);
+}
+
+static int connect_to(const char *path, bool durable, sqlite3 **ret, struct error *err)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_vfs);
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+    if (sqlite3_open_v2(path, ret, flags, "relative") != SQLITE_OK)
+        return fail(*ret, err);
+    sqlite3_busy_timeout(*ret, BUSY_WAIT_MS);
+    if (execute(*ret, durable ? "PRAGMA synchronous = NORMAL" : "PRAGMA synchronous = OFF", err) < 0)
+        return error_code(err);
+    return execute(*ret,
+                   "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 0;"
+                   "PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY",
+                   err);
+}
+
+static int read_version(const struct db_row *row, void *ret, maybe_unused struct error *err)
+{
+    *(int64_t *)ret = db_int(row, 0);
+    return 0;
+}
+
+/* A failure leaves the transaction open, and closing the connection rolls it back. */
+static int migrate(struct db *db, struct error *err)
+{
+    int64_t version = 0;
+    if (db_query(db, "PRAGMA user_version", NULL, read_version, &version, err) < 0)
+        return error_code(err);
+    if (version == schema_version)
+        return 0;
+    if (version < 0 || version > schema_version)
+        return error_set(err, ENOTSUP,
+                         "the catalog is of version %lld, and this bothy knows up to %d: run the "
+                         "newer bothy that wrote it",
+                         (long long)version, schema_version);
+    if (execute(db->main, "BEGIN IMMEDIATE", err) < 0)
+        return error_code(err);
+    for (; version < schema_version; version++)
+        if (execute(db->main, schema_steps[version], err) < 0)
+            return error_wrap(err, "upgrade to version %lld", (long long)version + 1);
+    char commit[64];
+    text_format(commit, sizeof(commit), "PRAGMA user_version = %d; COMMIT", schema_version);
+    db->changed = true;
+    return execute(db->main, commit, err);
+}
+
+int db_open(const char *path, bool durable, struct db **ret, struct error *err)
+{
+    cleanup(db_close) struct db *db = calloc(1, sizeof(*db));
+    if (!db)
+        return error_memory(err);
+    pthread_mutex_init(&db->lock, NULL);
+    pthread_mutex_init(&db->sync_lock, NULL);
+    if (connect_to(path, durable, &db->main, err) < 0 || migrate(db, err) < 0 ||
+        connect_to(path, durable, &db->syncer, err) < 0)
+        return error_code(err);
+    *ret = take_ptr(&db);
+    return 0;
+}
+
+void db_close(struct db **pointer)
+{
+    cleanup(mem_done) struct db *db = take_ptr(pointer);
+    if (!db)
+        return;
+    for (size_t i = 0; i < STATEMENTS_MAX; i++)
+        sqlite3_finalize(db->statements[i].prepared);
+    sqlite3_close(db->syncer);
+    sqlite3_close(db->main);
+}
+
+static sqlite3_stmt *prepare(struct db *db, const char *sql, struct error *err)
+{
+    for (struct statement *s = db->statements; s < db->statements + STATEMENTS_MAX; s++) {
+        if (!s->sql && sqlite3_prepare_v3(db->main, sql, -1, SQLITE_PREPARE_PERSISTENT,
+                                          &s->prepared, NULL) != SQLITE_OK) {
+            (void)fail(db->main, err);
+            return NULL;
+        }
+        if (!s->sql)
+            s->sql = sql;
+        if (s->sql == sql)
+            return s->prepared;
+    }
+    error_format(err, ENOMEM, "the catalog has more than %d statements", STATEMENTS_MAX);
+    return NULL;
+}
+
+static void bind(sqlite3_stmt *statement, const struct db_value *values)
+{
+    /* To SQLite "$2" is a name, numbered by where it first appears. */
+    for (int i = 1; values && i <= sqlite3_bind_parameter_count(statement); i++) {
+        const struct db_value *value =
+            &values[strtol(sqlite3_bind_parameter_name(statement, i) + 1, NULL, 10) - 1];
+        if (value->type == DB_INT)
+            sqlite3_bind_int64(statement, i, value->number);
+        else
+            sqlite3_bind_text(statement, i, value->text, -1, SQLITE_STATIC);
+    }
+}
+
+static void statement_done(sqlite3_stmt **statement)
+{
+    if (!*statement)
+        return;
+    sqlite3_reset(*statement);
+    sqlite3_clear_bindings(*statement);
+}
+
+int db_query(struct db *db, const char *sql, const struct db_value *values, db_each *each,
+             void *context, struct error *err)
+{
+    HOLD(&db->lock);
+    cleanup(statement_done) sqlite3_stmt *statement = prepare(db, sql, err);
+    if (!statement)
+        return error_code(err);
+    bind(statement, values);
+    int rows = 0, step;
+    for (; (step = sqlite3_step(statement)) == SQLITE_ROW; rows++)
+        if (each && each(&(struct db_row){ statement }, context, err) < 0)
+            return error_code(err);
+    if (step != SQLITE_DONE)
+        return fail(db->main, err);
+    if (sqlite3_stmt_readonly(statement))
+        return rows;
+    rows = sqlite3_changes(db->main);
+    if (rows > 0)
+        db->changed = true;
+    return rows;
+}
+
+const char *db_text(const struct db_row *row, int column)
+{
+    const char *text = (const char *)sqlite3_column_text(row->statement, column);
+    return text ? text : "";
+}
+
+int64_t db_int(const struct db_row *row, int column)
+{
+    return sqlite3_column_int64(row->statement, column);
+}
+
+int db_sync(struct db *db, struct error *err)
+{
+    HOLD(&db->sync_lock);
+    if (!atomic_exchange(&db->changed, false))
+        return 0;
+    int logged = 0, moved = 0;
+    int r = sqlite3_wal_checkpoint_v2(db->syncer, NULL, SQLITE_CHECKPOINT_PASSIVE, &logged, &moved);
+    if (r != SQLITE_OK || moved < logged)
+        db->changed = true;
+    return r == SQLITE_OK || r == SQLITE_BUSY ? 0 : fail(db->syncer, err);
+}

@@ -1,0 +1,45 @@
+/* The catalog's database. Safe from any thread. Statements are constant strings with $1, $2... for
+ * their values, so users' text is never part of one. */
+#pragma once
+#include "base/base.h"
+
+struct db;
+struct db_row;
+
+struct db_value {
+    enum { DB_END, DB_TEXT, DB_INT } type;
+    const char *text; /* NULL is SQL's NULL */
+    int64_t number;
+};
+
+/* clang-format off */
+#define TEXT(value) { DB_TEXT, .text = (value) }
+#define INT(value) { DB_INT, .number = (value) }
+#define VALUES(...) ((const struct db_value[]){ __VA_ARGS__, { DB_END } })
+/* clang-format on */
+
+/* Opens or makes the file, which may be relative to a working directory that has no path the caller
+ * could follow, and brings its tables up to date. Without `durable`, nothing is ever synced. */
+must_check int db_open(const char *path, bool durable, struct db **ret, struct error *err);
+void db_close(struct db **db);
+
+/* Called with the database locked, so it must not use it. */
+typedef int db_each(const struct db_row *row, void *context, struct error *err);
+
+/* Returns how many rows it gave or, if it gives none by nature, changed. -EEXIST if a unique value
+ * is taken. `sql` must live for ever. `values` and `each` may be NULL. */
+must_check int db_query(struct db *db, const char *sql, const struct db_value *values,
+                        db_each *each, void *context, struct error *err);
+
+static inline must_check int db_run(struct db *db, const char *sql, const struct db_value *values,
+                                    struct error *err)
+{
+    return db_query(db, sql, values, NULL, NULL, err);
+}
+
+const char *db_text(const struct db_row *row, int column); /* "" for NULL */
+int64_t db_int(const struct db_row *row, int column);
+
+/* A change survives a crash of the server at once, and a power cut after this. It holds no lock
+ * that a query needs while it waits for the disk. Costs nothing if nothing has changed. */
+must_check int db_sync(struct db *db, struct error *err);

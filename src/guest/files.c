@@ -1,0 +1,76 @@
+#include "guest/files.h"
+
+#include "archive/tar.h"
+#include "base/io.h"
+#include "guest/draft.h"
+#include "wire/fields.h"
+#include "wire/guest.h"
+
+static const struct tar_limits unpack_limits = { .bytes = 64 * GIB, .entries = 2000000 };
+
+static const char *path_of(const struct frame *request)
+{
+    const char *path = field_text(request, FIELD_PATH);
+    return path ? path : "";
+}
+
+static int send_size(struct channel *channel, uint64_t size, struct error *err)
+{
+    cleanup(buf_done) struct buf fields = { .limit = GUEST_REPLY_MAX };
+    field_add_number(&fields, FIELD_SIZE, size);
+    return worker_send(channel, GUEST_OK, &fields, err);
+}
+
+int files_read(struct channel *channel, const struct frame *request, struct error *err)
+{
+    const char *path = path_of(request);
+    struct stat st;
+    cleanup(fd_done) int fd = file_open_regular(AT_FDCWD, path, O_RDONLY, &st, err);
+    if (fd < 0 || send_size(channel, (uint64_t)st.st_size, err) < 0)
+        return error_code(err);
+
+    static char chunk[GUEST_CHUNK_MAX];
+    for (uint64_t left = (uint64_t)st.st_size; left > 0;) {
+        ssize_t n = read(fd, chunk, MIN(left, sizeof(chunk)));
+        if (n < 0)
+            return error_sys(err, "read %s", path);
+        if (n == 0)
+            return error_set(err, EIO, "%s shrank while it was being read", path);
+        if (channel_send(channel, GUEST_DATA, chunk, (size_t)n, NEVER, err) < 0)
+            return error_code(err);
+        left -= (uint64_t)n;
+    }
+    return worker_send(channel, GUEST_END, NULL, err);
+}
+
+int files_write(struct channel *channel, const struct frame *request, struct error *err)
+{
+    const char *path = path_of(request);
+    cleanup(draft_done) struct draft draft = { .fd = -1 };
+    if (draft_open(path, field_number(request, FIELD_MODE) & 07777, &draft, err) < 0 ||
+        worker_send(channel, GUEST_OK, NULL, err) < 0)
+        return error_code(err);
+    const char *data;
+    ssize_t len;
+    while ((len = worker_receive(channel, &data, err)) > 0)
+        if (fd_write_all(draft.fd, data, (size_t)len, err) < 0)
+            return error_wrap(err, "%s", path);
+    if (len < 0 || draft_commit(&draft, err) < 0)
+        return error_code(err);
+    draft_done(&draft);
+    return worker_send(channel, GUEST_OK, NULL, err);
+}
+
+int files_unpack(struct channel *channel, const struct frame *request, struct error *err)
+{
+    const char *path = path_of(request);
+    if (dir_make(AT_FDCWD, path, 0755, err) < 0)
+        return error_code(err);
+    cleanup(fd_done) int dir = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (dir < 0)
+        return error_sys(err, "%s", path);
+    if (worker_send(channel, GUEST_OK, NULL, err) < 0 ||
+        tar_unpack(dir, &unpack_limits, worker_receive, channel, err) < 0)
+        return error_code(err);
+    return worker_send(channel, GUEST_OK, NULL, err);
+}

@@ -1,0 +1,86 @@
+#include "guest/worker.h"
+
+#include "base/io.h"
+#include "guest/account.h"
+#include "guest/files.h"
+#include "wire/fields.h"
+#include "wire/guest.h"
+
+#include <string.h>
+#include <sys/prctl.h>
+
+static const struct {
+    uint32_t type;
+    worker_handler *handle;
+} handlers[] = {
+    { GUEST_READ_FILE, files_read },
+    { GUEST_WRITE_FILE, files_write },
+    { GUEST_UNPACK, files_unpack },
+};
+
+struct buf error_fields(const struct error *err)
+{
+    struct buf fields = { .limit = GUEST_REPLY_MAX };
+    field_add_number(&fields, FIELD_ERRNO, (uint64_t)err->code);
+    field_add_text(&fields, FIELD_MESSAGE, err->message);
+    return fields;
+}
+
+int worker_send(struct channel *channel, uint32_t type, const struct buf *fields, struct error *err)
+{
+    if (!fields)
+        return channel_send(channel, type, NULL, 0, NEVER, err);
+    if (buf_check(fields, err) < 0)
+        return error_code(err);
+    return channel_send(channel, type, fields->data, fields->len, NEVER, err);
+}
+
+ssize_t worker_receive(void *channel, const char **ret, struct error *err)
+{
+    struct frame frame;
+    do {
+        if (channel_receive(channel, NEVER, &frame, err) < 0)
+            return error_code(err);
+        if (frame.type != GUEST_DATA)
+            return frame.type == GUEST_END ? 0 : error_set(err, EPROTO, "the upload is malformed");
+    } while (frame.len == 0);
+    *ret = frame.data;
+    return (ssize_t)frame.len;
+}
+
+static int work(worker_handler *handle, struct channel *channel, const struct frame *request,
+                struct error *err)
+{
+    struct account account;
+    if (account_find(field_text(request, FIELD_USER), &account, err) < 0)
+        return error_code(err);
+    if (account_become(&account) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
+        return error_sys(err, "change user");
+
+    /* The request lies in the channel's buffer, which the next frame would overwrite. */
+    cleanup(buf_done) struct buf copy = { .limit = request->len };
+    buf_add(&copy, request->data, request->len);
+    if (buf_check(&copy, err) < 0)
+        return error_code(err);
+    return handle(channel, &(struct frame){ request->type, copy.data, copy.len }, err);
+}
+
+int worker_start(struct channel *channel, const struct frame *request, struct error *err)
+{
+    size_t i = 0;
+    while (i < ARRAY_LEN(handlers) && handlers[i].type != request->type)
+        i++;
+    if (i == ARRAY_LEN(handlers))
+        return error_set(err, ENOSYS, "this sandbox was started by an older bothy, which lacks that");
+    pid_t pid = fork();
+    if (pid < 0)
+        return error_set(err, EAGAIN, "the sandbox is at its limit of processes or memory");
+    if (pid > 0)
+        return 0;
+
+    fds_close_except(&channel->fd, 1);
+    if (work(handlers[i].handle, channel, request, err) == 0)
+        _exit(EXIT_SUCCESS);
+    struct buf fields = error_fields(err);
+    _exit(worker_send(channel, GUEST_ERROR, &fields, err) < 0 ? 2 : 1);
+}

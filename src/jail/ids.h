@@ -1,0 +1,23 @@
+/* Host ids for sandboxes, when the server was started by root. */
+#pragma once
+#include "wire/jail.h"
+
+#include <sys/types.h>
+
+struct ids {
+    uid_t first; /* the host id of root inside; 0 for an ordinary user's sandbox */
+    int lease;   /* no other sandbox on this machine gets the range while a copy is open */
+    int inside;  /* a user namespace: 0... are the range */
+    int on_disk; /* a user namespace for id-mapped mounts: ID_DISK_FIRST... are the range */
+};
+
+#define IDS_NONE ((struct ids){ .lease = -1, .inside = -1, .on_disk = -1 })
+
+/* Lets the caller change its ids and keep its capabilities. */
+must_check int ids_keep_capabilities(struct error *err);
+
+must_check int ids_lease(struct ids *ret, struct error *err);
+void ids_done(struct ids *ids);
+
+/* Sets the owner of the files that the caller makes from now on. */
+void ids_own_files_as(uid_t id);

@@ -1,0 +1,30 @@
+/* The jail's working directory is `jail/` in the data directory, closed to all other users:
+ *
+ *   boot            the boot's id, and where the cgroups are
+ *   guest           the copy of bothy-guest that sandboxes run
+ *   host/VERSION/   the host image, less /usr
+ *   sandboxes/ID/   the writable layers root/ and usr/, and the overlays' work directories
+ *   spares/TOKEN/   the same, made ahead
+ *   awake/NAME      the record of a running process, by sandbox id or by a spare's token
+ *   stage/          mount points, used only inside sandboxes' namespaces */
+#pragma once
+#include "jail/cgroup.h"
+#include "jail/filter.h"
+#include "jail/host_image.h"
+
+struct jail {
+    bool privileged; /* started by root */
+    struct cgroups cgroups;
+    struct filter filter;
+    struct host_image host;
+    char boot[40]; /* the id of this boot of the machine */
+};
+
+/* Makes or takes over `jail/` and enters it. Sandboxes that an earlier jail left keep running. */
+must_check int jail_open(struct jail *jail, int data_fd, char *const *argv, struct error *err);
+
+/* Clears away what holds no sandbox; with `everything`, the sandboxes and the data directory too. */
+must_check int jail_close(struct jail *jail, int data_fd, bool everything, struct error *err);
+
+/* Tries each kernel feature, prints what it finds, and returns an exit status. */
+int doctor(char *const *argv);

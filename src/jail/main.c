@@ -1,0 +1,166 @@
+/* bothy-jail: all that needs privilege, behind a short table of requests. It has one thread, so it
+ * forks quickly, and it waits for nothing: spares and workers do the slow parts and reply. */
+#include "base/fs.h"
+#include "base/io.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "jail/instance.h"
+#include "jail/spare.h"
+
+#include <signal.h>
+
+#define SPARES_MAX 4 /* one for each of the groups that started a sandbox most recently */
+
+#define MEMORY_MB_MIN 16
+#define CPU_MILLIS_MIN 10
+#define PROCESSES_MAX 4000000
+
+static struct jail jail;
+static struct spare spares[SPARES_MAX];
+
+static void reply(int socket, int result, const struct error *err)
+{
+    struct jail_reply message = { 0 };
+    if (result < 0) {
+        message.error.code = err->code;
+        text_copy(message.error.message, sizeof(message.error.message), err->message);
+    }
+    struct error gone;
+    if (packet_send(socket, &message, sizeof(message), NULL, &gone) < 0 && result < 0)
+        log_error("%s", err->message);
+}
+
+/* Brings the group's place to the front; a group that has none takes the least recent. */
+static struct spare *place_for(const char *group)
+{
+    size_t at = 0;
+    while (at < SPARES_MAX - 1 && !streq(spares[at].group, group))
+        at++;
+    struct spare found = spares[at];
+    memmove(spares + 1, spares, at * sizeof(*spares));
+    spares[0] = found;
+    if (!streq(found.group, group))
+        spare_discard(&jail, &spares[0]);
+    return &spares[0];
+}
+
+static bool is_gone(const struct spare *spare)
+{
+    struct pollfd hang_up = { .fd = spare->socket };
+    return spare->socket < 0 || poll(&hang_up, 1, 0) != 0;
+}
+
+/* Safe whatever the daemon sends: the id only names a directory under sandboxes/, the group only a
+ * cgroup under our own, the limits only restrict, and the listener goes to a confined process. */
+static int handle_start(const struct jail_request *request, const struct packet_fds *fds,
+                        struct error *err)
+{
+    size_t len = strnlen(request->group, sizeof(request->group));
+    if (len == 0 || len == sizeof(request->group) ||
+        strspn(request->group, "abcdefghijklmnopqrstuvwxyz0123456789-_") != len)
+        return error_set(err, EINVAL, "the group's name is not valid");
+    const struct jail_limits *limits = &request->limits;
+    if (limits->memory_mb < MEMORY_MB_MIN || limits->cpu_millis < CPU_MILLIS_MIN ||
+        limits->processes < 1 || limits->processes > PROCESSES_MAX)
+        return error_set(err, EINVAL, "a sandbox needs %d MB, 0.01 cores and 1 to %d processes",
+                         MEMORY_MB_MIN, PROCESSES_MAX);
+    if (host_image_refresh(&jail.host, jail.boot, err) < 0)
+        return error_code(err);
+
+    /* The prefix keeps a group from being named like one of a cgroup's files. */
+    char group[JAIL_GROUP_SIZE];
+    if (!text_format(group, sizeof(group), "g-%s", request->group))
+        return error_set(err, EINVAL, "the group's name is too long");
+    struct spare *spare = place_for(group);
+    if (is_gone(spare)) {
+        spare_discard(&jail, spare);
+        if (spare_make(&jail, group, spare, err) < 0)
+            return error_code(err);
+    }
+    if (spare_start(&jail, spare, request, fds, err) < 0)
+        return error_code(err);
+
+    struct error later; /* the next start tries again, and reports it */
+    if (spare_make(&jail, group, spare, &later) < 0 && later.code != EAGAIN)
+        log_warn("prepare for the next sandbox: %s", later.message);
+    return 0;
+}
+
+/* Safe: it acts only on the jail's own record of that id, and on that directory. */
+static int handle_end(const struct jail_request *request, const struct packet_fds *fds,
+                      struct error *err)
+{
+    pid_t pid = fork();
+    if (pid != 0)
+        return pid < 0 ? error_sys(err, "start a worker") : 0;
+
+    close(JAIL_FD_CONTROL);
+    int mounts = -1;
+    struct ending how = { 0 };
+    if (request->op == JAIL_REMOVE)
+        how = (struct ending){ .remove_files = true, .ret_mounts = &mounts };
+    reply(fds->fd[0], instance_end(&jail.cgroups, request->id, how, err), err);
+    _exit(EXIT_SUCCESS);
+}
+
+/* A handler that succeeds has passed on the duty to reply. */
+static const struct {
+    int fds;
+    int (*handle)(const struct jail_request *, const struct packet_fds *, struct error *);
+} requests[JAIL_OPS] = {
+    [JAIL_START] = { 2, handle_start },
+    [JAIL_STOP] = { 1, handle_end },
+    [JAIL_REMOVE] = { 1, handle_end },
+};
+
+/* Until the daemon has gone, or sends what no honest daemon would. */
+static int serve(struct error *err)
+{
+    for (;;) {
+        struct jail_request request;
+        cleanup(packet_fds_done) struct packet_fds fds = { 0 };
+        int r = packet_receive(JAIL_FD_CONTROL, &request, sizeof(request), &fds, err);
+        if (r < 0)
+            return r == -ECONNRESET ? 0 : r;
+        if (request.op >= JAIL_OPS || fds.count != requests[request.op].fds ||
+            request.flags & ~(uint32_t)JAIL_FLAGS_ALL || request.id[ID_SIZE - 1] != '\0' ||
+            !id_valid(request.id))
+            return error_set(err, EPROTO, "the daemon sent a malformed request");
+        if (requests[request.op].handle(&request, &fds, err) < 0)
+            reply(fds.fd[0], -1, err);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 2 && streq(argv[1], "--doctor"))
+        return doctor(argv);
+    bool is_private = argc == 2 && streq(argv[1], "--private");
+    if (argc != 1 + is_private || fcntl(JAIL_FD_DATA, F_GETFD) < 0) {
+        log_error("bothy-jail is started by `bothy serve`");
+        return 2;
+    }
+
+    umask(0);
+    struct error err;
+    int r = jail_open(&jail, JAIL_FD_DATA, argv, &err);
+    reply(JAIL_FD_CONTROL, r, &err);
+    if (r < 0)
+        return EXIT_FAILURE;
+
+    /* The jail ends when the daemon does, and tidies up first. No child's status matters. */
+    static const int ignored[] = { SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM };
+    for (size_t i = 0; i < ARRAY_LEN(ignored); i++)
+        signal(ignored[i], SIG_IGN);
+    for (size_t i = 0; i < SPARES_MAX; i++)
+        spares[i].socket = -1;
+
+    r = serve(&err);
+    if (r < 0)
+        log_error("%s", err.message);
+    if (jail_close(&jail, JAIL_FD_DATA, is_private, &err) < 0) {
+        log_error("%s", err.message);
+        return EXIT_FAILURE;
+    }
+    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,5 @@
+jail_sources = files(
+  'cgroup.c', 'cgroup_home.c', 'doctor.c', 'filter.c', 'host_image.c', 'ids.c', 'instance.c',
+  'jail.c', 'main.c', 'mounts.c', 'spare.c',
+)
+jail_dependencies = [wire, dependency('libseccomp')]

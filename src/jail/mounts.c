@@ -1,0 +1,194 @@
+#include "jail/mounts.h"
+
+#include "base/fs.h"
+#include "base/text.h"
+
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+
+#define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
+
+static const char *const devices[] = { "full", "null", "random", "tty", "urandom", "zero" };
+
+static const char *const device_links[][2] = {
+    { "fd", "/proc/self/fd" },       { "ptmx", "pts/ptmx" },          { "stdin", "/proc/self/fd/0" },
+    { "stdout", "/proc/self/fd/1" }, { "stderr", "/proc/self/fd/2" },
+};
+
+/* What tells of the host or of other sandboxes. No sandbox is the host's root, so what only root
+ * can read or write is closed already; the worst of that is covered all the same. */
+static const char *const proc_hidden[] = {
+    "acpi",     "asound", "bus",       "cmdline", "interrupts",    "kallsyms",
+    "kcore",    "keys",   "key-users", "scsi",    "latency_stats", "sysrq-trigger",
+    "timer_list", "sched_debug", "fs",
+};
+
+static int bind_read_only(const char *from, const char *to, struct error *err)
+{
+    struct mount_attr attr = { .attr_set = MOUNT_ATTR_RDONLY };
+    if (mount(from, to, NULL, MS_BIND, NULL) < 0 ||
+        mount_setattr(AT_FDCWD, to, 0, &attr, sizeof(attr)) < 0)
+        return error_sys(err, "bind %s read-only", to);
+    return 0;
+}
+
+/* Attaches a copy of the mount at `from`, with ids shifted by `userns` unless that is -1. */
+static int attach(const char *from, const char *to, int userns, uint64_t attributes,
+                  struct error *err)
+{
+    /* An ordinary user may not look under the host's mounts, so must take them along. */
+    unsigned recursive = userns < 0 ? AT_RECURSIVE : 0;
+    struct mount_attr attr = { .attr_set = attributes };
+    if (userns >= 0) {
+        attr.attr_set |= MOUNT_ATTR_IDMAP;
+        attr.userns_fd = (uint64_t)userns;
+    }
+    cleanup(fd_done) int tree =
+        open_tree(AT_FDCWD, from, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | recursive);
+    if (tree < 0)
+        return error_sys(err, "copy the mount");
+    if (mount_setattr(tree, "", AT_EMPTY_PATH | recursive, &attr, sizeof(attr)) < 0)
+        return error_sys(err, "make an id-mapped mount, which needs ext4, XFS or Btrfs");
+    if (move_mount(tree, "", AT_FDCWD, to, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+        return error_sys(err, "attach the mount");
+    return 0;
+}
+
+static int stage_dev(struct error *err)
+{
+    /* One tmpfs serves /dev and /dev/shm: each file system costs an idle sandbox memory. */
+    if (mount("tmpfs", "stage/dev", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0 ||
+        mkdir("stage/dev/shm", 01777) < 0 || mkdir("stage/dev/pts", 0755) < 0 ||
+        mount("devpts", "stage/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC,
+              "newinstance,ptmxmode=666,mode=600,max=128") < 0)
+        return error_sys(err, "mount /dev");
+
+    char path[32];
+    for (size_t i = 0; i < ARRAY_LEN(devices); i++) {
+        text_format(path, sizeof(path), "stage/dev/%s", devices[i]);
+        const char *host = path + strlen("stage");
+        if (mknod(path, S_IFREG, 0) < 0 || mount(host, path, NULL, MS_BIND, NULL) < 0)
+            return error_sys(err, "bind %s", host);
+    }
+    for (size_t i = 0; i < ARRAY_LEN(device_links); i++) {
+        text_format(path, sizeof(path), "stage/dev/%s", device_links[i][0]);
+        if (symlink(device_links[i][1], path) < 0)
+            return error_sys(err, "link %s", path);
+    }
+    return 0;
+}
+
+static int stage_proc(struct error *err)
+{
+    if (mount("proc", "stage/proc", "proc", INERT, NULL) < 0)
+        return error_sys(err, "mount /proc (in a container, its own /proc must not be masked)");
+    for (size_t i = 0; i < ARRAY_LEN(proc_hidden); i++) {
+        char path[64];
+        struct stat st;
+        text_format(path, sizeof(path), "stage/proc/%s", proc_hidden[i]);
+        if (stat(path, &st) < 0)
+            continue;
+        if (bind_read_only(S_ISDIR(st.st_mode) ? "stage/empty" : "/dev/null", path, err) < 0)
+            return error_code(err);
+    }
+    return bind_read_only("stage/proc/sys", "stage/proc/sys", err);
+}
+
+static int make_layers(const char *token, struct error *err)
+{
+    static const char *const dirs[] = { "", "root", "usr", "root.work", "usr.work" };
+    for (size_t i = 0; i < ARRAY_LEN(dirs); i++) {
+        char path[64];
+        text_format(path, sizeof(path), "spares/%s/%s", token, dirs[i]);
+        if (mkdir(path, 0755) < 0)
+            return error_sys(err, "make %s", path);
+    }
+    return 0;
+}
+
+/* Makes the working directory the root, and drops the old one. */
+static int pivot(struct error *err)
+{
+    if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
+        return error_sys(err, "pivot_root (which cannot leave an initramfs or a chroot)");
+    return 0;
+}
+
+int mounts_stage(const struct ids *ids, const char *token, struct error *err)
+{
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+        return error_sys(err, "make the mounts private");
+    if (attach(".", "stage/root", ids->on_disk, MOUNT_ATTR_NODEV, err) < 0)
+        return error_wrap(err, "the data directory");
+    /* An overlay writes as its mounter, and is silently read-only if that id has no mapping. */
+    if (ids->first)
+        ids_own_files_as(ids->first);
+    if (chdir("stage/root") < 0)
+        return error_sys(err, "enter the stage");
+    if (attach("/usr", "stage/usr", ids->inside, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV, err) < 0)
+        return error_wrap(err, "the host's /usr");
+    if (stage_dev(err) < 0 || stage_proc(err) < 0 || make_layers(token, err) < 0 ||
+        bind_read_only("guest", "guest", err) < 0 || pivot(err) < 0)
+        return error_code(err);
+    int guest = open("guest", O_PATH | O_CLOEXEC);
+    return guest < 0 ? error_sys(err, "open the guest") : guest;
+}
+
+static int mount_overlay(const struct ids *ids, const struct jail_request *request,
+                         const char *lower, const char *upper, const char *target,
+                         struct error *err)
+{
+    /* Spelt out, so that the layers' format does not depend on how the kernel was configured. */
+    const char *features = ids->first ? "index=off,metacopy=off,xino=off,redirect_dir=on"
+                                      : "index=off,xino=off,userxattr";
+    char options[PATH_MAX];
+    text_format(options, sizeof(options),
+                "lowerdir=%s,upperdir=sandboxes/%s/%s,workdir=sandboxes/%s/%s.work,%s%s", lower,
+                request->id, upper, request->id, upper, features,
+                request->flags & JAIL_VOLATILE ? ",volatile" : "");
+    if (mount("overlay", target, "overlay", MS_NODEV, options) < 0)
+        return error_sys(err, "mount an overlay (the data directory must be on ext4, XFS or Btrfs, "
+                              "and the kernel 5.19 or later)");
+    return 0;
+}
+
+/* The sandbox's files decide what `name` is, so a symlink there is never followed. */
+static int move_inside(const char *name, struct error *err)
+{
+    char from[32], to[32];
+    text_format(from, sizeof(from), "stage/%s", name);
+    text_format(to, sizeof(to), "stage/root/%s", name);
+    struct stat st;
+    if (lstat(to, &st) < 0 || !S_ISDIR(st.st_mode)) {
+        unlink(to);
+        if (mkdir(to, 0755) < 0)
+            return error_sys(err, "make /%s", name);
+    }
+    return mount(from, to, NULL, MS_MOVE, NULL) < 0 ? error_sys(err, "move /%s", name) : 0;
+}
+
+int mounts_enter(const struct ids *ids, const char *token, const char *image,
+                 const struct jail_request *request, struct error *err)
+{
+    char spare[64], home[64], size[32];
+    text_format(spare, sizeof(spare), "spares/%s", token);
+    text_format(home, sizeof(home), "sandboxes/%s", request->id);
+    if (renameat2(AT_FDCWD, spare, AT_FDCWD, home, RENAME_NOREPLACE) < 0 && errno != EEXIST)
+        return error_sys(err, "make %s", home);
+
+    /* Shared memory outlives its writer: at the full limit, killing would not free the sandbox. */
+    text_format(size, sizeof(size), "size=%um", request->limits.memory_mb / 2);
+    if (mount(NULL, "stage/dev", NULL, MS_REMOUNT | MS_NOSUID | MS_NODEV, size) < 0)
+        return error_sys(err, "size /dev/shm");
+
+    if (mount_overlay(ids, request, image, "root", "stage/root", err) < 0)
+        return error_code(err);
+    /* An overlay does not follow mounts in its layers, so /usr needs one of its own. To an ordinary
+     * user those files belong to nobody, and could not be copied up. */
+    if (ids->first && mount_overlay(ids, request, "stage/usr", "usr", "stage/usr", err) < 0)
+        return error_code(err);
+    if (move_inside("usr", err) < 0 || move_inside("proc", err) < 0 || move_inside("dev", err) < 0)
+        return error_code(err);
+    return chdir("stage/root") < 0 ? error_sys(err, "enter the root") : pivot(err);
+}

@@ -1,0 +1,139 @@
+/* The daemon's side of the guest protocol. Nothing that a guest sends is trusted: frames are
+ * bounded, and what it says decides only the outcome of the call that it answers. */
+#include "base/text.h"
+#include "sandbox/internal.h"
+#include "wire/fields.h"
+#include "wire/guest.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#define BACKLOG 1024
+#define ERRNO_MAX 4095
+
+static struct sockaddr_un address_of(const char *id)
+{
+    struct sockaddr_un address = { .sun_family = AF_UNIX };
+    text_format(address.sun_path, sizeof(address.sun_path), "sockets/%s", id);
+    return address;
+}
+
+int guest_listen(const char *id, struct error *err)
+{
+    struct sockaddr_un address = address_of(id);
+    unlink(address.sun_path);
+    cleanup(fd_done) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+        listen(fd, BACKLOG) < 0)
+        return error_sys(err, "listen on %s", address.sun_path);
+    return take_fd(&fd);
+}
+
+void guest_unlisten(const char *id)
+{
+    struct sockaddr_un address = address_of(id);
+    unlink(address.sun_path);
+}
+
+int guest_dial(const char *id, struct channel *ret, struct error *err)
+{
+    struct sockaddr_un address = address_of(id);
+    cleanup(fd_done) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    /* Bounds the wait in connect() for room in the backlog. Sends do their own waiting. */
+    struct timeval brief = { .tv_sec = 1 };
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &brief, sizeof(brief)) < 0)
+        return error_sys(err, "make a socket");
+    if (connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0) {
+        if (errno == ENOENT)
+            errno = ECONNREFUSED;
+        return error_sys(err, "connect to the sandbox");
+    }
+    *ret = channel_make(take_fd(&fd), GUEST_REPLY_MAX);
+    return 0;
+}
+
+static int connect_awake(struct sandbox *sandbox, struct channel *ret, struct error *err)
+{
+    HOLD(&sandbox->lock);
+    if (sandbox_wake(sandbox, err) < 0)
+        return error_code(err);
+    int r = guest_dial(sandbox->row.id, ret, err);
+    if (r != -ECONNREFUSED)
+        return r;
+    /* It has died since the last call. Its files are still there. */
+    if (sandbox_halt(sandbox, err) < 0 || sandbox_wake(sandbox, err) < 0)
+        return error_code(err);
+    r = guest_dial(sandbox->row.id, ret, err);
+    return r == -ECONNREFUSED ? error_set(err, EHOSTDOWN, "the sandbox died as it started") : r;
+}
+
+int guest_nonsense(struct error *err)
+{
+    return error_set(err, ECONNRESET, "the sandbox sent a malformed reply");
+}
+
+static int guest_failure(const struct frame *frame, struct error *err)
+{
+    uint64_t code = field_number(frame, FIELD_ERRNO);
+    const char *message = field_text(frame, FIELD_MESSAGE);
+    if (!message || code == 0 || code > ERRNO_MAX)
+        return guest_nonsense(err);
+    /* These mean something else to callers. */
+    bool reserved = code == ETIMEDOUT || code == EIDRM || code == EHOSTDOWN;
+    return error_set(err, reserved ? EIO : (int)code, "%s", message);
+}
+
+int guest_receive(struct guest_call *call, int64_t deadline, struct frame *ret, struct error *err)
+{
+    int r = channel_receive(&call->channel, deadline, ret, err);
+    if (r == 0)
+        return ret->type == GUEST_ERROR ? guest_failure(ret, err) : 0;
+    if (r == -EPROTO)
+        return guest_nonsense(err);
+    if (r != -ECONNRESET)
+        return r;
+    if (call->sandbox->deleted)
+        return error_set(err, EIDRM, "the sandbox was deleted");
+    return error_set(err, ECONNRESET, "the sandbox died during the call");
+}
+
+int guest_send(struct guest_call *call, uint32_t type, const void *data, size_t len,
+               struct error *err)
+{
+    int r = channel_send(&call->channel, type, data, len, NEVER, err);
+    if (r != -EPIPE && r != -ECONNRESET)
+        return r;
+    /* A guest that gives up says why before it closes. */
+    struct frame frame;
+    while (guest_receive(call, clock_ms() + GUEST_ANSWER_MS, &frame, err) == 0)
+        continue;
+    return error_code(err);
+}
+
+int guest_ask(struct guest_call *call, uint32_t type, const struct buf *fields, struct frame *ret,
+              struct error *err)
+{
+    if (fields && buf_check(fields, err) < 0)
+        return error_set(err, E2BIG, "the request is %s", err->message);
+    if (guest_send(call, type, fields ? fields->data : NULL, fields ? fields->len : 0, err) < 0)
+        return error_code(err);
+    int r = guest_receive(call, clock_ms() + GUEST_ANSWER_MS, ret, err);
+    if (r == -ETIMEDOUT)
+        return error_set(err, ECONNRESET, "the sandbox did not answer in %d s",
+                         GUEST_ANSWER_MS / 1000);
+    return r == 0 && ret->type != GUEST_OK ? guest_nonsense(err) : r;
+}
+
+int guest_request(struct sandbox *sandbox, uint32_t type, const struct buf *fields,
+                  struct guest_call *call, struct frame *ret, struct error *err)
+{
+    call->sandbox = sandbox;
+    if (connect_awake(sandbox, &call->channel, err) < 0)
+        return error_code(err);
+    return guest_ask(call, type, fields, ret, err);
+}
+
+void guest_call_done(struct guest_call *call)
+{
+    channel_done(&call->channel);
+}

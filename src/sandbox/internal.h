@@ -1,0 +1,126 @@
+/* What the files of the engine share. The daemon's working directory is `daemon/` in the data
+ * directory; it holds the catalog, and in `sockets/` a socket for each sandbox that is awake.
+ *
+ * Locks are taken in this order: a sandbox's, the engine's, the catalog's. */
+#pragma once
+#include "base/lock.h"
+#include "catalog/sandboxes.h"
+#include "sandbox/sandbox.h"
+#include "wire/channel.h"
+#include "wire/jail.h"
+
+#include <stdatomic.h>
+
+#define REGISTRY_BUCKETS 4096
+
+struct engine {
+    struct engine_config config;
+    struct db *db;
+    int jail;
+    atomic_bool stopping;
+
+    pthread_mutex_t lock;
+    struct sandbox *registry[REGISTRY_BUCKETS]; /* those awake or in use; the rest are only rows */
+    uint32_t awake;
+};
+
+struct sandbox {
+    struct engine *engine;
+    struct sandbox_row row;
+    atomic_bool deleted;
+
+    pthread_mutex_t lock; /* held while it starts or stops, and to connect */
+
+    /* Under the engine's lock. */
+    struct sandbox *next;
+    unsigned handles;
+    int64_t active_ms; /* when the last handle was released */
+    bool awake;        /* changed with both locks held, so either will do for reading */
+};
+
+/* data_dir.c */
+
+/* Enters `daemon/`, and if root, becomes an id that owns nothing else. */
+must_check int data_dir_enter(int data_fd, struct error *err);
+
+/* jail_link.c */
+
+/* Returns the control socket, once the jail is ready. */
+must_check int jail_launch(int data_fd, int private_fd, struct error *err);
+
+/* `listener` is for JAIL_START, and otherwise -1. */
+must_check int jail_call(struct engine *engine, const struct jail_request *request, int listener,
+                         struct error *err);
+
+/* registry.c */
+
+/* A handle, or NULL if that sandbox is not in memory. */
+struct sandbox *registry_find(struct engine *engine, const char *id);
+
+/* A handle on the row's sandbox. -ENOENT if that has been deleted since the row was read. */
+must_check int registry_add(struct engine *engine, const struct sandbox_row *row, bool fresh,
+                            struct sandbox **ret, struct error *err);
+
+/* Releases a handle that was not a use of the sandbox. */
+void registry_release(struct sandbox *sandbox);
+
+/* Fills `ret` with handles on the sandboxes that `wanted`, called under the lock, picks. */
+size_t registry_select(struct engine *engine, bool (*wanted)(const struct sandbox *, int64_t now),
+                       struct sandbox **ret, size_t max);
+
+/* Takes or returns an instance slot. With `force`, even past the limit. */
+must_check int registry_set_awake(struct sandbox *sandbox, bool force, struct error *err);
+void registry_set_asleep(struct sandbox *sandbox);
+
+/* sandbox.c. These need the sandbox's lock. */
+
+must_check int sandbox_wake(struct sandbox *sandbox, struct error *err);
+must_check int sandbox_halt(struct sandbox *sandbox, struct error *err);
+
+/* Finishes deleting a sandbox whose row is marked. Needs no lock. */
+must_check int sandbox_remove(struct engine *engine, const char *id, struct error *err);
+
+/* guest_link.c */
+
+#define GUEST_ANSWER_MS 60000 /* for what a guest does at once, even when starved of CPU */
+
+must_check int guest_listen(const char *id, struct error *err);
+void guest_unlisten(const char *id);
+
+/* Connects to a guest that is taken to be there. -ECONNREFUSED if it is not. */
+must_check int guest_dial(const char *id, struct channel *ret, struct error *err);
+
+/* A request under way. */
+struct guest_call {
+    struct sandbox *sandbox;
+    struct channel channel;
+};
+
+#define GUEST_CALL_NONE ((struct guest_call){ .channel.fd = -1 })
+
+/* Wakes the sandbox if need be, sends the request and waits for GUEST_OK. */
+must_check int guest_request(struct sandbox *sandbox, uint32_t type, const struct buf *fields,
+                             struct guest_call *call, struct frame *ret, struct error *err);
+
+/* The same, on a call that is connected already. */
+must_check int guest_ask(struct guest_call *call, uint32_t type, const struct buf *fields,
+                         struct frame *ret, struct error *err);
+
+/* These turn GUEST_ERROR, and the loss of the connection, into the errors of sandbox.h. */
+must_check int guest_send(struct guest_call *call, uint32_t type, const void *data, size_t len,
+                          struct error *err);
+must_check int guest_receive(struct guest_call *call, int64_t deadline, struct frame *ret,
+                             struct error *err);
+must_check int guest_nonsense(struct error *err);
+
+void guest_call_done(struct guest_call *call);
+
+/* The user that a call acts as when it names none. */
+const char *sandbox_user(const struct sandbox *sandbox);
+
+/* reconcile.c */
+
+/* Matches the sockets to the rows, once, before any call. */
+must_check int reconcile_recover(struct engine *engine, struct error *err);
+must_check int reconcile_start(struct engine *engine, struct error *err);
+void reconcile_once(struct engine *engine);

@@ -1,0 +1,82 @@
+#include "base/fs.h"
+#include "base/io.h"
+#include "sandbox/internal.h"
+#include "wire/packet.h"
+
+#include <signal.h>
+#include <sys/socket.h>
+
+#define REPLY_WAIT_MS (10 * 60 * 1000) /* removing millions of files is slow */
+
+static int await_reply(int socket, struct error *err)
+{
+    struct jail_reply reply;
+    if (fd_wait(socket, POLLIN, clock_ms() + REPLY_WAIT_MS, err) < 0 ||
+        packet_receive(socket, &reply, sizeof(reply), NULL, err) < 0)
+        return error_set(err, EIO, "no answer from bothy-jail: %s", err->message);
+    reply.error.message[ERROR_MESSAGE_MAX - 1] = '\0';
+    return reply.error.code ? error_set(err, reply.error.code, "%s", reply.error.message) : 0;
+}
+
+static int make_pair(int *ours, int *theirs, struct error *err)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_sys(err, "make a socket pair");
+    *ours = pair[0];
+    *theirs = pair[1];
+    return 0;
+}
+
+/* With no environment, so that none of the server's secrets is in the memory that spares copy. */
+static _Noreturn void exec_jail(char *program, int control, int data_fd, int private_fd)
+{
+    int null = open("/dev/null", O_RDWR);
+    int fds[] = {
+        null,
+        null,
+        STDERR_FILENO,
+        [JAIL_FD_CONTROL] = control,
+        [JAIL_FD_DATA] = data_fd,
+        [JAIL_FD_PRIVATE] = private_fd >= 0 ? private_fd : null,
+    };
+    sigset_t none;
+    sigemptyset(&none);
+    if (fds_arrange(fds, ARRAY_LEN(fds), 0) == 0 && setsid() >= 0 &&
+        sigprocmask(SIG_SETMASK, &none, NULL) == 0)
+        execve(program, (char *[]){ program, private_fd >= 0 ? "--private" : NULL, NULL },
+               (char *[]){ NULL });
+    _exit(127);
+}
+
+int jail_launch(int data_fd, int private_fd, struct error *err)
+{
+    char program[PATH_MAX];
+    cleanup(fd_done) int ours = -1;
+    cleanup(fd_done) int theirs = -1;
+    if (program_sibling("bothy-jail", program, err) < 0 || make_pair(&ours, &theirs, err) < 0)
+        return error_code(err);
+    if (access(program, X_OK) < 0)
+        return error_sys(err, "%s", program);
+    pid_t pid = fork();
+    if (pid < 0)
+        return error_sys(err, "start bothy-jail");
+    if (pid == 0)
+        exec_jail(program, theirs, data_fd, private_fd);
+    fd_done(&theirs);
+    return await_reply(ours, err) < 0 ? error_code(err) : take_fd(&ours);
+}
+
+int jail_call(struct engine *engine, const struct jail_request *request, int listener,
+              struct error *err)
+{
+    cleanup(fd_done) int ours = -1;
+    cleanup(fd_done) int theirs = -1;
+    if (make_pair(&ours, &theirs, err) < 0)
+        return error_code(err);
+    struct packet_fds fds = { { theirs, listener }, listener >= 0 ? 2 : 1 };
+    if (packet_send(engine->jail, request, sizeof(*request), &fds, err) < 0)
+        return error_set(err, EIO, "bothy-jail cannot be reached: %s", err->message);
+    fd_done(&theirs);
+    return await_reply(ours, err);
+}

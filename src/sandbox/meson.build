@@ -1,0 +1,12 @@
+sandbox_dependencies = [catalog, wire]
+sandbox = declare_dependency(
+  link_with: static_library(
+    'sandbox',
+    files(
+      'data_dir.c', 'engine.c', 'guest_link.c', 'jail_link.c', 'process.c', 'reconcile.c',
+      'registry.c', 'sandbox.c', 'transfer.c',
+    ),
+    dependencies: sandbox_dependencies,
+  ),
+  dependencies: sandbox_dependencies,
+)

@@ -1,0 +1,164 @@
+#include "base/log.h"
+#include "base/text.h"
+#include "sandbox/internal.h"
+#include "wire/guest.h"
+
+#define CREATE_TRIES 8 /* each lost to another caller who makes and deletes the same name */
+
+const char *sandbox_id(const struct sandbox *sandbox)
+{
+    return sandbox->row.id;
+}
+
+const char *sandbox_user(maybe_unused const struct sandbox *sandbox)
+{
+    return "user";
+}
+
+static int end_instance(struct engine *engine, enum jail_op op, const char *id, struct error *err)
+{
+    struct jail_request request = { .op = op };
+    text_copy(request.id, sizeof(request.id), id);
+    if (jail_call(engine, &request, -1, err) < 0)
+        return error_code(err);
+    guest_unlisten(id);
+    return 0;
+}
+
+static int start_instance(struct sandbox *sandbox, struct error *err)
+{
+    const struct sandbox_row *row = &sandbox->row;
+    const struct sandbox_limits *limits = &sandbox->engine->config.limits;
+    struct jail_request request = {
+        .op = JAIL_START,
+        .flags = (row->ephemeral ? JAIL_VOLATILE : 0) | (row->unprivileged ? JAIL_UNPRIVILEGED : 0),
+        .limits = { limits->memory_mb, limits->cpu_millis, limits->processes },
+    };
+    text_copy(request.id, sizeof(request.id), row->id);
+    text_copy(request.group, sizeof(request.group), row->tenant);
+    cleanup(fd_done) int listener = guest_listen(row->id, err);
+    return listener < 0 ? listener : jail_call(sandbox->engine, &request, listener, err);
+}
+
+int sandbox_wake(struct sandbox *sandbox, struct error *err)
+{
+    struct engine *engine = sandbox->engine;
+    if (sandbox->deleted)
+        return error_set(err, EIDRM, "the sandbox was deleted");
+    if (sandbox->awake)
+        return 0;
+    if (engine->stopping)
+        return error_set(err, EAGAIN, "the server is stopping");
+    if (registry_set_awake(sandbox, false, err) < 0)
+        return error_code(err);
+
+    int r = start_instance(sandbox, err);
+    if (r == -EEXIST && (r = end_instance(engine, JAIL_STOP, sandbox->row.id, err)) == 0)
+        r = start_instance(sandbox, err);
+    if (r == 0)
+        return 0;
+    struct error second;
+    if (sandbox_halt(sandbox, &second) < 0)
+        log_warn("sandbox %s: %s", sandbox->row.id, second.message);
+    bool exhausted = r == -EAGAIN || r == -EMFILE || r == -ENFILE || r == -ENOMEM;
+    return error_set(err, exhausted ? EAGAIN : EHOSTDOWN, "the sandbox could not be started: %s",
+                     err->message);
+}
+
+int sandbox_halt(struct sandbox *sandbox, struct error *err)
+{
+    if (end_instance(sandbox->engine, JAIL_STOP, sandbox->row.id, err) < 0)
+        return error_code(err);
+    registry_set_asleep(sandbox);
+    return 0;
+}
+
+int sandbox_find(struct engine *engine, const char *tenant, const char *id_or_name,
+                 struct sandbox **ret, struct error *err)
+{
+    struct sandbox *known = registry_find(engine, id_or_name);
+    if (known && !known->deleted && streq(known->row.tenant, tenant)) {
+        *ret = known;
+        return 0;
+    }
+    if (known)
+        registry_release(known);
+    struct sandbox_row row;
+    if (sandboxes_get(engine->db, tenant, id_or_name, &row, err) < 0)
+        return error_code(err);
+    return registry_add(engine, &row, false, ret, err);
+}
+
+static int create(struct engine *engine, const struct sandbox_spec *spec, struct sandbox **ret,
+                  struct error *err)
+{
+    struct sandbox_row row = {
+        .ephemeral = spec->ephemeral,
+        .unprivileged = spec->unprivileged,
+        .created_ms = clock_wall_ms(),
+    };
+    random_id(row.id);
+    if (!text_copy(row.tenant, sizeof(row.tenant), spec->tenant) ||
+        !text_copy(row.name, sizeof(row.name), spec->name ? spec->name : ""))
+        return error_set(err, EINVAL, "a name may have %d characters", SANDBOX_NAME_MAX);
+    cleanup(sandbox_done) struct sandbox *sandbox = NULL;
+    if (registry_add(engine, &row, true, &sandbox, err) < 0 ||
+        sandboxes_add(engine->db, &row, err) < 0)
+        return error_code(err);
+
+    pthread_mutex_lock(&sandbox->lock);
+    int r = sandbox_wake(sandbox, err);
+    pthread_mutex_unlock(&sandbox->lock);
+    if (r < 0)
+        sandbox_discard(&sandbox);
+    else
+        *ret = take_ptr(&sandbox);
+    return r;
+}
+
+int sandbox_create(struct engine *engine, const struct sandbox_spec *spec, struct sandbox **ret,
+                   struct error *err)
+{
+    int r = -EEXIST;
+    for (int tries = 0; r == -EEXIST && tries < CREATE_TRIES; tries++) {
+        r = spec->name ? sandbox_find(engine, spec->tenant, spec->name, ret, err) : -ENOENT;
+        if (r == -ENOENT)
+            r = create(engine, spec, ret, err);
+    }
+    return r;
+}
+
+int sandbox_ping(struct sandbox *sandbox, struct error *err)
+{
+    cleanup(guest_call_done) struct guest_call call = GUEST_CALL_NONE;
+    struct frame reply;
+    return guest_request(sandbox, GUEST_PING, NULL, &call, &reply, err);
+}
+
+int sandbox_remove(struct engine *engine, const char *id, struct error *err)
+{
+    if (end_instance(engine, JAIL_REMOVE, id, err) < 0 || sandboxes_forget(engine->db, id, err) < 0)
+        return error_code(err);
+    return 0;
+}
+
+int sandbox_delete(struct sandbox *sandbox, struct error *err)
+{
+    HOLD(&sandbox->lock);
+    if (sandbox->deleted)
+        return 0;
+    if (sandboxes_mark_deleted(sandbox->engine->db, sandbox->row.id, err) < 0)
+        return error_code(err);
+    sandbox->deleted = true;
+    int r = sandbox_remove(sandbox->engine, sandbox->row.id, err); /* else the reconciler will */
+    registry_set_asleep(sandbox);
+    return r;
+}
+
+void sandbox_discard(struct sandbox **sandbox)
+{
+    struct error err;
+    if (*sandbox && sandbox_delete(*sandbox, &err) < 0)
+        log_warn("delete sandbox %s: %s", sandbox_id(*sandbox), err.message);
+    sandbox_done(sandbox);
+}

@@ -1,0 +1,122 @@
+#include "sandbox/transfer.h"
+
+#include "sandbox/internal.h"
+#include "wire/fields.h"
+#include "wire/guest.h"
+
+#define SIZE_UNKNOWN UINT64_MAX
+
+struct transfer {
+    struct guest_call call;
+    uint64_t left; /* of a download */
+};
+
+static struct buf path_fields(const struct sandbox *sandbox, const char *path)
+{
+    struct buf fields = { .limit = GUEST_REQUEST_MAX };
+    field_add_text(&fields, FIELD_USER, sandbox_user(sandbox));
+    field_add_text(&fields, FIELD_PATH, path);
+    return fields;
+}
+
+static int begin(struct sandbox *sandbox, uint32_t type, const struct buf *fields,
+                 struct transfer **ret, struct error *err)
+{
+    cleanup(transfer_done) struct transfer *transfer = malloc(sizeof(*transfer));
+    if (!transfer)
+        return error_memory(err);
+    transfer->call = GUEST_CALL_NONE;
+    struct frame reply;
+    if (guest_request(sandbox, type, fields, &transfer->call, &reply, err) < 0)
+        return error_code(err);
+    transfer->left = type == GUEST_READ_FILE ? field_number(&reply, FIELD_SIZE) : SIZE_UNKNOWN;
+    if (type == GUEST_READ_FILE && transfer->left > INT64_MAX)
+        return guest_nonsense(err);
+    *ret = take_ptr(&transfer);
+    return 0;
+}
+
+int transfer_from_file(struct sandbox *sandbox, const char *path, uint64_t *ret_size,
+                       struct transfer **ret, struct error *err)
+{
+    cleanup(buf_done) struct buf fields = path_fields(sandbox, path);
+    if (begin(sandbox, GUEST_READ_FILE, &fields, ret, err) < 0)
+        return error_code(err);
+    *ret_size = (*ret)->left;
+    return 0;
+}
+
+ssize_t transfer_read(struct transfer *transfer, const char **ret, struct error *err)
+{
+    struct frame frame;
+    if (guest_receive(&transfer->call, NEVER, &frame, err) < 0)
+        return error_code(err);
+    bool sized = transfer->left != SIZE_UNKNOWN;
+    if (frame.type == GUEST_END && (!sized || transfer->left == 0))
+        return 0;
+    if (frame.type != GUEST_DATA || frame.len == 0 || frame.len > transfer->left)
+        return guest_nonsense(err);
+    if (sized)
+        transfer->left -= frame.len;
+    *ret = frame.data;
+    return (ssize_t)frame.len;
+}
+
+int transfer_to_file(struct sandbox *sandbox, const char *path, mode_t mode, struct transfer **ret,
+                     struct error *err)
+{
+    cleanup(buf_done) struct buf fields = path_fields(sandbox, path);
+    field_add_number(&fields, FIELD_MODE, mode);
+    return begin(sandbox, GUEST_WRITE_FILE, &fields, ret, err);
+}
+
+int transfer_to_tree(struct sandbox *sandbox, const char *dir, struct transfer **ret,
+                     struct error *err)
+{
+    cleanup(buf_done) struct buf fields = path_fields(sandbox, dir);
+    return begin(sandbox, GUEST_UNPACK, &fields, ret, err);
+}
+
+int transfer_to_stdin(struct sandbox *sandbox, const char *process_id, bool close,
+                      struct transfer **ret, struct error *err)
+{
+    cleanup(buf_done) struct buf fields = { .limit = GUEST_REQUEST_MAX };
+    field_add_text(&fields, FIELD_ID, process_id);
+    field_add_number(&fields, FIELD_KEEP_STDIN, !close);
+    return begin(sandbox, GUEST_FEED, &fields, ret, err);
+}
+
+int transfer_write(struct transfer *transfer, const void *data, size_t len, struct error *err)
+{
+    for (size_t at = 0; at < len; at += GUEST_CHUNK_MAX)
+        if (guest_send(&transfer->call, GUEST_DATA, (const char *)data + at,
+                       MIN(len - at, GUEST_CHUNK_MAX), err) < 0)
+            return error_code(err);
+    return 0;
+}
+
+int transfer_finish(struct transfer *transfer, struct error *err)
+{
+    struct frame reply;
+    if (guest_send(&transfer->call, GUEST_END, NULL, 0, err) < 0 ||
+        guest_receive(&transfer->call, NEVER, &reply, err) < 0)
+        return error_code(err);
+    return reply.type == GUEST_OK ? 0 : guest_nonsense(err);
+}
+
+void transfer_done(struct transfer **transfer)
+{
+    if (*transfer)
+        guest_call_done(&(*transfer)->call);
+    mem_done(transfer);
+}
+
+int sandbox_write_file(struct sandbox *sandbox, const char *path, const void *data, size_t len,
+                       mode_t mode, struct error *err)
+{
+    cleanup(transfer_done) struct transfer *transfer = NULL;
+    if (transfer_to_file(sandbox, path, mode, &transfer, err) < 0 ||
+        transfer_write(transfer, data, len, err) < 0)
+        return error_code(err);
+    return transfer_finish(transfer, err);
+}

@@ -1,0 +1,68 @@
+/* What the daemon may ask of a guest. A guest outlives the daemon that started it, and so can be
+ * older than the one that talks to it: never renumber or reuse a value here.
+ *
+ * A connection carries one request. The answer starts with GUEST_OK or GUEST_ERROR, and an error
+ * at any later point ends it too. Bodies are fields (fields.h), except where marked raw. */
+#pragma once
+#include "base/base.h"
+
+#define GUEST_VERSION 1
+
+/* The guest's descriptors at start. */
+enum {
+    GUEST_FD_LISTENER = 3,
+    GUEST_FD_OOM,   /* has a line "oom_kill N", or is empty where there are no cgroups */
+    GUEST_FD_LEASE, /* holds the sandbox's range of host ids for as long as it is open */
+    GUEST_FD_END,
+};
+
+#define GUEST_USER_ID 1000
+
+/* The sandbox's limit is this far above what commands may use, so that a fork bomb leaves room for
+ * the guest's workers and for the command that kills it. */
+#define GUEST_PROCESS_RESERVE 32
+
+#define GUEST_CHUNK_MAX (256 * KIB)  /* of raw bytes in a frame */
+#define GUEST_REQUEST_MAX (12 * MIB) /* of any frame to the guest */
+#define GUEST_REPLY_MAX (4 * MIB)    /* of any frame from it */
+
+enum guest_frame {
+    GUEST_OK = 1,
+    GUEST_ERROR = 2,  /* ERRNO, MESSAGE */
+    GUEST_DATA = 3,   /* raw */
+    GUEST_END = 4,    /* no more DATA; after an upload the guest answers with a second OK */
+    GUEST_STDOUT = 5, /* raw */
+    GUEST_STDERR = 6, /* raw */
+    GUEST_EXIT = 7,   /* CODE, SIGNAL, TIMED_OUT, OUT_OF_MEMORY */
+
+    GUEST_PING = 32,       /* -> OK: VERSION, BUSY */
+    GUEST_START = 33,      /* ID, ARG..., ENV..., PATH, USER, TIMEOUT_MS, INPUT, KEEP_STDIN,
+                            * KILL_ON_CLOSE -> OK: PID; then STDOUT and STDERR; then EXIT */
+    GUEST_FEED = 34,       /* ID, KEEP_STDIN -> upload */
+    GUEST_READ_FILE = 35,  /* USER, PATH -> OK: SIZE; then DATA; then END */
+    GUEST_WRITE_FILE = 36, /* USER, PATH, MODE -> upload */
+    GUEST_UNPACK = 37,     /* USER, PATH -> upload */
+};
+
+enum guest_field {
+    FIELD_ERRNO = 1,
+    FIELD_MESSAGE = 2,
+    FIELD_VERSION = 3,
+    FIELD_BUSY = 4, /* some process besides the guest exists */
+    FIELD_ID = 5,
+    FIELD_ARG = 6,
+    FIELD_ENV = 7,
+    FIELD_PATH = 8,
+    FIELD_USER = 9,
+    FIELD_TIMEOUT_MS = 10,
+    FIELD_INPUT = 11,
+    FIELD_KEEP_STDIN = 12,
+    FIELD_KILL_ON_CLOSE = 13,
+    FIELD_PID = 14,
+    FIELD_CODE = 15,
+    FIELD_SIGNAL = 16,
+    FIELD_TIMED_OUT = 17,
+    FIELD_OUT_OF_MEMORY = 18,
+    FIELD_SIZE = 19,
+    FIELD_MODE = 20,
+};

@@ -1,0 +1,51 @@
+/* What the daemon may ask of the jail. Both come from one build, so this is not versioned.
+ *
+ * The jail sends one reply on its control socket when it is ready. After that each request is one
+ * packet, whose first descriptor is a socket for the one reply. Requests name sandboxes by id and
+ * never by path, and say nothing of how isolation is done. */
+#pragma once
+#include "base/random.h"
+
+/* The jail's descriptors at start. */
+enum {
+    JAIL_FD_CONTROL = 3,
+    JAIL_FD_DATA,    /* the data directory */
+    JAIL_FD_PRIVATE, /* with --private: held until everything has been removed */
+};
+
+/* Host ids that neither distributions nor subordinate ranges hand out. */
+#define ID_RANGE_SIZE 65536U
+#define ID_LEASED_FIRST 0x50000000U /* a range for each awake sandbox */
+#define ID_LEASED_RANGES 12000U
+#define ID_DAEMON 0x7ffc0000U
+#define ID_DISK_FIRST 0x7ffd0000U /* the range in which every layer is stored */
+
+enum jail_op {
+    JAIL_START,  /* second descriptor: the guest's listening socket. -EEXIST until it is stopped */
+    JAIL_STOP,   /* ends every process; replies once the files are unmounted */
+    JAIL_REMOVE, /* ends every process and removes the files */
+    JAIL_OPS,
+};
+
+enum {
+    JAIL_VOLATILE = 1 << 0,     /* fsync does nothing, and it cannot be started a second time */
+    JAIL_UNPRIVILEGED = 1 << 1, /* nothing inside is root, or can become it */
+    JAIL_FLAGS_ALL = (1 << 2) - 1,
+};
+
+#define JAIL_GROUP_SIZE 64
+
+struct jail_limits {
+    uint32_t memory_mb, cpu_millis, processes;
+};
+
+struct jail_request {
+    uint32_t op, flags;
+    struct jail_limits limits;
+    char id[ID_SIZE];
+    char group[JAIL_GROUP_SIZE]; /* groups share the CPU equally; of a-z, 0-9, '-' and '_' */
+};
+
+struct jail_reply {
+    struct error error; /* code 0 for success */
+};
