@@ -47,7 +47,8 @@ static int fail(sqlite3 *connection, struct error *err)
     return error_set(err, code, "the catalog: %s", sqlite3_errmsg(connection));
 }
 
-/* SQLite makes paths absolute, and the daemon may not be allowed through its directory's parents. */
+/* SQLite makes paths absolute, and the daemon may not be allowed through its directory's parents.
+ */
 static int keep_path(maybe_unused sqlite3_vfs *vfs, const char *path, int size, char *ret)
 {
     return text_copy(ret, (size_t)size, path) ? SQLITE_OK : SQLITE_CANTOPEN;
@@ -75,7 +76,8 @@ static int connect_to(const char *path, bool durable, sqlite3 **ret, struct erro
     if (sqlite3_open_v2(path, ret, flags, "relative") != SQLITE_OK)
         return fail(*ret, err);
     sqlite3_busy_timeout(*ret, BUSY_WAIT_MS);
-    if (execute(*ret, durable ? "PRAGMA synchronous = NORMAL" : "PRAGMA synchronous = OFF", err) < 0)
+    if (execute(*ret, durable ? "PRAGMA synchronous = NORMAL" : "PRAGMA synchronous = OFF", err) <
+        0)
         return error_code(err);
     return execute(*ret,
                    "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 0;"

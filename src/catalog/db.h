@@ -7,7 +7,11 @@ struct db;
 struct db_row;
 
 struct db_value {
-    enum { DB_END, DB_TEXT, DB_INT } type;
+    enum {
+        DB_END,
+        DB_TEXT,
+        DB_INT
+    } type;
     const char *text; /* NULL is SQL's NULL */
     int64_t number;
 };

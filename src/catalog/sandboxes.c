@@ -46,7 +46,8 @@ int sandboxes_mark_deleted(struct db *db, const char *id, struct error *err)
 
 int sandboxes_mark_ephemeral_deleted(struct db *db, struct error *err)
 {
-    return db_run(db, "UPDATE sandboxes SET deleted = 1, name = NULL WHERE ephemeral = 1", NULL, err);
+    return db_run(db, "UPDATE sandboxes SET deleted = 1, name = NULL WHERE ephemeral = 1", NULL,
+                  err);
 }
 
 int sandboxes_forget(struct db *db, const char *id, struct error *err)

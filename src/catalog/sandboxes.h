@@ -1,4 +1,5 @@
-/* The row of each sandbox. Whether one is awake is not stored: that is found out from its socket. */
+/* The row of each sandbox. Whether one is awake is not stored: that is found out from its socket.
+ */
 #pragma once
 #include "base/buf.h"
 #include "base/random.h"

@@ -8,7 +8,15 @@
 #define TABLE_MAX (4 * MIB)
 #define ID_MAX 65535
 
-enum { NAME, ID = 2, PASSWD_GID = 3, GROUP_MEMBERS = 3, PASSWD_HOME = 5, PASSWD_SHELL, COLUMNS };
+enum {
+    NAME,
+    ID = 2,
+    PASSWD_GID = 3,
+    GROUP_MEMBERS = 3,
+    PASSWD_HOME = 5,
+    PASSWD_SHELL,
+    COLUMNS
+};
 
 struct row {
     char *column[COLUMNS]; /* "" for those that the line lacks */

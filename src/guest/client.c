@@ -117,7 +117,7 @@ static int handle_start(struct client *client, const struct frame *request, stru
         return error_code(err);
     attach(client, process);
     client->watches = true;
-    client->kill_on_close = field_number(request, FIELD_KILL_ON_CLOSE);
+    client->kill_on_close = field_get_number(request, FIELD_KILL_ON_CLOSE);
 
     struct buf fields = { .limit = GUEST_REPLY_MAX };
     field_add_number(&fields, FIELD_PID, (uint64_t)process->pid);
@@ -134,14 +134,14 @@ static int check_input(const struct process *process, struct error *err)
 
 static int handle_feed(struct client *client, const struct frame *request, struct error *err)
 {
-    struct process *process = process_find(field_text(request, FIELD_ID));
+    struct process *process = process_find(field_get_text(request, FIELD_ID));
     if (!process)
         return error_set(err, ESRCH, "there is no such process");
     if (check_input(process, err) < 0)
         return error_code(err);
     attach(client, process);
     client->feeds = true;
-    client->ends_input = !field_number(request, FIELD_KEEP_STDIN);
+    client->ends_input = !field_get_number(request, FIELD_KEEP_STDIN);
     send_fields(client, GUEST_OK, NULL);
     return 0;
 }

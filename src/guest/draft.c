@@ -69,7 +69,9 @@ int draft_open(const char *path, mode_t mode, struct draft *draft, struct error 
         create_temp(draft, (int)strlen("/tmp/"), "/tmp/");
     if (draft->fd < 0)
         return error_sys(err, "%s", path);
-    if (!draft->in_place && fchmod(draft->fd, mode ? mode : exists ? old.st_mode & 07777 : 0644) < 0)
+    if (!draft->in_place && fchmod(draft->fd, mode     ? mode
+                                              : exists ? old.st_mode & 07777
+                                                       : 0644) < 0)
         return error_sys(err, "%s", path);
     return 0;
 }

@@ -10,7 +10,7 @@ static const struct tar_limits unpack_limits = { .bytes = 64 * GIB, .entries = 2
 
 static const char *path_of(const struct frame *request)
 {
-    const char *path = field_text(request, FIELD_PATH);
+    const char *path = field_get_text(request, FIELD_PATH);
     return path ? path : "";
 }
 
@@ -47,7 +47,7 @@ int files_write(struct channel *channel, const struct frame *request, struct err
 {
     const char *path = path_of(request);
     cleanup(draft_done) struct draft draft = { .fd = -1 };
-    if (draft_open(path, field_number(request, FIELD_MODE) & 07777, &draft, err) < 0 ||
+    if (draft_open(path, field_get_number(request, FIELD_MODE) & 07777, &draft, err) < 0 ||
         worker_send(channel, GUEST_OK, NULL, err) < 0)
         return error_code(err);
     const char *data;

@@ -95,7 +95,8 @@ int main(void)
         return 2;
     spawn_init();
     /* Now nothing in the sandbox, root included, can trace the guest or open its descriptors. */
-    if (prctl(PR_SET_DUMPABLE, 0) < 0 || close_range(GUEST_FD_LISTENER, ~0U, CLOSE_RANGE_CLOEXEC) < 0 ||
+    if (prctl(PR_SET_DUMPABLE, 0) < 0 ||
+        close_range(GUEST_FD_LISTENER, ~0U, CLOSE_RANGE_CLOEXEC) < 0 ||
         fcntl(GUEST_FD_LISTENER, F_SETFL, O_NONBLOCK) < 0)
         return EXIT_FAILURE;
     prctl(PR_SET_NAME, "bothy-guest");

@@ -57,7 +57,7 @@ static int make_pipe(const struct account *account, bool reading, int *ours, int
 static int launch(struct process *process, const struct frame *request, struct error *err)
 {
     struct account account;
-    if (account_find(field_text(request, FIELD_USER), &account, err) < 0)
+    if (account_find(field_get_text(request, FIELD_USER), &account, err) < 0)
         return error_code(err);
     cleanup(fd_done) int in = -1;
     cleanup(fd_done) int out = -1;
@@ -74,7 +74,7 @@ static int launch(struct process *process, const struct frame *request, struct e
 
 int process_start(const struct frame *request, struct process **ret, struct error *err)
 {
-    const char *id = field_text(request, FIELD_ID);
+    const char *id = field_get_text(request, FIELD_ID);
     if (!id || !id_valid(id) || process_find(id))
         return error_set(err, EINVAL, "the command's id is malformed or in use");
     if (process_count == PROCESSES_MAX)
@@ -83,14 +83,14 @@ int process_start(const struct frame *request, struct process **ret, struct erro
     if (!process)
         return error_memory(err);
 
-    uint64_t timeout = field_number(request, FIELD_TIMEOUT_MS);
+    uint64_t timeout = field_get_number(request, FIELD_TIMEOUT_MS);
     *process = (struct process){
         .next = processes,
         .tree = tree_new(),
         .streams = { { .fd = -1, .hold = HOLD_NONE }, { .fd = -1, .hold = HOLD_NONE } },
         .input_fd = -1,
         .input.limit = GUEST_REQUEST_MAX,
-        .input_ends = !field_number(request, FIELD_KEEP_STDIN),
+        .input_ends = !field_get_number(request, FIELD_KEEP_STDIN),
         .timeout_at = timeout && timeout < NEVER / 2 ? clock_ms() + (int64_t)timeout : NEVER,
         .kill_at = NEVER,
         .oom_kills = oom_kills(),

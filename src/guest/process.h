@@ -7,7 +7,11 @@
 
 #define PROCESSES_MAX 1024
 
-enum { STREAM_OUT, STREAM_ERR, STREAMS };
+enum {
+    STREAM_OUT,
+    STREAM_ERR,
+    STREAMS
+};
 
 struct stream {
     int fd; /* -1 once it has ended */

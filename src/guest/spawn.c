@@ -155,7 +155,7 @@ pid_t spawn(const struct frame *request, const struct account *account, const st
             const int stdio[3], struct error *err)
 {
     size_t argc = count_fields(request, FIELD_ARG), variables = count_fields(request, FIELD_ENV);
-    const char *cwd = field_text(request, FIELD_PATH);
+    const char *cwd = field_get_text(request, FIELD_PATH);
     if (argc == 0 || !cwd)
         return error_set(err, EINVAL, "a command needs a program and a directory");
     if (variables > VARIABLES_MAX)

@@ -52,7 +52,7 @@ static int work(worker_handler *handle, struct channel *channel, const struct fr
                 struct error *err)
 {
     struct account account;
-    if (account_find(field_text(request, FIELD_USER), &account, err) < 0)
+    if (account_find(field_get_text(request, FIELD_USER), &account, err) < 0)
         return error_code(err);
     if (account_become(&account) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
         return error_sys(err, "change user");
@@ -71,7 +71,8 @@ int worker_start(struct channel *channel, const struct frame *request, struct er
     while (i < ARRAY_LEN(handlers) && handlers[i].type != request->type)
         i++;
     if (i == ARRAY_LEN(handlers))
-        return error_set(err, ENOSYS, "this sandbox was started by an older bothy, which lacks that");
+        return error_set(err, ENOSYS,
+                         "this sandbox was started by an older bothy, which lacks that");
     pid_t pid = fork();
     if (pid < 0)
         return error_set(err, EAGAIN, "the sandbox is at its limit of processes or memory");

@@ -20,5 +20,6 @@ typedef int worker_handler(struct channel *channel, const struct frame *request,
 must_check int worker_send(struct channel *channel, uint32_t type, const struct buf *fields,
                            struct error *err);
 
-/* The next piece of an upload; 0 at its end. `channel` is a struct channel: this is a tar_source. */
+/* The next piece of an upload; 0 at its end. `channel` is a struct channel: this is a tar_source.
+ */
 must_check ssize_t worker_receive(void *channel, const char **ret, struct error *err);

@@ -3,11 +3,12 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/text.h"
-#include "wire/jail.h"
 #include "wire/guest.h"
+#include "wire/jail.h"
 
 #include <glob.h>
 #include <inttypes.h>
+#include <stdio.h>
 
 #define CHECK_EVERY_MS 1000
 #define COPY_DEPTH_MAX 8

@@ -23,7 +23,8 @@ struct jail {
 /* Makes or takes over `jail/` and enters it. Sandboxes that an earlier jail left keep running. */
 must_check int jail_open(struct jail *jail, int data_fd, char *const *argv, struct error *err);
 
-/* Clears away what holds no sandbox; with `everything`, the sandboxes and the data directory too. */
+/* Clears away what holds no sandbox; with `everything`, the sandboxes and the data directory too.
+ */
 must_check int jail_close(struct jail *jail, int data_fd, bool everything, struct error *err);
 
 /* Tries each kernel feature, prints what it finds, and returns an exit status. */

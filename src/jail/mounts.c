@@ -12,16 +12,17 @@
 static const char *const devices[] = { "full", "null", "random", "tty", "urandom", "zero" };
 
 static const char *const device_links[][2] = {
-    { "fd", "/proc/self/fd" },       { "ptmx", "pts/ptmx" },          { "stdin", "/proc/self/fd/0" },
-    { "stdout", "/proc/self/fd/1" }, { "stderr", "/proc/self/fd/2" },
+    { "fd", "/proc/self/fd" },       { "ptmx", "pts/ptmx" },
+    { "stdin", "/proc/self/fd/0" },  { "stdout", "/proc/self/fd/1" },
+    { "stderr", "/proc/self/fd/2" },
 };
 
 /* What tells of the host or of other sandboxes. No sandbox is the host's root, so what only root
  * can read or write is closed already; the worst of that is covered all the same. */
 static const char *const proc_hidden[] = {
-    "acpi",     "asound", "bus",       "cmdline", "interrupts",    "kallsyms",
-    "kcore",    "keys",   "key-users", "scsi",    "latency_stats", "sysrq-trigger",
-    "timer_list", "sched_debug", "fs",
+    "acpi",          "asound",        "bus",        "cmdline",     "interrupts",
+    "kallsyms",      "kcore",         "keys",       "key-users",   "scsi",
+    "latency_stats", "sysrq-trigger", "timer_list", "sched_debug", "fs",
 };
 
 static int bind_read_only(const char *from, const char *to, struct error *err)
@@ -83,15 +84,19 @@ static int stage_proc(struct error *err)
 {
     if (mount("proc", "stage/proc", "proc", INERT, NULL) < 0)
         return error_sys(err, "mount /proc (in a container, its own /proc must not be masked)");
+    static const char empty[] = "stage/dev/empty"; /* on disk, its path would show in mountinfo */
+    if (mkdir(empty, 0555) < 0)
+        return error_sys(err, "make %s", empty);
     for (size_t i = 0; i < ARRAY_LEN(proc_hidden); i++) {
         char path[64];
         struct stat st;
         text_format(path, sizeof(path), "stage/proc/%s", proc_hidden[i]);
         if (stat(path, &st) < 0)
             continue;
-        if (bind_read_only(S_ISDIR(st.st_mode) ? "stage/empty" : "/dev/null", path, err) < 0)
+        if (bind_read_only(S_ISDIR(st.st_mode) ? empty : "/dev/null", path, err) < 0)
             return error_code(err);
     }
+    rmdir(empty);
     return bind_read_only("stage/proc/sys", "stage/proc/sys", err);
 }
 

@@ -24,9 +24,9 @@
 #define OPEN_FILES_MAX 65536
 
 /* What apt and sudo need. Without CAP_SYS_PTRACE, root inside cannot look into the guest. */
-static const uint64_t kept_capabilities =
-    1 << CAP_CHOWN | 1 << CAP_DAC_OVERRIDE | 1 << CAP_FOWNER | 1 << CAP_FSETID | 1 << CAP_KILL |
-    1 << CAP_SETGID | 1 << CAP_SETUID | 1U << CAP_SETFCAP;
+static const uint64_t kept_capabilities = 1 << CAP_CHOWN | 1 << CAP_DAC_OVERRIDE | 1 << CAP_FOWNER |
+                                          1 << CAP_FSETID | 1 << CAP_KILL | 1 << CAP_SETGID |
+                                          1 << CAP_SETUID | 1U << CAP_SETFCAP;
 
 struct order {
     struct jail_request request;
@@ -198,7 +198,8 @@ static int become_guest(struct self *self, const struct order *order, int reply,
 static _Noreturn void live(struct self *self, int socket)
 {
     /* The jail may be holding another sandbox's listener, which must die with that sandbox. */
-    int kept[4 + HIERARCHIES_MAX] = { socket, self->ids.lease, self->ids.inside, self->ids.on_disk };
+    int kept[4 + HIERARCHIES_MAX] = { socket, self->ids.lease, self->ids.inside,
+                                      self->ids.on_disk };
     for (int i = 0; i < self->jail->cgroups.count; i++)
         kept[4 + i] = self->jail->cgroups.at[i].fd;
     fds_close_except(kept, ARRAY_LEN(kept));
@@ -305,7 +306,8 @@ int spare_start(const struct jail *jail, struct spare *spare, const struct jail_
     text_copy(order.image, sizeof(order.image), jail->host.path);
     cleanup(fd_done) int socket = take_fd(&spare->socket);
     if (packet_send(socket, &order, sizeof(order), fds, err) < 0)
-        return error_set(err, ESRCH, "the sandbox's first process died while it was being prepared");
+        return error_set(err, ESRCH,
+                         "the sandbox's first process died while it was being prepared");
     return 0;
 }
 

@@ -7,7 +7,8 @@
 
 #define JAIL_EXIT_WAIT_MS 10000
 
-/* An idle sandbox takes under 1 MB and a busy one far more; limits are ceilings, not reservations. */
+/* An idle sandbox takes under 1 MB and a busy one far more; limits are ceilings, not reservations.
+ */
 #define MEMORY_PER_INSTANCE (16 * MIB)
 
 static uint32_t instances_for_memory(void)

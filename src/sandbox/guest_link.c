@@ -74,8 +74,8 @@ int guest_nonsense(struct error *err)
 
 static int guest_failure(const struct frame *frame, struct error *err)
 {
-    uint64_t code = field_number(frame, FIELD_ERRNO);
-    const char *message = field_text(frame, FIELD_MESSAGE);
+    uint64_t code = field_get_number(frame, FIELD_ERRNO);
+    const char *message = field_get_text(frame, FIELD_MESSAGE);
     if (!message || code == 0 || code > ERRNO_MAX)
         return guest_nonsense(err);
     /* These mean something else to callers. */

@@ -61,13 +61,14 @@ int process_fd(const struct process *process)
 
 static int read_exit(const struct frame *frame, struct process_exit *ret, struct error *err)
 {
-    uint64_t code = field_number(frame, FIELD_CODE), signal = field_number(frame, FIELD_SIGNAL);
+    uint64_t code = field_get_number(frame, FIELD_CODE),
+             signal = field_get_number(frame, FIELD_SIGNAL);
     if (code > 255 || signal >= NSIG)
         return guest_nonsense(err);
     *ret = (struct process_exit){ PROCESS_EXITED, (int)code, (int)signal };
-    if (field_number(frame, FIELD_TIMED_OUT))
+    if (field_get_number(frame, FIELD_TIMED_OUT))
         *ret = (struct process_exit){ PROCESS_TIMED_OUT, EXIT_TIMED_OUT };
-    else if (field_number(frame, FIELD_OUT_OF_MEMORY))
+    else if (field_get_number(frame, FIELD_OUT_OF_MEMORY))
         ret->how = PROCESS_OUT_OF_MEMORY;
     else if (signal)
         ret->how = PROCESS_SIGNALED;

@@ -16,7 +16,8 @@ static bool is_due(const struct sandbox *sandbox, int64_t now)
 {
     const struct engine *engine = sandbox->engine;
     int64_t idle_ms = sandbox->row.ephemeral ? EPHEMERAL_IDLE_MS : engine->config.idle_s * 1000L;
-    return sandbox->awake && sandbox->handles == 0 && idle_ms > 0 && now - sandbox->active_ms >= idle_ms;
+    return sandbox->awake && sandbox->handles == 0 && idle_ms > 0 &&
+           now - sandbox->active_ms >= idle_ms;
 }
 
 /* One that does not answer may be busy indeed; one that has died is not. */
@@ -32,7 +33,7 @@ static bool is_busy(struct sandbox *sandbox)
     if (guest_send(&call, GUEST_PING, NULL, 0, &err) < 0 ||
         guest_receive(&call, clock_ms() + PERIOD_MS * 8, &reply, &err) < 0)
         return true;
-    return field_number(&reply, FIELD_BUSY);
+    return field_get_number(&reply, FIELD_BUSY);
 }
 
 static bool held_by_others(struct sandbox *sandbox)
@@ -62,7 +63,8 @@ static void *settle(void *context)
     for (size_t i; (i = batch->next++) < batch->count;) {
         struct sandbox *sandbox = batch->sandboxes[i];
         struct error err;
-        int r = sandbox->row.ephemeral ? sandbox_delete(sandbox, &err) : sleep_if_idle(sandbox, &err);
+        int r =
+            sandbox->row.ephemeral ? sandbox_delete(sandbox, &err) : sleep_if_idle(sandbox, &err);
         if (r < 0)
             log_warn("sandbox %s: %s", sandbox->row.id, err.message);
         sandbox_done(&sandbox); /* one that is busy gets a new idle period */
@@ -81,9 +83,8 @@ static void settle_idle(struct engine *engine)
     cleanup(mem_done) struct sandbox **chosen = malloc(max * sizeof(struct sandbox *));
     if (!chosen)
         return;
-    struct batch batch = {
-        chosen, registry_select(engine, engine->stopping ? is_awake : is_due, chosen, max)
-    };
+    struct batch batch = { chosen, registry_select(engine, engine->stopping ? is_awake : is_due,
+                                                   chosen, max) };
     pthread_t helpers[BATCH_THREADS - 1];
     size_t started = 0;
     while (started < ARRAY_LEN(helpers) && started + 1 < batch.count &&

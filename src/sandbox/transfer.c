@@ -29,7 +29,7 @@ static int begin(struct sandbox *sandbox, uint32_t type, const struct buf *field
     struct frame reply;
     if (guest_request(sandbox, type, fields, &transfer->call, &reply, err) < 0)
         return error_code(err);
-    transfer->left = type == GUEST_READ_FILE ? field_number(&reply, FIELD_SIZE) : SIZE_UNKNOWN;
+    transfer->left = type == GUEST_READ_FILE ? field_get_number(&reply, FIELD_SIZE) : SIZE_UNKNOWN;
     if (type == GUEST_READ_FILE && transfer->left > INT64_MAX)
         return guest_nonsense(err);
     *ret = take_ptr(&transfer);

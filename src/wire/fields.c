@@ -46,13 +46,13 @@ bool field_next(const struct frame *frame, uint32_t tag, struct field *field)
     return false;
 }
 
-const char *field_text(const struct frame *frame, uint32_t tag)
+const char *field_get_text(const struct frame *frame, uint32_t tag)
 {
     struct field field = { 0 };
     return field_next(frame, tag, &field) ? field.data : NULL;
 }
 
-uint64_t field_number(const struct frame *frame, uint32_t tag)
+uint64_t field_get_number(const struct frame *frame, uint32_t tag)
 {
     struct field field = { 0 };
     uint64_t value = 0;

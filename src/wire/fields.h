@@ -19,5 +19,5 @@ bool field_next(const struct frame *frame, uint32_t tag, struct field *field);
 #define fields_foreach(name, frame, tag)                                                           \
     for (struct field name = { 0 }; field_next(frame, tag, &(name));)
 
-const char *field_text(const struct frame *frame, uint32_t tag); /* NULL if absent */
-uint64_t field_number(const struct frame *frame, uint32_t tag);  /* 0 if absent */
+const char *field_get_text(const struct frame *frame, uint32_t tag); /* NULL if absent */
+uint64_t field_get_number(const struct frame *frame, uint32_t tag);  /* 0 if absent */
