@@ -1,7 +1,7 @@
 """What the Python runners share: loading a module, calling it, and encoding what happened.
 
-A result is one line, "KIND TEXT", as src/repair/compare.h reads it. Arguments are value text, which
-`json.loads` reads. Imports are few, since each one delays every evaluation.
+A result is one line, "KIND TEXT", as src/repair/compare.h reads it.
+Imports are few, since each one delays every evaluation.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import sys
 from _json import encode_basestring_ascii as quote
+from _json import make_scanner
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,6 +28,21 @@ if hasattr(sys, "set_int_max_str_digits"):
 
 class UnreadableError(Exception):
     """The result is not data, or there is too much of it."""
+
+
+class JsonRules:
+    """What the scanner behind `json.loads` asks for; importing `json` would take 10 ms."""
+
+    strict = True
+    object_hook = object_pairs_hook = None
+    parse_float = parse_constant = float
+    parse_int = int
+
+
+def decode(text: str) -> Any:
+    """Reads value text."""
+    rules: Any = JsonRules
+    return make_scanner(rules)(text, 0)[0]
 
 
 def locate(path: str) -> str:

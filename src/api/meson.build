@@ -1,8 +1,8 @@
-api_dependencies = [http, get_variable('sandbox', [])]
+api_dependencies = [http, repair, get_variable('sandbox', [])]
 api = declare_dependency(
   link_with: static_library(
     'api', 'call.c', 'dispatch.c', 'exec.c', 'failure.c', 'fields.c', 'lifecycle.c', 'routes.c',
-    'transfers.c', 'workspace_path.c',
+    'repairs.c', 'transfers.c', 'workspace_path.c',
     dependencies: api_dependencies,
   ),
   dependencies: api_dependencies,

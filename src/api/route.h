@@ -28,4 +28,5 @@ extern const struct route api_routes[]; /* ends in a row of zeros */
 route_handler handle_health;
 route_handler handle_sandbox_create, handle_sandbox_running, handle_sandbox_delete;
 route_handler handle_exec;
+route_handler handle_repair_create;
 route_handler handle_file_read, handle_file_write, handle_hydrate, handle_stdin;

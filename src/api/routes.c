@@ -2,6 +2,8 @@
 
 /* Room for a command's largest input and arguments, with JSON's escapes. */
 #define BODY_EXEC (32 * MIB)
+/* Likewise for a task's files. */
+#define BODY_REPAIR (64 * MIB)
 
 static const struct failure lifecycle_failures[] = {
     { 0, 502, "pool_error" },
@@ -48,6 +50,8 @@ const struct route api_routes[] = {
       ACCESS_KEY, BODY_UPLOAD, handle_file_write, write_failures },
     { "POST", SANDBOX "/hydrate",
       ACCESS_KEY, BODY_UPLOAD, handle_hydrate, hydrate_failures },
+    { "POST", "/v1/repairs",
+      ACCESS_KEY, BODY_REPAIR, handle_repair_create },
     { 0 },
 };
 /* clang-format on */

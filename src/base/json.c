@@ -11,6 +11,12 @@ json_t *json_lossy(const char *text, size_t len)
     return clean.error ? NULL : json_stringn_nocheck(clean.data, clean.len);
 }
 
+const char *json_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
 static int append(const char *text, size_t len, void *context)
 {
     struct buf *out = context;

@@ -12,6 +12,9 @@ static inline void json_done(json_t **value)
 /* A string of any bytes, with U+FFFD for those that are not UTF-8. NULL if memory ran out. */
 json_t *json_lossy(const char *text, size_t len);
 
+/* The string at `key`, or "" if there is none. */
+const char *json_text(const json_t *object, const char *key);
+
 /* Appends `value` compactly; `flags` are jansson's. A NULL value, which is what a failed
  * json_pack() gives, fails the buffer. */
 void json_write(struct buf *out, const json_t *value, size_t flags);

@@ -179,6 +179,8 @@ static int write_request(struct buf *out, const struct endpoint *server,
     buf_adds(out, "User-Agent: bothy/" BOTHY_VERSION "\r\nConnection: close\r\n");
     if (server->key[0])
         buf_addf(out, "Authorization: Bearer %s\r\n", server->key);
+    if (request->accept)
+        buf_addf(out, "Accept: %s\r\n", request->accept);
     if (request->streams) {
         buf_addf(out, "Content-Type: %s\r\nTransfer-Encoding: chunked\r\n\r\n", request->streams);
         return 0;

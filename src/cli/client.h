@@ -17,6 +17,7 @@ struct call_request {
     const char *path;    /* "/v1/sandbox", already percent-encoded */
     const json_t *json;  /* the whole body; or */
     const char *streams; /* the content type of a body that call_write() will send; or neither */
+    const char *accept;  /* optional */
     bool patient;        /* waits without limit, rather than two minutes for each read or write */
 };
 

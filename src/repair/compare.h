@@ -22,8 +22,13 @@ struct outcome {
  * "unreadable", "not_loaded", "crashed" or "timed_out" and one line of detail. It cannot fail:
  * whatever makes no sense is an outcome that passes no check. Release with outcome_done(). */
 struct outcome outcome_parse(const char *text, size_t len);
+struct outcome outcome_of(enum outcome_kind kind, const char *detail);
 void outcome_done(struct outcome *outcome);
 
 const char *outcome_name(enum outcome_kind kind);
 
 bool check_passes(const struct check *check, const struct outcome *outcome, double tolerance);
+
+/* For people and models, to follow "expected" and "got". */
+void check_describe(struct buf *out, const struct check *check);
+void outcome_describe(struct buf *out, const struct outcome *outcome);

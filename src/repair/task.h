@@ -1,8 +1,10 @@
 /* A repair task: repair.yaml, its checks, and the files of the program. */
 #pragma once
 #include "base/json.h"
+#include "base/task_limits.h"
 
-#define TASK_FILE "repair.yaml"
+#include <limits.h>
+
 #define TASK_PATCHABLE_MAX 64
 #define PATCHABLE_SIZE_MAX MIB
 #define CHECKS_MAX 10000 /* in each set */
@@ -25,6 +27,9 @@ must_check int files_put(struct files *files, const char *path, const char *data
                          struct error *err);
 const struct file *files_find(const struct files *files, const char *path); /* NULL-safe */
 void files_done(struct files *files);
+
+/* Drops "." and doubled slashes. False if `path` is empty, absolute, too long, or has "..". */
+must_check bool path_tidy(const char *path, char ret[static PATH_MAX]);
 
 struct check {
     char *args;     /* a list, as value text (see value.h) */

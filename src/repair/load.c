@@ -1,0 +1,179 @@
+#include "repair/load.h"
+
+#include "base/text.h"
+#include "repair/checks.h"
+#include "repair/withhold.h"
+
+#include <float.h>
+
+void task_done(struct full_task **task)
+{
+    struct full_task *full = take_ptr(task);
+    if (!full)
+        return;
+    files_done(&full->task.files);
+    files_done(&full->withheld);
+    checks_done(&full->task.public);
+    checks_done(&full->hidden);
+    yaml_done(&full->yaml);
+    free(full);
+}
+
+static int require(const struct yaml *map, const char *key, const struct yaml **ret,
+                   struct error *err)
+{
+    *ret = yaml_get(map, key);
+    return *ret ? 0 : yaml_error(map, err, "\"%s\" is missing", key);
+}
+
+static int require_text(const struct yaml *map, const char *key, const char **ret,
+                        struct error *err)
+{
+    const struct yaml *node;
+    if (require(map, key, &node, err) < 0 || yaml_text(node, ret, err) < 0)
+        return error_code(err);
+    return (*ret)[strspn(*ret, " \t\n")] ? 0 : yaml_error(node, err, "\"%s\" is empty", key);
+}
+
+static int named_file(const struct full_task *full, const struct yaml *node,
+                      const struct file **ret, struct error *err)
+{
+    const char *text = "";
+    char path[PATH_MAX];
+    if (yaml_text(node, &text, err) < 0)
+        return error_code(err);
+    if (!path_tidy(text, path))
+        return yaml_error(node, err, "\"%s\" must be a path inside the task's directory", text);
+    if (files_find(&full->withheld, path))
+        return yaml_error(node, err,
+                          "%s is " TASK_FILE ", a check file or a copy of one, which no patch may "
+                          "change and no sandbox may hold",
+                          path);
+    if (!(*ret = files_find(&full->task.files, path)))
+        return yaml_error(node, err, "there is no file %s in the task's directory", path);
+    return 0;
+}
+
+static int add_patchable(struct full_task *full, const struct yaml *node, struct error *err)
+{
+    struct task *task = &full->task;
+    const struct file *file = NULL;
+    if (named_file(full, node, &file, err) < 0)
+        return error_code(err);
+    if (task_patchable(task, file->path))
+        return 0;
+    if (task->patchable_count == TASK_PATCHABLE_MAX)
+        return yaml_error(node, err, "more than %d patchable files", TASK_PATCHABLE_MAX);
+    if (file->len > PATCHABLE_SIZE_MAX)
+        return yaml_error(node, err, "%s is over %zu MiB, too large to patch", file->path,
+                          PATCHABLE_SIZE_MAX / MIB);
+    if (strlen(file->data) != file->len || !utf8_valid(file->data, file->len))
+        return yaml_error(node, err, "%s is not UTF-8 text; save it as UTF-8", file->path);
+    task->patchable[task->patchable_count++] = file;
+    return 0;
+}
+
+static int read_patchable(struct full_task *full, struct error *err)
+{
+    const struct yaml *node;
+    if (require(full->yaml, "patchable", &node, err) < 0)
+        return error_code(err);
+    full->task.patchable_count = 0;
+    if (node->kind != YAML_LIST)
+        return add_patchable(full, node, err);
+    for (size_t i = 0; i < node->count; i++)
+        if (add_patchable(full, node->items[i], err) < 0)
+            return error_code(err);
+    return node->count ? 0 : yaml_error(node, err, "patchable must name at least one file");
+}
+
+static int read_function(struct full_task *full, struct error *err)
+{
+    static const struct {
+        const char *suffix;
+        enum language language;
+    } languages[] = {
+        { ".js", LANGUAGE_JAVASCRIPT },
+        { ".mjs", LANGUAGE_JAVASCRIPT },
+        { ".cjs", LANGUAGE_JAVASCRIPT },
+        { ".py", LANGUAGE_PYTHON },
+    };
+    const struct yaml *function, *module;
+    const struct file *file = NULL;
+    if (require(full->yaml, "function", &function, err) < 0 ||
+        yaml_check_keys(function, (const char *[]){ "module", "name", NULL }, err) < 0 ||
+        require_text(function, "name", &full->task.function, err) < 0 ||
+        require(function, "module", &module, err) < 0 || named_file(full, module, &file, err) < 0)
+        return error_code(err);
+    full->task.module = file->path;
+    for (size_t i = 0; i < ARRAY_LEN(languages); i++) {
+        full->task.language = languages[i].language;
+        if (text_ends_with(file->path, languages[i].suffix))
+            return 0;
+    }
+    return yaml_error(module, err, "%s must end in .js, .mjs, .cjs or .py", file->path);
+}
+
+static int read_check_set(struct full_task *full, const struct yaml *node, struct checks *ret,
+                          struct error *err)
+{
+    const struct file *file = NULL;
+    return named_file(full, node, &file, err) < 0 ? error_code(err) : checks_parse(file, ret, err);
+}
+
+static int read_checks(struct full_task *full, struct error *err)
+{
+    const struct yaml *public, *hidden = yaml_get(full->yaml, "hidden");
+    if (require(full->yaml, "public", &public, err) < 0 ||
+        read_check_set(full, public, &full->task.public, err) < 0 ||
+        (hidden && read_check_set(full, hidden, &full->hidden, err) < 0))
+        return error_code(err);
+    if (!full->task.public.count)
+        return yaml_error(public, err, "%s holds no checks", full->task.public.path);
+    if (hidden && full->hidden.path == full->task.public.path)
+        return yaml_error(hidden, err,
+                          "hidden names the public checks, so it would verify nothing");
+    return 0;
+}
+
+static int withhold_secrets(struct full_task *full, struct error *err)
+{
+    struct task *task = &full->task;
+    cleanup(files_done) struct files needed = { 0 };
+    for (size_t i = 0; i <= task->patchable_count; i++)
+        if (files_put(&needed, i ? task->patchable[i - 1]->path : task->module, "", 0, err) < 0)
+            return error_code(err);
+    const char *const paths[] = { TASK_FILE, task->public.path, full->hidden.path, NULL };
+    if (withhold(&task->files, paths, &needed, &full->withheld, err) < 0)
+        return error_code(err);
+    /* The files have moved, and one that is needed may have gone. */
+    return read_patchable(full, err) < 0 ? error_code(err) : read_function(full, err);
+}
+
+int task_load(struct files *files, struct full_task **ret, struct error *err)
+{
+    static const char *const keys[] = { "contract", "instructions", "patchable", "function",
+                                        "public",   "hidden",       "tolerance", NULL };
+    cleanup(task_done) struct full_task *full = calloc(1, sizeof(*full));
+    if (!full) {
+        files_done(files);
+        return error_memory(err);
+    }
+    struct task *task = &full->task;
+    *task = (struct task){ .files = *files, .instructions = "" };
+    *files = (struct files){ 0 };
+
+    const struct file *file = files_find(&task->files, TASK_FILE);
+    if (!file)
+        return error_set(err, EINVAL, "the task's directory has no " TASK_FILE);
+    if (yaml_parse(TASK_FILE, file->data, file->len, &full->yaml, err) < 0 ||
+        yaml_check_keys(full->yaml, keys, err) < 0 ||
+        require_text(full->yaml, "contract", &task->contract, err) < 0 ||
+        yaml_text(yaml_get(full->yaml, "instructions"), &task->instructions, err) < 0 ||
+        yaml_number(yaml_get(full->yaml, "tolerance"), 0, DBL_MAX, &task->tolerance, err) < 0 ||
+        read_patchable(full, err) < 0 || read_function(full, err) < 0 ||
+        read_checks(full, err) < 0 || withhold_secrets(full, err) < 0)
+        return error_code(err);
+    *ret = take_ptr(&full);
+    return 0;
+}

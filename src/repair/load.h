@@ -1,0 +1,16 @@
+/* Reads a task from the files of its directory. */
+#pragma once
+#include "base/yaml.h"
+#include "repair/task.h"
+
+/* A task with what proposers may not see. Only the loop and the judge get one. */
+struct full_task {
+    struct task task;
+    struct checks hidden;
+    struct files withheld; /* repair.yaml, the check files, and whatever repeats them */
+    struct yaml *yaml;
+};
+
+/* Takes `files`, whatever the result. Bad input is -EINVAL, naming the file and the line. */
+must_check int task_load(struct files *files, struct full_task **ret, struct error *err);
+void task_done(struct full_task **task);

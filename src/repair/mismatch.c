@@ -1,0 +1,39 @@
+#include "repair/mismatch.h"
+
+#include "base/text.h"
+
+#define WHOLE_MAX (3 * CHECK_FILE_MAX)
+
+static void cut(struct buf *text, size_t limit)
+{
+    if (text->len <= limit)
+        return;
+    size_t len = text->len;
+    buf_truncate(text, limit - utf8_unfinished(text->data, limit));
+    buf_addf(text, "... (%zu bytes in all)", len);
+}
+
+bool mismatch_describe(const struct task *task, const struct evaluation *evaluation, size_t index,
+                       size_t limit, struct mismatch *ret)
+{
+    const struct check *check = &task->public.items[index];
+    const struct outcome *outcome = &evaluation->outcomes[index];
+    if (check_passes(check, outcome, task->tolerance))
+        return false;
+    struct buf empty = { .limit = WHOLE_MAX };
+    *ret = (struct mismatch){ check->line, empty, empty, empty };
+    buf_addf(&ret->call, "%s(%.*s)", task->function, (int)strlen(check->args) - 2, check->args + 1);
+    check_describe(&ret->expected, check);
+    outcome_describe(&ret->actual, outcome);
+    cut(&ret->call, limit);
+    cut(&ret->expected, limit);
+    cut(&ret->actual, limit);
+    return true;
+}
+
+void mismatch_done(struct mismatch *mismatch)
+{
+    buf_done(&mismatch->call);
+    buf_done(&mismatch->expected);
+    buf_done(&mismatch->actual);
+}

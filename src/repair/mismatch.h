@@ -1,0 +1,13 @@
+/* A failing public check, in words, for progress, reports and prompts alike. */
+#pragma once
+#include "repair/evaluate.h"
+
+struct mismatch {
+    size_t line;
+    struct buf call, expected, actual; /* UTF-8 */
+};
+
+/* False if public check `index` passed. Each text is cut, visibly, after `limit` bytes. */
+bool mismatch_describe(const struct task *task, const struct evaluation *evaluation, size_t index,
+                       size_t limit, struct mismatch *ret);
+void mismatch_done(struct mismatch *mismatch);

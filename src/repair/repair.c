@@ -1,0 +1,147 @@
+#include "repair/repair.h"
+
+#include "base/text.h"
+#include "model/model.h"
+#include "repair/judge.h"
+#include "repair/mismatch.h"
+
+#define FAILURES_ANNOUNCED_MAX 100
+#define VALUE_ANNOUNCED_MAX 500
+
+int repair_check_options(const struct repair_options *options, struct error *err)
+{
+    cleanup(model_done) struct model *model = NULL;
+    return streq(options->model, SEARCH_MODEL) ? 0 : model_open(options->model, &model, err);
+}
+
+static void attempt_done(struct attempt *attempt)
+{
+    files_done(&attempt->changes);
+    evaluation_done(&attempt->public);
+}
+
+void repair_done(struct repair *repair)
+{
+    evaluation_done(&repair->baseline);
+    for (size_t i = 0; i < ARRAY_LEN(repair->attempts); i++)
+        attempt_done(&repair->attempts[i]);
+}
+
+static void announce_baseline(const struct repair *r)
+{
+    const struct task *task = &r->full->task;
+    char hidden[64] = "there are no hidden checks";
+    if (r->baseline_hidden.total)
+        text_format(hidden, sizeof(hidden), "%zu of %zu hidden", r->baseline_hidden.passed,
+                    r->baseline_hidden.total);
+    run_progress(r->run, "baseline: %zu of %zu public checks pass; %s", r->baseline.passed,
+                 r->baseline.total, hidden);
+
+    size_t shown = 0;
+    for (size_t i = 0; i < task->public.count && shown < FAILURES_ANNOUNCED_MAX; i++) {
+        cleanup(mismatch_done) struct mismatch m = { 0 };
+        if (!mismatch_describe(task, &r->baseline, i, VALUE_ANNOUNCED_MAX, &m))
+            continue;
+        run_progress(r->run, "  %s:%zu: %s", task->public.path, m.line, buf_str(&m.call));
+        run_progress(r->run, "    expected %s", buf_str(&m.expected));
+        run_progress(r->run, "    actual   %s", buf_str(&m.actual));
+        shown++;
+    }
+    size_t more = r->baseline.total - r->baseline.passed - shown;
+    if (more)
+        run_progress(r->run, "  and %zu more", more);
+}
+
+static void conclude(struct repair *r, enum repair_status status, const char *message)
+{
+    r->status = status;
+    text_copy(r->message, sizeof(r->message), message);
+}
+
+/* Returns 0 once an attempt is accepted. */
+static int try_attempts(struct repair *r, const struct proposer_ops *ops, void *state,
+                        struct briefing *briefing, struct error *err)
+{
+    while (r->attempt_count < r->options.attempts) {
+        struct attempt *attempt = &r->attempts[r->attempt_count];
+        size_t number = r->attempt_count + 1;
+        run_progress(r->run, "attempt %zu of %zu: %s", number, r->options.attempts,
+                     r->options.model);
+        int result = ops->propose(state, attempt, err);
+        if (result >= 0)
+            result = judge_attempt(r->run, r->full, attempt, err);
+        if (result == -EBADMSG) {
+            attempt_done(attempt);
+            text_copy(attempt->reason, sizeof(attempt->reason), err->message);
+        } else if (result < 0) {
+            return result;
+        }
+        briefing->attempt_count = ++r->attempt_count;
+        if (*attempt->summary)
+            run_progress(r->run, "attempt %zu proposed: %s", number, attempt->summary);
+        if (attempt->verdict == VERDICT_ACCEPTED)
+            return 0;
+        run_progress(r->run, "attempt %zu rejected: %s", number, attempt->reason);
+    }
+    return error_set(err, ENODATA, "no patch was accepted in %zu attempt%s", r->attempt_count,
+                     r->attempt_count == 1 ? "" : "s");
+}
+
+static int find_patch(struct repair *r, struct error *err)
+{
+    bool search = streq(r->options.model, SEARCH_MODEL);
+    const struct proposer_ops *ops = search ? &search_proposer : &model_proposer;
+    struct briefing briefing = {
+        .run = r->run,
+        .task = &r->full->task,
+        .model = r->options.model,
+        .baseline = &r->baseline,
+        .baseline_hidden = r->baseline_hidden,
+        .attempts = r->attempts,
+    };
+    if (search)
+        run_progress(r->run, SEARCH_MODEL " proposes: a search over small edits, not a model");
+    void *state = NULL;
+    if (ops->open(&briefing, &state, err) < 0)
+        return error_code(err);
+    int result = try_attempts(r, ops, state, &briefing, err);
+    ops->close(state);
+    return result;
+}
+
+static void run_steps(struct repair *r)
+{
+    struct error err;
+    if (judge_baseline(r->run, r->full, &r->baseline, &r->baseline_hidden, &err) < 0) {
+        conclude(r, REPAIR_ERROR, err.message);
+        return;
+    }
+    announce_baseline(r);
+    bool has_hidden = r->full->hidden.count > 0;
+    if (r->baseline.passed == r->baseline.total &&
+        r->baseline_hidden.passed == r->baseline_hidden.total) {
+        conclude(r, REPAIR_PASSING, "every check passes; there is nothing to repair");
+        return;
+    }
+    if (r->options.check_only) {
+        conclude(r, REPAIR_FAILING, "some checks fail");
+        return;
+    }
+
+    int result = find_patch(r, &err);
+    if (result >= 0)
+        conclude(r, REPAIR_REPAIRED,
+                 has_hidden ? "the patch passes every public check, and every hidden one"
+                            : "the patch passes every public check, but is not independently "
+                              "verified: the task has no hidden checks");
+    else
+        conclude(r, result == -ENODATA || result == -ETIME ? REPAIR_UNREPAIRED : REPAIR_ERROR,
+                 err.message);
+}
+
+void repair_run(struct repair *repair)
+{
+    int64_t start = clock_ms();
+    run_steps(repair);
+    repair->elapsed_ms = clock_ms() - start;
+}

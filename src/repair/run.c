@@ -1,0 +1,26 @@
+#include "repair/run.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#define PROGRESS_MAX 2048
+
+int run_check(const struct run *run, struct error *err)
+{
+    if (run->cancelled && run->cancelled(run->context))
+        return error_set(err, ECANCELED, "the run was stopped");
+    if (clock_ms() >= run->deadline)
+        return error_set(err, ETIME, "the run reached its time limit (repair.run_timeout_s)");
+    return 0;
+}
+
+void run_progress(const struct run *run, const char *format, ...)
+{
+    char message[PROGRESS_MAX];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(message, sizeof(message), format, args);
+    va_end(args);
+    if (run->progress)
+        run->progress(run->context, message);
+}
