@@ -1,4 +1,4 @@
-// Tries many versions of a program in one interpreter. src/repair/search/worker.h has the protocol.
+// Tries many versions of a program in one interpreter. src/repair/search/tester.h has the protocol.
 // Usage: search.cjs MODULE FUNCTION, with requests on descriptor 4 and results on descriptor 3.
 "use strict";
 const fs = require("node:fs");

@@ -3,16 +3,14 @@ repair_sources = files(
   'mismatch.c', 'model_proposer.c', 'repair.c', 'reply.c', 'report.c', 'run.c', 'value.c',
   'withhold.c', 'workspace.c',
 )
-# Until search/ is listed above, nothing defines its proposer.
-without_search = import('fs').is_dir('search') ? [] : ['-Dsearch_proposer=model_proposer']
+subdir('search')
 
 repair_dependencies = [
-  base, model, get_variable('sandbox', []), threads, cc.find_library('m', required: false),
+  base, editing, model, get_variable('sandbox', []), threads, cc.find_library('m', required: false),
 ]
 repair = declare_dependency(
   link_with: static_library(
-    'repair', repair_sources, runners_source, dependencies: repair_dependencies,
-    c_args: without_search,
+    'repair', repair_sources, search_sources, runners_source, dependencies: repair_dependencies,
   ),
   dependencies: repair_dependencies,
 )

@@ -148,7 +148,7 @@ static int next_band(struct trials *trials, struct parent *parent, struct error 
         request.source = &source;
         request.file = i;
         request.penalties = parent->penalties.of_file[i];
-        if (dialect && (run_check(trials->workers[0].run, err) < 0 ||
+        if (dialect && (run_check(trials->testers[0].run, err) < 0 ||
                         source_parse(dialect, text, &source, err) < 0 ||
                         edits_generate(&request, &parent->edits, err) < 0))
             return error_code(err);

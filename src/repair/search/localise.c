@@ -119,7 +119,7 @@ int trials_localise(struct trials *trials, struct candidate *candidate, struct p
         .report = record,
         .context = &coverage,
     };
-    if (worker_run(&trials->workers[0], &batch, err) < 0)
+    if (tester_run(&trials->testers[0], &batch, err) < 0)
         return error_code(err);
 
     coverage.passing = candidate->passing |= coverage.passing;

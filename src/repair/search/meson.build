@@ -8,5 +8,5 @@ editing = declare_dependency(
   dependencies: [base, cc.find_library('m')],
 )
 search_sources = files(
-  'frontier.c', 'localise.c', 'search.c', 'trial.c', 'variations.c', 'worker.c',
+  'frontier.c', 'localise.c', 'search.c', 'trial.c', 'variations.c', 'tester.c',
 )

@@ -5,8 +5,8 @@
 
 #define SEARCH_MS_MAX 40000
 #define PROGRESS_MS 2000
-#define WAVE_PER_WORKER 128
-#define WAVE_MAX (WAVE_PER_WORKER * WORKERS_MAX)
+#define WAVE_PER_TESTER 128
+#define WAVE_MAX (WAVE_PER_TESTER * TESTERS_MAX)
 #define WAVE_BYTES_MAX (16 * MIB)
 
 #define FINALISTS_MAX 256
@@ -135,8 +135,8 @@ static int run_wave(struct search *s, struct error *err)
         return retry_slow(s, err);
 
     /* Small at first, when a repair is likeliest; and few if each is large or slow. */
-    size_t size = MIN(16 + s->frontier.handed_out / 4, (size_t)WAVE_PER_WORKER);
-    size = MAX(size >> (s->trials.effort - 1), (size_t)2) * s->trials.worker_count;
+    size_t size = MIN(16 + s->frontier.handed_out / 4, (size_t)WAVE_PER_TESTER);
+    size = MAX(size >> (s->trials.effort - 1), (size_t)2) * s->trials.tester_count;
     size_t count = 0, bytes = 0;
     while (count < size && bytes < WAVE_BYTES_MAX &&
            frontier_priority(&s->frontier) < PRIORITY_END) {

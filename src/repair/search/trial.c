@@ -8,7 +8,7 @@
 
 #define SCREEN_CHECKS 4
 #define CHUNK_MAX 32
-#define SPARE_WORKER_WAIT_MS 1000
+#define SPARE_TESTER_WAIT_MS 1000
 #define PATIENT_EFFORT 3 /* on top of the usual, where a wrong cut would lose a repair */
 
 /* One call of trials_run(), shared by its threads. */
@@ -22,7 +22,7 @@ struct wave {
 
 struct hand {
     struct wave *wave;
-    struct worker *worker;
+    struct tester *tester;
     pthread_t thread;
     bool no_room;
     struct error err;
@@ -87,7 +87,7 @@ static int run_checks(struct hand *hand, struct candidate *const *candidates, si
         .report = score,
         .context = &scoring,
     };
-    return batch.case_count ? worker_run(hand->worker, &batch, &hand->err) : 0;
+    return batch.case_count ? tester_run(hand->tester, &batch, &hand->err) : 0;
 }
 
 static int run_siblings(struct hand *hand, struct candidate *first, size_t count)
@@ -129,7 +129,7 @@ static void *work(void *context)
 {
     struct hand *hand = context;
     /* A full server may be waiting for the very sandboxes that this search holds. */
-    int r = worker_start(hand->worker, clock_ms() + SPARE_WORKER_WAIT_MS, &hand->err);
+    int r = tester_start(hand->tester, clock_ms() + SPARE_TESTER_WAIT_MS, &hand->err);
     hand->no_room = r == -ETIME;
     if (hand->no_room || (r >= 0 && run_chunks(hand) >= 0))
         hand->err.code = 0;
@@ -139,15 +139,15 @@ static void *work(void *context)
 int trials_run(struct trials *trials, struct candidate *candidates, size_t count, int extra_effort,
                struct error *err)
 {
-    size_t chunk = MIN(count / trials->worker_count / 2 + 1, (size_t)CHUNK_MAX);
+    size_t chunk = MIN(count / trials->tester_count / 2 + 1, (size_t)CHUNK_MAX);
     struct wave wave = { trials, candidates, count, chunk, trials->effort + extra_effort };
-    struct hand hands[WORKERS_MAX];
-    if (worker_start(&trials->workers[0], NEVER, err) < 0)
+    struct hand hands[TESTERS_MAX];
+    if (tester_start(&trials->testers[0], NEVER, err) < 0)
         return error_code(err);
 
     size_t started = 0;
-    for (; started < trials->worker_count; started++) {
-        hands[started] = (struct hand){ &wave, &trials->workers[started] };
+    for (; started < trials->tester_count; started++) {
+        hands[started] = (struct hand){ &wave, &trials->testers[started] };
         if (started > 0 && pthread_create(&hands[started].thread, NULL, work, &hands[started]) != 0)
             break;
     }
@@ -158,7 +158,7 @@ int trials_run(struct trials *trials, struct candidate *candidates, size_t count
         if (i > 0)
             pthread_join(hands[i].thread, NULL);
         if (hands[i].no_room)
-            trials->worker_count = MIN(trials->worker_count, i);
+            trials->tester_count = MIN(trials->tester_count, i);
         if (hands[i].err.code) {
             *err = hands[i].err;
             r = error_code(err);
@@ -204,7 +204,7 @@ static int run_variations(struct trials *trials, struct candidate *candidate, st
         .report = observe,
         .context = candidate,
     };
-    return worker_run(&trials->workers[0], &batch, err);
+    return tester_run(&trials->testers[0], &batch, err);
 }
 
 int trials_examine(struct trials *trials, struct candidate *candidate, struct error *err)
@@ -231,7 +231,7 @@ int trials_examine(struct trials *trials, struct candidate *candidate, struct er
         .report = count_passes,
         .context = &exam,
     };
-    if (worker_run(&trials->workers[0], &batch, err) < 0)
+    if (tester_run(&trials->testers[0], &batch, err) < 0)
         return error_code(err);
     return exam.passed == checks->count;
 }
@@ -281,7 +281,7 @@ static int calibrate(struct trials *trials, uint64_t set, struct error *err)
     for (bool cut_off = true; cut_off && trials->effort < EFFORT_MAX; trials->effort++) {
         struct candidate original = { 0 }, *programs[] = { &original };
         struct wave wave = { .trials = trials, .effort = trials->effort };
-        struct hand hand = { &wave, &trials->workers[0] };
+        struct hand hand = { &wave, &trials->testers[0] };
         if (run_checks(&hand, programs, 1, set) < 0) {
             *err = hand.err;
             return error_code(err);
@@ -297,9 +297,9 @@ int trials_open(struct trials *trials, const struct briefing *briefing, struct c
     cpu_set_t cpus;
     int cores = sched_getaffinity(0, sizeof(cpus), &cpus) < 0 ? 1 : CPU_COUNT(&cpus);
     trials->task = briefing->task;
-    trials->worker_count = (size_t)MIN(cores, WORKERS_MAX);
-    for (size_t i = 0; i < WORKERS_MAX; i++)
-        trials->workers[i] = (struct worker){ briefing->run, briefing->task };
+    trials->tester_count = (size_t)MIN(cores, TESTERS_MAX);
+    for (size_t i = 0; i < TESTERS_MAX; i++)
+        trials->testers[i] = (struct tester){ briefing->run, briefing->task };
 
     uint64_t wrong = take_sample(trials, briefing, STANDING_WRONG, SAMPLE_MAX / 2);
     take_sample(trials, briefing, STANDING_UNFINISHED, SAMPLE_MAX / 8);
@@ -313,8 +313,8 @@ int trials_open(struct trials *trials, const struct briefing *briefing, struct c
 
 void trials_pause(struct trials *trials)
 {
-    for (size_t i = 0; i < WORKERS_MAX; i++)
-        worker_stop(&trials->workers[i]);
+    for (size_t i = 0; i < TESTERS_MAX; i++)
+        tester_stop(&trials->testers[i]);
 }
 
 void trials_done(struct trials *trials)

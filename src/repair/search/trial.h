@@ -2,10 +2,10 @@
  * sandboxes. */
 #pragma once
 #include "repair/proposer.h"
+#include "repair/search/tester.h"
 #include "repair/search/variations.h"
-#include "repair/search/worker.h"
 
-#define WORKERS_MAX 8
+#define TESTERS_MAX 8
 #define SAMPLE_MAX 64 /* the checks that steer the search; a set of them is a uint64_t */
 
 /* The program with some edits. */
@@ -29,8 +29,8 @@ struct candidate {
 
 struct trials {
     const struct task *task;
-    struct worker workers[WORKERS_MAX];
-    size_t worker_count;
+    struct tester testers[TESTERS_MAX];
+    size_t tester_count;
     const struct check *sample[SAMPLE_MAX];
     size_t sample_count;
     uint64_t all; /* the whole sample */

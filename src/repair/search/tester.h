@@ -10,7 +10,7 @@
 #include "repair/search/dialect.h"
 
 /* Set `run` and `task`, and zero the rest. For one thread at a time. */
-struct worker {
+struct tester {
     const struct run *run;
     const struct task *task;
     struct sandbox *sandbox;
@@ -43,10 +43,10 @@ const struct dialect *patchable_dialect(const struct task *task, size_t file);
 struct span patchable_text(const struct task *task, const struct files *changes, size_t file);
 
 /* Makes the sandbox now. -ETIME if the server has no room for it by `deadline`. */
-must_check int worker_start(struct worker *worker, int64_t deadline, struct error *err);
+must_check int tester_start(struct tester *tester, int64_t deadline, struct error *err);
 
 /* A program that kills or stalls the interpreter costs a restart, and harms no other. */
-must_check int worker_run(struct worker *worker, const struct batch *batch, struct error *err);
+must_check int tester_run(struct tester *tester, const struct batch *batch, struct error *err);
 
-/* The worker may be used again afterwards. */
-void worker_stop(struct worker *worker);
+/* The tester may be used again afterwards. */
+void tester_stop(struct tester *tester);

@@ -1,4 +1,4 @@
-#include "repair/search/worker.h"
+#include "repair/search/tester.h"
 
 #include "base/text.h"
 #include "repair/search/instrument.h"
@@ -65,12 +65,12 @@ static int instrument_file(const struct task *task, const struct files *changes,
     return buf_check(out, err);
 }
 
-int worker_start(struct worker *worker, int64_t deadline, struct error *err)
+int tester_start(struct tester *tester, int64_t deadline, struct error *err)
 {
-    const struct task *task = worker->task;
+    const struct task *task = tester->task;
     cleanup(files_done) struct files counted = { 0 };
     cleanup(buf_done) struct buf text = { .limit = INSTRUMENTED_MAX };
-    if (worker->sandbox)
+    if (tester->sandbox)
         return 0;
     for (size_t i = 0; i < task->patchable_count; i++)
         if (patchable_dialect(task, i) &&
@@ -78,39 +78,39 @@ int worker_start(struct worker *worker, int64_t deadline, struct error *err)
              files_put(&counted, task->patchable[i]->path, buf_str(&text), text.len, err) < 0))
             return error_code(err);
 
-    struct run run = *worker->run;
+    struct run run = *tester->run;
     run.deadline = MIN(run.deadline, deadline);
-    return evaluation_sandbox(&run, task, &counted, runners[task->language].files, &worker->sandbox,
+    return evaluation_sandbox(&run, task, &counted, runners[task->language].files, &tester->sandbox,
                               err);
 }
 
-static void interpreter_stop(struct worker *worker)
+static void interpreter_stop(struct tester *tester)
 {
-    process_done(&worker->process);
-    buf_done(&worker->unread);
-    worker->wear = 0;
+    process_done(&tester->process);
+    buf_done(&tester->unread);
+    tester->wear = 0;
 }
 
-void worker_stop(struct worker *worker)
+void tester_stop(struct tester *tester)
 {
-    interpreter_stop(worker);
-    sandbox_discard(&worker->sandbox);
+    interpreter_stop(tester);
+    sandbox_discard(&tester->sandbox);
 }
 
 /* The length of the next line of `unread`. -EPIPE if the interpreter has died or stalled. */
-static ssize_t await_line(struct worker *worker, int64_t patience_ms, struct error *err)
+static ssize_t await_line(struct tester *tester, int64_t patience_ms, struct error *err)
 {
-    struct buf *unread = &worker->unread;
+    struct buf *unread = &tester->unread;
     int64_t deadline = clock_ms() + patience_ms;
     for (;;) {
         const char *end = memchr(buf_str(unread), '\n', unread->len);
         if (end)
             return end - unread->data;
-        if (run_check(worker->run, err) < 0)
+        if (run_check(tester->run, err) < 0)
             return error_code(err);
 
         struct process_event event;
-        int r = process_next(worker->process, clock_ms() + RUN_POLL_MS, &event, err);
+        int r = process_next(tester->process, clock_ms() + RUN_POLL_MS, &event, err);
         if (r < 0 && r != -ETIMEDOUT)
             return r;
         if (r >= 0 && event.kind == PROCESS_STDOUT)
@@ -120,19 +120,19 @@ static ssize_t await_line(struct worker *worker, int64_t patience_ms, struct err
     }
 }
 
-static int interpreter_start(struct worker *worker, struct error *err)
+static int interpreter_start(struct tester *tester, struct error *err)
 {
-    const struct task *task = worker->task;
+    const struct task *task = tester->task;
     const char *argv[] = {
         "/bin/sh", "-c", runners[task->language].command, "sh", task->module, task->function, NULL,
     };
     struct process_spec spec = { .argv = argv, .keep_stdin = true, .kill_on_close = true };
-    worker->unread.limit = UNREAD_MAX;
-    if (worker_start(worker, NEVER, err) < 0 ||
-        process_start(worker->sandbox, &spec, &worker->process, err) < 0 ||
-        await_line(worker, worker->run->evaluation_ms + STALL_MS, err) < 0)
+    tester->unread.limit = UNREAD_MAX;
+    if (tester_start(tester, NEVER, err) < 0 ||
+        process_start(tester->sandbox, &spec, &tester->process, err) < 0 ||
+        await_line(tester, tester->run->evaluation_ms + STALL_MS, err) < 0)
         return error_wrap(err, "start the search's interpreter");
-    buf_clear(&worker->unread);
+    buf_clear(&tester->unread);
     return 0;
 }
 
@@ -169,17 +169,17 @@ static int64_t steps_allowed(const struct batch *batch)
     return (int64_t)BASE_STEPS << 2 * MIN(batch->effort, EFFORT_MAX);
 }
 
-static int64_t ms_allowed(const struct worker *worker, const struct batch *batch)
+static int64_t ms_allowed(const struct tester *tester, const struct batch *batch)
 {
-    return MIN(BASE_MS + steps_allowed(batch) / STEPS_PER_MS, worker->run->evaluation_ms);
+    return MIN(BASE_MS + steps_allowed(batch) / STEPS_PER_MS, tester->run->evaluation_ms);
 }
 
-static int send_request(struct worker *worker, const struct batch *batch, size_t first,
+static int send_request(struct tester *tester, const struct batch *batch, size_t first,
                         struct error *err)
 {
     cleanup(buf_done) struct buf request = { .limit = REQUEST_MAX };
     buf_addf(&request, "{\"steps\":%lld,\"ms\":%lld,\"trace\":%s,\"thorough\":%s,\"cases\":[",
-             (long long)steps_allowed(batch), (long long)ms_allowed(worker, batch),
+             (long long)steps_allowed(batch), (long long)ms_allowed(tester, batch),
              batch->trace ? "true" : "false", batch->trace || batch->thorough ? "true" : "false");
     for (size_t i = 0; i < batch->case_count; i++) {
         buf_adds(&request, i ? "," : "");
@@ -188,63 +188,63 @@ static int send_request(struct worker *worker, const struct batch *batch, size_t
     buf_adds(&request, "],\"programs\":[");
     for (size_t i = first; i < batch->program_count; i++) {
         buf_adds(&request, i > first ? "," : "");
-        if (write_program(worker->task, batch->programs[i], batch->trace, &request, err) < 0)
+        if (write_program(tester->task, batch->programs[i], batch->trace, &request, err) < 0)
             return error_code(err);
-        worker->wear += WEAR_OF_PROGRAM;
+        tester->wear += WEAR_OF_PROGRAM;
     }
     buf_adds(&request, "]}\n");
-    worker->wear += request.len;
+    tester->wear += request.len;
 
     cleanup(transfer_done) struct transfer *input = NULL;
     if (buf_check(&request, err) < 0 ||
-        transfer_to_stdin(worker->sandbox, process_id(worker->process), false, &input, err) < 0 ||
+        transfer_to_stdin(tester->sandbox, process_id(tester->process), false, &input, err) < 0 ||
         transfer_write(input, request.data, request.len, err) < 0)
         return error_code(err);
     return transfer_finish(input, err);
 }
 
-static int read_results(struct worker *worker, const struct batch *batch, size_t program,
+static int read_results(struct tester *tester, const struct batch *batch, size_t program,
                         struct error *err)
 {
     int64_t patience =
-        STALL_MS + 2 * ms_allowed(worker, batch) * (int64_t)MIN(batch->case_count, 8);
+        STALL_MS + 2 * ms_allowed(tester, batch) * (int64_t)MIN(batch->case_count, 8);
     for (size_t index = 0;; index++) {
-        ssize_t len = await_line(worker, patience, err);
+        ssize_t len = await_line(tester, patience, err);
         if (len < 0)
             return (int)len;
         if (len == 0) {
-            buf_drop(&worker->unread, 1);
+            buf_drop(&tester->unread, 1);
             return 0;
         }
         if (index == batch->case_count)
             return error_set(err, EPIPE, "the interpreter makes no sense");
 
-        const char *line = worker->unread.data;
+        const char *line = tester->unread.data;
         const char *bar = batch->trace ? memchr(line, '|', (size_t)len) : NULL;
         size_t skip = bar ? (size_t)(bar - line) + 1 : 0;
         cleanup(outcome_done) struct outcome outcome =
             outcome_parse(line + skip, (size_t)len - skip);
         batch->report(batch->context, program, index, &outcome, (struct span){ line, skip });
-        buf_drop(&worker->unread, (size_t)len + 1);
+        buf_drop(&tester->unread, (size_t)len + 1);
     }
 }
 
-int worker_run(struct worker *worker, const struct batch *batch, struct error *err)
+int tester_run(struct tester *tester, const struct batch *batch, struct error *err)
 {
     for (size_t next = 0; next < batch->program_count;) {
-        if (worker->wear > WEAR_MAX || worker->unread.len > 0)
-            interpreter_stop(worker);
-        bool fresh = !worker->process;
-        if (fresh && interpreter_start(worker, err) < 0)
+        if (tester->wear > WEAR_MAX || tester->unread.len > 0)
+            interpreter_stop(tester);
+        bool fresh = !tester->process;
+        if (fresh && interpreter_start(tester, err) < 0)
             return error_code(err);
 
-        int r = send_request(worker, batch, next, err);
+        int r = send_request(tester, batch, next, err);
         if (r < 0 && (fresh || (r != -EPIPE && r != -ESRCH)))
             return r;
         while (r >= 0 && next < batch->program_count)
-            r = read_results(worker, batch, next++, err);
+            r = read_results(tester, batch, next++, err);
         if (r == -EPIPE || r == -ESRCH)
-            interpreter_stop(worker);
+            interpreter_stop(tester);
         else if (r < 0)
             return r;
     }
