@@ -187,10 +187,10 @@ static int explore(struct search *s, struct error *err)
         int best, priority = frontier_priority(&s->frontier);
         if (priority == PRIORITY_END && s->slow_retried)
             break;
-        if (best_finalist(s, &best)) {
-            size_t patience = best > priority + COST_OF_LIKENESS / 2 ? 8 : 1;
+        const struct candidate *leader = best_finalist(s, &best);
+        if (leader && best - leader->cost < COST_OF_LIKENESS) {
             if (linger_until == SIZE_MAX)
-                linger_until = s->frontier.handed_out + patience * LINGER_CANDIDATES;
+                linger_until = s->frontier.handed_out + LINGER_CANDIDATES;
             if (best <= priority || s->frontier.handed_out >= linger_until)
                 break;
         }
