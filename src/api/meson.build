@@ -1,4 +1,4 @@
-api_dependencies = [http, repair, get_variable('sandbox', [])]
+api_dependencies = [http, repair, sandbox]
 api = declare_dependency(
   link_with: static_library(
     'api', 'call.c', 'dispatch.c', 'exec.c', 'failure.c', 'fields.c', 'lifecycle.c', 'routes.c',

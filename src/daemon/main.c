@@ -161,13 +161,10 @@ int main(int argc, char **argv)
 {
     static struct daemon d;
     struct error err;
-    if (options_parse(argc, argv, &d.options, &err) < 0 ||
-        (!d.options.help && configure(&d, &err) < 0)) {
+    if (options_parse(argc, argv, &d.options, &err) < 0 || configure(&d, &err) < 0) {
         log_error("%s", err.message);
         return EXIT_BAD_INPUT;
     }
-    if (d.options.help)
-        return fputs(options_usage, stdout) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
     if (is_private(&d))
         log_set_threshold(LOG_LEVEL_ERROR);
 

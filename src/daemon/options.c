@@ -6,22 +6,12 @@
 #include <getopt.h>
 #include <limits.h>
 
-const char options_usage[] =
-    "Usage: bothy serve [--listen HOST:PORT] [--data-dir DIR] [--config FILE]\n"
-    "\n"
-    "Serves the HTTP API until SIGTERM or SIGINT.\n"
-    "\n"
-    "  --listen HOST:PORT  default 127.0.0.1:8787; IPv6 as [::1]:8787; port 0 picks a free one\n"
-    "  --data-dir DIR      default $BOTHY_DATA_DIR, else /var/lib/bothy for root,\n"
-    "                      else $XDG_DATA_HOME/bothy or ~/.local/share/bothy\n"
-    "  --config FILE       settings in YAML; default $BOTHY_CONFIG\n"
-    "\n"
-    "The API key is $BOTHY_API_KEY, or else is generated once, in DIR/api-key.\n";
-
 static const struct option known[] = {
-    { "listen", required_argument, NULL, 'l' }, { "data-dir", required_argument, NULL, 'd' },
-    { "config", required_argument, NULL, 'c' }, { "private-fd", required_argument, NULL, 'p' },
-    { "help", no_argument, NULL, 'h' },         { 0 },
+    { "listen", required_argument, NULL, 'l' },
+    { "data-dir", required_argument, NULL, 'd' },
+    { "config", required_argument, NULL, 'c' },
+    { "private-fd", required_argument, NULL, 'p' },
+    { 0 },
 };
 
 static int adopt_descriptor(const char *text, int *ret, struct error *err)
@@ -45,11 +35,8 @@ static int apply(struct options *options, int letter, const char *value, struct 
     case 'c':
         options->config = value;
         return *value ? 0 : error_set(err, EINVAL, "--config needs a value");
-    case 'p':
-        return adopt_descriptor(value, &options->private_fd, err);
     default:
-        options->help = true;
-        return 0;
+        return adopt_descriptor(value, &options->private_fd, err);
     }
 }
 
@@ -58,7 +45,7 @@ int options_parse(int argc, char **argv, struct options *ret, struct error *err)
     struct options options = { .private_fd = -1 };
     for (;;) {
         const char *word = argv[optind];
-        int letter = getopt_long(argc, argv, "+:h", known, NULL);
+        int letter = getopt_long(argc, argv, "+:", known, NULL);
         if (letter == -1)
             break;
         if (letter == ':')

@@ -123,16 +123,13 @@ def test_too_many_connections_get_503():
         eventually(lambda: server.request("GET", "/health").status == 200)
 
 
-def test_running_out_of_descriptors_is_survived(start_server):
-    server = start_server(ordinary=True)
-    pid = server.process.pid
-    try:
-        limit = max(map(int, os.listdir(f"/proc/{pid}/fd"))) + 5
-        resource.prlimit(pid, resource.RLIMIT_NOFILE, (limit, limit))
-    except PermissionError:
-        pytest.skip("may not change the server's limits")
-    with contextlib.ExitStack() as held:
-        for _ in range(limit):
-            held.enter_context(connect(server))
-        eventually(lambda: "cannot accept connections" in server.log)
-    assert server.request("GET", "/health").status == 200
+def test_running_out_of_descriptors_is_survived():
+    with contextlib.closing(Server()) as server:
+        with contextlib.ExitStack() as inherited:
+            fds = [inherited.enter_context(open(os.devnull)).fileno() for _ in range(180)]
+            server.start(preexec_fn=with_descriptors(240), pass_fds=fds)
+        with contextlib.ExitStack() as held:
+            for _ in range(70):
+                held.enter_context(connect(server))
+            eventually(lambda: "cannot accept connections" in server.log)
+        eventually(lambda: server.request("GET", "/health").status == 200)

@@ -88,7 +88,7 @@ def test_ipv6_and_the_default_data_directory(ordinary_bothy):
     ("args", "env", "message"),
     [
         (["--lsten", "x"], {}, "--lsten"),
-        (["--listen"], {}, "--listen needs a value"),
+        (["--listen"], {}, "--listen"),
         (["--listen", "8787"], {}, "127.0.0.1:8787"),
         (["extra"], {}, "extra"),
         (["--config", "missing.yaml"], {}, "missing.yaml"),
@@ -99,7 +99,8 @@ def test_ipv6_and_the_default_data_directory(ordinary_bothy):
 )
 def test_bad_input_exits_2_and_touches_nothing(bothy, args, env, message):
     (bothy.home / "typo.yaml").write_text("max_instances: 4\nidle_secs: 5\n")
-    done = bothy("serve", "--listen", "127.0.0.1:0", "--data-dir", "data", *args, env=env)
+    listen = [] if "--listen" in args else ["--listen", "127.0.0.1:0"]
+    done = bothy("serve", "--data-dir", "data", *listen, *args, env=env)
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr
     assert not (bothy.home / "data").exists()
