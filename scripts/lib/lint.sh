@@ -46,7 +46,7 @@ typecheck_c() {
 lint_c() {
     code_files -name '*.c' |
         xargs -P "$(nproc)" -n 4 clang-tidy --quiet -p build-lint 2>&1 |
-        awk '/: (warning|error): |[Ee]rror|Stack dump/ && !/: note: |^ / && !seen[$0]++'
+        awk '/: (warning|error): |^([Ee]rror|Stack dump|xargs)/ && !seen[$0]++'
 }
 
 lint_shell() {
