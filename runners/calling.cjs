@@ -242,7 +242,9 @@ function encode(result) {
  */
 function describe(error) {
   try {
-    const place = String(error?.stack).split(`${process.cwd()}/`)[1]?.match(/^.+?:\d+/);
+    const place = String(error?.stack)
+      .split(`${process.cwd()}/`)[1]
+      ?.match(/^.+?:\d+/);
     const text = String(error).slice(0, DETAIL_MAX) + (place ? ` (${place[0]})` : "");
     return text.replace(/\s+/g, " ");
   } catch {

@@ -131,7 +131,9 @@ class Encoder:
             if self.scalar(key) is None:
                 raise UnreadableError(f"a key of type {type(key).__name__} is not data")
             text = self.encode(key, depth)
-            parts.append(f"{text if text[0] == chr(34) else quote(text)}:{self.encode(item, depth)}")
+            parts.append(
+                f"{text if text[0] == chr(34) else quote(text)}:{self.encode(item, depth)}"
+            )
         return "{" + ",".join(parts) + "}"
 
 

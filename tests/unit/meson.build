@@ -4,6 +4,10 @@ cmocka = dependency('cmocka', required: false, disabler: true)
 unit_tests = [
   ['base', base],
   ['editing', editing],
+  ['yaml', base],
+  ['compare', repair],
+  ['diff', repair],
+  ['reply', repair],
   ['http', http],
   ['settings', daemon],
   ['workspace_path', api],

@@ -1,0 +1,173 @@
+"""`bothy repair` from end to end: verdicts, output, and what stays hidden."""
+
+import json
+import os
+import subprocess
+
+import pytest
+from repairing import FIXES, MODELS, ScriptedModel, example, fixed, make_task, patch, repair
+
+from harness import WAIT, eventually
+
+DOUBLE = "def f(x):\n    return x * 2\n"
+WRONG = "def f(x):\n    return x + 2\n"
+PUBLIC = [{"args": [2], "expect": 4}, {"args": [3], "expect": 6}]
+HIDDEN = [{"args": [771001], "expect": 1542002}]
+
+
+def tree(directory):
+    return {p: p.read_bytes() for p in directory.rglob("*") if p.is_file()}
+
+
+@pytest.mark.parametrize("name", FIXES)
+@pytest.mark.parametrize("model", ["builtin/search", *MODELS.values()])
+def test_the_examples_are_repaired(bothy, tmp_path, name, model):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    task = example(name, tmp_path)
+    before = tree(task)
+    with ScriptedModel(f"Here it is:\n```json\n{patch(fixed(name))}\n```") as scripted:
+        done = bothy("repair", task, "--model", model, env=scripted.env)
+    assert done.returncode == 0, done.stderr
+    assert "expected {" in done.stderr and model in done.stderr
+    assert tree(task) == before
+    subprocess.run(["git", "apply"], input=done.stdout, text=True, cwd=task, check=True)
+    assert repair(bothy, task, "--check", code=0)["status"] == "passing"
+
+
+def test_check_stops_at_the_baseline(bothy, tmp_path):
+    report = repair(bothy, example("delivery-quote", tmp_path), "--check", code=1)
+    assert (report["status"], report["patch"], report["attempts"]) == ("failing", None, [])
+    assert report["public"] == {"passed": 5, "total": 6}
+    assert 0 < report["hidden"]["passed"] < report["hidden"]["total"]
+    [failure] = report["baseline"]["failures"]
+    assert (failure["line"], failure["call"]) == (4, "quote(5000, false)")
+    assert json.loads(failure["expected"])["deliveryCents"] == 0
+    assert json.loads(failure["actual"])["deliveryCents"] == 499
+
+
+def test_a_constant_and_a_table_of_public_answers_are_rejected(bothy, tmp_path):
+    task = example("delivery-quote", tmp_path)
+    checks = [json.loads(line) for line in (task / "checks/public.jsonl").read_text().splitlines()]
+    table = {str(c["args"]).lower().replace(" ", ""): c["expect"] for c in checks if "expect" in c}
+    constant = f"export const quote = () => ({json.dumps(checks[0]['expect'])});"
+    lookup = f"export const quote = (...a) => ({json.dumps(table)})[JSON.stringify(a)] ?? no;"
+    before = tree(task)
+    with ScriptedModel(patch({"quote.js": constant}), patch({"quote.js": lookup})) as model:
+        report = repair(bothy, task, "--attempts", 2, "--apply", code=1, env=model.env)
+    first, second = report["attempts"]
+    assert (first["verdict"], first["public"]["passed"]) == ("failed_public", 1)
+    assert first["hidden"] is None
+    assert (second["verdict"], second["public"]["passed"]) == ("failed_hidden", 6)
+    assert (report["status"], report["patch"], report["verified"]) == ("unrepaired", None, False)
+    assert "quote(2400, true)" in model.prompts[1]
+    assert tree(task) == before
+
+
+def test_hidden_checks_give_a_count_and_nothing_else(bothy, tmp_path):
+    leaky = "def f(x):\n    print('saw', x)\n    assert x < 9, x\n    return x * 2\n"
+    task = make_task(tmp_path, {"m.py": leaky}, PUBLIC, HIDDEN)
+    with ScriptedModel(patch({"m.py": leaky + "# again\n"}), patch({"m.py": DOUBLE})) as model:
+        done = bothy("repair", task, "--json", env=model.env)
+    report = json.loads(done.stdout)
+    assert (report["status"], report["verified"]) == ("repaired", True)
+    assert report["baseline"]["public"] == {"passed": 2, "total": 2}
+    assert report["baseline"]["output"] == "saw 2\nsaw 3\n"
+    assert "fails 1 of 1 hidden" in model.prompts[1]
+    for text in (done.stdout, done.stderr, *model.prompts):
+        assert "771001" not in text and "1542002" not in text
+
+
+def test_three_attempts_by_default(bothy, tmp_path):
+    task = make_task(tmp_path, {"m.py": WRONG}, PUBLIC, HIDDEN)
+    with ScriptedModel(*[patch({"m.py": WRONG + "#" * n}) for n in range(5)]) as model:
+        report = repair(bothy, task, code=1, env=model.env)
+    assert len(report["attempts"]) == len(model.requests) == 3
+    assert "changes nothing" in report["attempts"][0]["reason"]
+
+
+def test_without_hidden_checks_the_patch_is_not_verified(bothy, tmp_path):
+    task = make_task(tmp_path, {"m.py": WRONG}, PUBLIC)
+    with ScriptedModel(patch({"m.py": DOUBLE})) as model:
+        report = repair(bothy, task, code=0, env=model.env)
+    assert not report["verified"] and "not independently verified" in report["message"]
+
+
+def test_no_check_file_enters_a_sandbox_under_any_name(bothy, tmp_path):
+    listing = "import os\ndef f():\n    return sorted(n for _, _, ns in os.walk('.') for n in ns)\n"
+    check = {"args": [], "expect": ["data", "inside", "m.py"]}
+    files = {"m.py": listing, "data": "1", ".git/config": "x"}
+    task = make_task(tmp_path / "task", files, [check], [{**check, "name": "secret"}])
+    hidden = (task / "hidden.jsonl").read_text()
+    (tmp_path / "outside").write_text("private")
+    (task / "out").symlink_to("../outside")
+    (task / "out-dir").symlink_to(tmp_path)
+    (task / "loop").symlink_to(".")
+    (task / "inside").symlink_to("data")
+    (task / "soft").symlink_to("hidden.jsonl")
+    (task / "hard").hardlink_to(task / "public.jsonl")
+    (task / "wide").write_text(hidden, encoding="utf-16")
+    (task / "old.bak").write_text(hidden + '{"args": [1], "expect": 0}\n')
+    (task / "task.yml").write_text((task / "repair.yaml").read_text())
+    os.mkfifo(task / "fifo")
+    assert repair(bothy, task, code=0)["status"] == "passing"
+
+
+def test_apply_keeps_the_mode_and_line_ends(bothy, tmp_path):
+    task = make_task(tmp_path, {"a b/m.py": WRONG.replace("\n", "\r\n")}, PUBLIC, HIDDEN)
+    module = task / "a b/m.py"
+    module.chmod(0o751)
+    with ScriptedModel(patch({"a b/m.py": DOUBLE})) as model:
+        repair(bothy, task, "--apply", code=0, env=model.env)
+    assert module.read_bytes() == DOUBLE.replace("\n", "\r\n").encode()
+    assert module.stat().st_mode & 0o777 == 0o751
+    assert list(module.parent.iterdir()) == [module]
+
+
+def test_apply_changes_nothing_if_a_file_was_edited_meanwhile(bothy, tmp_path):
+    files = {"m.py": WRONG, "n.py": ""}
+    task = make_task(tmp_path, files, PUBLIC, HIDDEN, patchable=list(files))
+
+    def edit_then_answer():
+        (task / "n.py").write_text("mine")
+        return patch({"m.py": DOUBLE, "n.py": "theirs"})
+
+    with ScriptedModel(edit_then_answer) as model:
+        report = repair(bothy, task, "--apply", code=3, env=model.env)
+    assert "n.py has changed" in report["message"] and report["patch"]
+    assert [(task / name).read_text() for name in files] == [WRONG, "mine"]
+
+
+def test_an_ordinary_user_can_repair(ordinary_bothy):
+    task = example("stock-badge", ordinary_bothy.home)
+    with ScriptedModel(patch(fixed("stock-badge"))) as model:
+        assert repair(ordinary_bothy, task, code=0, env=model.env)["verified"]
+
+
+def test_a_named_server_uses_its_own_credentials_and_stops_for_a_client_that_goes(
+    bothy, start_server, tmp_path
+):
+    task = make_task(tmp_path, {"m.py": WRONG}, PUBLIC, HIDDEN)
+    with ScriptedModel(None) as model:
+        server = start_server(env=model.env)
+        with bothy.popen("repair", task, env=server.client_env) as client:
+            eventually(lambda: model.requests)
+            client.kill()
+        assert model.abandoned.wait(WAIT)
+
+
+def test_a_run_ends_at_its_limit(bothy, start_server, tmp_path):
+    task = make_task(tmp_path, {"m.py": WRONG}, PUBLIC, HIDDEN)
+    with ScriptedModel(patch({"m.py": "import time\ntime.sleep(60)\n"})) as model:
+        server = start_server({"repair": {"run_timeout_s": 2}}, model.env)
+        report = repair(bothy, task, code=1, env=server.client_env)
+    assert report["status"] == "unrepaired" and "run_timeout_s" in report["message"]
+
+
+def test_the_route_answers_in_plain_json_too(server, tmp_path):
+    task = make_task(tmp_path, {"m.py": WRONG}, PUBLIC, HIDDEN)
+    files = [{"path": p.name, "content": p.read_text()} for p in task.iterdir()]
+    answer = server.request("POST", "/v1/repairs", {"files": files, "check": True})
+    assert (answer.status, answer.json()["status"]) == (200, "failing")
+    for extra in ("../x", "/x", "m.py"):
+        body = {"files": [*files, {"path": extra, "content": ""}]}
+        assert server.request("POST", "/v1/repairs", body).status == 400
