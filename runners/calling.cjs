@@ -44,6 +44,7 @@ class Loader {
   /**
    * The file as a CommonJS function, or null if it is an ES module. A .js file may be either.
    * @param {string} file
+   * @returns {Function | null}
    */
   compileScript(file) {
     if (file.endsWith(".mjs")) return null;
@@ -87,6 +88,7 @@ class Loader {
   /**
    * @param {string} file
    * @param {Function | null} [script]
+   * @returns {vm.Module}
    */
   module(file, script) {
     let module = this.modules.get(file);
@@ -106,6 +108,7 @@ class Loader {
   /**
    * @param {string} specifier
    * @param {string} from
+   * @returns {Promise<vm.Module>}
    */
   async find(specifier, from) {
     const own = this.resolve(specifier, from);
@@ -127,6 +130,7 @@ class Loader {
   /**
    * @param {string} specifier
    * @param {string} from
+   * @returns {Promise<vm.Module>}
    */
   async import(specifier, from) {
     return this.run(await this.find(specifier, from));

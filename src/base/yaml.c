@@ -36,11 +36,20 @@ void yaml_done(struct yaml **node)
     free(n);
 }
 
-static bool indented_with_tab(const char *text, size_t line)
+/* What editors and pasting leave on a line, which libyaml's own message would not name. */
+static const char *slip_on_line(const char *text, size_t line)
 {
     while (--line && (text = strchr(text, '\n')))
         text++;
-    return text && text[strspn(text, " ")] == '\t';
+    if (!text)
+        return NULL;
+    if (text[strspn(text, " ")] == '\t')
+        return "this line is indented with a tab; YAML needs spaces";
+    if (text_after(text, "```"))
+        return "this line is a Markdown code fence; remove it";
+    if (memmem(text, strcspn(text, "\n"), "\xc2\xa0", 2))
+        return "this line has a no-break space (U+00A0); use a plain one";
+    return NULL;
 }
 
 static int next_event(struct reader *r, yaml_event_t *ret, struct error *err)
@@ -53,8 +62,11 @@ static int next_event(struct reader *r, yaml_event_t *ret, struct error *err)
     struct yaml at = { .file = r->file, .line = p->problem_mark.line + 1 };
     for (size_t i = 0; p->error == YAML_READER_ERROR && i < p->problem_offset && r->text[i]; i++)
         at.line += r->text[i] == '\n';
-    if (indented_with_tab(r->text, at.line))
-        return yaml_error(&at, err, "this line is indented with a tab; YAML needs spaces");
+    const char *slip = slip_on_line(r->text, at.line);
+    if (!slip && p->context && (slip = slip_on_line(r->text, p->context_mark.line + 1)))
+        at.line = p->context_mark.line + 1;
+    if (slip)
+        return yaml_error(&at, err, "%s", slip);
     if (p->context)
         return yaml_error(&at, err, "%s (%s from line %zu)", p->problem, p->context,
                           p->context_mark.line + 1);

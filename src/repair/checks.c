@@ -82,8 +82,9 @@ static int check_from(json_t *object, struct check *ret, struct error *err)
 static int read_check(struct cursor *c, struct checks *checks, struct error *err)
 {
     if (*c->at != '{')
-        return error_set(err, EINVAL, "a check must be a JSON object, like %s",
-                         "{\"args\": [1, 2], \"expect\": 3}");
+        return error_set(err, EINVAL, "a check must be a JSON object, like %s, not \"%.*s\"",
+                         "{\"args\": [1, 2], \"expect\": 3}", (int)MIN(strcspn(c->at, "\n"), 40),
+                         c->at);
     if (checks->count == CHECKS_MAX)
         return error_set(err, EINVAL, "more than %d checks", CHECKS_MAX);
     struct check *items = reallocarray(checks->items, checks->count + 1, sizeof(*items));

@@ -128,6 +128,11 @@ static int read_checks(struct full_task *full, struct error *err)
         read_check_set(full, public, &full->task.public, err) < 0 ||
         (hidden && read_check_set(full, hidden, &full->hidden, err) < 0))
         return error_code(err);
+    /* Left blank by mistake, it would turn verification off unnoticed. */
+    for (size_t i = 0; !hidden && i < full->yaml->count; i++)
+        if (streq(full->yaml->items[i]->key, "hidden"))
+            return yaml_error(full->yaml->items[i], err,
+                              "hidden names no file; give one, or remove the line");
     if (!full->task.public.count)
         return yaml_error(public, err, "%s holds no checks", full->task.public.path);
     if (hidden && full->hidden.path == full->task.public.path)

@@ -28,7 +28,8 @@ def test_the_examples_are_repaired(bothy, tmp_path, name, model):
     with ScriptedModel(f"Here it is:\n```json\n{patch(fixed(name))}\n```") as scripted:
         done = bothy("repair", task, "--model", model, env=scripted.env)
     assert done.returncode == 0, done.stderr
-    assert "expected {" in done.stderr and model in done.stderr
+    assert "expected {" in done.stderr
+    assert model in done.stderr
     assert tree(task) == before
     subprocess.run(["git", "apply"], input=done.stdout, text=True, cwd=task, check=True)
     assert repair(bothy, task, "--check", code=0)["status"] == "passing"
@@ -74,7 +75,8 @@ def test_hidden_checks_give_a_count_and_nothing_else(bothy, tmp_path):
     assert report["baseline"]["output"] == "saw 2\nsaw 3\n"
     assert "fails 1 of 1 hidden" in model.prompts[1]
     for text in (done.stdout, done.stderr, *model.prompts):
-        assert "771001" not in text and "1542002" not in text
+        assert "771001" not in text
+        assert "1542002" not in text
 
 
 def test_three_attempts_by_default(bothy, tmp_path):
@@ -89,7 +91,8 @@ def test_without_hidden_checks_the_patch_is_not_verified(bothy, tmp_path):
     task = make_task(tmp_path, {"m.py": WRONG}, PUBLIC)
     with ScriptedModel(patch({"m.py": DOUBLE})) as model:
         report = repair(bothy, task, code=0, env=model.env)
-    assert not report["verified"] and "not independently verified" in report["message"]
+    assert not report["verified"]
+    assert "not independently verified" in report["message"]
 
 
 def test_no_check_file_enters_a_sandbox_under_any_name(bothy, tmp_path):
@@ -133,7 +136,8 @@ def test_apply_changes_nothing_if_a_file_was_edited_meanwhile(bothy, tmp_path):
 
     with ScriptedModel(edit_then_answer) as model:
         report = repair(bothy, task, "--apply", code=3, env=model.env)
-    assert "n.py has changed" in report["message"] and report["patch"]
+    assert "n.py has changed" in report["message"]
+    assert report["patch"]
     assert [(task / name).read_text() for name in files] == [WRONG, "mine"]
 
 
@@ -158,9 +162,10 @@ def test_a_named_server_uses_its_own_credentials_and_stops_for_a_client_that_goe
 def test_a_run_ends_at_its_limit(bothy, start_server, tmp_path):
     task = make_task(tmp_path, {"m.py": WRONG}, PUBLIC, HIDDEN)
     with ScriptedModel(patch({"m.py": "import time\ntime.sleep(60)\n"})) as model:
-        server = start_server({"repair": {"run_timeout_s": 2}}, model.env)
+        server = start_server({"repair": {"run_timeout_s": 3}}, model.env)
         report = repair(bothy, task, code=1, env=server.client_env)
-    assert report["status"] == "unrepaired" and "run_timeout_s" in report["message"]
+    assert report["status"] == "unrepaired"
+    assert "run_timeout_s" in report["message"]
 
 
 def test_the_route_answers_in_plain_json_too(server, tmp_path):

@@ -186,6 +186,20 @@ def test_modules_load_as_people_write_them(bothy, server, tmp_path, files):
     assert repair(bothy, task, code=0, env=server.client_env)["status"] == "passing"
 
 
+@pytest.mark.parametrize(
+    ("files", "hog"),
+    [
+        ({"m.py": PYTHON}, "[b'x' * (1 << 24) for _ in range(32)] and 0"),
+        ({"m.js": JAVASCRIPT}, "Array.from({length: 32}, () => Buffer.alloc(1 << 24, 1)), 0"),
+    ],
+    ids=["python", "javascript"],
+)
+def test_running_out_of_memory_fails_one_case(bothy, start_server, tmp_path, files, hog):
+    server = start_server({"instance_types": {"default": {"memory_mb": 128}}})
+    task = make_task(tmp_path, files, [check(hog, "0"), check("1", "1")])
+    assert outcomes(repair(bothy, task, "--check", code=1, env=server.client_env)) == {1: "crashed"}
+
+
 def test_tolerance_applies_to_numbers(bothy, server, tmp_path):
     checks = [check("[0.1 + 0.2]", "[0.3]"), check("0.31", "0.3")]
     task = make_task(tmp_path, {"m.py": PYTHON}, checks, tolerance=0.001)

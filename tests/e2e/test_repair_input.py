@@ -44,6 +44,7 @@ def test_saved_another_way_the_result_is_the_same(bothy, server, task, paths, sa
         ("repair.yaml", "[badge.py]", "[./checks//hidden.jsonl]", "no patch may change"),
         ("repair.yaml", "module: badge.py", "module: repair.yaml", "must end in .js"),
         ("repair.yaml", ", name: badge", "", 'repair.yaml:9: "name" is missing'),
+        ("repair.yaml", " checks/hidden.jsonl", "", "repair.yaml:11: hidden names no file"),
         ("repair.yaml", "checks/hidden", "checks/public", "would verify nothing"),
         ("repair.yaml", "public:", "tolerance: -1\npublic:", "repair.yaml:10: tolerance must be"),
         (PUBLIC, "[3, 0]", "[3, 0", f"{PUBLIC}:2: not valid JSON"),
@@ -56,7 +57,8 @@ def test_saved_another_way_the_result_is_the_same(bothy, server, task, paths, sa
 def test_bad_input_names_its_file_and_line(bothy, server, task, path, old, new, message):
     (task / path).write_text((task / path).read_text().replace(old, new))
     report = repair(bothy, task, code=2, env=server.client_env)
-    assert report["status"] == "error" and message in report["message"]
+    assert report["status"] == "error"
+    assert message in report["message"]
 
 
 def test_errors_are_json_too(bothy, task):

@@ -59,7 +59,8 @@ def test_the_reason_for_refusing_a_reply_goes_to_the_next_attempt(bothy, task, p
     for n, reason in enumerate(replies):
         assert report["attempts"][n]["verdict"] == "invalid"
         assert reason in report["attempts"][n]["reason"]
-        assert reason not in model.prompts[n] and reason in model.prompts[n + 1]
+        assert reason not in model.prompts[n]
+        assert reason in model.prompts[n + 1]
 
 
 @pytest.mark.parametrize(
@@ -101,4 +102,5 @@ def test_a_bad_model_fails_before_anything_starts(bothy, task, model_id, env, me
     with ScriptedModel() as model:
         done = bothy("repair", task, "--model", model_id, env={**model.env, **env})
     assert (done.returncode, done.stdout, model.requests) == (2, "", [])
-    assert message in done.stderr and "baseline" not in done.stderr
+    assert message in done.stderr
+    assert "baseline" not in done.stderr
