@@ -20,7 +20,7 @@ struct record {
     char group[JAIL_GROUP_SIZE];
 };
 
-/* 0 if there is no such process. */
+/* 0 if there is no such process, or only its zombie. */
 static uint64_t start_time(pid_t pid)
 {
     char path[32];
@@ -31,6 +31,8 @@ static uint64_t start_time(pid_t pid)
         return 0;
     /* The twenty-second field. The second is a name, in brackets, that may hold anything. */
     const char *at = strrchr(buf_str(&stat), ')');
+    if (at && text_after(at, ") Z"))
+        return 0;
     for (int field = 2; at && field < 22; field++)
         at = strchr(at + 1, ' ');
     return at ? strtoull(at, NULL, 10) : 0;

@@ -1,0 +1,62 @@
+"""What a server has on the host: its processes, mounts, cgroups and files."""
+
+import os
+import struct
+import subprocess
+from pathlib import Path
+
+
+def awake(server):
+    """The host pid of each awake sandbox's first process, from the jail's records."""
+    found = {}
+    for path in (server.data_dir / "jail/awake").iterdir():
+        try:
+            record = path.read_bytes()
+        except FileNotFoundError:
+            continue
+        if record and record[16:42].decode() != path.name:  # not a spare
+            found[path.name] = struct.unpack_from("=i", record, 4)[0]
+    return found
+
+
+def each_process(name):
+    """Yields (pid, what /proc/PID/NAME holds or points to)."""
+    for entry in Path("/proc").iterdir():
+        path = entry / name
+        try:
+            if entry.name.isdigit():
+                yield int(entry.name), os.readlink(path) if path.is_symlink() else path.read_bytes()
+        except OSError:
+            continue
+
+
+def processes_with(word):
+    """The pids whose command line has `word`."""
+    return [pid for pid, line in each_process("cmdline") if word.encode() in line]
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def cgroup_homes(server):
+    return [Path(line) for line in (server.data_dir / "jail/boot").read_text().splitlines()[1:]]
+
+
+def cgroups_of(server, pid):
+    name = next(
+        line.partition("/bothy-")[2].partition("/")[2]
+        for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines()
+        if "/bothy-" in line
+    )
+    return [home / name for home in cgroup_homes(server)]
+
+
+def mentions(server, word):
+    """Paths in the data directory, and mounts in any namespace, that have `word` in them."""
+    find = ["find", server.data_dir, "-maxdepth", "4", "-name", f"*{word}*"]
+    paths = subprocess.run(find, capture_output=True, check=False).stdout.splitlines()
+    return paths + [pid for pid, table in each_process("mountinfo") if word.encode() in table]

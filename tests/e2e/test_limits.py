@@ -1,0 +1,108 @@
+"""A hog hurts only itself, and each way of being ended is reported as what it is."""
+
+import contextlib
+import secrets
+
+import pytest
+
+import host
+from harness import Server, needs_root
+
+SMALL = {"instance_types": {"default": {"memory_mb": 96, "cpus": 0.25, "processes": 40}}}
+MEMORY_HOG = "chunks = [b'x' * 2**20 for _ in range(400)]"
+PROCESS_HOG = """
+import os, time
+count = 0
+try:
+    while count < 300:
+        if os.fork() == 0:
+            os.close(1), os.close(2), time.sleep(60), os._exit(0)
+        count += 1
+except BlockingIOError:
+    print(count)
+"""
+
+
+@pytest.fixture(scope="module")
+def small():
+    with contextlib.closing(Server(SMALL)) as server:
+        yield server.start()
+
+
+@pytest.fixture
+def pair(small):
+    """A sandbox for the hog, and a neighbour with a process that has to survive it."""
+    hog, neighbour = small.create(), small.create()
+    pid = neighbour.sh("sleep 600 >/dev/null 2>&1 & echo $!").text.strip()
+    yield hog
+    assert (
+        neighbour.sh(f"kill -0 {pid} && python3 -c 'print(len(b\"x\" * 2**25))'").text
+        == "33554432\n"
+    )
+    hog.delete()
+    neighbour.delete()
+
+
+@needs_root
+def test_a_memory_hog_is_killed_and_named(pair):
+    pid = pair.sh("sleep 600 >/dev/null 2>&1 & echo $!").text.strip()
+    result = pair.exec("python3", "-c", MEMORY_HOG)
+    assert (result.code, result.exit["reason"]) == (137, "oom")
+    assert pair.sh(f'python3 -c "{MEMORY_HOG}"; exit $?').exit["reason"] == "oom"
+    assert pair.sh(f"kill -0 {pid}").exit == {"exit_code": 0}
+    assert pair.sh("kill -KILL $$").exit == {
+        "exit_code": 137,
+        "reason": "signal",
+        "signal": "SIGKILL",
+    }
+
+
+def test_shared_memory_cannot_wedge_a_sandbox(pair):
+    result = pair.sh("head -c 400M /dev/zero > /dev/shm/hog")
+    assert b"No space left" in result.stderr
+    assert pair.exec("rm", "/dev/shm/hog").code == 0
+
+
+@pytest.mark.parametrize("user", ["user", pytest.param("root", marks=needs_root)])
+def test_a_process_hog_is_capped_and_can_be_killed(pair, user):
+    assert 30 <= int(pair.exec("python3", "-c", PROCESS_HOG, user=user).text) < 40
+    pair.write("still", "answers")
+    assert pair.read("still") == b"answers"
+    assert pair.exec("sh", "-c", "kill -KILL -1", user=user).code == 0
+    assert pair.sh("true | cat; echo ok").text == "ok\n"
+
+
+@needs_root
+def test_cpu_is_capped(pair):
+    spin = (
+        "import time; cpu, wall = time.process_time(), time.monotonic()\n"
+        "while time.monotonic() < wall + 1: pass\n"
+        "print((time.process_time() - cpu) / (time.monotonic() - wall))"
+    )
+    assert float(pair.exec("python3", "-c", spin).text) < 0.4
+
+
+def test_an_ordinary_users_hogs_are_bounded_too(start_server):
+    box = start_server(SMALL, ordinary=True).create()
+    assert box.exec("python3", "-c", MEMORY_HOG).code != 0
+    assert int(box.exec("python3", "-c", PROCESS_HOG).text) < 40
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "sleep {n}",
+        "trap '' TERM; sleep {n}",
+        "sleep {n} & exit 0",
+        "(setsid sleep {n} >/dev/null 2>&1 &); sleep 60",
+        "(trap '' TERM; env -i setsid sleep {n} >/dev/null 2>&1 &); sleep 60",
+        pytest.param("sudo setsid -f sleep {n} >/dev/null 2>&1; sleep 60", marks=needs_root),
+    ],
+)
+def test_a_timeout_ends_the_whole_tree_and_nothing_else(sandbox, script):
+    doomed, spared = (f"60.{secrets.randbelow(10**12)}" for _ in range(2))
+    sandbox.sh(f"sleep {spared} >/dev/null 2>&1 &")
+    result = sandbox.sh(script.format(n=doomed), timeout_ms=400)
+    assert result.exit == {"exit_code": 124, "reason": "timeout"}
+    assert host.processes_with(doomed) == []
+    assert len(host.processes_with(spared)) == 1
