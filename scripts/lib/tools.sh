@@ -4,7 +4,8 @@
 
 # Each release formats and warns a little differently, so every distribution gets the same one.
 CLANG_RELEASE=14
-CLANG_ON_PYPI=14.0.6
+# PyPI's clang-tidy 14 lacks the compiler's own headers.
+declare -A CLANG_ON_PYPI=(['clang-format']=14.0.6 ['clang-tidy']=15.0.2.1)
 
 PATH=$PWD/.tools/bin:$PWD/.tools/venv/bin:$PATH
 
@@ -39,8 +40,10 @@ install_clang_tool() {
     local versioned=$1-$CLANG_RELEASE
     if package_available "$versioned"; then
         install_missing "$versioned" && ln -sf "/usr/bin/$versioned" ".tools/bin/$1"
-    elif [[ ! -x .tools/venv/bin/$1 ]]; then
-        pip_install "$1==$CLANG_ON_PYPI"
+    elif [[ ! -x .tools/bin/$1 ]]; then
+        # Straight to the program: its launcher needs a module that Python 3.12 no longer has.
+        pip_install "$1==${CLANG_ON_PYPI[$1]}" &&
+            ln -sf "$PWD"/.tools/venv/lib/*/site-packages/"${1/-/_}/data/bin/$1" .tools/bin
     fi
 }
 
