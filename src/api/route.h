@@ -29,4 +29,4 @@ route_handler handle_health;
 route_handler handle_sandbox_create, handle_sandbox_running, handle_sandbox_delete;
 route_handler handle_exec;
 route_handler handle_repair_create;
-route_handler handle_file_read, handle_file_write, handle_hydrate, handle_stdin;
+route_handler handle_file_read, handle_file_write, handle_hydrate, handle_persist, handle_stdin;

@@ -23,6 +23,9 @@ static const struct failure read_failures[] = {
 static const struct failure write_failures[] = {
     { 0, 502, "workspace_archive_write_error" },
 };
+static const struct failure persist_failures[] = {
+    { 0, 502, "workspace_archive_read_error" },
+};
 static const struct failure hydrate_failures[] = {
     { EMSGSIZE, 400, "invalid_request" }, /* as the bridge has it */
     { 0, 502, "workspace_archive_write_error" },
@@ -48,6 +51,8 @@ const struct route api_routes[] = {
       ACCESS_KEY, BODY_SMALL, handle_file_read, read_failures },
     { "PUT", SANDBOX "/file/*path",
       ACCESS_KEY, BODY_UPLOAD, handle_file_write, write_failures },
+    { "POST", SANDBOX "/persist",
+      ACCESS_KEY, BODY_SMALL, handle_persist, persist_failures },
     { "POST", SANDBOX "/hydrate",
       ACCESS_KEY, BODY_UPLOAD, handle_hydrate, hydrate_failures },
     { "POST", "/v1/repairs",

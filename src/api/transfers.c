@@ -1,7 +1,10 @@
 /* Bodies that stream between the client and a sandbox, a piece at a time. */
 #include "api/route.h"
 #include "api/workspace_path.h"
+#include "http/url.h"
 #include "sandbox/transfer.h"
+
+#include <string.h>
 
 static int file_path(const struct call *call, char ret[static PATH_MAX], struct error *err)
 {
@@ -9,6 +12,23 @@ static int file_path(const struct call *call, char ret[static PATH_MAX], struct 
     if (*path == '\0')
         return error_set(err, EINVAL, "the file's path is missing: use file/workspace/NAME");
     return workspace_path("/", path, ret, err);
+}
+
+/* Responds with all that `transfer` yields. An error before the first piece still gets a status of
+ * its own; a later one cuts the connection. */
+static int download(struct call *call, struct transfer *transfer, uint64_t size, struct error *err)
+{
+    const char *piece = NULL;
+    ssize_t n = transfer_read(transfer, &piece, err);
+    if (n < 0)
+        return error_code(err);
+    /* A browser must never run a sandbox's file as a page of this origin. */
+    http_add_header(call->request, "X-Content-Type-Options", "nosniff");
+    http_stream_begin(call->request, 200, "application/octet-stream", size);
+    for (; n > 0; n = transfer_read(transfer, &piece, err))
+        if (http_stream_send(call->request, piece, (size_t)n, err) < 0)
+            return error_code(err);
+    return n < 0 ? error_code(err) : http_stream_end(call->request, NULL, 0, err);
 }
 
 int handle_file_read(struct call *call, struct error *err)
@@ -20,18 +40,43 @@ int handle_file_read(struct call *call, struct error *err)
     if (file_path(call, path, err) < 0 || call_find_sandbox(call, &sandbox, err) < 0 ||
         transfer_from_file(sandbox, path, &size, &transfer, err) < 0)
         return error_code(err);
+    return download(call, transfer, size, err);
+}
 
-    /* A browser must never run a sandbox's file as a page of this origin. */
-    http_add_header(call->request, "X-Content-Type-Options", "nosniff");
-    http_stream_begin(call->request, 200, "application/octet-stream", size);
-    for (;;) {
-        const char *piece = NULL;
-        ssize_t n = transfer_read(transfer, &piece, err);
-        if (n <= 0)
-            return n < 0 ? error_code(err) : http_stream_end(call->request, NULL, 0, err);
-        if (http_stream_send(call->request, piece, (size_t)n, err) < 0)
-            return error_code(err);
+/* Cuts `text` at its commas. The list ends in NULL, and is released with free(). */
+static int split_excludes(char *text, const char ***ret, struct error *err)
+{
+    cleanup(mem_done) const char **list = calloc(strlen(text) / 2 + 2, sizeof(*list));
+    if (!list)
+        return error_memory(err);
+    size_t count = 0;
+    for (char *item; (item = strsep(&text, ","));) {
+        if (strstr(item, ".."))
+            return error_set(err, EINVAL, "excludes must not contain \"..\"");
+        if (*item)
+            list[count++] = item;
     }
+    *ret = take_ptr(&list);
+    return 0;
+}
+
+int handle_persist(struct call *call, struct error *err)
+{
+    cleanup(buf_done) struct buf text = { .limit = HTTP_HEAD_MAX };
+    cleanup(mem_done) const char **excludes = NULL;
+    cleanup(sandbox_done) struct sandbox *sandbox = NULL;
+    cleanup(transfer_done) struct transfer *transfer = NULL;
+    if (url_query_get(call->request->query, "excludes", &text, err) < 0 ||
+        (text.len > 0 && split_excludes(text.data, &excludes, err) < 0) ||
+        call_find_sandbox(call, &sandbox, err) < 0)
+        return error_code(err);
+    if (transfer_from_tree(sandbox, SANDBOX_WORKSPACE, excludes, &transfer, err) == 0 &&
+        download(call, transfer, HTTP_LENGTH_UNKNOWN, err) == 0)
+        return 0;
+    /* Whatever is wrong with the files, the request was sound and the sandbox is there. */
+    if (err->code == ENOENT || err->code == ENOTDIR || err->code == EACCES || err->code == ELOOP)
+        err->code = EIO;
+    return error_code(err);
 }
 
 /* Feeds the whole body to `transfer`, and responds. `if_empty` refuses an empty one. */

@@ -74,3 +74,27 @@ int files_unpack(struct channel *channel, const struct frame *request, struct er
         return error_code(err);
     return worker_send(channel, GUEST_OK, NULL, err);
 }
+
+static int send_piece(void *channel, const void *data, size_t len, struct error *err)
+{
+    return len ? channel_send(channel, GUEST_DATA, data, len, NEVER, err) : 0;
+}
+
+int files_pack(struct channel *channel, const struct frame *request, struct error *err)
+{
+    const char *excludes[GUEST_EXCLUDES_MAX];
+    struct tar_options options = { .excludes = excludes };
+    fields_foreach(field, request, FIELD_EXCLUDE) {
+        if (options.exclude_count == ARRAY_LEN(excludes))
+            return error_set(err, E2BIG, "more than %d excludes", GUEST_EXCLUDES_MAX);
+        excludes[options.exclude_count++] = field.data;
+    }
+    const char *path = path_of(request);
+    cleanup(fd_done) int dir = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (dir < 0)
+        return error_sys(err, "%s", path);
+    if (worker_send(channel, GUEST_OK, NULL, err) < 0 ||
+        tar_pack(dir, &options, send_piece, channel, err) < 0)
+        return error_code(err);
+    return worker_send(channel, GUEST_END, NULL, err);
+}

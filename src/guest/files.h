@@ -2,4 +2,4 @@
 #pragma once
 #include "guest/worker.h"
 
-worker_handler files_read, files_write, files_unpack;
+worker_handler files_read, files_write, files_unpack, files_pack;

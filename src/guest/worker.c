@@ -16,6 +16,7 @@ static const struct {
     { GUEST_READ_FILE, files_read },
     { GUEST_WRITE_FILE, files_write },
     { GUEST_UNPACK, files_unpack },
+    { GUEST_PACK, files_pack },
 };
 
 struct buf error_fields(const struct error *err)

@@ -46,6 +46,14 @@ int transfer_from_file(struct sandbox *sandbox, const char *path, uint64_t *ret_
     return 0;
 }
 
+int transfer_from_tree(struct sandbox *sandbox, const char *dir, const char *const *excludes,
+                       struct transfer **ret, struct error *err)
+{
+    cleanup(buf_done) struct buf fields = path_fields(sandbox, dir);
+    field_add_texts(&fields, FIELD_EXCLUDE, excludes);
+    return begin(sandbox, GUEST_PACK, &fields, ret, err);
+}
+
 ssize_t transfer_read(struct transfer *transfer, const char **ret, struct error *err)
 {
     struct frame frame;

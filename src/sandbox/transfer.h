@@ -13,6 +13,12 @@ struct transfer;
 must_check int transfer_from_file(struct sandbox *sandbox, const char *path, uint64_t *ret_size,
                                   struct transfer **ret, struct error *err);
 
+/* A tar archive of `dir`, less what `excludes` match: tar patterns, anchored at `dir`, in a list
+ * that ends in NULL, or NULL. */
+must_check int transfer_from_tree(struct sandbox *sandbox, const char *dir,
+                                  const char *const *excludes, struct transfer **ret,
+                                  struct error *err);
+
 /* Returns the length of the next piece, which is valid until the next call; 0 at the end. */
 must_check ssize_t transfer_read(struct transfer *transfer, const char **ret, struct error *err);
 

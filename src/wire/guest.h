@@ -22,6 +22,8 @@ enum {
  * the guest's workers and for the command that kills it. */
 #define GUEST_PROCESS_RESERVE 32
 
+#define GUEST_EXCLUDES_MAX 1024
+
 #define GUEST_CHUNK_MAX (256 * KIB)  /* of raw bytes in a frame */
 #define GUEST_REQUEST_MAX (12 * MIB) /* of any frame to the guest */
 #define GUEST_REPLY_MAX (4 * MIB)    /* of any frame from it */
@@ -42,6 +44,10 @@ enum guest_frame {
     GUEST_READ_FILE = 35,  /* USER, PATH -> OK: SIZE; then DATA; then END */
     GUEST_WRITE_FILE = 36, /* USER, PATH, MODE -> upload */
     GUEST_UNPACK = 37,     /* USER, PATH -> upload */
+
+    GUEST_PACK = 40, /* USER, PATH, EXCLUDE... -> OK; then DATA; then END */
+    GUEST_TOOL = 41, /* USER, PATH (the base), TOOL, REQUEST -> OK; then DATA, each one JSON object:
+                      * the reply, or the events of a stream; then END */
 };
 
 enum guest_field {
@@ -65,4 +71,8 @@ enum guest_field {
     FIELD_OUT_OF_MEMORY = 18,
     FIELD_SIZE = 19,
     FIELD_MODE = 20,
+
+    FIELD_EXCLUDE = 40,
+    FIELD_TOOL = 41,
+    FIELD_REQUEST = 42, /* JSON */
 };

@@ -1,5 +1,6 @@
 """Reading, writing and unpacking files."""
 
+import http.client
 import io
 import random
 import socket
@@ -116,3 +117,44 @@ def test_hydrate_unpacks_over_the_workspace(sandbox):
 def test_hydrate_refuses_a_bad_archive(sandbox, body):
     response = sandbox.request("POST", "/hydrate", body)
     assert (response.status, response.json()["code"]) == (400, "invalid_request")
+
+
+def persisted(sandbox, query=""):
+    response = sandbox.request("POST", "/persist" + query)
+    assert response.status == 200, response
+    with tarfile.open(fileobj=io.BytesIO(response.body)) as tar:
+        return response.body, {member.name: member for member in tar}
+
+
+def test_persist_then_hydrate_elsewhere(server, sandbox):
+    make = "mkdir -p a/b empty; seq 99999 >a/b/n; chmod 750 a/b/n; ln a/b/n hard; ln -s a/b link"
+    assert sandbox.sh(make + "; mkfifo fifo").code == 0
+    body, members = persisted(sandbox)
+    assert list(members) == [".", "./a", "./a/b", "./a/b/n", "./empty", "./hard", "./link"]
+    assert members["./hard"].isreg()
+
+    other = server.create()
+    assert other.request("POST", "/hydrate", body).status == 200
+    show = "find . ! -type p -printf '%p %m %l\\n' | sort; cksum hard a/b/n"
+    assert other.sh(show).text == sandbox.sh(show).text
+    other.delete()
+
+
+def test_persist_excludes(sandbox):
+    assert sandbox.sh("mkdir -p a/b c/a; touch a/b/f a/g c/a/f x.log").code == 0
+    _, members = persisted(sandbox, "?excludes=a/b%2C*.log,,c/a/f")
+    assert list(members) == [".", "./a", "./a/g", "./c", "./c/a"]
+    assert sandbox.request("POST", "/persist?excludes=a,../b").status == 400
+    assert sandbox.request("POST", "/persist?excludes=" + "a," * 1025).status == 400
+    assert sandbox.server.request("POST", "/v1/sandbox/nosuch/persist").status == 404
+
+
+def test_a_persist_that_fails_never_looks_whole(sandbox):
+    assert sandbox.sh("touch z; chmod 0 z").code == 0
+    early = sandbox.request("POST", "/persist")
+    assert (early.status, early.json()["code"]) == (502, "workspace_archive_read_error")
+    assert "./z" in early.json()["error"]
+
+    sandbox.write("a", bytes(MIB))
+    with pytest.raises(http.client.IncompleteRead):
+        sandbox.request("POST", "/persist")
