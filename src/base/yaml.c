@@ -23,6 +23,7 @@ static void reader_done(struct reader *r)
     json_decref(r->anchors);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by YAML_DEPTH_MAX */
 void yaml_done(struct yaml **node)
 {
     struct yaml *n = take_ptr(node);
@@ -100,19 +101,20 @@ static int node_append(struct yaml *parent, struct yaml **item, struct error *er
     return 0;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by YAML_DEPTH_MAX */
 static int node_copy(struct reader *r, const struct yaml *from, int depth, struct yaml **ret,
                      struct error *err)
 {
     /* Long text counts for more, or a few aliases of it would take gigabytes. */
     r->nodes += ((from->text ? strlen(from->text) : 0) + (from->key ? strlen(from->key) : 0)) / 64;
     cleanup(yaml_done) struct yaml *node = NULL;
-    if (node_new(r, from->kind, from->line, depth, &node, err) < 0)
+    if (node_new(r, from->kind, from->line, depth, &node, err) < 0 || !node)
         return error_code(err);
     if (from->text && !(node->text = strdup(from->text)))
         return error_memory(err);
     for (size_t i = 0; i < from->count; i++) {
         cleanup(yaml_done) struct yaml *item = NULL;
-        if (node_copy(r, from->items[i], depth + 1, &item, err) < 0)
+        if (node_copy(r, from->items[i], depth + 1, &item, err) < 0 || !item)
             return error_code(err);
         if (from->items[i]->key && !(item->key = strdup(from->items[i]->key)))
             return error_memory(err);
@@ -125,6 +127,7 @@ static int node_copy(struct reader *r, const struct yaml *from, int depth, struc
 
 static int read_node(struct reader *r, int depth, struct yaml **ret, struct error *err);
 
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by YAML_DEPTH_MAX */
 static int read_list(struct reader *r, struct yaml *list, int depth, struct error *err)
 {
     for (;;) {
@@ -140,6 +143,7 @@ static int read_list(struct reader *r, struct yaml *list, int depth, struct erro
 
 /* Keys are read at depth -1, which says that
  * they are not kept and so cannot be anchors. */
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by YAML_DEPTH_MAX */
 static int read_map(struct reader *r, struct yaml *map, int depth, struct error *err)
 {
     cleanup(json_done) json_t *seen = json_object();
@@ -195,6 +199,7 @@ static int read_alias(struct reader *r, const yaml_event_t *event, int depth, st
 }
 
 /* Leaves `ret` NULL at the end of a list or a map. */
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by YAML_DEPTH_MAX */
 static int read_node(struct reader *r, int depth, struct yaml **ret, struct error *err)
 {
     cleanup(yaml_event_delete) yaml_event_t event = { 0 };
@@ -209,7 +214,7 @@ static int read_node(struct reader *r, int depth, struct yaml **ret, struct erro
                           : event.type == YAML_SEQUENCE_START_EVENT ? YAML_LIST
                                                                     : YAML_MAP;
     cleanup(yaml_done) struct yaml *node = NULL;
-    if (node_new(r, kind, event.start_mark.line + 1, depth, &node, err) < 0)
+    if (node_new(r, kind, event.start_mark.line + 1, depth, &node, err) < 0 || !node)
         return error_code(err);
     if (depth < 0 && kind != YAML_TEXT)
         return yaml_error(node, err, "a key must be text");

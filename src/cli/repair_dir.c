@@ -57,6 +57,7 @@ static int add_file(struct walk *w, const char *path, const struct stat *st, str
 
 static int add_entry(struct walk *w, const char *path, int depth, struct error *err);
 
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by DEPTH_MAX */
 static int add_directory(struct walk *w, const char *path, int fd, const struct stat *st, int depth,
                          struct error *err)
 {
@@ -91,6 +92,7 @@ static int leave_out(const char *path, const char *why)
     return 0;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by DEPTH_MAX */
 static int add_entry(struct walk *w, const char *path, int depth, struct error *err)
 {
     if (++w->entries > ENTRIES_MAX)

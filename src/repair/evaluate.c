@@ -3,18 +3,19 @@
 #include "repair/caller.h"
 #include "repair/value.h"
 
-#define CASE_RESERVE_MS 250
+#define CASE_SHARE_MAX_MS 150
 #define CASE_MIN_MS 10
 #define WRONG_VALUES_MAX (4 * MIB) /* of text, kept to show for one evaluation */
 
-/* How long the next case may take. Time is set aside for those that follow, and a case gets two
- * thirds of the rest: a slow one has seconds, and however many hang, each other one has its turn.
- */
-static int64_t case_limit(int64_t left_ms, size_t cases_left)
+/* How long case `index` may take. A share of the time is set aside for each case, and the next one
+ * gets most of its own and two thirds of what is spare: a slow one has seconds, and however many
+ * hang, each other one has its turn. */
+static int64_t case_limit(const struct caller *caller, size_t index, size_t count)
 {
-    int64_t cases = (int64_t)cases_left;
-    int64_t reserve = MIN(CASE_RESERVE_MS, left_ms * 9 / 10 / cases);
-    return MAX(CASE_MIN_MS, MAX(reserve * 2 / 3, (left_ms - reserve * cases) * 2 / 3));
+    int64_t left = deadline_left(caller->deadline), to_come = (int64_t)(count - index);
+    int64_t share = MIN(CASE_SHARE_MAX_MS, caller->run->evaluation_ms * 2 / 3 / (int64_t)count);
+    share = MIN(share, left / to_come);
+    return MAX(CASE_MIN_MS, share * 3 / 4 + (left - share * to_come) * 2 / 3);
 }
 
 static void keep_within(struct buf *kept, struct outcome *outcome)
@@ -40,7 +41,7 @@ static int run_cases(struct caller *caller, const struct checks *checks, struct 
         }
         if (caller_prepare(caller, err) < 0)
             return error_code(err);
-        int64_t limit = case_limit(deadline_left(caller->deadline), checks->count - i);
+        int64_t limit = case_limit(caller, i, checks->count);
         if (caller_call(caller, checks->items[i].args, limit, outcome, err) < 0)
             return error_code(err);
         if (check_passes(&checks->items[i], outcome, caller->task->tolerance))

@@ -35,30 +35,33 @@ static int require_text(const struct yaml *map, const char *key, const char **re
     return (*ret)[strspn(*ret, " \t\n")] ? 0 : yaml_error(node, err, "\"%s\" is empty", key);
 }
 
-static int named_file(const struct full_task *full, const struct yaml *node,
-                      const struct file **ret, struct error *err)
+/* NULL, with `err` filled, if there is none. */
+static const struct file *named_file(const struct full_task *full, const struct yaml *node,
+                                     struct error *err)
 {
     const char *text = "";
     char path[PATH_MAX];
+    const struct file *file = NULL;
     if (yaml_text(node, &text, err) < 0)
-        return error_code(err);
+        return NULL;
     if (!path_tidy(text, path))
-        return yaml_error(node, err, "\"%s\" must be a path inside the task's directory", text);
-    if (files_find(&full->withheld, path))
-        return yaml_error(node, err,
-                          "%s is " TASK_FILE ", a check file or a copy of one, which no patch may "
-                          "change and no sandbox may hold",
-                          path);
-    if (!(*ret = files_find(&full->task.files, path)))
-        return yaml_error(node, err, "there is no file %s in the task's directory", path);
-    return 0;
+        yaml_error(node, err, "\"%s\" must be a path inside the task's directory", text);
+    else if (files_find(&full->withheld, path))
+        yaml_error(
+            node, err,
+            "%s is " TASK_FILE
+            ", a check file or a copy of one, which no patch may change and no sandbox may hold",
+            path);
+    else if (!(file = files_find(&full->task.files, path)))
+        yaml_error(node, err, "there is no file %s in the task's directory", path);
+    return file;
 }
 
 static int add_patchable(struct full_task *full, const struct yaml *node, struct error *err)
 {
     struct task *task = &full->task;
-    const struct file *file = NULL;
-    if (named_file(full, node, &file, err) < 0)
+    const struct file *file = named_file(full, node, err);
+    if (!file)
         return error_code(err);
     if (task_patchable(task, file->path))
         return 0;
@@ -103,7 +106,7 @@ static int read_function(struct full_task *full, struct error *err)
     if (require(full->yaml, "function", &function, err) < 0 ||
         yaml_check_keys(function, (const char *[]){ "module", "name", NULL }, err) < 0 ||
         require_text(function, "name", &full->task.function, err) < 0 ||
-        require(function, "module", &module, err) < 0 || named_file(full, module, &file, err) < 0)
+        require(function, "module", &module, err) < 0 || !(file = named_file(full, module, err)))
         return error_code(err);
     full->task.module = file->path;
     for (size_t i = 0; i < ARRAY_LEN(languages); i++) {
@@ -117,8 +120,8 @@ static int read_function(struct full_task *full, struct error *err)
 static int read_check_set(struct full_task *full, const struct yaml *node, struct checks *ret,
                           struct error *err)
 {
-    const struct file *file = NULL;
-    return named_file(full, node, &file, err) < 0 ? error_code(err) : checks_parse(file, ret, err);
+    const struct file *file = named_file(full, node, err);
+    return file ? checks_parse(file, ret, err) : error_code(err);
 }
 
 static int read_checks(struct full_task *full, struct error *err)

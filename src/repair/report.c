@@ -28,7 +28,8 @@ static json_t *score_json(size_t passed, size_t total)
 static json_t *failures_json(const struct task *task, const struct evaluation *evaluation)
 {
     cleanup(json_done) json_t *list = json_array();
-    for (size_t i = 0; i < evaluation->total && json_array_size(list) < FAILURES_MAX; i++) {
+    size_t total = evaluation->outcomes ? evaluation->total : 0;
+    for (size_t i = 0; i < total && json_array_size(list) < FAILURES_MAX; i++) {
         cleanup(mismatch_done) struct mismatch m = { 0 };
         if (!mismatch_describe(task, evaluation, i, VALUE_SHOWN_MAX, &m))
             continue;

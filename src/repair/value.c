@@ -104,6 +104,7 @@ static void write_real(struct buf *out, double number)
     buf_addf(out, "%s%s", text, strpbrk(text, ".e") ? "" : ".0");
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by jansson's depth limit */
 void value_write(struct buf *out, const json_t *value)
 {
     const char *key, *word = bare_word(value);
@@ -167,6 +168,7 @@ static bool is_number(const json_t *value)
     return json_is_number(value) || big_integer(value);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by jansson's depth limit */
 bool value_equal(const json_t *expected, const json_t *actual, double tolerance)
 {
     const char *key;

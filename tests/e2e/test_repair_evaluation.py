@@ -126,14 +126,14 @@ def test_each_case_is_judged_alone(bothy, tmp_path, files, cases):
 @pytest.mark.parametrize(
     ("files", "hangs"),
     [
-        ({"m.py": PYTHON}, ["spin()", "time.sleep(99)"] * 5),
-        ({"m.js": JAVASCRIPT}, ["for (;;);", "new Promise(() => {})"] * 5),
+        ({"m.py": PYTHON}, ["spin()", "time.sleep(99)"] * 15),
+        ({"m.js": JAVASCRIPT}, ["for (;;);", "new Promise(() => {})"] * 15),
         ({"m.js": JAVASCRIPT}, ["(async () => { for (;;) await 0; })()"]),
     ],
     ids=["python", "javascript", "microtasks"],
 )
 def test_cases_that_hang_leave_time_for_the_others(bothy, start_server, tmp_path, files, hangs):
-    server = start_server({"repair": {"evaluation_timeout_s": 4}})
+    server = start_server({"repair": {"evaluation_timeout_s": 6}})
     checks = [check(code, "1") for hang in hangs for code in (hang, "1")]
     report = repair(
         bothy, make_task(tmp_path, files, checks), "--check", code=1, env=server.client_env
@@ -181,7 +181,7 @@ def test_a_module_that_does_not_load_has_not_thrown(bothy, server, tmp_path, fil
     ],
 )
 def test_modules_load_as_people_write_them(bothy, server, tmp_path, files):
-    value = f'[0.1, {BIG}, NaN, "\\u2028\\n\\u0000é", {{"__proto__": null}}]'
+    value = f'["{"é" * 100000}", 0.1, {BIG}, NaN, "\\u2028\\n\\u0000é", {{"__proto__": null}}]'
     task = make_task(tmp_path, files, [f'{{"args": [{value}], "expect": {value}}}'] * 2)
     assert repair(bothy, task, code=0, env=server.client_env)["status"] == "passing"
 
