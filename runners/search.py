@@ -12,6 +12,7 @@ import resource
 import signal
 import sys
 import warnings
+from functools import cache
 from importlib.machinery import SourceFileLoader
 
 import calling
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 LOAD_SECONDS = 5
-MEMORY_MAX = 384 << 20
+MEMORY_MAX = 256 << 20
 CUT = "timed_out"
 
 sources: dict[str, str] = {}
@@ -70,10 +71,24 @@ def compile_source(text: str, path: str) -> CodeType:
     return compile(text.removeprefix("\ufeff"), path, "exec", dont_inherit=True)
 
 
+def lies_in(root: str, module: object) -> bool:
+    """A package that is only a directory has no file."""
+    names = getattr(module, "__dict__", {})
+    return root in str(names.get("__file__") or names.get("__path__"))
+
+
+@cache
+def limit_memory() -> None:
+    """Once, from what is in use by now, since some libraries reserve a great deal."""
+    with open("/proc/self/statm") as sizes:
+        limit = int(sizes.read().split()[5]) * resource.getpagesize() + MEMORY_MAX
+    resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+
+
 def forget_program(root: str, libraries: set[str]) -> None:
     """Unloads the task's own modules. Libraries stay loaded."""
     for name in sys.modules.keys() - libraries:
-        if (getattr(sys.modules[name], "__file__", None) or root).startswith(root):
+        if lies_in(root, sys.modules[name]):
             del sys.modules[name]
         else:
             libraries.add(name)
@@ -90,6 +105,7 @@ def results(request: dict[str, Any], path: str, name: str) -> Iterator[str]:
         yield CUT if steps_left < 0 else "not_loaded"
         return
 
+    limit_memory()
     loading = set(hits)
     for args in request["cases"]:
         hits.intersection_update(loading)
@@ -110,7 +126,6 @@ def main() -> None:
     root = os.getcwd() + os.sep
     path, name = root + sys.argv[1], sys.argv[2]
     warnings.simplefilter("ignore")
-    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_MAX, MEMORY_MAX))
     signal.signal(signal.SIGPROF, expire)
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
     libraries = set(sys.modules)

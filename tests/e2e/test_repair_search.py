@@ -12,8 +12,8 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 def make_task(root, files, public, hidden=(), contract="See the checks."):
     """The first file holds `f`. A check is its arguments, then what is expected."""
-    root.mkdir(exist_ok=True)
     for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(text.encode())
     task = {
         "contract": contract,
@@ -104,6 +104,24 @@ def test_edits_in_two_files_compose(repaired, files):
     sizes = [(3, 4), (4, 4), (1, 11), (12, 0), (2, 6), (2, 5), (20, 0), (7, 2), (1, 12), (3, 3)]
     got = repaired(files, [(w, h, w * h >= 12) for w, h in sizes])
     assert got == {k: v.replace("> 12", ">= 12").replace("+", "*") for k, v in files.items()}
+
+
+def test_each_candidate_gets_fresh_modules_of_a_package(repaired):
+    files = {
+        "a.py": "from lib.shapes import b\n\nf = b.area\n",
+        "lib/shapes/b.py": "import math\n\n\ndef area(w, h):\n    return math.floor(w + h)\n",
+    }
+    assert "w * h" in repaired(files, [(3, 4, 12), (5, 2, 10), (1, 7, 7)])["lib/shapes/b.py"]
+
+
+def test_the_search_gives_up_before_the_run_ends(start_server, bothy, tmp_path):
+    # Nearly every candidate blocks, which no step or processor limit notices.
+    text = "import time\ndef f(n):\n" + "    if n > 9:\n        time.sleep(99)\n" * 9
+    task = make_task(tmp_path, {"a.py": text}, [(1, "out of reach")])
+    server = start_server({"repair": {"run_timeout_s": 6}})
+    report = json.loads(bothy("repair", task, "--json", env=server.client_env).stdout)
+    assert report["status"] == "unrepaired"
+    assert "the search found no patch" in report["message"]
 
 
 HAZARDS = {

@@ -95,6 +95,8 @@ TEST(one_edit_mends_each_kind_of_slip)
         const char *from, *to; /* the body of f(a, b, xs) */
     } cases[] = {
         { JS, "return a > b;", "return a >= b;" },
+        { JS, "return a in xs;", "return xs.includes(a);" },
+        { PY, "return xs[a]", "return xs.get(a, 0)" },
         { JS, "return a && b;", "return a || b;" },
         { JS, "return a + b;", "return a * b;" },
         { JS, "return xs[xs.length];", "return xs[xs.length - 1];" },

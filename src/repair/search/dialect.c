@@ -108,8 +108,13 @@ bool words_next(const char **list, struct span *ret)
 
 bool words_have(const char *list, struct span word)
 {
-    for (struct span item; words_next(&list, &item);)
-        if (span_equal(item, word))
+    if (!list || word.len == 0 || word.text[0] == '\0')
+        return false;
+    /* Every pass asks this of nearly every token, so it looks only where the first byte fits. */
+    for (const char *at = list; (at = strchr(at, word.text[0])); at++) {
+        bool starts_item = at == list || (at - list >= 2 && at[-2] == ',');
+        if (starts_item && strcspn(at, ",") == word.len && memcmp(at, word.text, word.len) == 0)
             return true;
+    }
     return false;
 }

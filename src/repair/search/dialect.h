@@ -51,6 +51,12 @@ struct extra_argument {
     int cost;
 };
 
+/* Another way to combine the two operands of an operator, or of "[" a collection and a key. */
+struct rewrite {
+    const char *mark;
+    struct pattern pattern;
+};
+
 struct dialect {
     const char *extensions;
 
@@ -77,6 +83,7 @@ struct dialect {
     /* Edits */
     const struct family *families;
     const struct extra_argument *extra_arguments;
+    const struct rewrite *rewrites;
     const struct pattern *wrappers;   /* around the expression $1 */
     const struct pattern *conditions; /* of variables */
     const struct pattern *statements; /* of variables */

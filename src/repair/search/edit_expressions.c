@@ -76,8 +76,25 @@ static void wrap(struct editor *e, int node)
     e->made.count = 0;
     expand_patterns(e, common_wrappers, &subject, e->ceiling - e->penalty, &e->made);
     expand_patterns(e, e->dialect->wrappers, &subject, e->ceiling - e->penalty, &e->made);
-    terms_foreach(term, &e->made) replace_node(e, node, term->precedence, term->cost,
-                                               "completed an expression", "%s", term->text);
+    terms_foreach(term, &e->made)
+        replace_node(e, node, term->precedence, term->cost, "completed an expression", "%s",
+                     term->text);
+}
+
+static void rewrite(struct editor *e, int node)
+{
+    int left = at(e, node)->child, right = left == NONE ? NONE : at(e, left)->sibling;
+    struct term first, second;
+    if (right == NONE || at(e, node)->kind == NODE_LIST || !term_of_node(e, left, &first) ||
+        !term_of_node(e, right, &second))
+        return;
+    e->made.count = 0;
+    for (const struct rewrite *r = e->dialect->rewrites; r->mark; r++)
+        if (mark_is(e, node, r->mark))
+            instantiate(&r->pattern, &first, &second, r->pattern.cost, &e->made);
+    terms_foreach(term, &e->made)
+        replace_node(e, node, term->precedence, term->cost, "used another operation", "%s",
+                     term->text);
 }
 
 static void edit_condition(struct editor *e, int node)
@@ -91,8 +108,7 @@ static void edit_condition(struct editor *e, int node)
 
     static const char kind[] = "extended a condition";
     collect_conditions(e, COST_CLAUSE - 2);
-    terms_foreach(clause, &e->conditions)
-    {
+    terms_foreach(clause, &e->conditions) {
         int cost = COST_CLAUSE + clause->cost;
         replace_node(e, node, clause->precedence, cost + 4, "replaced a condition", "%s",
                      clause->text);
@@ -198,8 +214,10 @@ static void edit_call(struct editor *e, int node)
     for (const struct extra_argument *extra = e->dialect->extra_arguments; extra->text; extra++)
         if (token_is(e->source, node_callee(e->source, node), extra->functions))
             add_argument(e, node, extra->text, extra->cost);
-    terms_foreach(operand, &e->operands) add_argument(e, node, operand->text, 30 + operand->cost);
-    terms_foreach(value, &e->values) add_argument(e, node, value->text, 29 + value->cost);
+    terms_foreach(operand, &e->operands)
+        add_argument(e, node, operand->text, 30 + operand->cost);
+    terms_foreach(value, &e->values)
+        add_argument(e, node, value->text, 29 + value->cost);
 }
 
 static bool before_comma(const struct editor *e, int node)
@@ -231,8 +249,9 @@ static void extend_list(struct editor *e, int node)
     int first = at(e, node)->child;
     if (first == NONE || !is_constant(e, first) || !before_comma(e, first))
         return;
-    terms_foreach(constant, &e->constants) if (constant->roles == node_roles(e->source, first))
-        add_argument(e, node, constant->text, 30 + constant->cost);
+    terms_foreach(constant, &e->constants)
+        if (constant->roles == node_roles(e->source, first))
+            add_argument(e, node, constant->text, 30 + constant->cost);
 }
 
 static void edit_slice(struct editor *e, int node)
@@ -255,8 +274,7 @@ static void edit_slice(struct editor *e, int node)
         return;
     int colon = open_start ? n->mark + 1 : n->last - 1;
     replace_tokens(e, colon, colon, span_of(open_start ? "1:" : ":-1"), 25, kind);
-    terms_foreach(operand, &e->operands)
-    {
+    terms_foreach(operand, &e->operands) {
         char both[TERM_SIZE + 1];
         text_format(both, sizeof(both), open_start ? "%s:" : ":%s", operand->text);
         replace_tokens(e, colon, colon, span_of(both), 28 + operand->cost, kind);
@@ -366,6 +384,7 @@ void edit_expression(struct editor *e, int node)
     if (!is_value(e, node))
         return;
     wrap(e, node);
+    rewrite(e, node);
     if (is_condition(e, node))
         edit_condition(e, node);
 }

@@ -110,8 +110,7 @@ static struct splice splice_away(const struct editor *e, int statement)
 /* Inserts `body` at a gap, or with `instead` in place of its statement, under each condition. */
 static void guard(struct editor *e, struct gap gap, const char *body, bool instead, int cost)
 {
-    terms_foreach(condition, &e->conditions)
-    {
+    terms_foreach(condition, &e->conditions) {
         if (!affordable(e, cost + condition->cost))
             continue;
         buf_clear(&e->text);
@@ -144,11 +143,14 @@ static void add_guards(struct editor *e, struct gap gap)
     int cost = at_top && at(e, s->parent)->kind == STATEMENT_FUNCTION ? 34 : 45;
 
     guard_jump(e, gap, "", e->dialect->raise, cost + 1);
-    terms_foreach(value, &e->values) guard_jump(e, gap, "return ", value->text, cost + value->cost);
-    terms_foreach(operand, &e->operands) if (operand->roles != ROLE_FUNCTION)
-        guard_jump(e, gap, "return ", operand->text, cost + 4 + operand->cost);
-    terms_foreach(constant, &e->constants) if (constant->roles == ROLE_ITEMS)
-        guard_jump(e, gap, "return ", constant->text, cost + 4 + constant->cost);
+    terms_foreach(value, &e->values)
+        guard_jump(e, gap, "return ", value->text, cost + value->cost);
+    terms_foreach(operand, &e->operands)
+        if (operand->roles != ROLE_FUNCTION)
+            guard_jump(e, gap, "return ", operand->text, cost + 4 + operand->cost);
+    terms_foreach(constant, &e->constants)
+        if (constant->roles == ROLE_ITEMS)
+            guard_jump(e, gap, "return ", constant->text, cost + 4 + constant->cost);
     if (statement_within(e->source, s->parent, STATEMENT_LOOP) != NONE) {
         guard_jump(e, gap, "", "continue", at_top ? 37 : 42);
         guard_jump(e, gap, "", "break", 42);
@@ -161,7 +163,8 @@ static void add_statements(struct editor *e, struct gap gap)
     e->made.count = 0;
     expand_patterns(e, common_statements, NULL, e->ceiling - e->penalty - 31, &e->made);
     expand_patterns(e, e->dialect->statements, NULL, e->ceiling - e->penalty - 31, &e->made);
-    terms_foreach(statement, &e->made) insert(e, gap, "", statement->text, 31 + statement->cost);
+    terms_foreach(statement, &e->made)
+        insert(e, gap, "", statement->text, 31 + statement->cost);
     if (!gap.after || s->next != NONE)
         return;
 
@@ -169,7 +172,8 @@ static void add_statements(struct editor *e, struct gap gap)
         insert(e, gap, "", "break", 24);
         insert(e, gap, "", "continue", 26);
     }
-    terms_foreach(value, &e->values) insert(e, gap, "return ", value->text, 30 + value->cost);
+    terms_foreach(value, &e->values)
+        insert(e, gap, "return ", value->text, 30 + value->cost);
     terms_foreach(operand, &e->operands)
         insert(e, gap, "return ", operand->text, 29 + operand->cost);
 }
@@ -202,8 +206,7 @@ static void copy_renamed(struct editor *e, struct gap gap, int other)
         struct span name = token_text(e->source, token);
         if (variable == NONE || memchr(whole.text, '\n', whole.len))
             continue;
-        terms_foreach(operand, &e->operands)
-        {
+        terms_foreach(operand, &e->operands) {
             if (operand->variable == NONE || operand->variable == variable)
                 continue;
             const char *rest = name.text + name.len;
@@ -271,8 +274,7 @@ static void keep_result(struct editor *e, int statement)
         return;
     struct splice splice = { first->start, first->start, span_of("return ") };
     editor_add(e, &splice, 1, 22, "kept a result");
-    terms_foreach(operand, &e->operands)
-    {
+    terms_foreach(operand, &e->operands) {
         if (operand->variable == NONE)
             continue;
         struct splice splices[] = { { first->start, first->start, span_of(operand->text) },
@@ -306,9 +308,9 @@ static void edit_in_place(struct editor *e, int statement)
     const struct statement *s = at(e, statement);
     collect_terms(e, s->last);
     terms_foreach(a, &e->operands)
-        terms_foreach(b, &e->operands) if (a < b && a->variable != NONE && b->variable != NONE &&
-                                           affordable(e, 26))
-            swap_variables(e, statement, a->variable, b->variable);
+        terms_foreach(b, &e->operands)
+            if (a < b && a->variable != NONE && b->variable != NONE && affordable(e, 26))
+                swap_variables(e, statement, a->variable, b->variable);
 
     if (s->kind == STATEMENT_PLAIN)
         keep_result(e, statement);
@@ -317,8 +319,7 @@ static void edit_in_place(struct editor *e, int statement)
         int last = s->last - token_is(e->source, s->last, ";");
         replace_tokens(e, s->first, last, span_of("continue"), 25, "changed a jump");
         replace_tokens(e, s->first, last, span_of("break"), 25, "changed a jump");
-        terms_foreach(value, &e->values)
-        {
+        terms_foreach(value, &e->values) {
             buf_clear(&e->text);
             buf_addf(&e->text, "return %s", value->text);
             replace_tokens(e, s->first, last, span_of(buf_str(&e->text)), 30 + value->cost,

@@ -59,8 +59,7 @@ static bool is_typo(struct span old, const char *text)
 static void use_constants(struct editor *e, int token, enum role role)
 {
     struct span old = token_text(e->source, token);
-    terms_foreach(constant, &e->constants)
-    {
+    terms_foreach(constant, &e->constants) {
         char text[TERM_SIZE];
         text_copy(text, sizeof(text), constant->text);
         if (old.text[0] == '\'' && text[0] == '"' && !strchr(text, '\''))

@@ -92,6 +92,10 @@ bool term_of_node(const struct editor *e, int node, struct term *ret);
 /* The cost of using a value that seems to be `roles` as `wanted`. */
 int role_cost(unsigned wanted, unsigned roles);
 
+/* Adds a pattern with its holes filled, in parentheses where need be, unless it is too long. */
+void instantiate(const struct pattern *pattern, const struct term *first, const struct term *second,
+                 int cost, struct terms *out);
+
 /* Adds what `patterns` make of `first`, or of each operand if it is NULL, up to a cost. */
 void expand_patterns(const struct editor *e, const struct pattern *patterns,
                      const struct term *first, int ceiling, struct terms *out);

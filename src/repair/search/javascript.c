@@ -58,6 +58,20 @@ static const struct extra_argument extra_arguments[] = {
     { 0 },
 };
 
+static const struct rewrite rewrites[] = {
+    { "in", { "$2.includes($1)", 17, .precedence = PREC_ATOM } },
+    { "in", { "$2.has($1)", 18, .precedence = PREC_ATOM } },
+    { "in", { "Object.hasOwn($2, $1)", 21, .precedence = PREC_ATOM } },
+    { "%", { "(($1 % $2) + $2) % $2", 21, .precedence = PREC_PRODUCT } },
+    { "[", { "$1.at($2)", 26, .precedence = PREC_ATOM } },
+    { "[", { "$1.get($2)", 24, .precedence = PREC_ATOM } },
+    { "[", { "$1.has($2)", 29, .precedence = PREC_ATOM } },
+    { "[", { "$2 in $1", 29, .precedence = PREC_COMPARE } },
+    { "+", { "$1.concat($2)", 29, .precedence = PREC_ATOM } },
+    { "===", { "$1.toLowerCase() === $2.toLowerCase()", 28, .precedence = PREC_COMPARE } },
+    { 0 },
+};
+
 static const struct pattern wrappers[] = {
     { "Math.abs($1)", 27, ROLE_NUMBER, ROLE_ANY, PREC_ATOM },
     { "Math.floor($1)", 25, ROLE_NUMBER, ROLE_ANY, PREC_ATOM },
@@ -69,7 +83,6 @@ static const struct pattern wrappers[] = {
     { "Math.max($2, $1)", 35, ROLE_NUMBER, ROLE_NUMBER, PREC_ATOM },
     { "Math.min($2, $1)", 35, ROLE_NUMBER, ROLE_NUMBER, PREC_ATOM },
     { "Math.max(0, $1 - $2)", 47, ROLE_NUMBER, ROLE_NUMBER, PREC_ATOM },
-    { "($1 + $2) % $2", 45, ROLE_NUMBER, ROLE_NUMBER, PREC_PRODUCT },
     { "Number($1)", 28, ROLE_ANY, ROLE_ANY, PREC_ATOM },
     { "String($1)", 32, ROLE_ANY, ROLE_ANY, PREC_ATOM },
     { "Boolean($1)", 37, ROLE_ANY, ROLE_ANY, PREC_ATOM },
@@ -202,6 +215,7 @@ const struct dialect dialect_javascript = {
     .inline_probe = "if (_bothy_step($1)); else ", /* leaves a later `else` with its own `if` */
     .families = families,
     .extra_arguments = extra_arguments,
+    .rewrites = rewrites,
     .wrappers = wrappers,
     .conditions = conditions,
     .statements = statements,

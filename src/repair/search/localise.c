@@ -5,6 +5,7 @@
 #include <math.h>
 
 #define PENALTY_RANGE 12 /* between the most and the least suspect of statements */
+#define BULKY_TOKENS 64
 
 struct coverage {
     const struct trials *trials;
@@ -49,6 +50,15 @@ static void record(void *context, size_t program, size_t check, const struct out
     }
 }
 
+/* One entry of a long table is less likely to be the fault than one line of logic. */
+static int bulk_penalty(const struct statement *s)
+{
+    int tokens = s->last - s->first + 1;
+    return s->kind == STATEMENT_PLAIN && tokens > BULKY_TOKENS
+               ? (int)(3 * log2((double)tokens / BULKY_TOKENS))
+               : 0;
+}
+
 static void rank(struct coverage *coverage, size_t file, int *penalties)
 {
     const struct source *source = &coverage->sources[file];
@@ -68,7 +78,8 @@ static void rank(struct coverage *coverage, size_t file, int *penalties)
         } else {
             double suspicion =
                 bit_count(reached & failing) / sqrt(bit_count(failing) * bit_count(reached));
-            penalties[i] = (int)(PENALTY_RANGE * (1 - suspicion) + 0.5);
+            penalties[i] =
+                (int)lround(PENALTY_RANGE * (1 - suspicion)) + bulk_penalty(&source->statements[i]);
         }
     }
 }

@@ -59,6 +59,21 @@ static const struct extra_argument extra_arguments[] = {
     { 0 },
 };
 
+static const struct rewrite rewrites[] = {
+    { "//", { "($1 + $2 - 1) // $2", 24, .precedence = PREC_PRODUCT } },
+    { "/", { "($1 + $2 - 1) // $2", 30, .precedence = PREC_PRODUCT } },
+    { "//", { "int($1 / $2)", 25, .precedence = PREC_ATOM } },
+    { "//", { "round($1 / $2)", 24, .precedence = PREC_ATOM } },
+    { "[", { "$1.get($2, 0)", 23, .precedence = PREC_ATOM } },
+    { "[", { "$1.get($2)", 24, .precedence = PREC_ATOM } },
+    { "[", { "$1.setdefault($2, [])", 27, .precedence = PREC_ATOM } },
+    { "[", { "$1.pop($2)", 30, .precedence = PREC_ATOM } },
+    { "in", { "$2.startswith($1)", 28, .precedence = PREC_ATOM } },
+    { "in", { "$2.endswith($1)", 28, .precedence = PREC_ATOM } },
+    { "==", { "$1.lower() == $2.lower()", 28, .precedence = PREC_COMPARE } },
+    { 0 },
+};
+
 static const struct pattern wrappers[] = {
     { "abs($1)", 27, ROLE_NUMBER, ROLE_ANY, PREC_ATOM },
     { "max(0, $1)", 28, ROLE_NUMBER, ROLE_ANY, PREC_ATOM },
@@ -194,6 +209,7 @@ const struct dialect dialect_python = {
     .inline_probe = "_bothy_step($1); ",
     .families = families,
     .extra_arguments = extra_arguments,
+    .rewrites = rewrites,
     .wrappers = wrappers,
     .conditions = conditions,
     .statements = statements,

@@ -11,7 +11,7 @@
 
 #define FINALISTS_MAX 256
 #define LINGER_CANDIDATES 1500 /* tried after a find, in case a likelier one is still to come */
-#define COST_OF_LIKENESS 30    /* to a version that the hidden checks rejected */
+#define COST_OF_LIKENESS 20    /* to a version that the hidden checks rejected */
 #define COST_OF_BREAKING_MAX 12
 
 #define SLOW_MAX 24
@@ -20,11 +20,12 @@
 
 struct search {
     const struct briefing *briefing;
+    struct run run; /* the briefing's, with the search's own deadline */
     struct trials trials;
     struct frontier frontier;
     struct candidate original; /* its measurements; it has no files */
     bool started;
-    int64_t give_up_at, progress_at;
+    int64_t progress_at;
 
     struct candidate wave[WAVE_MAX];
     struct candidate finalists[FINALISTS_MAX]; /* one that was offered has no files left */
@@ -162,11 +163,12 @@ static int start(struct search *s, struct error *err)
 
     /* The last quarter of the run is left for evaluating what was found. */
     int64_t now = clock_ms();
-    s->give_up_at = now + MIN((s->briefing->run->deadline - now) / 4 * 3, SEARCH_MS_MAX);
+    s->run = *s->briefing->run;
+    s->run.deadline = now + MIN((s->run.deadline - now) / 4 * 3, SEARCH_MS_MAX);
     s->progress_at = now + PROGRESS_MS;
     s->frontier.trials = &s->trials;
     s->started = true;
-    if (trials_open(&s->trials, s->briefing, &s->original, err) < 0)
+    if (trials_open(&s->trials, s->briefing, &s->run, &s->original, err) < 0)
         return error_code(err);
     return frontier_offer(&s->frontier, &s->original, err);
 }
@@ -183,7 +185,7 @@ static void report_progress(struct search *s)
 static int explore(struct search *s, struct error *err)
 {
     size_t linger_until = SIZE_MAX;
-    while (clock_ms() < s->give_up_at) {
+    while (clock_ms() < s->run.deadline) {
         int best, priority = frontier_priority(&s->frontier);
         if (priority == PRIORITY_END && s->slow_retried)
             break;
@@ -208,15 +210,16 @@ static int search_propose(void *state, struct attempt *attempt, struct error *er
     if (r >= 0)
         r = explore(s, err);
     trials_pause(&s->trials);
+    if (r == -ETIME)
+        r = run_check(s->briefing->run, err);
     if (r < 0)
         return r;
 
     int ignored;
     struct candidate *best = best_finalist(s, &ignored);
     if (!best)
-        return error_set(err, ENODATA,
-                         "the search tried %zu candidates, and no %s every public check",
-                         s->frontier.handed_out, s->finalist_count ? "other passes" : "one passes");
+        return error_set(err, ENODATA, "the search found no %spatch among %zu candidates",
+                         s->finalist_count ? "other " : "", s->frontier.handed_out);
     run_progress(s->briefing->run, "search: chose one of %zu candidates", s->frontier.handed_out);
     text_copy(attempt->summary, sizeof(attempt->summary), best->summary);
     attempt->changes = candidate_take(best).changes;

@@ -8,6 +8,7 @@
 #define NEAR_VARIABLES_MAX 20
 #define OPERANDS_MAX 36
 #define BORROWED_LEN_MAX 40
+#define BORROW_REACH 200 /* nodes on each side */
 #define QUOTATION_MAX 40
 
 #define COST_CODE_CONSTANT 4
@@ -33,7 +34,9 @@ static void terms_add_new(struct terms *terms, struct span text, struct term ter
 {
     if (terms->count >= limit || !text_format(term.text, TERM_SIZE, "%.*s", SPAN_ARGS(text)))
         return;
-    terms_foreach(known, terms) if (streq(known->text, term.text)) return;
+    terms_foreach(known, terms)
+        if (streq(known->text, term.text))
+            return;
     terms_push(terms, &term);
 }
 
@@ -164,8 +167,8 @@ static bool needs_parentheses(const struct pattern *pattern, const char *hole,
     return term->precedence < pattern->precedence + (*before != '\0');
 }
 
-static void instantiate(const struct pattern *pattern, const struct term *first,
-                        const struct term *second, int cost, struct terms *out)
+void instantiate(const struct pattern *pattern, const struct term *first, const struct term *second,
+                 int cost, struct terms *out)
 {
     struct term term = { .precedence = pattern->precedence, .cost = cost, .variable = NONE };
     char *end = term.text;
@@ -194,14 +197,12 @@ static void expand_pattern(const struct editor *e, const struct pattern *pattern
         instantiate(pattern, first, first, cost, out);
         return;
     }
-    terms_foreach(second, &e->operands)
-    {
+    terms_foreach(second, &e->operands) {
         int total = cost + second->cost + role_cost(pattern->second, second->roles);
         if (total <= ceiling && !streq(first->text, second->text))
             instantiate(pattern, first, second, total, out);
     }
-    terms_foreach(constant, &e->constants)
-    {
+    terms_foreach(constant, &e->constants) {
         int total = cost + constant->cost + COST_CONSTANT_OPERAND;
         /* Equality with a number would single out an input rather than state a rule. */
         if (total <= ceiling && constant->roles == ROLE_NUMBER && pattern->second == ROLE_NUMBER)
@@ -220,7 +221,8 @@ void expand_patterns(const struct editor *e, const struct pattern *patterns,
         else if (first)
             expand_pattern(e, pattern, first, ceiling, out);
         else
-            terms_foreach(operand, &e->operands) expand_pattern(e, pattern, operand, ceiling, out);
+            terms_foreach(operand, &e->operands)
+                expand_pattern(e, pattern, operand, ceiling, out);
     }
 }
 
@@ -241,11 +243,26 @@ static bool can_borrow(const struct editor *e, int node, int token)
     return true;
 }
 
+/* Nodes are only roughly in the order of the text, which is enough to find a neighbourhood. */
+static int node_near(const struct source *source, int token)
+{
+    int low = 0, high = source->node_count;
+    while (low < high) {
+        int middle = (low + high) / 2;
+        if (source->nodes[middle].mark < token)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 static void collect_operands(struct editor *e, int token)
 {
     const struct source *source = e->source;
     e->operands.count = 0;
-    for (int i = source->variable_count - 1; i >= 0; i--) {
+    for (int i = source->variable_count - 1; i >= 0 && e->operands.count < NEAR_VARIABLES_MAX;
+         i--) {
         const struct variable *v = &source->variables[i];
         struct term term = { .precedence = PREC_ATOM, .roles = v->roles, .variable = i };
         if (variable_visible(source, i, token))
@@ -256,7 +273,9 @@ static void collect_operands(struct editor *e, int token)
     if (function == NONE)
         return;
     const struct statement *s = &source->statements[function];
-    for (int node = 0; node < source->node_count && e->operands.count < OPERANDS_MAX; node++) {
+    int near = node_near(source, token), end = MIN(source->node_count, near + BORROW_REACH);
+    for (int node = MAX(0, near - BORROW_REACH); node < end && e->operands.count < OPERANDS_MAX;
+         node++) {
         const struct node *n = &source->nodes[node];
         struct term term;
         if (n->first < s->first || n->last > s->last || !can_borrow(e, node, token) ||

@@ -206,8 +206,8 @@ static int send_request(struct tester *tester, const struct batch *batch, size_t
 static int read_results(struct tester *tester, const struct batch *batch, size_t program,
                         struct error *err)
 {
-    int64_t patience =
-        STALL_MS + 2 * ms_allowed(tester, batch) * (int64_t)MIN(batch->case_count, 8);
+    int64_t patience = STALL_MS + tester->load_ms +
+                       2 * ms_allowed(tester, batch) * (int64_t)MIN(batch->case_count, 8);
     for (size_t index = 0;; index++) {
         ssize_t len = await_line(tester, patience, err);
         if (len < 0)
@@ -245,6 +245,8 @@ int tester_run(struct tester *tester, const struct batch *batch, struct error *e
             r = read_results(tester, batch, next++, err);
         if (r == -EPIPE || r == -ESRCH)
             interpreter_stop(tester);
+        else if (r == -ECONNRESET)
+            tester_stop(tester);
         else if (r < 0)
             return r;
     }

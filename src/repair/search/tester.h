@@ -16,7 +16,8 @@ struct tester {
     struct sandbox *sandbox;
     struct process *process;
     struct buf unread;
-    size_t wear; /* a measure of what the interpreter has loaded and cannot free */
+    int64_t load_ms; /* how long a healthy program may take to load */
+    size_t wear;     /* a measure of what the interpreter has loaded and cannot free */
 };
 
 struct batch {

@@ -157,7 +157,7 @@ int trials_run(struct trials *trials, struct candidate *candidates, size_t count
     for (size_t i = 0; i < started; i++) {
         if (i > 0)
             pthread_join(hands[i].thread, NULL);
-        if (hands[i].no_room)
+        if (i > 0 && hands[i].no_room)
             trials->tester_count = MIN(trials->tester_count, i);
         if (hands[i].err.code) {
             *err = hands[i].err;
@@ -187,7 +187,7 @@ static void observe(void *context, size_t program, size_t index, const struct ou
     struct candidate *candidate = context;
     (void)program, (void)probes;
     candidate->behaviour = outcome_hash(outcome, candidate->behaviour);
-    if (outcome->kind == OUTCOME_RETURNED)
+    if (outcome->kind == OUTCOME_RETURNED && index < SAMPLE_MAX)
         candidate->sound |= bit(index);
 }
 
@@ -198,9 +198,9 @@ static int run_variations(struct trials *trials, struct candidate *candidate, st
         .programs = &program,
         .program_count = 1,
         .cases = (const char *const *)trials->variations.args,
-        .case_count = trials->variations.count,
+        .case_count = MIN(trials->variations.count, (size_t)VARIATIONS_MAX >> (trials->effort - 1)),
         .effort = trials->effort,
-        .thorough = trials->effort <= PATIENT_EFFORT,
+        .thorough = true,
         .report = observe,
         .context = candidate,
     };
@@ -278,28 +278,33 @@ static uint64_t take_sample(struct trials *trials, const struct briefing *briefi
 /* The least effort at which the program finishes all that it finished unhurried, and one more. */
 static int calibrate(struct trials *trials, uint64_t set, struct error *err)
 {
+    int64_t longest = 0;
     for (bool cut_off = true; cut_off && trials->effort < EFFORT_MAX; trials->effort++) {
         struct candidate original = { 0 }, *programs[] = { &original };
         struct wave wave = { .trials = trials, .effort = trials->effort };
         struct hand hand = { &wave, &trials->testers[0] };
+        int64_t start = clock_ms();
         if (run_checks(&hand, programs, 1, set) < 0) {
             *err = hand.err;
             return error_code(err);
         }
         cut_off = original.cut_off;
+        longest = MAX(longest, clock_ms() - start);
     }
+    for (size_t i = 0; i < TESTERS_MAX; i++)
+        trials->testers[i].load_ms = 2 * longest;
     return 0;
 }
 
-int trials_open(struct trials *trials, const struct briefing *briefing, struct candidate *original,
-                struct error *err)
+int trials_open(struct trials *trials, const struct briefing *briefing, const struct run *run,
+                struct candidate *original, struct error *err)
 {
     cpu_set_t cpus;
     int cores = sched_getaffinity(0, sizeof(cpus), &cpus) < 0 ? 1 : CPU_COUNT(&cpus);
     trials->task = briefing->task;
     trials->tester_count = (size_t)MIN(cores, TESTERS_MAX);
     for (size_t i = 0; i < TESTERS_MAX; i++)
-        trials->testers[i] = (struct tester){ briefing->run, briefing->task };
+        trials->testers[i] = (struct tester){ run, briefing->task, .load_ms = run->evaluation_ms };
 
     uint64_t wrong = take_sample(trials, briefing, STANDING_WRONG, SAMPLE_MAX / 2);
     take_sample(trials, briefing, STANDING_UNFINISHED, SAMPLE_MAX / 8);

@@ -24,7 +24,7 @@ struct candidate {
 
     /* From trials_examine() */
     uint64_t behaviour; /* a hash of its outcomes on the variations */
-    uint64_t sound;     /* the variations for which it gave a value */
+    uint64_t sound;     /* of the first 64 variations, those for which it gave a value */
 };
 
 struct trials {
@@ -47,7 +47,7 @@ void penalties_done(struct penalties *penalties);
 
 /* Chooses the sample, finds the effort that the program needs, and fills in `original`. */
 must_check int trials_open(struct trials *trials, const struct briefing *briefing,
-                           struct candidate *original, struct error *err);
+                           const struct run *run, struct candidate *original, struct error *err);
 
 /* Gives up the sandboxes until they are next needed. */
 void trials_pause(struct trials *trials);

@@ -6,6 +6,7 @@
 #include <ctype.h>
 
 #define ARGS_MAX (4 * KIB) /* longer ones are not varied */
+#define RUN_MAX 4          /* characters dropped or doubled at once */
 #define TRIES (4 * VARIATIONS_MAX)
 
 static size_t below(uint64_t *seed, size_t bound)
@@ -28,7 +29,7 @@ static void vary_integer(json_t *value, uint64_t *seed)
 static void vary_string(json_t *value, uint64_t *seed)
 {
     size_t len = json_string_length(value);
-    char text[ARGS_MAX + 1];
+    char text[ARGS_MAX + RUN_MAX];
     if (len == 0 || len >= ARGS_MAX)
         return;
     memcpy(text, json_string_value(value), len);
@@ -36,13 +37,18 @@ static void vary_string(json_t *value, uint64_t *seed)
         if (!isprint((unsigned char)text[i]) && !isspace((unsigned char)text[i]))
             return; /* it may be a marked value, or split into bad UTF-8 */
 
-    size_t at = below(seed, len), choice = below(seed, 3);
-    if (choice == 0)
-        memmove(text + at, text + at + 1, --len - at);
-    else if (choice == 1)
-        memmove(text + at + 1, text + at, len++ - at);
-    else
-        text[at] = text[below(seed, len)];
+    size_t at = below(seed, len), run = 1 + below(seed, MIN(len - at, (size_t)RUN_MAX));
+    size_t choice = below(seed, 3);
+    if (choice == 0) {
+        memmove(text + at, text + at + run, len - at - run);
+        len -= run;
+    } else if (choice == 1) {
+        memmove(text + at + run, text + at, len - at);
+        len += run;
+    } else {
+        text[at] =
+            isdigit((unsigned char)text[at]) ? "0019"[below(seed, 4)] : text[below(seed, len)];
+    }
     json_string_setn(value, text, len);
 }
 
@@ -96,12 +102,17 @@ int variations_make(const struct checks *checks, struct variations *out, struct 
         cleanup(json_done) json_t *other = some_args(checks, &seed);
         if (json_array_size(args) == 0)
             continue;
-        for (size_t changes = 1 + below(&seed, 3); changes > 0; changes--) {
+        for (size_t changes = 1 + below(&seed, 5); changes > 0; changes--) {
             size_t at = below(&seed, json_array_size(args));
-            if (at < json_array_size(other) && below(&seed, 3) == 0)
+            json_t *own = json_array_get(args, at);
+            json_t *peer = json_array_get(args, below(&seed, json_array_size(args)));
+            size_t choice = below(&seed, 8);
+            if (choice < 2 && at < json_array_size(other))
                 json_array_set(args, at, json_array_get(other, at));
+            else if (choice == 2 && json_typeof(own) == json_typeof(peer))
+                json_array_set_new(args, at, json_deep_copy(peer)); /* ties are boundaries */
             else
-                vary(json_array_get(args, at), &seed);
+                vary(own, &seed);
         }
 
         cleanup(buf_done) struct buf text = { .limit = 16 * ARGS_MAX };

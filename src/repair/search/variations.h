@@ -3,7 +3,7 @@
 #pragma once
 #include "repair/task.h"
 
-#define VARIATIONS_MAX 64
+#define VARIATIONS_MAX 256
 
 struct variations {
     char *args[VARIATIONS_MAX]; /* value text */
