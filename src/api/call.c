@@ -2,6 +2,9 @@
 #include "base/text.h"
 #include "http/url.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
 /* A ceiling for the routes' own limits. */
 #define JSON_BODY_MAX (256 * MIB)
 
@@ -13,6 +16,14 @@ const char *call_param(const struct call *call, const char *name)
             return buf_str(&call->params[i].value);
     }
     return "";
+}
+
+void call_note(struct call *call, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(call->detail, sizeof(call->detail), format, arguments);
+    va_end(arguments);
 }
 
 int call_query_flag(const struct call *call, const char *name, bool *ret, struct error *err)
@@ -45,12 +56,12 @@ int call_read_object(struct call *call, json_t **ret, struct error *err)
     return 0;
 }
 
-int call_find_sandbox(const struct call *call, struct sandbox **ret, struct error *err)
+int call_find_sandbox(struct call *call, struct sandbox **ret, struct error *err)
 {
     return sandbox_find(call->engine, call->tenant, call_param(call, "sandbox"), ret, err);
 }
 
-int call_ensure_sandbox(const struct call *call, struct sandbox **ret, struct error *err)
+int call_ensure_sandbox(struct call *call, struct sandbox **ret, struct error *err)
 {
     int result = call_find_sandbox(call, ret, err);
     if (result != -ENOENT)

@@ -5,6 +5,7 @@
 #include "sandbox/sandbox.h"
 
 #define CALL_PARAMS_MAX 4
+#define CALL_DETAIL_SIZE 256
 
 struct call {
     struct http_request *request;
@@ -15,6 +16,12 @@ struct call {
         const char *name; /* lies in the route's pattern, so it ends at '/' or NUL */
         struct buf value;
     } params[CALL_PARAMS_MAX];
+
+    /* For the audit log. */
+    char sandbox_id[ID_SIZE];      /* set by the functions below that find one */
+    char detail[CALL_DETAIL_SIZE]; /* see call_note() */
+    int exit_code;                 /* a handler sets it once its command has ended; else -1 */
+    const char *failure;           /* and this to the `code` of an error that it streamed itself */
 };
 
 /* A handler responds and returns 0, or returns an error and leaves the response to the dispatcher,
@@ -25,6 +32,10 @@ typedef int route_handler(struct call *call, struct error *err);
 /* The decoded value of the pattern's `:name` or `*name`. Never NULL. */
 const char *call_param(const struct call *call, const char *name);
 
+/* Says in the audit log what the call was about: a path, a program's name. Never arguments,
+ * variables or contents, which may be secret. */
+printf_like(2, 3) void call_note(struct call *call, const char *format, ...);
+
 /* The query parameter `name`, which is true or false; false if absent. */
 must_check int call_query_flag(const struct call *call, const char *name, bool *ret,
                                struct error *err);
@@ -34,9 +45,8 @@ must_check int call_read_object(struct call *call, json_t **ret, struct error *e
 
 /* The sandbox that `:sandbox` names. If there is none, the first fails with -ENOENT, and the second
  * starts one of that name. */
-must_check int call_find_sandbox(const struct call *call, struct sandbox **ret, struct error *err);
-must_check int call_ensure_sandbox(const struct call *call, struct sandbox **ret,
-                                   struct error *err);
+must_check int call_find_sandbox(struct call *call, struct sandbox **ret, struct error *err);
+must_check int call_ensure_sandbox(struct call *call, struct sandbox **ret, struct error *err);
 
 /* 200 {"ok":true} */
 void call_respond_ok(struct call *call);

@@ -85,7 +85,7 @@ static int authorise(const struct api *api, enum access access, struct call *cal
 {
     if (access == ACCESS_PUBLIC)
         return 0;
-    if (access != ACCESS_KEY || !key_matches(api, bearer_token(call->request)))
+    if (access == 0 || !key_matches(api, bearer_token(call->request)))
         return error_set(err, EKEYREJECTED, "Unauthorized");
     call->tenant = DEFAULT_TENANT;
     return 0;
@@ -128,7 +128,10 @@ void api_handle(struct http_request *request, void *context)
         .request = request,
         .engine = api->engine,
         .settings = api->settings,
+        .exit_code = -1,
     };
+    if (text_after(route->pattern, "/v1/sandbox"))
+        http_add_header(request, "Bothy-Runtime", runtime_name(route->runtime));
     struct error err;
     if (decode_params(&call, &match, &err) < 0 || authorise(api, route->access, &call, &err) < 0 ||
         http_body_limit(request, body_limit(api, route), &err) < 0 ||

@@ -6,8 +6,19 @@
 /* No value is 0: a row that leaves its credential out admits nobody. */
 enum access {
     ACCESS_PUBLIC = 1,
-    ACCESS_KEY,
+    ACCESS_KEY,          /* any tenant's */
+    ACCESS_KEY_OR_TOKEN, /* the same, which a browser may give as `?token=` */
+    ACCESS_OPERATOR,     /* the server's own key */
 };
+
+/* What does a call's work. Its reply and its audit entry say so. */
+enum runtime {
+    RUNTIME_NONE,    /* the server alone */
+    RUNTIME_BUILTIN, /* the guest, with no program started */
+    RUNTIME_LINUX,   /* a process in the sandbox */
+};
+
+const char *runtime_name(enum runtime runtime);
 
 /* Body limits, besides any number of bytes. */
 #define BODY_SMALL (64 * KIB)        /* a few fields, or a body that is ignored */
@@ -16,7 +27,9 @@ enum access {
 
 struct route {
     const char *method;
-    const char *pattern; /* `:name` takes one segment; `*name` takes all the rest, even nothing */
+    const char *pattern;   /* `:name` takes one segment; `*name` takes all the rest, even nothing */
+    const char *operation; /* unique, and for ever: the audit log's name, and OpenAPI's */
+    enum runtime runtime;
     enum access access;
     uint64_t body_limit;
     route_handler *handle;

@@ -35,28 +35,38 @@ static const struct failure hydrate_failures[] = {
 
 /* clang-format off */
 const struct route api_routes[] = {
-    { "GET", "/health",
+    { "GET", "/health", "health", RUNTIME_NONE,
       ACCESS_PUBLIC, BODY_SMALL, handle_health },
-    { "POST", "/v1/sandbox",
+    { "POST", "/v1/sandbox", "sandbox.create", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_sandbox_create, lifecycle_failures },
-    { "DELETE", SANDBOX,
+    { "DELETE", SANDBOX, "sandbox.delete", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_sandbox_delete, lifecycle_failures },
-    { "GET", SANDBOX "/running",
+    { "GET", SANDBOX "/running", "sandbox.running", RUNTIME_BUILTIN,
       ACCESS_KEY, BODY_SMALL, handle_sandbox_running, lifecycle_failures },
-    { "POST", SANDBOX "/exec",
+    { "POST", SANDBOX "/exec", "exec", RUNTIME_LINUX,
       ACCESS_KEY, BODY_EXEC, handle_exec, exec_failures },
-    { "POST", SANDBOX "/processes/:process/stdin",
+    { "POST", SANDBOX "/processes/:process/stdin", "process.stdin", RUNTIME_BUILTIN,
       ACCESS_KEY, BODY_ENDLESS, handle_stdin, stdin_failures },
-    { "GET", SANDBOX "/file/*path",
+    { "GET", SANDBOX "/file/*path", "file.read", RUNTIME_BUILTIN,
       ACCESS_KEY, BODY_SMALL, handle_file_read, read_failures },
-    { "PUT", SANDBOX "/file/*path",
+    { "PUT", SANDBOX "/file/*path", "file.write", RUNTIME_BUILTIN,
       ACCESS_KEY, BODY_UPLOAD, handle_file_write, write_failures },
-    { "POST", SANDBOX "/persist",
+    { "POST", SANDBOX "/persist", "persist", RUNTIME_BUILTIN,
       ACCESS_KEY, BODY_SMALL, handle_persist, persist_failures },
-    { "POST", SANDBOX "/hydrate",
+    { "POST", SANDBOX "/hydrate", "hydrate", RUNTIME_BUILTIN,
       ACCESS_KEY, BODY_UPLOAD, handle_hydrate, hydrate_failures },
-    { "POST", "/v1/repairs",
+    { "POST", "/v1/repairs", "repair.create", RUNTIME_LINUX,
       ACCESS_KEY, BODY_REPAIR, handle_repair_create },
     { 0 },
 };
 /* clang-format on */
+
+const char *runtime_name(enum runtime runtime)
+{
+    static const char *const names[] = {
+        [RUNTIME_NONE] = "none",
+        [RUNTIME_BUILTIN] = "builtin",
+        [RUNTIME_LINUX] = "linux",
+    };
+    return names[runtime];
+}

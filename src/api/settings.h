@@ -4,12 +4,6 @@
 #include "sandbox/engine.h"
 
 #define INSTANCE_TYPES_MAX 64
-#define INSTANCE_TYPE_NAME_SIZE 64
-
-struct instance_type {
-    char name[INSTANCE_TYPE_NAME_SIZE];
-    struct sandbox_limits limits;
-};
 
 struct repair_settings {
     uint32_t evaluation_timeout_ms;

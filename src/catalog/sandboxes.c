@@ -2,26 +2,51 @@
 
 #include "base/text.h"
 
-#define COLUMNS "id, tenant, name, ephemeral, unprivileged, created_ms"
+#define COLUMNS                                                                                    \
+    "id, tenant, name, ephemeral, unprivileged, created_ms, pooled, instance_type, idle_s, "       \
+    "expires_ms"
+#define VISIBLE "deleted = 0 AND pooled = 0"
+#define SELECTION_TEXT_MAX (64 * MIB)
 
-static int read_row(const struct db_row *row, void *context, maybe_unused struct error *err)
+static void read_row_from(const struct db_row *row, int column, struct sandbox_row *ret)
 {
-    struct sandbox_row *ret = context;
-    text_copy(ret->id, sizeof(ret->id), db_text(row, 0));
-    text_copy(ret->tenant, sizeof(ret->tenant), db_text(row, 1));
-    text_copy(ret->name, sizeof(ret->name), db_text(row, 2));
-    ret->ephemeral = db_int(row, 3);
-    ret->unprivileged = db_int(row, 4);
-    ret->created_ms = db_int(row, 5);
+    text_copy(ret->id, sizeof(ret->id), db_text(row, column++));
+    text_copy(ret->tenant, sizeof(ret->tenant), db_text(row, column++));
+    text_copy(ret->name, sizeof(ret->name), db_text(row, column++));
+    ret->ephemeral = db_int(row, column++);
+    ret->unprivileged = db_int(row, column++);
+    ret->created_ms = db_int(row, column++);
+    ret->pooled = db_int(row, column++);
+    text_copy(ret->instance_type, sizeof(ret->instance_type), db_text(row, column++));
+    ret->idle_s = db_int(row, column++);
+    ret->expires_ms = db_int(row, column);
+}
+
+static int read_row(const struct db_row *row, void *ret, maybe_unused struct error *err)
+{
+    read_row_from(row, 0, ret);
     return 0;
 }
 
-int sandboxes_add(struct db *db, const struct sandbox_row *row, struct error *err)
+int sandboxes_put(struct db *db, const struct sandbox_row *row, const char *env,
+                  const char *metadata, struct error *err)
 {
-    return db_run(db, "INSERT INTO sandboxes (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6)",
-                  VALUES(TEXT(row->id), TEXT(row->tenant), TEXT(*row->name ? row->name : NULL),
-                         INT(row->ephemeral), INT(row->unprivileged), INT(row->created_ms)),
+    return db_run(db,
+                  "INSERT INTO sandboxes (env, metadata, " COLUMNS ")"
+                  " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)"
+                  " ON CONFLICT (id) DO UPDATE SET env = $1, metadata = $2, name = $5,"
+                  " created_ms = $8, pooled = $9, idle_s = $11, expires_ms = $12",
+                  VALUES(TEXT(env), TEXT(metadata), TEXT(row->id), TEXT(row->tenant),
+                         TEXT(*row->name ? row->name : NULL), INT(row->ephemeral),
+                         INT(row->unprivileged), INT(row->created_ms), INT(row->pooled),
+                         TEXT(row->instance_type), INT(row->idle_s), INT(row->expires_ms)),
                   err);
+}
+
+/* For a query that must have met a row. */
+static int found(int rows, struct error *err)
+{
+    return rows == 0 ? error_set(err, ENOENT, "there is no such sandbox") : MIN(rows, 0);
 }
 
 int sandboxes_get(struct db *db, const char *tenant, const char *id_or_name,
@@ -30,12 +55,100 @@ int sandboxes_get(struct db *db, const char *tenant, const char *id_or_name,
     const struct db_value *values = VALUES(TEXT(tenant), TEXT(id_or_name));
     int rows = db_query(db,
                         "SELECT " COLUMNS " FROM sandboxes"
-                        " WHERE id = $2 AND deleted = 0 AND tenant = coalesce($1, tenant)",
+                        " WHERE id = $2 AND " VISIBLE " AND tenant = coalesce($1, tenant)",
                         values, read_row, ret, err);
     if (rows == 0)
         rows = db_query(db, "SELECT " COLUMNS " FROM sandboxes WHERE tenant = $1 AND name = $2",
                         values, read_row, ret, err);
-    return rows == 0 ? error_set(err, ENOENT, "there is no such sandbox") : MIN(rows, 0);
+    return found(rows, err);
+}
+
+static int read_json(const struct db_row *row, void *ret, struct error *err)
+{
+    const char *text = db_text(row, 0);
+    return json_parse(text, strlen(text), ret, err);
+}
+
+int sandboxes_get_env(struct db *db, const char *id, json_t **ret, struct error *err)
+{
+    return found(db_query(db, "SELECT env FROM sandboxes WHERE id = $1", VALUES(TEXT(id)),
+                          read_json, ret, err),
+                 err);
+}
+
+/* Every listing applies every condition. They differ in the index that leads to the rows. */
+#define LISTING(from, where)                                                                       \
+    "SELECT env, metadata, " COLUMNS " FROM " from " WHERE " where " AND tenant = $1"              \
+    " AND " VISIBLE " AND (created_ms, id) < ($3, $4)"                                             \
+    " AND ($6 IS NULL OR id IN (SELECT value FROM json_each($6)))"                                 \
+    " AND ($7 IS NULL OR id NOT IN (SELECT value FROM json_each($7)))"                             \
+    " AND ($8 IS NULL OR NOT EXISTS (SELECT key, value FROM json_each($8) EXCEPT"                  \
+    "   SELECT key, value FROM sandbox_labels own WHERE own.id = sandboxes.id))"                   \
+    " ORDER BY created_ms DESC, id DESC LIMIT $2"
+
+static const char *listing_for(const struct sandbox_selection *selection)
+{
+    if (selection->name)
+        return LISTING("sandboxes INDEXED BY sandboxes_by_name", "name = $5");
+    if (selection->among)
+        return LISTING("(SELECT value FROM json_each($6)) CROSS JOIN sandboxes", "id = value");
+    if (json_object_size(selection->metadata) > 0)
+        return LISTING("sandbox_labels CROSS JOIN sandboxes USING (id, tenant, created_ms)",
+                       "key = $9 AND value = $10");
+    return LISTING("sandboxes", "TRUE");
+}
+
+struct visit {
+    sandbox_visitor *visit;
+    void *context;
+};
+
+static int visit_row(const struct db_row *row, void *context, struct error *err)
+{
+    const struct visit *visit = context;
+    struct sandbox_row fields;
+    read_row_from(row, 2, &fields);
+    return visit->visit(&fields, db_text(row, 0), db_text(row, 1), visit->context, err);
+}
+
+/* Leaves `text` empty for no value. */
+static int write_optional(struct buf *text, const json_t *value, struct error *err)
+{
+    if (value)
+        json_write(text, value, 0);
+    return buf_check(text, err);
+}
+
+int sandboxes_list(struct db *db, const struct sandbox_selection *selection, sandbox_visitor *visit,
+                   void *context, struct error *err)
+{
+    cleanup(buf_done) struct buf among = { .limit = SELECTION_TEXT_MAX };
+    cleanup(buf_done) struct buf except = { .limit = SELECTION_TEXT_MAX };
+    cleanup(buf_done) struct buf metadata = { .limit = SELECTION_TEXT_MAX };
+    if (write_optional(&among, selection->among, err) < 0 ||
+        write_optional(&except, selection->except, err) < 0 ||
+        write_optional(&metadata, selection->metadata, err) < 0)
+        return error_code(err);
+    void *label = json_object_iter((json_t *)selection->metadata);
+    bool resumed = selection->before_id;
+    return db_query(db, listing_for(selection),
+                    VALUES(TEXT(selection->tenant), INT(selection->limit),
+                           INT(resumed ? selection->before_ms : INT64_MAX),
+                           TEXT(resumed ? selection->before_id : ""), TEXT(selection->name),
+                           TEXT(among.data), TEXT(except.data), TEXT(metadata.data),
+                           TEXT(json_object_iter_key(label)),
+                           TEXT(json_string_value(json_object_iter_value(label)))),
+                    visit_row, &(struct visit){ visit, context }, err);
+}
+
+int sandboxes_set_expiry(struct db *db, const char *id, int64_t expires_ms, int64_t now_ms,
+                         struct error *err)
+{
+    return found(db_run(db,
+                        "UPDATE sandboxes SET expires_ms = $2"
+                        " WHERE id = $1 AND deleted = 0 AND (expires_ms = 0 OR expires_ms > $3)",
+                        VALUES(TEXT(id), INT(expires_ms), INT(now_ms)), err),
+                 err);
 }
 
 int sandboxes_mark_deleted(struct db *db, const char *id, struct error *err)
@@ -44,10 +157,10 @@ int sandboxes_mark_deleted(struct db *db, const char *id, struct error *err)
                   VALUES(TEXT(id)), err);
 }
 
-int sandboxes_mark_ephemeral_deleted(struct db *db, struct error *err)
+int sandboxes_mark_transient_deleted(struct db *db, struct error *err)
 {
-    return db_run(db, "UPDATE sandboxes SET deleted = 1, name = NULL WHERE ephemeral = 1", NULL,
-                  err);
+    return db_run(db, "UPDATE sandboxes SET deleted = 1, name = NULL WHERE ephemeral + pooled > 0",
+                  NULL, err);
 }
 
 int sandboxes_forget(struct db *db, const char *id, struct error *err)
@@ -63,8 +176,21 @@ static int add_id(const struct db_row *row, void *ids, struct error *err)
     return buf_check(ids, err);
 }
 
+static int64_t room_in(const struct buf *ids)
+{
+    return (int64_t)((ids->limit - ids->len) / ID_SIZE);
+}
+
 int sandboxes_deleted(struct db *db, struct buf *ids, struct error *err)
 {
     return db_query(db, "SELECT id FROM sandboxes WHERE deleted = 1 LIMIT $1",
-                    VALUES(INT((int64_t)((ids->limit - ids->len) / ID_SIZE))), add_id, ids, err);
+                    VALUES(INT(room_in(ids))), add_id, ids, err);
+}
+
+int sandboxes_expired(struct db *db, int64_t now_ms, struct buf *ids, struct error *err)
+{
+    return db_query(db,
+                    "SELECT id FROM sandboxes"
+                    " WHERE expires_ms > 0 AND expires_ms <= $1 AND deleted = 0 LIMIT $2",
+                    VALUES(INT(now_ms), INT(room_in(ids))), add_id, ids, err);
 }

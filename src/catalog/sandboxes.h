@@ -1,33 +1,67 @@
 /* The row of each sandbox. Whether one is awake is not stored: that is found out from its socket.
  */
 #pragma once
-#include "base/buf.h"
+#include "base/json.h"
 #include "base/random.h"
 #include "catalog/db.h"
 
 #define TENANT_SIZE 49
 #define SANDBOX_NAME_SIZE 129
+#define INSTANCE_TYPE_NAME_SIZE 64
+#define IDLE_OF_SERVER (-1)
 
 struct sandbox_row {
     char id[ID_SIZE];
     char tenant[TENANT_SIZE];
     char name[SANDBOX_NAME_SIZE]; /* empty for none */
+    char instance_type[INSTANCE_TYPE_NAME_SIZE];
     bool ephemeral, unprivileged;
+    bool pooled;    /* it waits in the warm pool, where no tenant can see it */
+    int64_t idle_s; /* 0 for never, or IDLE_OF_SERVER */
     int64_t created_ms;
+    int64_t expires_ms; /* 0 for never */
 };
 
-/* -EEXIST if the tenant has a sandbox of that name. */
-must_check int sandboxes_add(struct db *db, const struct sandbox_row *row, struct error *err);
+/* Adds the row, or gives a pooled one to its owner. `env` and `metadata` are JSON objects of
+ * strings. -EEXIST if the tenant has a sandbox of that name. */
+must_check int sandboxes_put(struct db *db, const struct sandbox_row *row, const char *env,
+                             const char *metadata, struct error *err);
 
 /* An id comes before a name. With `tenant` NULL, by id among all tenants. -ENOENT for none. */
 must_check int sandboxes_get(struct db *db, const char *tenant, const char *id_or_name,
                              struct sandbox_row *ret, struct error *err);
 
+must_check int sandboxes_get_env(struct db *db, const char *id, json_t **ret, struct error *err);
+
+/* Which of a tenant's sandboxes to list. Every member but the first two may be left zero. */
+struct sandbox_selection {
+    const char *tenant;
+    uint32_t limit;
+    const char *name;
+    const json_t *metadata;       /* has all of these */
+    const json_t *among, *except; /* arrays of ids */
+    int64_t before_ms;            /* with `before_id`, the last row of the previous page */
+    const char *before_id;
+};
+
+/* Called with the database locked. `env` and `metadata` are JSON. */
+typedef int sandbox_visitor(const struct sandbox_row *row, const char *env, const char *metadata,
+                            void *context, struct error *err);
+
+/* Newest first. Returns how many it visited. */
+must_check int sandboxes_list(struct db *db, const struct sandbox_selection *selection,
+                              sandbox_visitor *visit, void *context, struct error *err);
+
+/* -ENOENT if its time was up at `now_ms`: an extension never races with the deletion. */
+must_check int sandboxes_set_expiry(struct db *db, const char *id, int64_t expires_ms,
+                                    int64_t now_ms, struct error *err);
+
 /* Deleting takes two steps, so that files are never left without a row. A marked sandbox cannot be
- * found, and its name is free. */
+ * found, and its name is free. The transient ones are the ephemeral and the pooled. */
 must_check int sandboxes_mark_deleted(struct db *db, const char *id, struct error *err);
-must_check int sandboxes_mark_ephemeral_deleted(struct db *db, struct error *err);
+must_check int sandboxes_mark_transient_deleted(struct db *db, struct error *err);
 must_check int sandboxes_forget(struct db *db, const char *id, struct error *err);
 
-/* Appends the ids of marked sandboxes, ID_SIZE bytes each, for as many as `ids` has room. */
+/* Both append ids, ID_SIZE bytes each, for as many as `ids` has room. */
 must_check int sandboxes_deleted(struct db *db, struct buf *ids, struct error *err);
+must_check int sandboxes_expired(struct db *db, int64_t now_ms, struct buf *ids, struct error *err);

@@ -13,6 +13,39 @@ const char *const schema_steps[] = {
     "CREATE UNIQUE INDEX sandboxes_by_name ON sandboxes (tenant, name) WHERE name IS NOT NULL;"
     "CREATE INDEX sandboxes_deleted ON sandboxes (id) WHERE deleted = 1;"
     "CREATE INDEX sandboxes_ephemeral ON sandboxes (id) WHERE ephemeral = 1;",
+
+    "ALTER TABLE sandboxes ADD COLUMN pooled INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN instance_type TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE sandboxes ADD COLUMN idle_s INTEGER NOT NULL DEFAULT -1;"
+    "ALTER TABLE sandboxes ADD COLUMN expires_ms BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN env TEXT NOT NULL DEFAULT '{}';"
+    "ALTER TABLE sandboxes ADD COLUMN metadata TEXT NOT NULL DEFAULT '{}';"
+    "DROP INDEX sandboxes_ephemeral;"
+    "CREATE INDEX sandboxes_transient ON sandboxes (id) WHERE ephemeral + pooled > 0;"
+    "CREATE INDEX sandboxes_by_age ON sandboxes (tenant, created_ms, id);"
+    "CREATE INDEX sandboxes_by_expiry ON sandboxes (expires_ms) WHERE expires_ms > 0;"
+    /* An index of the metadata, which the triggers keep. */
+    "CREATE TABLE sandbox_labels ("
+    "  id TEXT NOT NULL,"
+    "  key TEXT NOT NULL,"
+    "  value TEXT NOT NULL,"
+    "  tenant TEXT NOT NULL,"
+    "  created_ms BIGINT NOT NULL,"
+    "  PRIMARY KEY (id, key)"
+    ") WITHOUT ROWID;"
+    "CREATE INDEX sandbox_labels_by_value ON sandbox_labels (tenant, key, value, created_ms, id);"
+    "CREATE TRIGGER sandbox_added AFTER INSERT ON sandboxes BEGIN"
+    "  INSERT INTO sandbox_labels"
+    "  SELECT new.id, key, value, new.tenant, new.created_ms FROM json_each(new.metadata);"
+    "END;"
+    "CREATE TRIGGER sandbox_relabelled AFTER UPDATE OF metadata ON sandboxes BEGIN"
+    "  DELETE FROM sandbox_labels WHERE id = old.id;"
+    "  INSERT INTO sandbox_labels"
+    "  SELECT new.id, key, value, new.tenant, new.created_ms FROM json_each(new.metadata);"
+    "END;"
+    "CREATE TRIGGER sandbox_forgotten AFTER DELETE ON sandboxes BEGIN"
+    "  DELETE FROM sandbox_labels WHERE id = old.id;"
+    "END;",
 };
 
 const int schema_version = ARRAY_LEN(schema_steps);

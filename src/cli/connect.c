@@ -13,6 +13,7 @@
 
 #define START_MS 30000
 #define END_MS 60000
+#define DEFAULT_URL "http://127.0.0.1:8787"
 #define KEY_VARIABLE "BOTHY_API_KEY"
 #define LIFELINE_FD 3
 #define LIFELINE_FD_TEXT "3"
@@ -36,22 +37,27 @@ static int read_local_key(struct buf *key, struct error *err)
     return 0;
 }
 
-int connection_open(struct connection *ret, struct error *err)
+int connection_find_lasting(struct endpoint *ret, struct error *err)
 {
     const char *url = variable("BOTHY_URL");
-    if (!url)
-        return connection_open_private(ret, err);
-
     const char *key = variable(KEY_VARIABLE);
     cleanup(buf_done) struct buf local = { .limit = API_KEY_SIZE };
     int found = key ? 0 : read_local_key(&local, err);
     struct error missing = found < 0 ? *err : (struct error){ 0 };
-    if (endpoint_parse(url, key ? key : buf_str(&local), &ret->server, err) < 0)
-        return error_wrap(err, "BOTHY_URL");
+    if (endpoint_parse(url ? url : DEFAULT_URL, key ? key : buf_str(&local), ret, err) < 0)
+        return error_wrap(err, "%s", url ? "BOTHY_URL" : DEFAULT_URL);
     if (found < 0)
-        return error_set(err, ENOKEY, "BOTHY_URL needs a key: set " KEY_VARIABLE " (%s)",
+        return error_set(err, ENOKEY, "%s " KEY_VARIABLE " (%s)",
+                         url ? "BOTHY_URL needs a key: set"
+                             : "this needs a server: start `bothy serve`, or set BOTHY_URL and",
                          missing.message);
     return 0;
+}
+
+int connection_open(struct connection *ret, struct error *err)
+{
+    return variable("BOTHY_URL") ? connection_find_lasting(&ret->server, err)
+                                 : connection_open_private(ret, err);
 }
 
 /* This program's environment, with `assignment` in place of any key. Free the array alone. */

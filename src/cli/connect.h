@@ -17,6 +17,10 @@ struct connection {
  * directory. Without BOTHY_URL, a private one. -EINVAL if either variable is malformed. */
 must_check int connection_open(struct connection *ret, struct error *err);
 
+/* For commands whose work outlasts them: the same, but without BOTHY_URL the server at the default
+ * address. There is nothing to release. */
+must_check int connection_find_lasting(struct endpoint *ret, struct error *err);
+
 /* Starts a server for this program alone, which removes its sandboxes and its directory when this
  * program ends, in whatever way. */
 must_check int connection_open_private(struct connection *ret, struct error *err);

@@ -86,7 +86,9 @@ static int open_engine(struct daemon *d, int data_fd, struct error *err)
 {
     const struct settings *settings = &d->settings;
     struct engine_config config = {
-        .limits = settings->instance_types[settings->default_instance_type].limits,
+        .types = settings->instance_types,
+        .default_type = &settings->instance_types[settings->default_instance_type],
+        .type_count = settings->instance_type_count,
         .max_instances = settings->max_instances,
         .idle_s = settings->idle_s,
         .private_fd = d->options.private_fd,

@@ -24,6 +24,7 @@ static const struct sandbox_limits default_limits = {
     .memory_mb = 2048,
     .cpu_millis = 2000,
     .processes = 1024,
+    .disk_mb = 10240,
 };
 
 void settings_default(struct settings *ret)
@@ -159,6 +160,7 @@ static const struct setting limit_rows[] = {
     { "memory_mb", read_whole, offsetof(struct sandbox_limits, memory_mb), 16, 16 * TEBIBYTE_MB },
     { "cpus", read_millis, offsetof(struct sandbox_limits, cpu_millis), 0.01, 4096 },
     { "processes", read_whole, offsetof(struct sandbox_limits, processes), 8, 4000000 },
+    { "disk_mb", read_whole, offsetof(struct sandbox_limits, disk_mb), 1, 1024 * TEBIBYTE_MB },
     { 0 },
 };
 

@@ -1,6 +1,6 @@
 /* The sandbox engine: one for each server. Everything here is safe from any thread once open. */
 #pragma once
-#include "base/base.h"
+#include "catalog/sandboxes.h"
 
 struct engine;
 
@@ -9,10 +9,18 @@ struct sandbox_limits {
     uint32_t memory_mb;
     uint32_t cpu_millis; /* 1000 is one core */
     uint32_t processes;  /* threads count too */
+    uint32_t disk_mb;
 };
 
-struct engine_config {
+struct instance_type {
+    char name[INSTANCE_TYPE_NAME_SIZE];
     struct sandbox_limits limits;
+};
+
+/* What the lists point to is borrowed for the process's life. */
+struct engine_config {
+    const struct instance_type *types, *default_type;
+    size_t type_count;
     uint32_t max_instances; /* awake at once; 0 derives it from the machine's memory */
     uint32_t idle_s;        /* until a sandbox with nothing running sleeps; 0 for never */
     /* Not -1 for a private server: when the daemon ends, however it ends, every sandbox and the

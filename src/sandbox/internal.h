@@ -26,7 +26,8 @@ struct engine {
 
 struct sandbox {
     struct engine *engine;
-    struct sandbox_row row;
+    struct sandbox_row row; /* but for `expires_ms`, which only the catalog has up to date */
+    json_t *env;            /* an object of strings, or NULL */
     atomic_bool deleted;
 
     pthread_mutex_t lock; /* held while it starts or stops, and to connect */
@@ -71,6 +72,25 @@ size_t registry_select(struct engine *engine, bool (*wanted)(const struct sandbo
 /* Takes or returns an instance slot. With `force`, even past the limit. */
 must_check int registry_set_awake(struct sandbox *sandbox, bool force, struct error *err);
 void registry_set_asleep(struct sandbox *sandbox);
+
+/* spec.c */
+
+/* A spec, checked and in the form in which it is stored. The row has no id yet. */
+struct blueprint {
+    struct sandbox_row row;
+    struct buf env, metadata;
+};
+
+must_check int blueprint_draw(const struct engine *engine, const struct sandbox_spec *spec,
+                              struct blueprint *ret, struct error *err);
+void blueprint_done(struct blueprint *blueprint);
+
+/* The default, if the row's type has left the settings. */
+const struct instance_type *row_type(const struct engine *engine, const struct sandbox_row *row);
+uint32_t row_idle_s(const struct engine *engine, const struct sandbox_row *row);
+
+/* Adds a FIELD_ENV for each of the sandbox's variables. A call's own go after, and so win. */
+void sandbox_add_env(const struct sandbox *sandbox, struct buf *fields);
 
 /* sandbox.c. These need the sandbox's lock. */
 

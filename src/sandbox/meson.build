@@ -4,7 +4,7 @@ sandbox = declare_dependency(
     'sandbox',
     files(
       'data_dir.c', 'engine.c', 'guest_link.c', 'jail_link.c', 'process.c', 'reconcile.c',
-      'registry.c', 'sandbox.c', 'transfer.c',
+      'registry.c', 'sandbox.c', 'spec.c', 'transfer.c',
     ),
     dependencies: sandbox_dependencies,
   ),

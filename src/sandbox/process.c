@@ -26,6 +26,7 @@ int process_start(struct sandbox *sandbox, const struct process_spec *spec, stru
 
     cleanup(buf_done) struct buf fields = { .limit = PROCESS_ARGS_MAX };
     field_add_texts(&fields, FIELD_ARG, spec->argv);
+    sandbox_add_env(sandbox, &fields);
     field_add_texts(&fields, FIELD_ENV, spec->env);
     if (buf_check(&fields, err) < 0)
         return error_set(err, E2BIG, "the arguments and environment are %s", err->message);

@@ -166,14 +166,14 @@ static int adopt(struct engine *engine, const char *id, struct error *err)
     int r = sandboxes_get(engine->db, NULL, id, &row, err);
     if (r < 0)
         return r == -ENOENT ? 0 : r; /* marked as deleted */
-    if (registry_add(engine, &row, true, &sandbox, err) < 0)
+    if (registry_add(engine, &row, false, &sandbox, err) < 0)
         return error_code(err);
     return registry_set_awake(sandbox, true, err);
 }
 
 int reconcile_recover(struct engine *engine, struct error *err)
 {
-    if (sandboxes_mark_ephemeral_deleted(engine->db, err) < 0)
+    if (sandboxes_mark_transient_deleted(engine->db, err) < 0)
         return error_code(err);
     cleanup(dir_done) DIR *sockets = dir_open(AT_FDCWD, "sockets");
     if (!sockets)

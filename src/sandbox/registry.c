@@ -30,11 +30,13 @@ int registry_add(struct engine *engine, const struct sandbox_row *row, bool fres
     if (!*link) {
         /* A whole deletion may have come and gone. None can while this lock is held. */
         struct sandbox_row current = *row;
-        if (!fresh && sandboxes_get(engine->db, NULL, row->id, &current, err) < 0)
+        cleanup(json_done) json_t *env = NULL;
+        if (!fresh && (sandboxes_get(engine->db, NULL, row->id, &current, err) < 0 ||
+                       sandboxes_get_env(engine->db, row->id, &env, err) < 0))
             return error_code(err);
         if (!(*link = malloc(sizeof(**link))))
             return error_memory(err);
-        **link = (struct sandbox){ .engine = engine, .row = current };
+        **link = (struct sandbox){ .engine = engine, .row = current, .env = take_ptr(&env) };
         pthread_mutex_init(&(*link)->lock, NULL);
     }
     (*link)->handles++;
@@ -51,6 +53,7 @@ static void release(struct sandbox *sandbox, bool used)
         return;
     *link_to(sandbox->engine, sandbox->row.id) = sandbox->next;
     pthread_mutex_destroy(&sandbox->lock);
+    json_decref(sandbox->env);
     free(sandbox);
 }
 

@@ -28,11 +28,11 @@ static int end_instance(struct engine *engine, enum jail_op op, const char *id, 
 static int start_instance(struct sandbox *sandbox, struct error *err)
 {
     const struct sandbox_row *row = &sandbox->row;
-    const struct sandbox_limits *limits = &sandbox->engine->config.limits;
+    const struct sandbox_limits *limits = &row_type(sandbox->engine, row)->limits;
     struct jail_request request = {
         .op = JAIL_START,
         .flags = (row->ephemeral ? JAIL_VOLATILE : 0) | (row->unprivileged ? JAIL_UNPRIVILEGED : 0),
-        .limits = { limits->memory_mb, limits->cpu_millis, limits->processes },
+        .limits = { limits->memory_mb, limits->cpu_millis, limits->processes, limits->disk_mb },
     };
     text_copy(request.id, sizeof(request.id), row->id);
     text_copy(request.group, sizeof(request.group), row->tenant);
@@ -89,21 +89,15 @@ int sandbox_find(struct engine *engine, const char *tenant, const char *id_or_na
     return registry_add(engine, &row, false, ret, err);
 }
 
-static int create(struct engine *engine, const struct sandbox_spec *spec, struct sandbox **ret,
+static int create(struct engine *engine, const struct blueprint *blueprint, struct sandbox **ret,
                   struct error *err)
 {
-    struct sandbox_row row = {
-        .ephemeral = spec->ephemeral,
-        .unprivileged = spec->unprivileged,
-        .created_ms = clock_wall_ms(),
-    };
+    struct sandbox_row row = blueprint->row;
     random_id(row.id);
-    if (!text_copy(row.tenant, sizeof(row.tenant), spec->tenant) ||
-        !text_copy(row.name, sizeof(row.name), spec->name ? spec->name : ""))
-        return error_set(err, EINVAL, "a name may have %d characters", SANDBOX_NAME_MAX);
     cleanup(sandbox_done) struct sandbox *sandbox = NULL;
     if (registry_add(engine, &row, true, &sandbox, err) < 0 ||
-        sandboxes_add(engine->db, &row, err) < 0)
+        json_parse(blueprint->env.data, blueprint->env.len, &sandbox->env, err) < 0 ||
+        sandboxes_put(engine->db, &row, blueprint->env.data, blueprint->metadata.data, err) < 0)
         return error_code(err);
 
     pthread_mutex_lock(&sandbox->lock);
@@ -119,11 +113,14 @@ static int create(struct engine *engine, const struct sandbox_spec *spec, struct
 int sandbox_create(struct engine *engine, const struct sandbox_spec *spec, struct sandbox **ret,
                    struct error *err)
 {
+    cleanup(blueprint_done) struct blueprint blueprint = { 0 };
+    if (blueprint_draw(engine, spec, &blueprint, err) < 0)
+        return error_code(err);
     int r = -EEXIST;
     for (int tries = 0; r == -EEXIST && tries < CREATE_TRIES; tries++) {
         r = spec->name ? sandbox_find(engine, spec->tenant, spec->name, ret, err) : -ENOENT;
         if (r == -ENOENT)
-            r = create(engine, spec, ret, err);
+            r = create(engine, &blueprint, ret, err);
     }
     return r;
 }
@@ -133,6 +130,13 @@ int sandbox_ping(struct sandbox *sandbox, struct error *err)
     cleanup(guest_call_done) struct guest_call call = GUEST_CALL_NONE;
     struct frame reply;
     return guest_request(sandbox, GUEST_PING, NULL, &call, &reply, err);
+}
+
+int sandbox_extend(struct sandbox *sandbox, uint32_t timeout_s, struct error *err)
+{
+    int64_t now = clock_wall_ms();
+    return sandboxes_set_expiry(sandbox->engine->db, sandbox->row.id,
+                                timeout_s ? now + timeout_s * INT64_C(1000) : 0, now, err);
 }
 
 int sandbox_remove(struct engine *engine, const char *id, struct error *err)

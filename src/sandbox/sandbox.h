@@ -10,6 +10,9 @@
 
 #define DEFAULT_TENANT "default"
 #define SANDBOX_NAME_MAX 128
+#define SANDBOX_ENV_MAX (256 * KIB) /* as JSON */
+#define SANDBOX_METADATA_MAX (16 * KIB)
+#define SANDBOX_METADATA_KEYS_MAX 64
 #define SANDBOX_WORKSPACE "/workspace"
 
 struct sandbox;
@@ -19,7 +22,14 @@ struct sandbox_spec {
     const char *name;  /* optional; if the tenant has a sandbox of this name, that is returned */
     bool ephemeral;    /* fsync does nothing; deleted when idle for 30 s or the server restarts */
     bool unprivileged; /* no process can become root: no sudo, no `user: root` */
+    const char *instance_type;    /* NULL for the default */
+    const json_t *env, *metadata; /* optional objects of strings */
+    uint32_t timeout_s;           /* until it is deleted; 0 for never */
+    const uint32_t *idle_s;       /* until it sleeps: 0 for never, NULL for the server's */
 };
+
+/* 1 to SANDBOX_NAME_MAX letters, digits, '-', '_' and '.', and fit to be a segment of a URL. */
+bool sandbox_name_valid(const char *name);
 
 /* Both return a handle, to be released with sandbox_done(). A held handle counts as activity. */
 must_check int sandbox_create(struct engine *engine, const struct sandbox_spec *spec,
@@ -32,6 +42,9 @@ const char *sandbox_id(const struct sandbox *sandbox);
 
 /* Wakes the sandbox if need be, and checks that it answers. */
 must_check int sandbox_ping(struct sandbox *sandbox, struct error *err);
+
+/* Sets its lifetime to `timeout_s` from now; 0 takes the limit away. */
+must_check int sandbox_extend(struct sandbox *sandbox, uint32_t timeout_s, struct error *err);
 
 /* Ends all work in it at once. On return no process, cgroup or file of it is left. */
 must_check int sandbox_delete(struct sandbox *sandbox, struct error *err);

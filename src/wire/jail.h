@@ -36,7 +36,7 @@ enum {
 #define JAIL_GROUP_SIZE 64
 
 struct jail_limits {
-    uint32_t memory_mb, cpu_millis, processes;
+    uint32_t memory_mb, cpu_millis, processes, disk_mb;
 };
 
 struct jail_request {

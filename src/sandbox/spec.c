@@ -1,0 +1,107 @@
+/* From what a caller asks for to what is stored, and from that to what applies. */
+#include "base/text.h"
+#include "sandbox/internal.h"
+#include "wire/fields.h"
+#include "wire/guest.h"
+
+#define EPHEMERAL_IDLE_S 30
+
+bool sandbox_name_valid(const char *name)
+{
+    size_t len = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
+    return len > 0 && len <= SANDBOX_NAME_MAX && name[len] == '\0' && !streq(name, ".") &&
+           !streq(name, "..");
+}
+
+static const struct instance_type *find_type(const struct engine *engine, const char *name)
+{
+    for (size_t i = 0; i < engine->config.type_count; i++)
+        if (streq(engine->config.types[i].name, name))
+            return &engine->config.types[i];
+    return NULL;
+}
+
+static int unknown_type(const struct engine *engine, const char *name, struct error *err)
+{
+    cleanup(buf_done) struct buf known = { .limit = ERROR_MESSAGE_MAX };
+    for (size_t i = 0; i < engine->config.type_count; i++)
+        buf_addf(&known, "%s%s", i ? ", " : "", engine->config.types[i].name);
+    return error_set(err, EINVAL, "there is no instance_type \"%.64s\"; this server has: %s", name,
+                     buf_str(&known));
+}
+
+static int write_object(struct buf *out, const char *name, const json_t *object, struct error *err)
+{
+    if (object)
+        json_write(out, object, 0);
+    else
+        buf_adds(out, "{}");
+    return buf_check(out, err) < 0
+               ? error_set(err, E2BIG, "%s may take %zu bytes as JSON", name, out->limit)
+               : 0;
+}
+
+int blueprint_draw(const struct engine *engine, const struct sandbox_spec *spec,
+                   struct blueprint *ret, struct error *err)
+{
+    const struct instance_type *type =
+        spec->instance_type ? find_type(engine, spec->instance_type) : engine->config.default_type;
+    if (!type)
+        return unknown_type(engine, spec->instance_type, err);
+    if (spec->name && !sandbox_name_valid(spec->name))
+        return error_set(err, EINVAL, "a name is 1 to %d letters, digits, '-', '_' and '.'",
+                         SANDBOX_NAME_MAX);
+    if (json_object_size(spec->metadata) > SANDBOX_METADATA_KEYS_MAX)
+        return error_set(err, E2BIG, "metadata may have %d keys", SANDBOX_METADATA_KEYS_MAX);
+
+    int64_t now = clock_wall_ms();
+    struct sandbox_row *row = &ret->row;
+    *row = (struct sandbox_row){
+        .ephemeral = spec->ephemeral,
+        .unprivileged = spec->unprivileged,
+        .idle_s = spec->idle_s ? (int64_t)*spec->idle_s : IDLE_OF_SERVER,
+        .created_ms = now,
+        .expires_ms = spec->timeout_s ? now + spec->timeout_s * INT64_C(1000) : 0,
+    };
+    text_copy(row->tenant, sizeof(row->tenant), spec->tenant);
+    text_copy(row->name, sizeof(row->name), spec->name ? spec->name : "");
+    text_copy(row->instance_type, sizeof(row->instance_type), type->name);
+    ret->env.limit = SANDBOX_ENV_MAX;
+    ret->metadata.limit = SANDBOX_METADATA_MAX;
+    if (write_object(&ret->env, "env", spec->env, err) < 0)
+        return error_code(err);
+    return write_object(&ret->metadata, "metadata", spec->metadata, err);
+}
+
+void blueprint_done(struct blueprint *blueprint)
+{
+    buf_done(&blueprint->env);
+    buf_done(&blueprint->metadata);
+}
+
+const struct instance_type *row_type(const struct engine *engine, const struct sandbox_row *row)
+{
+    const struct instance_type *type = find_type(engine, row->instance_type);
+    return type ? type : engine->config.default_type;
+}
+
+uint32_t row_idle_s(const struct engine *engine, const struct sandbox_row *row)
+{
+    if (row->idle_s != IDLE_OF_SERVER)
+        return (uint32_t)row->idle_s;
+    return row->ephemeral ? EPHEMERAL_IDLE_S : engine->config.idle_s;
+}
+
+void sandbox_add_env(const struct sandbox *sandbox, struct buf *fields)
+{
+    cleanup(buf_done) struct buf item = { .limit = SANDBOX_ENV_MAX };
+    const char *name;
+    const json_t *value;
+    json_object_foreach(sandbox->env, name, value) {
+        buf_clear(&item);
+        buf_addf(&item, "%s=%s", name, json_string_value(value));
+        field_add(fields, FIELD_ENV, item.data, item.len);
+        if (item.error)
+            fields->error = item.error;
+    }
+}
