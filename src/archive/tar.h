@@ -44,3 +44,23 @@ struct tar_limits {
  * The source's error and the file system's come back unchanged. */
 must_check int tar_unpack(int dir_fd, const struct tar_limits *limits, tar_source *source,
                           void *context, struct error *err);
+
+/* How members are placed in a whole root file system. */
+struct tar_root {
+    bool is_layer;     /* of an OCI image: whiteouts are applied, and a member replaces anything */
+    const char *below; /* optional: the directory that names are relative to, made if need be */
+    bool sole_member;  /* `below` is instead the name that the archive's one file gets */
+    enum {
+        TAR_OWNERS_IGNORED,
+        TAR_OWNERS_KEPT, /* an id past 65535 becomes nobody's */
+        TAR_OWNERS_GIVEN,
+    } owners;
+    uid_t uid;
+    gid_t gid;
+};
+
+/* Like tar_unpack(), over "/": the caller must have been confined to the tree that it means to
+ * change. Symlinks and absolute names therefore resolve inside it. Setuid, setgid and FIFOs are
+ * kept; devices and all extended attributes are left out. What it uses is taken off `left`. */
+must_check int tar_unpack_root(const struct tar_root *how, struct tar_limits *left,
+                               tar_source *source, void *context, struct error *err);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
+#define DANGLING_MAX 8 /* symlinks to nothing, each on the way to the next one's target */
 #define DIRECTORIES_MAX ((size_t)1 << 20)
 #define DIRECTORY_NAMES_MAX (64 * MIB)
 
@@ -15,10 +16,11 @@ struct pending_directory {
     struct timespec mtime;
 };
 
-void target_init(struct target *t, int root, uint64_t entries_max)
+void target_init(struct target *t, int root, const struct tar_root *how, uint64_t entries_max)
 {
     *t = (struct target){
         .root = root,
+        .how = how,
         .entries_max = entries_max,
         .parent = -1,
         .directories = { .limit = DIRECTORIES_MAX * sizeof(struct pending_directory) },
@@ -31,6 +33,7 @@ void target_done(struct target *t)
     fd_done(&t->parent);
     buf_done(&t->directories);
     buf_done(&t->names);
+    whiteouts_done(t);
 }
 
 int place_parse(const char *name, struct place *ret, struct error *err)
@@ -68,39 +71,54 @@ int target_count_entry(struct target *t, struct error *err)
                      (uintmax_t)t->entries_max);
 }
 
-static int open_below(int dir_fd, const char *path, int flags, struct error *err)
+static int open_below(const struct target *t, int dir_fd, const char *path, int flags,
+                      struct error *err)
 {
     struct open_how how = {
         .flags = (unsigned)flags | O_DIRECTORY | O_CLOEXEC,
-        .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS,
+        .resolve = t->how ? RESOLVE_NO_MAGICLINKS : RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS,
     };
     int fd = (int)syscall(SYS_openat2, dir_fd, path, &how, sizeof(how));
     if (fd < 0 && errno == ELOOP)
-        return error_set(err, EINVAL, "%s leads through a symlink", path);
+        return error_set(err, EINVAL, "%s leads through %s", path,
+                         t->how ? "a loop of symlinks" : "a symlink");
     return fd < 0 ? error_sys(err, "%s", path) : fd;
 }
 
 int target_open(const struct target *t, const char *path, int flags, struct error *err)
 {
-    return open_below(t->root, path, flags, err);
+    return open_below(t, t->root, path, flags, err);
+}
+
+static int make_implied(struct target *t, int above, const char *name, struct error *err)
+{
+    if (mkdirat(above, name, 0755) < 0)
+        return errno == EEXIST ? 0 : error_sys(err, "make the directory %s", name);
+    if (t->how && t->how->owners == TAR_OWNERS_GIVEN &&
+        fchownat(above, name, t->how->uid, t->how->gid, AT_SYMLINK_NOFOLLOW) < 0)
+        return error_sys(err, "set the owner of %s", name);
+    return target_count_entry(t, err);
 }
 
 /* One component at a time, because mkdirat() would follow a symlink in a longer path. */
-static int make_path(struct target *t, const char *path, struct error *err)
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by DANGLING_MAX */
+static int make_path(struct target *t, int from, const char *path, int depth, struct error *err)
 {
-    char copy[PATH_MAX];
+    char copy[PATH_MAX], to[PATH_MAX];
     text_copy(copy, sizeof(copy), path);
-    cleanup(fd_done) int fd = -1;
-    for (char *rest = copy, *part; (part = strsep(&rest, "/"));) {
-        int above = fd < 0 ? t->root : fd;
-        bool made = mkdirat(above, part, 0755) == 0;
-        if (!made && errno != EEXIST)
-            return error_sys(err, "make the directory %s", part);
-        if (made && target_count_entry(t, err) < 0)
+    cleanup(fd_done) int fd = open_below(t, *path == '/' ? t->root : from, ".", O_PATH, err);
+    for (char *rest = copy, *part; fd >= 0 && (part = strsep(&rest, "/"));) {
+        if (!*part)
+            continue;
+        if (make_implied(t, fd, part, err) < 0)
             return error_code(err);
-        int next = open_below(above, part, O_PATH, err);
-        if (next < 0)
-            return next;
+        int next = open_below(t, fd, part, O_PATH, err);
+        ssize_t len;
+        if (next == -ENOENT && t->how && depth < DANGLING_MAX &&
+            (len = readlinkat(fd, part, to, sizeof(to) - 1)) > 0) {
+            to[len] = '\0';
+            next = make_path(t, fd, to, depth + 1, err);
+        }
         fd_done(&fd);
         fd = next;
     }
@@ -115,7 +133,7 @@ int target_parent(struct target *t, const struct place *place, struct error *err
     fd_done(&t->parent);
     t->parent = target_open(t, place->parent, O_PATH, err);
     if (t->parent == -ENOENT)
-        t->parent = make_path(t, place->parent, err);
+        t->parent = make_path(t, t->root, place->parent, 0, err);
     text_copy(t->parent_path, sizeof(t->parent_path), place->parent);
     return t->parent;
 }
@@ -153,8 +171,8 @@ int target_finish(struct target *t, struct error *err)
         qsort(list, count, sizeof(*list), deepest_first);
     for (size_t i = 0; i < count; i++) {
         const char *path = t->names.data + list[i].path_at;
-        cleanup(fd_done) int fd = target_open(t, path, O_RDONLY, err);
-        if (fd == -ENOTDIR || fd == -EINVAL)
+        cleanup(fd_done) int fd = target_open(t, path, O_RDONLY | O_NOFOLLOW, err);
+        if (fd == -ENOTDIR || fd == -EINVAL || fd == -ENOENT)
             continue; /* a later member took its name */
         if (fd < 0)
             return fd;

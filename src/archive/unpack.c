@@ -10,7 +10,8 @@
 #include <stdio.h>
 
 #define PADDING_MAX (4 * MIB) /* after the end marker; tar pads to 10 KiB */
-#define MODE_KEPT 01777
+#define OWNER_MAX 65535
+#define NOBODY 65534
 
 struct unpacker {
     struct archive *archive;
@@ -59,6 +60,45 @@ static struct timespec member_mtime(const struct unpacker *u)
     return (struct timespec){ archive_entry_mtime(u->entry), archive_entry_mtime_nsec(u->entry) };
 }
 
+static mode_t member_mode(const struct unpacker *u)
+{
+    return archive_entry_perm(u->entry) & (u->target.how ? 07777 : 01777);
+}
+
+static bool is_layer(const struct unpacker *u)
+{
+    return u->target.how && u->target.how->is_layer;
+}
+
+static uid_t owner_in_range(la_int64_t id)
+{
+    return id < 0 || id > OWNER_MAX ? NOBODY : (uid_t)id;
+}
+
+/* Before the mode, since it clears setuid. An empty `name` is `fd` itself. */
+static int set_owner(struct unpacker *u, int fd, const char *name)
+{
+    const struct tar_root *how = u->target.how;
+    if (!how || how->owners == TAR_OWNERS_IGNORED)
+        return 0;
+    bool kept = how->owners == TAR_OWNERS_KEPT;
+    uid_t uid = kept ? owner_in_range(archive_entry_uid(u->entry)) : how->uid;
+    gid_t gid = kept ? owner_in_range(archive_entry_gid(u->entry)) : how->gid;
+    if (fchownat(fd, name, uid, gid, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0)
+        return error_sys(u->err, "set the owner");
+    return 0;
+}
+
+static int set_attributes(struct unpacker *u, int fd)
+{
+    if (set_owner(u, fd, "") < 0)
+        return error_code(u->err);
+    struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, member_mtime(u) };
+    if (fchmod(fd, member_mode(u)) < 0 || futimens(fd, times) < 0)
+        return error_sys(u->err, "set the mode and time");
+    return 0;
+}
+
 static int fill_file(struct unpacker *u, int fd)
 {
     la_int64_t size = archive_entry_size(u->entry);
@@ -88,11 +128,7 @@ static int fill_file(struct unpacker *u, int fd)
     }
     if (end < size && ftruncate(fd, size) < 0)
         return error_sys(u->err, "extend");
-
-    struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, member_mtime(u) };
-    if (fchmod(fd, archive_entry_perm(u->entry) & MODE_KEPT) < 0 || futimens(fd, times) < 0)
-        return error_sys(u->err, "set the mode and time");
-    return 0;
+    return set_attributes(u, fd);
 }
 
 static int make_file(struct unpacker *u, int parent, const char *name)
@@ -115,14 +151,38 @@ static int make_symlink(struct unpacker *u, int parent, const char *name)
         return error_sys(u->err, "make the symlink");
     struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, member_mtime(u) };
     utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW); /* not every file system keeps one */
-    return 0;
+    return set_owner(u, parent, name);
+}
+
+static int make_fifo(struct unpacker *u, int parent, const char *name)
+{
+    if (mkfifoat(parent, name, 0600) < 0)
+        return error_sys(u->err, "make the FIFO");
+    cleanup(fd_done) int fd = openat(parent, name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+    int r = fd < 0 ? error_sys(u->err, "open") : set_attributes(u, fd);
+    if (r < 0)
+        unlinkat(parent, name, 0);
+    return r;
+}
+
+/* Where the member, or the hard link's target, called `name` is. */
+static int locate(struct unpacker *u, const char *name, struct place *ret)
+{
+    const struct tar_root *how = u->target.how;
+    if (!how || !name || !*name)
+        return place_parse(name, ret, u->err);
+    char path[PATH_MAX];
+    if (!text_format(path, sizeof(path), "./%s/%s", how->below ? how->below : "",
+                     how->sole_member ? "" : name))
+        return error_set(u->err, EINVAL, "the name is longer than %d bytes", PATH_MAX - 1);
+    return place_parse(path, ret, u->err);
 }
 
 static int make_hard_link(struct unpacker *u, int parent, const char *name)
 {
     const char *to = archive_entry_hardlink(u->entry);
     struct place place;
-    if (place_parse(to, &place, u->err) < 0)
+    if (locate(u, to, &place) < 0)
         return error_wrap(u->err, "link to %s", to);
     cleanup(fd_done) int from = target_open(&u->target, place.parent, O_PATH, u->err);
     int r = from;
@@ -136,7 +196,8 @@ static int make_hard_link(struct unpacker *u, int parent, const char *name)
 /* Not rename() alone, which cannot replace a directory and makes ext4 flush the new file. */
 static int move_over(int parent, const char *from, const char *to, struct error *err)
 {
-    if (unlinkat(parent, to, 0) < 0 && (errno != EISDIR || unlinkat(parent, to, AT_REMOVEDIR) < 0))
+    if (unlinkat(parent, to, 0) < 0 && errno != ENOENT &&
+        (errno != EISDIR || unlinkat(parent, to, AT_REMOVEDIR) < 0))
         return error_sys(err, "replace");
     return renameat(parent, from, parent, to) < 0 ? error_sys(err, "replace") : 0;
 }
@@ -151,7 +212,9 @@ static int put_member(struct unpacker *u, int parent, const char *name, member_m
     random_hex(aside + strlen(aside), 16);
     if (make(u, parent, aside) < 0)
         return error_code(u->err);
-    r = move_over(parent, aside, name, u->err);
+    r = is_layer(u) ? tree_remove(parent, name, u->err) : 0;
+    if (r == 0)
+        r = move_over(parent, aside, name, u->err);
     if (r < 0)
         unlinkat(parent, aside, 0);
     return r;
@@ -175,19 +238,33 @@ static int put_directory(int parent, const char *name, struct error *err)
     return 0;
 }
 
+static int unpack_directory(struct unpacker *u, int parent, const struct place *place)
+{
+    /* Files that are copied to lib/ must not cost a system its link to usr/lib. */
+    struct stat st;
+    if (u->target.how && !is_layer(u) && readlinkat(parent, place->leaf, (char[1]){ 0 }, 1) > 0 &&
+        fstatat(parent, place->leaf, &st, 0) == 0 && S_ISDIR(st.st_mode))
+        return 0;
+    if (put_directory(parent, place->leaf, u->err) < 0 || set_owner(u, parent, place->leaf) < 0)
+        return error_code(u->err);
+    return target_defer(&u->target, place, member_mode(u), member_mtime(u), u->err);
+}
+
 static int unpack_member(struct unpacker *u)
 {
+    const struct tar_root *how = u->target.how;
+    const char *name = archive_entry_pathname(u->entry);
     struct place place;
-    if (place_parse(archive_entry_pathname(u->entry), &place, u->err) < 0)
+    if (locate(u, name, &place) < 0 || target_count_entry(&u->target, u->err) < 0)
         return error_code(u->err);
     mode_t type = archive_entry_filetype(u->entry);
-    if (target_count_entry(&u->target, u->err) < 0)
-        return error_code(u->err);
-    if (!place.leaf[0])
+    if (!place.leaf[0] || (how && name[strspn(name, "./")] == '\0' && !strstr(name, "..")))
         return type == AE_IFDIR ? 0 : error_set(u->err, EINVAL, "the root must be a directory");
+    if (is_layer(u) && text_after(place.leaf, WHITEOUT_PREFIX))
+        return whiteout_apply(&u->target, &place, u->err);
     int parent = target_parent(&u->target, &place, u->err);
-    if (parent < 0)
-        return parent;
+    if (parent < 0 || (is_layer(u) && whiteout_exempt(&u->target, parent, place.leaf, u->err) < 0))
+        return error_code(u->err);
 
     if (archive_entry_hardlink(u->entry))
         return put_member(u, parent, place.leaf, make_hard_link);
@@ -197,12 +274,11 @@ static int unpack_member(struct unpacker *u)
     case AE_IFLNK:
         return put_member(u, parent, place.leaf, make_symlink);
     case AE_IFDIR:
-        if (put_directory(parent, place.leaf, u->err) < 0)
-            return error_code(u->err);
-        return target_defer(&u->target, &place, archive_entry_perm(u->entry) & MODE_KEPT,
-                            member_mtime(u), u->err);
+        return unpack_directory(u, parent, &place);
     default:
-        return error_set(u->err, EINVAL, "it is not a file, a directory or a link");
+        if (!how)
+            return error_set(u->err, EINVAL, "it is not a file, a directory or a link");
+        return type == AE_IFIFO ? put_member(u, parent, place.leaf, make_fifo) : 0;
     }
 }
 
@@ -221,8 +297,10 @@ static int unpack_members(struct unpacker *u)
                                     : error_wrap(u->err, "%s", name ? name : "a member");
         }
     }
-    /* libarchive also calls it the end when the input just stops between two members. */
-    if (archive_filter_bytes(u->archive, 0) == archive_read_header_position(u->archive))
+    /* libarchive also calls it the end when the input just stops between two members. Some
+     * tools write layers so, and those have digests. */
+    if (!is_layer(u) &&
+        archive_filter_bytes(u->archive, 0) == archive_read_header_position(u->archive))
         return error_set(u->err, EINVAL, "the tar archive is truncated: it has no end marker");
     return 0;
 }
@@ -240,19 +318,34 @@ static int skip_padding(struct unpacker *u)
                      PADDING_MAX);
 }
 
-int tar_unpack(int dir_fd, const struct tar_limits *limits, tar_source *source, void *context,
-               struct error *err)
+/* Makes the directory that members go into, which an empty archive must leave too. */
+static int make_below(struct unpacker *u)
+{
+    const struct tar_root *how = u->target.how;
+    struct place place;
+    if (!how || how->sole_member)
+        return 0;
+    if (locate(u, "member", &place) < 0 || target_parent(&u->target, &place, u->err) < 0)
+        return error_code(u->err);
+    return 0;
+}
+
+static int unpack(int dir_fd, const struct tar_root *how, struct tar_limits *left,
+                  tar_source *source, void *context, struct error *err)
 {
     cleanup(unpacker_done) struct unpacker u = {
         .archive = archive_read_new(),
-        .bytes_max = limits->bytes,
+        .bytes_max = left->bytes,
         .source = source,
         .context = context,
         .err = err,
     };
-    target_init(&u.target, dir_fd, limits->entries);
-    if (!u.archive || archive_read_support_format_tar(u.archive) != ARCHIVE_OK)
+    target_init(&u.target, dir_fd, how, left->entries);
+    if (!u.archive || archive_read_support_format_tar(u.archive) != ARCHIVE_OK ||
+        (is_layer(&u) && archive_read_support_format_empty(u.archive) != ARCHIVE_OK))
         return error_memory(err);
+    if (make_below(&u) < 0)
+        return error_code(err);
     if (archive_read_open(u.archive, &u, NULL, on_read, NULL) != ARCHIVE_OK)
         return read_error(&u);
 
@@ -262,5 +355,21 @@ int tar_unpack(int dir_fd, const struct tar_limits *limits, tar_source *source, 
     int finished = target_finish(&u.target, r < 0 ? &later : err);
     if (r < 0 || finished < 0)
         return error_code(err);
+    left->bytes -= u.bytes;
+    left->entries -= u.target.entries;
     return skip_padding(&u);
+}
+
+int tar_unpack(int dir_fd, const struct tar_limits *limits, tar_source *source, void *context,
+               struct error *err)
+{
+    struct tar_limits left = *limits;
+    return unpack(dir_fd, NULL, &left, source, context, err);
+}
+
+int tar_unpack_root(const struct tar_root *how, struct tar_limits *left, tar_source *source,
+                    void *context, struct error *err)
+{
+    cleanup(fd_done) int root = open("/", O_PATH | O_CLOEXEC);
+    return root < 0 ? error_sys(err, "open /") : unpack(root, how, left, source, context, err);
 }

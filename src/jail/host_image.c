@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/fs.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "wire/guest.h"
 #include "wire/jail.h"
@@ -139,25 +140,18 @@ static int build(const char *path, const glob_t *sources, struct error *err)
     return renameat(AT_FDCWD, draft, AT_FDCWD, path) < 0 ? error_sys(err, "rename %s", draft) : 0;
 }
 
-static uint64_t mix(uint64_t hash, const void *data, size_t len) /* FNV-1a */
-{
-    for (const uint8_t *byte = data; len > 0; len--)
-        hash = (hash ^ *byte++) * 0x100000001b3;
-    return hash;
-}
-
 /* Package managers replace files by renaming, which shows in the directory's own times. */
 static uint64_t version_of(const glob_t *sources, const char *boot)
 {
-    uint64_t hash = mix(0xcbf29ce484222325, boot, strlen(boot));
+    uint64_t hash = hash_mix(HASH_START, boot, strlen(boot));
     for (size_t i = 0; i < ARRAY_LEN(entries); i++) {
         const char *content = entries[i].content ? entries[i].content : entries[i].path;
-        hash = mix(hash, content, strlen(content));
+        hash = hash_mix(hash, content, strlen(content));
     }
     for (size_t i = 0; i < sources->gl_pathc; i++) {
         struct stat st;
         if (lstat(sources->gl_pathv[i], &st) == 0)
-            hash = mix(hash, &st.st_ctim, sizeof(st.st_ctim));
+            hash = hash_mix(hash, &st.st_ctim, sizeof(st.st_ctim));
     }
     return hash;
 }

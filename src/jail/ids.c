@@ -2,6 +2,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "wire/guest.h"
 
 #include <linux/securebits.h>
 #include <sched.h>
@@ -90,6 +91,7 @@ static int make_namespace(uid_t inside, uid_t first, struct error *err)
     int failure = errno;
     if (seteuid(0) < 0)
         abort();
+    ids_own_files_as(ID_DISK_FIRST); /* seteuid() has reset that */
     errno = failure;
     if (pid < 0)
         return error_sys(err, "make a user namespace (see the sysctl user.max_user_namespaces)");
@@ -107,6 +109,19 @@ int ids_lease(struct ids *ret, struct error *err)
     *ret = ids;
     ids = IDS_NONE;
     return 0;
+}
+
+int ids_disk_namespace(struct error *err)
+{
+    return make_namespace(0, ID_DISK_FIRST, err);
+}
+
+int ids_map_single(uid_t uid, gid_t gid, struct error *err)
+{
+    if (knob_write(AT_FDCWD, "/proc/self/setgroups", err, "deny") < 0 ||
+        knob_write(AT_FDCWD, "/proc/self/uid_map", err, "%u %u 1", GUEST_USER_ID, uid) < 0)
+        return error_code(err);
+    return knob_write(AT_FDCWD, "/proc/self/gid_map", err, "%u %u 1", GUEST_USER_ID, gid);
 }
 
 void ids_done(struct ids *ids)

@@ -19,5 +19,11 @@ must_check int ids_keep_capabilities(struct error *err);
 must_check int ids_lease(struct ids *ret, struct error *err);
 void ids_done(struct ids *ids);
 
+/* Returns a user namespace in which 0... are the ids that layers have on disk. */
+must_check int ids_disk_namespace(struct error *err);
+
+/* An ordinary user has one id to give the caller's new user namespace, and inside it is `user`. */
+must_check int ids_map_single(uid_t uid, gid_t gid, struct error *err);
+
 /* Sets the owner of the files that the caller makes from now on. */
 void ids_own_files_as(uid_t id);

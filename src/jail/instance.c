@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "jail/layer.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -117,6 +118,8 @@ int instance_end(const struct cgroups *cgroups, const char *name, struct ending 
     struct record record;
     if (read_record(fd, &record) &&
         (kill_all(&record, how.ret_mounts, err) < 0 || release(cgroups, &record, err) < 0))
+        return error_code(err);
+    if (how.seal_as && layer_seal(files, how.seal_as, err) < 0)
         return error_code(err);
     if (how.remove_files && tree_remove(AT_FDCWD, files, err) < 0)
         return error_code(err);

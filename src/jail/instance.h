@@ -13,6 +13,7 @@ must_check int instance_record(const char *token, const char *group, pid_t pid, 
 must_check int instance_assign(const char *token, const char *id, struct error *err);
 
 struct ending {
+    const char *seal_as; /* optional: the draft that its writable layer becomes */
     bool remove_files;
     /* Unmounting syncs the disk. With this set, that is left to whoever closes the descriptor
      * stored here (or -1), which is safe only if the files are removed. */

@@ -14,8 +14,8 @@
 #define BOOT_FILE_MAX (64 * KIB)
 
 static const char *const directories[] = {
-    "awake",     "host",       "sandboxes",  "spares",    "stage",
-    "stage/dev", "stage/proc", "stage/root", "stage/usr",
+    "awake",  "drafts", "empty",     "host",       "layers",     "sandboxes",
+    "spares", "stage",  "stage/dev", "stage/proc", "stage/root", "stage/usr",
 };
 
 static int path_of(int fd, char ret[static PATH_MAX], struct error *err)

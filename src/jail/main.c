@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "jail/instance.h"
+#include "jail/layer.h"
 #include "jail/spare.h"
 
 #include <signal.h>
@@ -18,9 +19,9 @@
 static struct jail jail;
 static struct spare spares[SPARES_MAX];
 
-static void reply(int socket, int result, const struct error *err)
+static void reply_with(int socket, int result, struct jail_amount amount, const struct error *err)
 {
-    struct jail_reply message = { 0 };
+    struct jail_reply message = { .amount = amount };
     if (result < 0) {
         message.error.code = err->code;
         text_copy(message.error.message, sizeof(message.error.message), err->message);
@@ -28,6 +29,11 @@ static void reply(int socket, int result, const struct error *err)
     struct error gone;
     if (packet_send(socket, &message, sizeof(message), NULL, &gone) < 0 && result < 0)
         log_error("%s", err->message);
+}
+
+static void reply(int socket, int result, const struct error *err)
+{
+    reply_with(socket, result, (struct jail_amount){ 0 }, err);
 }
 
 /* Brings the group's place to the front; a group that has none takes the least recent. */
@@ -51,7 +57,8 @@ static bool is_gone(const struct spare *spare)
 }
 
 /* Safe whatever the daemon sends: the id only names a directory under sandboxes/, the group only a
- * cgroup under our own, the limits only restrict, and the listener goes to a confined process. */
+ * cgroup under our own, the layers only directories under layers/, the limits only restrict, and
+ * the listener goes to a confined process. */
 static int handle_start(const struct jail_request *request, const struct packet_fds *fds,
                         struct error *err)
 {
@@ -103,15 +110,70 @@ static int handle_end(const struct jail_request *request, const struct packet_fd
     _exit(EXIT_SUCCESS);
 }
 
+/* Safe: ids name only directories of the jail's own. A seal holds the sandbox's record, so nothing
+ * runs in the files that it moves; layer.h has the reasons for the rest. */
+static int work_on_layer(const struct jail_request *request, const struct packet_fds *fds,
+                         struct jail_amount *ret, struct error *err)
+{
+    switch (request->op) {
+    case JAIL_UNPACK:
+        return layer_unpack(&jail, request, fds->fd[1], ret, err);
+    case JAIL_SEAL:
+        if (request->layer_count != 1)
+            return error_set(err, EINVAL, "a sandbox is sealed as one layer");
+        return instance_end(&jail.cgroups, request->id,
+                            (struct ending){ .seal_as = request->layers[0] }, err);
+    case JAIL_COMMIT:
+        return layer_commit(request->id, ret, err);
+    default:
+        return layer_drop(request->id, err);
+    }
+}
+
+static int handle_layer(const struct jail_request *request, const struct packet_fds *fds,
+                        struct error *err)
+{
+    pid_t pid = fork();
+    if (pid != 0)
+        return pid < 0 ? error_sys(err, "start a worker") : 0;
+
+    /* An unpacker must hold nothing that leads out of its draft; only a seal needs the cgroups. */
+    if (request->op == JAIL_SEAL)
+        close(JAIL_FD_CONTROL);
+    else
+        fds_close_except(fds->fd, (size_t)fds->count);
+    struct jail_amount amount = { 0 };
+    int r = work_on_layer(request, fds, &amount, err);
+    reply_with(fds->fd[0], r, amount, err);
+    _exit(EXIT_SUCCESS);
+}
+
 /* A handler that succeeds has passed on the duty to reply. */
 static const struct {
     int fds;
     int (*handle)(const struct jail_request *, const struct packet_fds *, struct error *);
 } requests[JAIL_OPS] = {
-    [JAIL_START] = { 2, handle_start },
-    [JAIL_STOP] = { 1, handle_end },
-    [JAIL_REMOVE] = { 1, handle_end },
+    [JAIL_START] = { 2, handle_start }, [JAIL_STOP] = { 1, handle_end },
+    [JAIL_REMOVE] = { 1, handle_end },  [JAIL_UNPACK] = { 2, handle_layer },
+    [JAIL_SEAL] = { 1, handle_layer },  [JAIL_COMMIT] = { 1, handle_layer },
+    [JAIL_DROP] = { 1, handle_layer },
 };
+
+static bool is_id(const char id[static ID_SIZE])
+{
+    return id[ID_SIZE - 1] == '\0' && id_valid(id);
+}
+
+static bool is_well_formed(const struct jail_request *request, const struct packet_fds *fds)
+{
+    if (request->op >= JAIL_OPS || fds->count != requests[request->op].fds ||
+        request->flags & ~(uint32_t)JAIL_FLAGS_ALL || request->layer_count > JAIL_LAYERS_MAX)
+        return false;
+    for (uint32_t i = 0; i < request->layer_count; i++)
+        if (!is_id(request->layers[i]))
+            return false;
+    return is_id(request->id);
+}
 
 /* Until the daemon has gone, or sends what no honest daemon would. */
 static int serve(struct error *err)
@@ -122,9 +184,7 @@ static int serve(struct error *err)
         int r = packet_receive(JAIL_FD_CONTROL, &request, sizeof(request), &fds, err);
         if (r < 0)
             return r == -ECONNRESET ? 0 : r;
-        if (request.op >= JAIL_OPS || fds.count != requests[request.op].fds ||
-            request.flags & ~(uint32_t)JAIL_FLAGS_ALL || request.id[ID_SIZE - 1] != '\0' ||
-            !id_valid(request.id))
+        if (!is_well_formed(&request, &fds))
             return error_set(err, EPROTO, "the daemon sent a malformed request");
         if (requests[request.op].handle(&request, &fds, err) < 0)
             reply(fds.fd[0], -1, err);

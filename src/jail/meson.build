@@ -1,5 +1,5 @@
 jail_sources = files(
   'cgroup.c', 'cgroup_home.c', 'doctor.c', 'filter.c', 'host_image.c', 'ids.c', 'instance.c',
-  'jail.c', 'main.c', 'mounts.c', 'spare.c',
+  'jail.c', 'layer.c', 'layer_unpack.c', 'main.c', 'mounts.c', 'spare.c',
 )
-jail_dependencies = [wire, dependency('libseccomp')]
+jail_dependencies = [archive, wire, dependency('libseccomp')]

@@ -140,22 +140,50 @@ int mounts_stage(const struct ids *ids, const char *token, struct error *err)
     return guest < 0 ? error_sys(err, "open the guest") : guest;
 }
 
+#define OPTIONS_MAX 4095 /* mount(2) takes one page, and silently cuts the rest */
+
+/* Layers are named by descriptors, as "7:8:9" from /proc/self/fd. That is short, and what has been
+ * found to be a directory, and not a symlink out of the layer, stays one. They close at exec. */
+static int add_layers(struct buf *options, const struct jail_request *request, const char *part,
+                      struct error *err)
+{
+    for (uint32_t i = 0; i < request->layer_count; i++) {
+        char path[64];
+        text_format(path, sizeof(path), "/layers/%s%s", request->layers[i], part);
+        int fd = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (fd >= 0)
+            buf_addf(options, "%d:", fd);
+        else if (!*part || errno != ENOENT)
+            return error_sys(err, "open %s", path + 1);
+    }
+    if (request->layer_count > 0 && chdir("/stage/proc/self/fd") < 0)
+        return error_sys(err, "enter /proc/self/fd");
+    return 0;
+}
+
+/* `name` is "root" or "usr". */
 static int mount_overlay(const struct ids *ids, const struct jail_request *request,
-                         const char *lower, const char *upper, const char *target,
-                         struct error *err)
+                         const char *base, const char *name, struct error *err)
 {
     /* Spelt out, so that the layers' format does not depend on how the kernel was configured. */
     const char *features = ids->first ? "index=off,metacopy=off,xino=off,redirect_dir=on"
                                       : "index=off,xino=off,userxattr";
-    char options[PATH_MAX];
-    text_format(options, sizeof(options),
-                "lowerdir=%s,upperdir=sandboxes/%s/%s,workdir=sandboxes/%s/%s.work,%s%s", lower,
-                request->id, upper, request->id, upper, features,
-                request->flags & JAIL_VOLATILE ? ",volatile" : "");
-    if (mount("overlay", target, "overlay", MS_NODEV, options) < 0)
+    cleanup(buf_done) struct buf options = { .limit = OPTIONS_MAX };
+    buf_adds(&options, "lowerdir=");
+    if (add_layers(&options, request, streq(name, "usr") ? "/usr" : "", err) < 0)
+        return error_code(err);
+    buf_addf(&options, "/%s,upperdir=/sandboxes/%s/%s,workdir=/sandboxes/%s/%s.work,%s%s", base,
+             request->id, name, request->id, name, features,
+             request->flags & JAIL_VOLATILE ? ",volatile" : "");
+    if (buf_check(&options, err) < 0)
+        return error_wrap(err, "the list of %u layers", request->layer_count);
+
+    char target[32];
+    text_format(target, sizeof(target), "/stage/%s", name);
+    if (mount("overlay", target, "overlay", MS_NODEV, options.data) < 0)
         return error_sys(err, "mount an overlay (the data directory must be on ext4, XFS or Btrfs, "
                               "and the kernel 5.19 or later)");
-    return 0;
+    return chdir("/") < 0 ? error_sys(err, "return to the stage") : 0;
 }
 
 /* The sandbox's files decide what `name` is, so a symlink there is never followed. */
@@ -187,13 +215,15 @@ int mounts_enter(const struct ids *ids, const char *token, const char *image,
     if (mount(NULL, "stage/dev", NULL, MS_REMOUNT | MS_NOSUID | MS_NODEV, size) < 0)
         return error_sys(err, "size /dev/shm");
 
-    if (mount_overlay(ids, request, image, "root", "stage/root", err) < 0)
+    bool on_host = !(request->flags & JAIL_NO_HOST);
+    if (mount_overlay(ids, request, on_host ? image : "empty", "root", err) < 0)
         return error_code(err);
-    /* An overlay does not follow mounts in its layers, so /usr needs one of its own. To an ordinary
-     * user those files belong to nobody, and could not be copied up. */
-    if (ids->first && mount_overlay(ids, request, "stage/usr", "usr", "stage/usr", err) < 0)
+    /* An overlay does not follow mounts in its layers, so the host's /usr needs one of its own. To
+     * an ordinary user those files belong to nobody, and could not be copied up. */
+    if (on_host && ids->first && mount_overlay(ids, request, "stage/usr", "usr", err) < 0)
         return error_code(err);
-    if (move_inside("usr", err) < 0 || move_inside("proc", err) < 0 || move_inside("dev", err) < 0)
+    if ((on_host && move_inside("usr", err) < 0) || move_inside("proc", err) < 0 ||
+        move_inside("dev", err) < 0)
         return error_code(err);
     return chdir("stage/root") < 0 ? error_sys(err, "enter the root") : pivot(err);
 }

@@ -7,7 +7,7 @@
  * guest program on a read-only mount. */
 must_check int mounts_stage(const struct ids *ids, const char *token, struct error *err);
 
-/* Mounts the sandbox's layers over `image`, and makes that the root. A new sandbox takes the
- * spare's layers. */
+/* Mounts the sandbox's writable layer, over the request's layers, over the host's `image` if it is
+ * wanted, and makes that the root. A new sandbox takes the spare's writable layer. */
 must_check int mounts_enter(const struct ids *ids, const char *token, const char *image,
                             const struct jail_request *request, struct error *err);

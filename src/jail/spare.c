@@ -65,18 +65,6 @@ const char *userns_advice(void)
            "lift the container's or the security module's ban, or start bothy as root";
 }
 
-/* An ordinary user has one id to give, and inside it is `user`. */
-static int map_single_id(const struct self *self, struct error *err)
-{
-    if (knob_write(AT_FDCWD, "/proc/self/setgroups", err, "deny") < 0 ||
-        knob_write(AT_FDCWD, "/proc/self/uid_map", err, "%u %u 1", GUEST_USER_ID, self->host_uid) <
-            0 ||
-        knob_write(AT_FDCWD, "/proc/self/gid_map", err, "%u %u 1", GUEST_USER_ID, self->host_gid) <
-            0)
-        return error_wrap(err, "%s", userns_advice());
-    return 0;
-}
-
 static int set_up_network(const struct ids *ids, struct error *err)
 {
     cleanup(fd_done) int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -96,8 +84,8 @@ static int prepare(struct self *self, struct error *err)
     /* First, so that the sandbox is charged for its namespaces. */
     if (cgroup_join(&self->jail->cgroups, self->cgroup, err) < 0)
         return error_code(err);
-    if (!self->jail->privileged && map_single_id(self, err) < 0)
-        return error_code(err);
+    if (!self->jail->privileged && ids_map_single(self->host_uid, self->host_gid, err) < 0)
+        return error_wrap(err, "%s", userns_advice());
     /* Under root these belong to the host's user namespace: no capability inside counts in them. */
     if (unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0)
         return error_sys(err, "%s",
@@ -206,7 +194,7 @@ static _Noreturn void live(struct self *self, int socket)
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
 
-    struct jail_reply reply;
+    struct jail_reply reply = { 0 };
     int r = prepare(self, &reply.error);
 
     struct order order;

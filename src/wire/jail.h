@@ -24,19 +24,31 @@ enum jail_op {
     JAIL_START,  /* second descriptor: the guest's listening socket. -EEXIST until it is stopped */
     JAIL_STOP,   /* ends every process; replies once the files are unmounted */
     JAIL_REMOVE, /* ends every process and removes the files */
+    /* A layer is a draft until it is committed, and never changes after. `id` is the layer's. */
+    JAIL_UNPACK, /* second descriptor: a tar stream, applied to the draft, which is made if new */
+    JAIL_SEAL,   /* `id` is a sandbox: it is stopped, and its changes become the draft layers[0] */
+    JAIL_COMMIT, /* syncs the draft and makes it a layer */
+    JAIL_DROP,   /* removes the layer or the draft, if there is one */
     JAIL_OPS,
 };
 
 enum {
     JAIL_VOLATILE = 1 << 0,     /* fsync does nothing, and it cannot be started a second time */
     JAIL_UNPRIVILEGED = 1 << 1, /* nothing inside is root, or can become it */
-    JAIL_FLAGS_ALL = (1 << 2) - 1,
+    JAIL_NO_HOST = 1 << 2,      /* nothing lies under the layers; otherwise the host image does */
+    JAIL_WHITEOUTS = 1 << 3,    /* the stream is a layer of an OCI image */
+    JAIL_FLAGS_ALL = (1 << 4) - 1,
 };
 
 #define JAIL_GROUP_SIZE 64
+#define JAIL_LAYERS_MAX 100
 
 struct jail_limits {
     uint32_t memory_mb, cpu_millis, processes, disk_mb;
+};
+
+struct jail_amount {
+    uint64_t bytes, entries;
 };
 
 struct jail_request {
@@ -44,8 +56,12 @@ struct jail_request {
     struct jail_limits limits;
     char id[ID_SIZE];
     char group[JAIL_GROUP_SIZE]; /* groups share the CPU equally; of a-z, 0-9, '-' and '_' */
+    struct jail_amount allowed;  /* for JAIL_UNPACK */
+    uint32_t layer_count;
+    char layers[JAIL_LAYERS_MAX][ID_SIZE]; /* the topmost first */
 };
 
 struct jail_reply {
-    struct error error; /* code 0 for success */
+    struct error error;        /* code 0 for success */
+    struct jail_amount amount; /* JAIL_UNPACK: what is still allowed. JAIL_COMMIT: the size */
 };
