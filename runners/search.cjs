@@ -86,7 +86,7 @@ function* requests() {
   for (let len = fs.readSync(4, chunk); len > 0; len = fs.readSync(4, chunk)) {
     parts.push(Buffer.from(chunk.subarray(0, len)));
     if (chunk[len - 1] !== 10) continue;
-    yield /** @type {Batch} */ (JSON.parse(Buffer.concat(parts).toString()));
+    yield/** @type {Batch} */ (JSON.parse(Buffer.concat(parts).toString()));
     parts = [];
   }
 }
