@@ -29,7 +29,13 @@ CUT = "timed_out"
 
 sources: dict[str, str] = {}
 hits: set[int] = set()
-steps_left = 0
+
+
+class Budget:
+    steps = 0
+
+
+budget = Budget()
 
 
 class Cut(BaseException):
@@ -37,9 +43,8 @@ class Cut(BaseException):
 
 
 def step(_statement: int) -> None:
-    global steps_left
-    steps_left -= 1
-    if steps_left < 0:
+    budget.steps -= 1
+    if budget.steps < 0:
         raise Cut
 
 
@@ -49,15 +54,13 @@ def traced_step(statement: int) -> None:
 
 
 def expire(*_: object) -> None:
-    global steps_left
-    steps_left = -1
+    budget.steps = -1
     raise Cut
 
 
 def allow(steps: int, seconds: float) -> None:
     """The timer counts processor time, so a busy machine cuts nothing short."""
-    global steps_left
-    steps_left = steps
+    budget.steps = steps
     signal.setitimer(signal.ITIMER_PROF, seconds)
 
 
@@ -102,7 +105,7 @@ def results(request: dict[str, Any], path: str, name: str) -> Iterator[str]:
         allow(request["steps"], LOAD_SECONDS)
         function = calling.load(path, name, None if text is None else compile_source(text, path))
     except BaseException:
-        yield CUT if steps_left < 0 else "not_loaded"
+        yield CUT if budget.steps < 0 else "not_loaded"
         return
 
     limit_memory()
@@ -115,7 +118,7 @@ def results(request: dict[str, Any], path: str, name: str) -> Iterator[str]:
             signal.setitimer(signal.ITIMER_PROF, 0)
         except BaseException:
             result = "crashed"
-        if steps_left < 0:
+        if budget.steps < 0:
             result = CUT
         yield ",".join(map(str, hits)) + "|" + result if request["trace"] else result
         if not request["thorough"] and result.startswith((CUT, "crashed")):

@@ -34,6 +34,14 @@ int files_put(struct files *files, const char *path, const char *data, size_t le
     return 0;
 }
 
+int files_copy(const struct files *from, struct files *to, struct error *err)
+{
+    for (size_t i = 0; i < from->count; i++)
+        if (files_put(to, from->items[i].path, from->items[i].data, from->items[i].len, err) < 0)
+            return error_code(err);
+    return 0;
+}
+
 void files_done(struct files *files)
 {
     for (size_t i = 0; i < files->count; i++) {

@@ -25,6 +25,7 @@ struct files {
 /* Adds a copy, or replaces the contents of the file with that path. */
 must_check int files_put(struct files *files, const char *path, const char *data, size_t len,
                          struct error *err);
+must_check int files_copy(const struct files *from, struct files *to, struct error *err);
 const struct file *files_find(const struct files *files, const char *path); /* NULL-safe */
 void files_done(struct files *files);
 

@@ -63,8 +63,8 @@ struct dialect {
     /* Tokens */
     const char *line_comment;
     bool block_comments, regex_literals, triple_quotes;
-    const char *string_prefixes; /* letters; with an `f` among them, braces hold code */
-    char template_quote;         /* inside it, "${" opens code */
+    const char *string_prefixes;  /* letters; with an `f` among them, braces hold code */
+    unsigned char template_quote; /* inside it, "${" opens code */
     const char *keywords, *literals, *long_operators;
 
     /* Structure */

@@ -22,7 +22,7 @@ struct terms {
 };
 
 #define terms_foreach(t, terms)                                                                    \
-    for (const struct term *t = (terms)->items; t < (terms)->items + (terms)->count; t++)
+    for (const struct term *(t) = (terms)->items; (t) < (terms)->items + (terms)->count; (t)++)
 
 struct editor {
     const struct source *source;

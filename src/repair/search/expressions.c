@@ -41,6 +41,8 @@ static bool next_is(const struct parser *p, const char *words)
     return continues(p) && token_is(p->source, p->at, words);
 }
 
+/* NOLINTBEGIN(misc-no-recursion): bounded by SOURCE_DEPTH_MAX */
+
 static void read_all(struct parser p, int parent, int previous)
 {
     const struct source *source = p.source;
@@ -186,6 +188,8 @@ static int read_expression(struct parser *p, enum precedence lowest)
     p->depth--;
     return node;
 }
+
+/* NOLINTEND(misc-no-recursion) */
 
 void find_expressions(struct source *source)
 {

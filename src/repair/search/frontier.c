@@ -48,10 +48,11 @@ static int offset_for(const struct frontier *frontier, const struct candidate *c
     if (c->edit_count == EDITS_IN_PATCH_MAX || !failed)
         return NONE;
 
-    if (c->promising && broken == 0)
-        offset = c->cost * 2 / 3 + 8 * (bit_count(failed) - fixed) / bit_count(failed);
-    else if (c->edit_count > 1 || !c->returned || c->cut_off)
+    bool improves = c->promising && broken == 0;
+    if (!improves && (c->edit_count > 1 || !c->returned || c->cut_off))
         return NONE;
+    if (improves)
+        offset = c->cost * 2 / 3 + 8 * (bit_count(failed) - fixed) / bit_count(failed);
     else if (c->promising && fixed > broken)
         offset = c->cost + 6;
     else if (c->cost <= BLIND_PAIR_COST_MAX)
@@ -171,14 +172,6 @@ static bool is_new(struct frontier *frontier, const struct files *changes)
             return false;
     frontier->seen[slot] = hash;
     return true;
-}
-
-int files_copy(const struct files *from, struct files *to, struct error *err)
-{
-    for (const struct file *file = from->items; file < from->items + from->count; file++)
-        if (files_put(to, file->path, file->data, file->len, err) < 0)
-            return error_code(err);
-    return 0;
 }
 
 static int apply(const struct task *task, const struct candidate *parent, const struct edit *edit,

@@ -33,5 +33,3 @@ must_check int frontier_take(struct frontier *frontier, struct candidate *out, s
                              struct error *err);
 
 void frontier_done(struct frontier *frontier);
-
-must_check int files_copy(const struct files *from, struct files *to, struct error *err);

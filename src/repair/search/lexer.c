@@ -96,6 +96,8 @@ static void skip_blanks(struct lexer *lx)
     }
 }
 
+/* NOLINTBEGIN(misc-no-recursion): bounded by SOURCE_DEPTH_MAX */
+
 /* `hole` is what opens code inside this string, if anything does. */
 static void lex_string(struct lexer *lx, size_t start, const char *hole)
 {
@@ -236,6 +238,8 @@ static void lex_code(struct lexer *lx, const char *stops)
     }
     lx->depth = floor;
 }
+
+/* NOLINTEND(misc-no-recursion) */
 
 void find_tokens(struct source *source)
 {

@@ -15,6 +15,8 @@ static struct place inside(struct place place, int parent, int end)
     return (struct place){ parent, MIN(end, place.end), place.depth + 1 };
 }
 
+/* NOLINTBEGIN(misc-no-recursion): bounded by SOURCE_DEPTH_MAX */
+
 static void read_block(struct source *source, int at, struct place place)
 {
     for (int previous = NONE; at < place.end;)
@@ -125,11 +127,9 @@ static int read_simple(struct source *source, int at, struct place place, int se
                 break;
             outside = token_skip(source, at);
         }
-        if (!opens_braces(source, at)) {
-            at++;
-        } else if (at == statement->first) {
+        if (opens_braces(source, at) && at == statement->first)
             return read_braces(source, at, place, self);
-        } else if (token_is(source, at - 1, "), =>")) {
+        if (opens_braces(source, at) && token_is(source, at - 1, "), =>")) {
             statement->kind = STATEMENT_FUNCTION;
             at = read_braces(source, at, place, self);
         } else {
@@ -185,6 +185,8 @@ static int read_statement(struct source *source, int at, struct place place, int
             source->tokens[at].statement = self;
     return end;
 }
+
+/* NOLINTEND(misc-no-recursion) */
 
 void find_statements(struct source *source)
 {

@@ -145,10 +145,11 @@ int trials_run(struct trials *trials, struct candidate *candidates, size_t count
     if (tester_start(&trials->testers[0], NEVER, err) < 0)
         return error_code(err);
 
-    size_t started = 0;
+    size_t started = 1;
+    hands[0] = (struct hand){ &wave, &trials->testers[0] };
     for (; started < trials->tester_count; started++) {
         hands[started] = (struct hand){ &wave, &trials->testers[started] };
-        if (started > 0 && pthread_create(&hands[started].thread, NULL, work, &hands[started]) != 0)
+        if (pthread_create(&hands[started].thread, NULL, work, &hands[started]) != 0)
             break;
     }
     work(&hands[0]);

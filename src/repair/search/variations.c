@@ -52,6 +52,7 @@ static void vary_string(json_t *value, uint64_t *seed)
     json_string_setn(value, text, len);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by jansson's depth limit */
 static void vary(json_t *value, uint64_t *seed)
 {
     if (json_is_integer(value)) {
