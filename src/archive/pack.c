@@ -147,7 +147,7 @@ static int by_name(const struct dirent **a, const struct dirent **b)
 static int pack_member(struct packer *p, int parent, const char *name, int depth);
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by TAR_DEPTH_MAX */
-static int pack_directory(struct packer *p, int parent, const char *name, int depth)
+static int pack_directory(struct packer *p, int parent, const char *name, int depth, bool itself)
 {
     if (depth > TAR_DEPTH_MAX)
         return error_set(p->err, ELOOP, "directories nest more than %d deep at %s", TAR_DEPTH_MAX,
@@ -158,7 +158,7 @@ static int pack_directory(struct packer *p, int parent, const char *name, int de
     if (fd < 0 || fstat(fd, &st) < 0 ||
         (listing.count = scandirat(fd, ".", &listing.entries, is_child, by_name)) < 0)
         return unless_gone(p);
-    if (write_header(p, &st, NULL) < 0)
+    if (itself && write_header(p, &st, NULL) < 0)
         return error_code(p->err);
 
     size_t own_len = p->path.len;
@@ -180,16 +180,32 @@ static int pack_member(struct packer *p, int parent, const char *name, int depth
     struct stat st;
     if (fstatat(parent, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
         return unless_gone(p);
+    enum tar_choice choice = TAR_TAKE;
+    if (p->options && p->options->choose)
+        choice = p->options->choose(p->options->context, p->path.data + 2, S_ISDIR(st.st_mode));
+    if (choice == TAR_LEAVE)
+        return 0;
     switch (st.st_mode & S_IFMT) {
     case S_IFREG:
         return pack_file(p, parent, name);
     case S_IFLNK:
         return pack_symlink(p, parent, name, &st);
     case S_IFDIR:
-        return pack_directory(p, parent, name, depth);
+        return pack_directory(p, parent, name, depth, choice == TAR_TAKE);
     default:
         return 0;
     }
+}
+
+static int pack_extra(struct packer *p)
+{
+    const struct buf *data = p->options->extra;
+    buf_addf(&p->path, "/%s", p->options->extra_name);
+    struct stat st = { .st_mode = S_IFREG | 0644, .st_size = (off_t)data->len };
+    if (buf_check(&p->path, p->err) < 0 || write_header(p, &st, NULL) < 0)
+        return error_code(p->err);
+    return archive_write_data(p->archive, buf_str(data), data->len) == st.st_size ? 0
+                                                                                  : write_error(p);
 }
 
 int tar_pack(int dir_fd, const struct tar_options *options, tar_sink *sink, void *context,
@@ -213,7 +229,8 @@ int tar_pack(int dir_fd, const struct tar_options *options, tar_sink *sink, void
         archive_write_set_bytes_in_last_block(p.archive, 1) != ARCHIVE_OK ||
         archive_write_open(p.archive, &p, NULL, on_write, NULL) != ARCHIVE_OK)
         return write_error(&p);
-    if (pack_directory(&p, dir_fd, ".", 0) < 0)
+    if (pack_directory(&p, dir_fd, ".", 0, true) < 0 ||
+        (options && options->extra && pack_extra(&p) < 0))
         return error_code(err);
     return archive_write_close(p.archive) == ARCHIVE_OK && !p.failed ? 0 : write_error(&p);
 }

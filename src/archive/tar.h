@@ -1,7 +1,7 @@
 /* Directory trees to and from uncompressed tar streams. Names are bytes: nothing here converts
  * them, and nothing looks up a user. Both directions block, and are safe from any thread. */
 #pragma once
-#include "base/base.h"
+#include "base/buf.h"
 
 #include <sys/types.h>
 
@@ -13,11 +13,25 @@ typedef int tar_sink(void *context, const void *data, size_t len, struct error *
 /* Returns the length of the next piece, which stays valid until the next call; 0 at the end. */
 typedef ssize_t tar_source(void *context, const char **ret, struct error *err);
 
+enum tar_choice {
+    TAR_TAKE,
+    TAR_LEAVE,
+    TAR_SEARCH, /* leave out the directory, but ask about what is in it */
+};
+
 struct tar_options {
     /* Shell patterns, anchored at the root; `*` matches "/" too, as in tar. A directory that
      * matches takes its contents with it. */
     const char *const *excludes;
     size_t exclude_count;
+
+    /* Optional, and asked about each path ("a/b") that is not excluded. */
+    enum tar_choice (*choose)(void *context, const char *path, bool is_directory);
+    void *context;
+
+    /* Optional: one more file, which comes last. */
+    const char *extra_name;
+    const struct buf *extra;
 };
 
 /* Packs what is below `dir_fd` (borrowed; O_PATH will do) as "./", "./a", "./dir/", in the order of
@@ -47,9 +61,11 @@ must_check int tar_unpack(int dir_fd, const struct tar_limits *limits, tar_sourc
 
 /* How members are placed in a whole root file system. */
 struct tar_root {
-    bool is_layer;     /* of an OCI image: whiteouts are applied, and a member replaces anything */
-    const char *below; /* optional: the directory that names are relative to, made if need be */
-    bool sole_member;  /* `below` is instead the name that the archive's one file gets */
+    bool is_layer;      /* of an OCI image: whiteouts are applied, and a member replaces anything */
+    const char *below;  /* optional: the directory that names are relative to, made if need be */
+    bool sole_member;   /* `below` is instead the name that the archive's one file gets */
+    uint32_t strip;     /* how many leading components each name loses */
+    const mode_t *mode; /* optional: for every file and directory */
     enum {
         TAR_OWNERS_IGNORED,
         TAR_OWNERS_KEPT, /* an id past 65535 becomes nobody's */

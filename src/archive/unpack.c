@@ -62,7 +62,8 @@ static struct timespec member_mtime(const struct unpacker *u)
 
 static mode_t member_mode(const struct unpacker *u)
 {
-    return archive_entry_perm(u->entry) & (u->target.how ? 07777 : 01777);
+    const struct tar_root *how = u->target.how;
+    return how && how->mode ? *how->mode : archive_entry_perm(u->entry) & (how ? 07777 : 01777);
 }
 
 static bool is_layer(const struct unpacker *u)
@@ -165,15 +166,28 @@ static int make_fifo(struct unpacker *u, int parent, const char *name)
     return r;
 }
 
+/* What is left of `name` without `count` components, and any "/" and "./" in front of it. */
+static const char *stripped(const char *name, uint32_t count)
+{
+    for (;;) {
+        name += strspn(name, "/");
+        size_t len = strcspn(name, "/");
+        bool is_dot = len == 1 && *name == '.';
+        if (len == 0 || (!is_dot && count-- == 0))
+            return name;
+        name += len;
+    }
+}
+
 /* Where the member, or the hard link's target, called `name` is. */
 static int locate(struct unpacker *u, const char *name, struct place *ret)
 {
     const struct tar_root *how = u->target.how;
     if (!how || !name || !*name)
         return place_parse(name, ret, u->err);
+    name = how->sole_member ? "." : stripped(name, how->strip);
     char path[PATH_MAX];
-    if (!text_format(path, sizeof(path), "./%s/%s", how->below ? how->below : "",
-                     how->sole_member ? "" : name))
+    if (!text_format(path, sizeof(path), "./%s/%s", *name && how->below ? how->below : "", name))
         return error_set(u->err, EINVAL, "the name is longer than %d bytes", PATH_MAX - 1);
     return place_parse(path, ret, u->err);
 }
@@ -253,12 +267,12 @@ static int unpack_directory(struct unpacker *u, int parent, const struct place *
 static int unpack_member(struct unpacker *u)
 {
     const struct tar_root *how = u->target.how;
-    const char *name = archive_entry_pathname(u->entry);
     struct place place;
-    if (locate(u, name, &place) < 0 || target_count_entry(&u->target, u->err) < 0)
+    if (locate(u, archive_entry_pathname(u->entry), &place) < 0 ||
+        target_count_entry(&u->target, u->err) < 0)
         return error_code(u->err);
     mode_t type = archive_entry_filetype(u->entry);
-    if (!place.leaf[0] || (how && name[strspn(name, "./")] == '\0' && !strstr(name, "..")))
+    if (!place.leaf[0])
         return type == AE_IFDIR ? 0 : error_set(u->err, EINVAL, "the root must be a directory");
     if (is_layer(u) && text_after(place.leaf, WHITEOUT_PREFIX))
         return whiteout_apply(&u->target, &place, u->err);
@@ -322,10 +336,12 @@ static int skip_padding(struct unpacker *u)
 static int make_below(struct unpacker *u)
 {
     const struct tar_root *how = u->target.how;
-    struct place place;
-    if (!how || how->sole_member)
+    if (!how || !how->below || how->sole_member)
         return 0;
-    if (locate(u, "member", &place) < 0 || target_parent(&u->target, &place, u->err) < 0)
+    char path[PATH_MAX];
+    struct place place;
+    text_format(path, sizeof(path), "./%s/member", how->below);
+    if (place_parse(path, &place, u->err) < 0 || target_parent(&u->target, &place, u->err) < 0)
         return error_code(u->err);
     return 0;
 }

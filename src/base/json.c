@@ -41,3 +41,11 @@ int json_parse(const char *text, size_t len, json_t **ret, struct error *err)
     *ret = value;
     return 0;
 }
+
+const char **json_texts(const json_t *array)
+{
+    const char **texts = calloc(json_array_size(array) + 1, sizeof(*texts));
+    for (size_t i = 0; texts && i < json_array_size(array); i++)
+        texts[i] = json_string_value(json_array_get(array, i));
+    return texts;
+}

@@ -21,3 +21,7 @@ void json_write(struct buf *out, const json_t *value, size_t flags);
 
 /* Any JSON value, NULs in strings included. -EINVAL says where the text went wrong. */
 must_check int json_parse(const char *text, size_t len, json_t **ret, struct error *err);
+
+/* An array of strings as a list that ends in NULL. The strings are borrowed; free() the list. NULL
+ * if memory ran out. */
+const char **json_texts(const json_t *array);

@@ -1,7 +1,7 @@
 /* The catalog's database. Safe from any thread. Statements are constant strings with $1, $2... for
  * their values, so users' text is never part of one. */
 #pragma once
-#include "base/base.h"
+#include "base/buf.h"
 
 struct db;
 struct db_row;
@@ -43,6 +43,10 @@ static inline must_check int db_run(struct db *db, const char *sql, const struct
 
 const char *db_text(const struct db_row *row, int column); /* "" for NULL */
 int64_t db_int(const struct db_row *row, int column);
+
+/* Both read the first column: into a `json_t *`, and onto a struct buf, ID_SIZE bytes for each. */
+db_each db_read_json, db_add_id;
+int64_t db_room_for_ids(const struct buf *ids);
 
 /* A change survives a crash of the server at once, and a power cut after this. It holds no lock
  * that a query needs while it waits for the disk. Costs nothing if nothing has changed. */

@@ -4,7 +4,7 @@
 
 #define COLUMNS                                                                                    \
     "id, tenant, name, ephemeral, unprivileged, created_ms, pooled, instance_type, idle_s, "       \
-    "expires_ms"
+    "expires_ms, image, layer"
 #define VISIBLE "deleted = 0 AND pooled = 0"
 #define SELECTION_TEXT_MAX (64 * MIB)
 
@@ -19,7 +19,9 @@ static void read_row_from(const struct db_row *row, int column, struct sandbox_r
     ret->pooled = db_int(row, column++);
     text_copy(ret->instance_type, sizeof(ret->instance_type), db_text(row, column++));
     ret->idle_s = db_int(row, column++);
-    ret->expires_ms = db_int(row, column);
+    ret->expires_ms = db_int(row, column++);
+    text_copy(ret->image, sizeof(ret->image), db_text(row, column++));
+    text_copy(ret->layer, sizeof(ret->layer), db_text(row, column));
 }
 
 static int read_row(const struct db_row *row, void *ret, maybe_unused struct error *err)
@@ -33,13 +35,14 @@ int sandboxes_put(struct db *db, const struct sandbox_row *row, const char *env,
 {
     return db_run(db,
                   "INSERT INTO sandboxes (env, metadata, " COLUMNS ")"
-                  " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)"
+                  " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)"
                   " ON CONFLICT (id) DO UPDATE SET env = $1, metadata = $2, name = $5,"
                   " created_ms = $8, pooled = $9, idle_s = $11, expires_ms = $12",
                   VALUES(TEXT(env), TEXT(metadata), TEXT(row->id), TEXT(row->tenant),
                          TEXT(*row->name ? row->name : NULL), INT(row->ephemeral),
                          INT(row->unprivileged), INT(row->created_ms), INT(row->pooled),
-                         TEXT(row->instance_type), INT(row->idle_s), INT(row->expires_ms)),
+                         TEXT(row->instance_type), INT(row->idle_s), INT(row->expires_ms),
+                         TEXT(row->image), TEXT(*row->layer ? row->layer : NULL)),
                   err);
 }
 
@@ -63,16 +66,10 @@ int sandboxes_get(struct db *db, const char *tenant, const char *id_or_name,
     return found(rows, err);
 }
 
-static int read_json(const struct db_row *row, void *ret, struct error *err)
-{
-    const char *text = db_text(row, 0);
-    return json_parse(text, strlen(text), ret, err);
-}
-
 int sandboxes_get_env(struct db *db, const char *id, json_t **ret, struct error *err)
 {
     return found(db_query(db, "SELECT env FROM sandboxes WHERE id = $1", VALUES(TEXT(id)),
-                          read_json, ret, err),
+                          db_read_json, ret, err),
                  err);
 }
 
@@ -168,23 +165,10 @@ int sandboxes_forget(struct db *db, const char *id, struct error *err)
     return db_run(db, "DELETE FROM sandboxes WHERE id = $1", VALUES(TEXT(id)), err);
 }
 
-static int add_id(const struct db_row *row, void *ids, struct error *err)
-{
-    char id[ID_SIZE] = { 0 };
-    text_copy(id, sizeof(id), db_text(row, 0));
-    buf_add(ids, id, sizeof(id));
-    return buf_check(ids, err);
-}
-
-static int64_t room_in(const struct buf *ids)
-{
-    return (int64_t)((ids->limit - ids->len) / ID_SIZE);
-}
-
 int sandboxes_deleted(struct db *db, struct buf *ids, struct error *err)
 {
     return db_query(db, "SELECT id FROM sandboxes WHERE deleted = 1 LIMIT $1",
-                    VALUES(INT(room_in(ids))), add_id, ids, err);
+                    VALUES(INT(db_room_for_ids(ids))), db_add_id, ids, err);
 }
 
 int sandboxes_expired(struct db *db, int64_t now_ms, struct buf *ids, struct error *err)
@@ -192,5 +176,5 @@ int sandboxes_expired(struct db *db, int64_t now_ms, struct buf *ids, struct err
     return db_query(db,
                     "SELECT id FROM sandboxes"
                     " WHERE expires_ms > 0 AND expires_ms <= $1 AND deleted = 0 LIMIT $2",
-                    VALUES(INT(now_ms), INT(room_in(ids))), add_id, ids, err);
+                    VALUES(INT(now_ms), INT(db_room_for_ids(ids))), db_add_id, ids, err);
 }

@@ -8,6 +8,7 @@
 #define TENANT_SIZE 49
 #define SANDBOX_NAME_SIZE 129
 #define INSTANCE_TYPE_NAME_SIZE 64
+#define IMAGE_NAME_SIZE 201
 #define IDLE_OF_SERVER (-1)
 
 struct sandbox_row {
@@ -15,6 +16,8 @@ struct sandbox_row {
     char tenant[TENANT_SIZE];
     char name[SANDBOX_NAME_SIZE]; /* empty for none */
     char instance_type[INSTANCE_TYPE_NAME_SIZE];
+    char image[IMAGE_NAME_SIZE]; /* as it was named then */
+    char layer[ID_SIZE];         /* what lies under its own files; empty for only the base */
     bool ephemeral, unprivileged;
     bool pooled;    /* it waits in the warm pool, where no tenant can see it */
     int64_t idle_s; /* 0 for never, or IDLE_OF_SERVER */

@@ -46,6 +46,33 @@ const char *const schema_steps[] = {
     "CREATE TRIGGER sandbox_forgotten AFTER DELETE ON sandboxes BEGIN"
     "  DELETE FROM sandbox_labels WHERE id = old.id;"
     "END;",
+
+    "CREATE TABLE layers ("
+    "  id TEXT PRIMARY KEY,"
+    "  tenant TEXT NOT NULL,"
+    "  parent TEXT,"
+    "  on_host INTEGER NOT NULL,"
+    "  depth INTEGER NOT NULL,"
+    "  state TEXT NOT NULL DEFAULT 'draft'," /* then committed, then condemned */
+    "  holds INTEGER NOT NULL DEFAULT 1,"
+    "  keep_until_ms BIGINT NOT NULL DEFAULT 0,"
+    "  bytes BIGINT NOT NULL DEFAULT 0,"
+    "  committed_ms BIGINT NOT NULL DEFAULT 0,"
+    "  cache_key TEXT,"
+    "  config TEXT NOT NULL DEFAULT '{}'"
+    ");"
+    "CREATE INDEX layers_by_parent ON layers (parent);"
+    "CREATE INDEX layers_by_cache_key ON layers (tenant, cache_key);"
+    "CREATE TABLE images ("
+    "  tenant TEXT NOT NULL,"
+    "  name TEXT NOT NULL,"
+    "  layer TEXT NOT NULL,"
+    "  PRIMARY KEY (tenant, name)"
+    ") WITHOUT ROWID;"
+    "CREATE INDEX images_by_layer ON images (layer);"
+    "ALTER TABLE sandboxes ADD COLUMN image TEXT NOT NULL DEFAULT 'host';"
+    "ALTER TABLE sandboxes ADD COLUMN layer TEXT;"
+    "CREATE INDEX sandboxes_by_layer ON sandboxes (layer) WHERE layer IS NOT NULL;",
 };
 
 const int schema_version = ARRAY_LEN(schema_steps);

@@ -6,7 +6,7 @@
 #include "wire/fields.h"
 #include "wire/guest.h"
 
-static const struct tar_limits unpack_limits = { .bytes = 64 * GIB, .entries = 2000000 };
+static const struct tar_limits unpack_limits = { GUEST_UNPACK_BYTES_MAX, GUEST_UNPACK_ENTRIES_MAX };
 
 static const char *path_of(const struct frame *request)
 {

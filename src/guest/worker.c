@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "guest/account.h"
 #include "guest/files.h"
+#include "guest/install.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
 
@@ -13,10 +14,9 @@ static const struct {
     uint32_t type;
     worker_handler *handle;
 } handlers[] = {
-    { GUEST_READ_FILE, files_read },
-    { GUEST_WRITE_FILE, files_write },
-    { GUEST_UNPACK, files_unpack },
-    { GUEST_PACK, files_pack },
+    { GUEST_READ_FILE, files_read },      { GUEST_WRITE_FILE, files_write },
+    { GUEST_UNPACK, files_unpack },       { GUEST_INSTALL, install_archive },
+    { GUEST_FURNISH, install_furniture }, { GUEST_PACK, files_pack },
 };
 
 struct buf error_fields(const struct error *err)

@@ -20,7 +20,6 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-#define HOSTNAME "sandbox"
 #define OPEN_FILES_MAX 65536
 
 /* What apt and sudo need. Without CAP_SYS_PTRACE, root inside cannot look into the guest. */
@@ -91,7 +90,7 @@ static int prepare(struct self *self, struct error *err)
         return error_sys(err, "%s",
                          self->jail->privileged ? "make namespaces (see the sysctls user.max_*)"
                                                 : userns_advice());
-    if (setsid() < 0 || sethostname(HOSTNAME, strlen(HOSTNAME)) < 0)
+    if (setsid() < 0 || sethostname(GUEST_HOSTNAME, strlen(GUEST_HOSTNAME)) < 0)
         return error_sys(err, "name the sandbox");
     if (set_up_network(&self->ids, err) < 0)
         return error_code(err);

@@ -36,6 +36,7 @@ int engine_open(int data_fd, const struct engine_config *config, struct engine *
     static struct engine only = { .lock = PTHREAD_MUTEX_INITIALIZER };
     struct engine *engine = &only;
     engine->config = *config;
+    engine->single_id = geteuid() != 0;
     if (config->max_instances == 0)
         engine->config.max_instances = instances_for_memory();
 

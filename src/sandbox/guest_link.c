@@ -130,6 +130,11 @@ int guest_request(struct sandbox *sandbox, uint32_t type, const struct buf *fiel
     call->sandbox = sandbox;
     if (connect_awake(sandbox, &call->channel, err) < 0)
         return error_code(err);
+    while (boot_is_due(sandbox)) {
+        guest_call_done(call); /* a boot that fails for another caller would cut it */
+        if (boot_run(sandbox, err) < 0 || connect_awake(sandbox, &call->channel, err) < 0)
+            return error_code(err);
+    }
     return guest_ask(call, type, fields, ret, err);
 }
 

@@ -1,11 +1,12 @@
 /* What the files of the engine share. The daemon's working directory is `daemon/` in the data
  * directory; it holds the catalog, and in `sockets/` a socket for each sandbox that is awake.
  *
- * Locks are taken in this order: a sandbox's, the engine's, the catalog's. */
+ * Locks are taken in this order: a sandbox's boot lock, its lock, the engine's, the catalog's. */
 #pragma once
 #include "base/lock.h"
 #include "catalog/sandboxes.h"
 #include "sandbox/sandbox.h"
+#include "sandbox/transfer.h"
 #include "wire/channel.h"
 #include "wire/jail.h"
 
@@ -17,6 +18,7 @@ struct engine {
     struct engine_config config;
     struct db *db;
     int jail;
+    bool single_id; /* the server was not started by root */
     atomic_bool stopping;
 
     pthread_mutex_t lock;
@@ -28,7 +30,10 @@ struct sandbox {
     struct engine *engine;
     struct sandbox_row row; /* but for `expires_ms`, which only the catalog has up to date */
     json_t *env;            /* an object of strings, or NULL */
+    json_t *config;         /* its image's, or NULL */
     atomic_bool deleted;
+    atomic_bool unready; /* it has started, and its image's commands have yet to succeed */
+    pthread_mutex_t boot_lock;
 
     pthread_mutex_t lock; /* held while it starts or stops, and to connect */
 
@@ -49,9 +54,14 @@ must_check int data_dir_enter(int data_fd, struct error *err);
 /* Returns the control socket, once the jail is ready. */
 must_check int jail_launch(int data_fd, int private_fd, struct error *err);
 
-/* `listener` is for JAIL_START, and otherwise -1. */
-must_check int jail_call(struct engine *engine, const struct jail_request *request, int listener,
+/* `fd` is the request's second descriptor, or -1. */
+must_check int jail_call(struct engine *engine, const struct jail_request *request, int fd,
                          struct error *err);
+
+/* The same in two steps: the first returns the socket for the second. `ret` may be NULL. */
+must_check int jail_send(struct engine *engine, const struct jail_request *request, int fd,
+                         struct error *err);
+must_check int jail_await(int socket, struct jail_amount *ret, struct error *err);
 
 /* registry.c */
 
@@ -135,8 +145,41 @@ must_check int guest_nonsense(struct error *err);
 
 void guest_call_done(struct guest_call *call);
 
-/* The user that a call acts as when it names none. */
+/* transfer.c */
+
+must_check int transfer_begin(struct sandbox *sandbox, uint32_t type, const struct buf *fields,
+                              struct transfer **ret, struct error *err);
+
+/* image.c */
+
+/* Sets the row's layer from its image's name. */
+must_check int image_resolve(struct engine *engine, struct sandbox_row *row, struct error *err);
+
+/* Leaves `ret` alone if the row has no image with a config. */
+must_check int image_load_config(struct engine *engine, const struct sandbox_row *row, json_t **ret,
+                                 struct error *err);
+must_check int image_add_layers(const struct sandbox *sandbox, struct jail_request *request,
+                                struct error *err);
+
+/* The user that a call acts as, and the directory that a command starts in, if they name none. */
 const char *sandbox_user(const struct sandbox *sandbox);
+const char *sandbox_workdir(const struct sandbox *sandbox);
+
+/* layer.c */
+
+must_check int layers_collect(struct engine *engine, struct error *err);
+
+/* boot.c */
+
+/* Before each start. */
+must_check int boot_expect(struct sandbox *sandbox, struct error *err);
+bool boot_is_due(const struct sandbox *sandbox);
+
+/* Without the sandbox's lock. After a failure the sandbox is asleep. */
+must_check int boot_run(struct sandbox *sandbox, struct error *err);
+
+/* Returns whether a boot was unfinished. */
+bool boot_forget(const char *id);
 
 /* reconcile.c */
 

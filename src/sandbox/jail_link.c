@@ -8,14 +8,18 @@
 
 #define REPLY_WAIT_MS (10 * 60 * 1000) /* removing millions of files is slow */
 
-static int await_reply(int socket, struct error *err)
+int jail_await(int socket, struct jail_amount *ret, struct error *err)
 {
     struct jail_reply reply;
     if (fd_wait(socket, POLLIN, clock_ms() + REPLY_WAIT_MS, err) < 0 ||
         packet_receive(socket, &reply, sizeof(reply), NULL, err) < 0)
         return error_set(err, EIO, "no answer from bothy-jail: %s", err->message);
     reply.error.message[ERROR_MESSAGE_MAX - 1] = '\0';
-    return reply.error.code ? error_set(err, reply.error.code, "%s", reply.error.message) : 0;
+    if (reply.error.code)
+        return error_set(err, reply.error.code, "%s", reply.error.message);
+    if (ret)
+        *ret = reply.amount;
+    return 0;
 }
 
 static int make_pair(int *ours, int *theirs, struct error *err)
@@ -64,19 +68,23 @@ int jail_launch(int data_fd, int private_fd, struct error *err)
     if (pid == 0)
         exec_jail(program, theirs, data_fd, private_fd);
     fd_done(&theirs);
-    return await_reply(ours, err) < 0 ? error_code(err) : take_fd(&ours);
+    return jail_await(ours, NULL, err) < 0 ? error_code(err) : take_fd(&ours);
 }
 
-int jail_call(struct engine *engine, const struct jail_request *request, int listener,
-              struct error *err)
+int jail_send(struct engine *engine, const struct jail_request *request, int fd, struct error *err)
 {
     cleanup(fd_done) int ours = -1;
     cleanup(fd_done) int theirs = -1;
     if (make_pair(&ours, &theirs, err) < 0)
         return error_code(err);
-    struct packet_fds fds = { { theirs, listener }, listener >= 0 ? 2 : 1 };
+    struct packet_fds fds = { { theirs, fd }, fd >= 0 ? 2 : 1 };
     if (packet_send(engine->jail, request, sizeof(*request), &fds, err) < 0)
         return error_set(err, EIO, "bothy-jail cannot be reached: %s", err->message);
-    fd_done(&theirs);
-    return await_reply(ours, err);
+    return take_fd(&ours);
+}
+
+int jail_call(struct engine *engine, const struct jail_request *request, int fd, struct error *err)
+{
+    cleanup(fd_done) int socket = jail_send(engine, request, fd, err);
+    return socket < 0 ? socket : jail_await(socket, NULL, err);
 }

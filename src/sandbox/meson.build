@@ -5,6 +5,7 @@ sandbox = declare_dependency(
     files(
       'data_dir.c', 'engine.c', 'guest_link.c', 'jail_link.c', 'process.c', 'reconcile.c',
       'registry.c', 'sandbox.c', 'spec.c', 'transfer.c',
+      'boot.c', 'image.c', 'install.c', 'layer.c',
     ),
     dependencies: sandbox_dependencies,
   ),

@@ -35,7 +35,7 @@ int process_start(struct sandbox *sandbox, const struct process_spec *spec, stru
                          PROCESS_INPUT_MAX);
     fields.limit = GUEST_REQUEST_MAX;
     field_add_text(&fields, FIELD_ID, process->id);
-    field_add_text(&fields, FIELD_PATH, spec->cwd ? spec->cwd : SANDBOX_WORKSPACE);
+    field_add_text(&fields, FIELD_PATH, spec->cwd ? spec->cwd : sandbox_workdir(sandbox));
     field_add_text(&fields, FIELD_USER, spec->user ? spec->user : sandbox_user(sandbox));
     field_add_number(&fields, FIELD_TIMEOUT_MS, spec->timeout_ms);
     field_add_number(&fields, FIELD_KEEP_STDIN, spec->keep_stdin);

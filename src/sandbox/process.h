@@ -9,7 +9,7 @@ struct process;
 struct process_spec {
     const char *const *argv; /* ends in NULL; a missing program is exit 127, not an error */
     const char *const *env;  /* optional "NAME=value" items over the sandbox's, ending in NULL */
-    const char *cwd;         /* absolute; NULL for the workspace */
+    const char *cwd;         /* absolute; NULL for the image's, or else the workspace */
     const char *user;        /* NULL for the image's */
     uint64_t timeout_ms;     /* 0 for none */
     const void *input;       /* up to PROCESS_INPUT_MAX bytes of standard input */

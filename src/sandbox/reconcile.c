@@ -2,12 +2,14 @@
  * callback that might not come. */
 #include "base/fs.h"
 #include "base/log.h"
+#include "catalog/images.h"
 #include "sandbox/internal.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
 
 #define PERIOD_MS 250
 #define SYNC_PERIOD_MS 200
+#define COLLECT_PERIOD_MS 1000
 #define EPHEMERAL_IDLE_MS 30000
 #define BATCH_MAX 256
 #define BATCH_THREADS 8 /* stopping a sandbox mostly waits, for the kernel and the disk */
@@ -142,9 +144,20 @@ static void *sync_loop(void *context)
     return NULL;
 }
 
+/* Likewise: an image can have a million files. */
+static void *collect_loop(void *context)
+{
+    struct engine *engine = context;
+    struct error err;
+    for (sleep_ms(COLLECT_PERIOD_MS); !engine->stopping; sleep_ms(COLLECT_PERIOD_MS))
+        if (layers_collect(engine, &err) < 0 && !engine->stopping)
+            log_warn("%s", err.message);
+    return NULL;
+}
+
 int reconcile_start(struct engine *engine, struct error *err)
 {
-    void *(*const loops[])(void *) = { reconcile_loop, sync_loop };
+    void *(*const loops[])(void *) = { reconcile_loop, sync_loop, collect_loop };
     for (size_t i = 0; i < ARRAY_LEN(loops); i++) {
         pthread_t thread;
         if ((errno = pthread_create(&thread, NULL, loops[i], engine)))
@@ -168,12 +181,15 @@ static int adopt(struct engine *engine, const char *id, struct error *err)
         return r == -ENOENT ? 0 : r; /* marked as deleted */
     if (registry_add(engine, &row, false, &sandbox, err) < 0)
         return error_code(err);
+    if (boot_forget(id)) /* the next call starts it afresh */
+        return sandbox_halt(sandbox, err);
     return registry_set_awake(sandbox, true, err);
 }
 
 int reconcile_recover(struct engine *engine, struct error *err)
 {
-    if (sandboxes_mark_transient_deleted(engine->db, err) < 0)
+    if (sandboxes_mark_transient_deleted(engine->db, err) < 0 ||
+        layers_release_all(engine->db, err) < 0)
         return error_code(err);
     cleanup(dir_done) DIR *sockets = dir_open(AT_FDCWD, "sockets");
     if (!sockets)

@@ -30,14 +30,18 @@ int registry_add(struct engine *engine, const struct sandbox_row *row, bool fres
     if (!*link) {
         /* A whole deletion may have come and gone. None can while this lock is held. */
         struct sandbox_row current = *row;
-        cleanup(json_done) json_t *env = NULL;
+        cleanup(json_done) json_t *env = NULL, *config = NULL;
         if (!fresh && (sandboxes_get(engine->db, NULL, row->id, &current, err) < 0 ||
                        sandboxes_get_env(engine->db, row->id, &env, err) < 0))
+            return error_code(err);
+        if (image_load_config(engine, &current, &config, err) < 0)
             return error_code(err);
         if (!(*link = malloc(sizeof(**link))))
             return error_memory(err);
         **link = (struct sandbox){ .engine = engine, .row = current, .env = take_ptr(&env) };
+        (*link)->config = take_ptr(&config);
         pthread_mutex_init(&(*link)->lock, NULL);
+        pthread_mutex_init(&(*link)->boot_lock, NULL);
     }
     (*link)->handles++;
     *ret = *link;
@@ -53,7 +57,9 @@ static void release(struct sandbox *sandbox, bool used)
         return;
     *link_to(sandbox->engine, sandbox->row.id) = sandbox->next;
     pthread_mutex_destroy(&sandbox->lock);
+    pthread_mutex_destroy(&sandbox->boot_lock);
     json_decref(sandbox->env);
+    json_decref(sandbox->config);
     free(sandbox);
 }
 

@@ -10,11 +10,6 @@ const char *sandbox_id(const struct sandbox *sandbox)
     return sandbox->row.id;
 }
 
-const char *sandbox_user(maybe_unused const struct sandbox *sandbox)
-{
-    return "user";
-}
-
 static int end_instance(struct engine *engine, enum jail_op op, const char *id, struct error *err)
 {
     struct jail_request request = { .op = op };
@@ -22,6 +17,7 @@ static int end_instance(struct engine *engine, enum jail_op op, const char *id, 
     if (jail_call(engine, &request, -1, err) < 0)
         return error_code(err);
     guest_unlisten(id);
+    boot_forget(id);
     return 0;
 }
 
@@ -36,6 +32,8 @@ static int start_instance(struct sandbox *sandbox, struct error *err)
     };
     text_copy(request.id, sizeof(request.id), row->id);
     text_copy(request.group, sizeof(request.group), row->tenant);
+    if (image_add_layers(sandbox, &request, err) < 0 || boot_expect(sandbox, err) < 0)
+        return error_code(err);
     cleanup(fd_done) int listener = guest_listen(row->id, err);
     return listener < 0 ? listener : jail_call(sandbox->engine, &request, listener, err);
 }
@@ -95,7 +93,8 @@ static int create(struct engine *engine, const struct blueprint *blueprint, stru
     struct sandbox_row row = blueprint->row;
     random_id(row.id);
     cleanup(sandbox_done) struct sandbox *sandbox = NULL;
-    if (registry_add(engine, &row, true, &sandbox, err) < 0 ||
+    if (image_resolve(engine, &row, err) < 0 ||
+        registry_add(engine, &row, true, &sandbox, err) < 0 ||
         json_parse(blueprint->env.data, blueprint->env.len, &sandbox->env, err) < 0 ||
         sandboxes_put(engine->db, &row, blueprint->env.data, blueprint->metadata.data, err) < 0)
         return error_code(err);
@@ -103,6 +102,8 @@ static int create(struct engine *engine, const struct blueprint *blueprint, stru
     pthread_mutex_lock(&sandbox->lock);
     int r = sandbox_wake(sandbox, err);
     pthread_mutex_unlock(&sandbox->lock);
+    if (r == 0)
+        r = boot_run(sandbox, err);
     if (r < 0)
         sandbox_discard(&sandbox);
     else

@@ -16,12 +16,15 @@
 #define SANDBOX_WORKSPACE "/workspace"
 
 struct sandbox;
+struct layer;
 
 struct sandbox_spec {
     const char *tenant;
     const char *name;  /* optional; if the tenant has a sandbox of this name, that is returned */
     bool ephemeral;    /* fsync does nothing; deleted when idle for 30 s or the server restarts */
     bool unprivileged; /* no process can become root: no sudo, no `user: root` */
+    const char *image; /* NULL for the host's */
+    const struct layer *layer;    /* instead of an image: its files, and none of its config */
     const char *instance_type;    /* NULL for the default */
     const json_t *env, *metadata; /* optional objects of strings */
     uint32_t timeout_s;           /* until it is deleted; 0 for never */

@@ -1,5 +1,6 @@
 /* From what a caller asks for to what is stored, and from that to what applies. */
 #include "base/text.h"
+#include "sandbox/image.h"
 #include "sandbox/internal.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
@@ -41,6 +42,16 @@ static int write_object(struct buf *out, const char *name, const json_t *object,
                : 0;
 }
 
+static int choose_image(const struct sandbox_spec *spec, struct sandbox_row *row, struct error *err)
+{
+    if (!spec->layer)
+        return image_name_parse(spec->image ? spec->image : IMAGE_HOST, false, row->image, err);
+    text_copy(row->image, sizeof(row->image),
+              spec->layer->row.on_host ? IMAGE_HOST : IMAGE_SCRATCH);
+    text_copy(row->layer, sizeof(row->layer), spec->layer->row.id);
+    return 0;
+}
+
 int blueprint_draw(const struct engine *engine, const struct sandbox_spec *spec,
                    struct blueprint *ret, struct error *err)
 {
@@ -68,7 +79,7 @@ int blueprint_draw(const struct engine *engine, const struct sandbox_spec *spec,
     text_copy(row->instance_type, sizeof(row->instance_type), type->name);
     ret->env.limit = SANDBOX_ENV_MAX;
     ret->metadata.limit = SANDBOX_METADATA_MAX;
-    if (write_object(&ret->env, "env", spec->env, err) < 0)
+    if (choose_image(spec, row, err) < 0 || write_object(&ret->env, "env", spec->env, err) < 0)
         return error_code(err);
     return write_object(&ret->metadata, "metadata", spec->metadata, err);
 }
@@ -92,16 +103,22 @@ uint32_t row_idle_s(const struct engine *engine, const struct sandbox_row *row)
     return row->ephemeral ? EPHEMERAL_IDLE_S : engine->config.idle_s;
 }
 
-void sandbox_add_env(const struct sandbox *sandbox, struct buf *fields)
+static void add_variables(json_t *variables, struct buf *fields)
 {
     cleanup(buf_done) struct buf item = { .limit = SANDBOX_ENV_MAX };
     const char *name;
     const json_t *value;
-    json_object_foreach(sandbox->env, name, value) {
+    json_object_foreach(variables, name, value) {
         buf_clear(&item);
         buf_addf(&item, "%s=%s", name, json_string_value(value));
         field_add(fields, FIELD_ENV, item.data, item.len);
         if (item.error)
             fields->error = item.error;
     }
+}
+
+void sandbox_add_env(const struct sandbox *sandbox, struct buf *fields)
+{
+    add_variables(json_object_get(sandbox->config, "env"), fields);
+    add_variables(sandbox->env, fields);
 }

@@ -19,8 +19,8 @@ static struct buf path_fields(const struct sandbox *sandbox, const char *path)
     return fields;
 }
 
-static int begin(struct sandbox *sandbox, uint32_t type, const struct buf *fields,
-                 struct transfer **ret, struct error *err)
+int transfer_begin(struct sandbox *sandbox, uint32_t type, const struct buf *fields,
+                   struct transfer **ret, struct error *err)
 {
     cleanup(transfer_done) struct transfer *transfer = malloc(sizeof(*transfer));
     if (!transfer)
@@ -40,7 +40,7 @@ int transfer_from_file(struct sandbox *sandbox, const char *path, uint64_t *ret_
                        struct transfer **ret, struct error *err)
 {
     cleanup(buf_done) struct buf fields = path_fields(sandbox, path);
-    if (begin(sandbox, GUEST_READ_FILE, &fields, ret, err) < 0)
+    if (transfer_begin(sandbox, GUEST_READ_FILE, &fields, ret, err) < 0)
         return error_code(err);
     *ret_size = (*ret)->left;
     return 0;
@@ -51,7 +51,7 @@ int transfer_from_tree(struct sandbox *sandbox, const char *dir, const char *con
 {
     cleanup(buf_done) struct buf fields = path_fields(sandbox, dir);
     field_add_texts(&fields, FIELD_EXCLUDE, excludes);
-    return begin(sandbox, GUEST_PACK, &fields, ret, err);
+    return transfer_begin(sandbox, GUEST_PACK, &fields, ret, err);
 }
 
 ssize_t transfer_read(struct transfer *transfer, const char **ret, struct error *err)
@@ -75,14 +75,14 @@ int transfer_to_file(struct sandbox *sandbox, const char *path, mode_t mode, str
 {
     cleanup(buf_done) struct buf fields = path_fields(sandbox, path);
     field_add_number(&fields, FIELD_MODE, mode);
-    return begin(sandbox, GUEST_WRITE_FILE, &fields, ret, err);
+    return transfer_begin(sandbox, GUEST_WRITE_FILE, &fields, ret, err);
 }
 
 int transfer_to_tree(struct sandbox *sandbox, const char *dir, struct transfer **ret,
                      struct error *err)
 {
     cleanup(buf_done) struct buf fields = path_fields(sandbox, dir);
-    return begin(sandbox, GUEST_UNPACK, &fields, ret, err);
+    return transfer_begin(sandbox, GUEST_UNPACK, &fields, ret, err);
 }
 
 int transfer_to_stdin(struct sandbox *sandbox, const char *process_id, bool close,
@@ -91,7 +91,7 @@ int transfer_to_stdin(struct sandbox *sandbox, const char *process_id, bool clos
     cleanup(buf_done) struct buf fields = { .limit = GUEST_REQUEST_MAX };
     field_add_text(&fields, FIELD_ID, process_id);
     field_add_number(&fields, FIELD_KEEP_STDIN, !close);
-    return begin(sandbox, GUEST_FEED, &fields, ret, err);
+    return transfer_begin(sandbox, GUEST_FEED, &fields, ret, err);
 }
 
 int transfer_write(struct transfer *transfer, const void *data, size_t len, struct error *err)

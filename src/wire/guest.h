@@ -17,6 +17,11 @@ enum {
 };
 
 #define GUEST_USER_ID 1000
+#define GUEST_HOSTNAME "sandbox"
+#define GUEST_HOSTS "127.0.0.1 localhost " GUEST_HOSTNAME "\n::1 localhost ip6-localhost\n"
+
+#define GUEST_UNPACK_BYTES_MAX (64 * GIB)
+#define GUEST_UNPACK_ENTRIES_MAX 2000000
 
 /* The sandbox's limit is this far above what commands may use, so that a fork bomb leaves room for
  * the guest's workers and for the command that kills it. */
@@ -48,6 +53,9 @@ enum guest_frame {
     GUEST_PACK = 40, /* USER, PATH, EXCLUDE... -> OK; then DATA; then END */
     GUEST_TOOL = 41, /* USER, PATH (the base), TOOL, REQUEST -> OK; then DATA, each one JSON object:
                       * the reply, or the events of a stream; then END */
+
+    GUEST_INSTALL = 60, /* USER, PATH, OWNER, FILE_NAME, OCTAL_MODE, STRIP -> upload */
+    GUEST_FURNISH = 61, /* USER, OWNER -> OK */
 };
 
 enum guest_field {
@@ -75,4 +83,9 @@ enum guest_field {
     FIELD_EXCLUDE = 40,
     FIELD_TOOL = 41,
     FIELD_REQUEST = 42, /* JSON */
+
+    FIELD_OWNER = 60,
+    FIELD_FILE_NAME = 61,
+    FIELD_OCTAL_MODE = 62,
+    FIELD_STRIP = 63,
 };

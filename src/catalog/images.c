@@ -1,0 +1,180 @@
+#include "catalog/images.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#define COMMITTED "state = 'committed'"
+#define HOLD_ONE(id)                                                                               \
+    "UPDATE layers SET holds = holds + 1 WHERE id = (" id ")"                                      \
+    " RETURNING id, tenant, on_host, depth, bytes"
+
+int layers_add(struct db *db, const struct layer_row *row, const char *parent, struct error *err)
+{
+    return db_run(
+        db,
+        "INSERT INTO layers (id, tenant, parent, on_host, depth)"
+        " VALUES ($1, $2, $3, $4, $5)",
+        VALUES(TEXT(row->id), TEXT(row->tenant), TEXT(parent), INT(row->on_host), INT(row->depth)),
+        err);
+}
+
+int layers_commit(struct db *db, const struct layer_row *row, const char *cache_key,
+                  const char *config, struct error *err)
+{
+    return db_run(db,
+                  "UPDATE layers SET " COMMITTED ", bytes = $2, cache_key = $3, config = $4,"
+                  " committed_ms = $5 WHERE id = $1",
+                  VALUES(TEXT(row->id), INT((int64_t)row->bytes), TEXT(cache_key), TEXT(config),
+                         INT(clock_wall_ms())),
+                  err);
+}
+
+static int read_layer(const struct db_row *row, void *context, maybe_unused struct error *err)
+{
+    struct layer_row *ret = context;
+    text_copy(ret->id, sizeof(ret->id), db_text(row, 0));
+    text_copy(ret->tenant, sizeof(ret->tenant), db_text(row, 1));
+    ret->on_host = db_int(row, 2);
+    ret->depth = (uint32_t)db_int(row, 3);
+    ret->bytes = (uint64_t)db_int(row, 4);
+    return 0;
+}
+
+static int found(int rows, struct error *err)
+{
+    return rows == 0 ? error_set(err, ENOENT, "the image has been removed") : MIN(rows, 0);
+}
+
+int layers_hold_named(struct db *db, const char *tenant, const char *image, struct layer_row *ret,
+                      struct error *err)
+{
+    return found(db_query(db, HOLD_ONE("SELECT layer FROM images WHERE tenant = $1 AND name = $2"),
+                          VALUES(TEXT(tenant), TEXT(image)), read_layer, ret, err),
+                 err);
+}
+
+int layers_hold_cached(struct db *db, const char *tenant, const char *cache_key,
+                       struct layer_row *ret, struct error *err)
+{
+    return found(db_query(db,
+                          HOLD_ONE("SELECT id FROM layers WHERE tenant = $1 AND cache_key = $2"
+                                   " AND " COMMITTED " ORDER BY committed_ms DESC LIMIT 1"),
+                          VALUES(TEXT(tenant), TEXT(cache_key)), read_layer, ret, err),
+                 err);
+}
+
+int layers_release(struct db *db, const char *id, int64_t keep_until_ms, struct error *err)
+{
+    return db_run(db, "UPDATE layers SET holds = holds - 1, keep_until_ms = $2 WHERE id = $1",
+                  VALUES(TEXT(id), INT(keep_until_ms)), err);
+}
+
+int layers_release_all(struct db *db, struct error *err)
+{
+    return db_run(db, "UPDATE layers SET holds = 0 WHERE holds <> 0", NULL, err);
+}
+
+int layers_get_config(struct db *db, const char *id, json_t **ret, struct error *err)
+{
+    return found(db_query(db, "SELECT config FROM layers WHERE id = $1", VALUES(TEXT(id)),
+                          db_read_json, ret, err),
+                 err);
+}
+
+struct chain {
+    struct buf *ids;
+    bool on_host;
+};
+
+static int add_link(const struct db_row *row, void *context, struct error *err)
+{
+    struct chain *chain = context;
+    chain->on_host = db_int(row, 1);
+    return db_add_id(row, chain->ids, err);
+}
+
+int layers_chain(struct db *db, const char *id, struct buf *ids, bool *ret_on_host,
+                 struct error *err)
+{
+    struct chain chain = { ids };
+    int rows = db_query(db,
+                        "WITH RECURSIVE chain AS ("
+                        "  SELECT id, on_host, parent, depth FROM layers"
+                        "  WHERE id = $1 AND " COMMITTED " UNION ALL"
+                        "  SELECT below.id, below.on_host, below.parent, below.depth"
+                        "  FROM chain JOIN layers below ON below.id = chain.parent"
+                        ") SELECT id, on_host FROM chain ORDER BY depth DESC",
+                        VALUES(TEXT(id)), add_link, &chain, err);
+    if (rows > 0)
+        *ret_on_host = chain.on_host;
+    return found(rows, err);
+}
+
+int layers_condemn(struct db *db, int64_t now_ms, struct buf *ids, struct error *err)
+{
+    if (db_run(db,
+               "UPDATE layers SET state = 'condemned'"
+               " WHERE state <> 'condemned' AND holds = 0 AND keep_until_ms <= $1"
+               " AND NOT EXISTS (SELECT 1 FROM layers above WHERE above.parent = layers.id)"
+               " AND NOT EXISTS (SELECT 1 FROM images WHERE layer = layers.id)"
+               " AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE layer = layers.id)",
+               VALUES(INT(now_ms)), err) < 0)
+        return error_code(err);
+    return db_query(db, "SELECT id FROM layers WHERE state = 'condemned' LIMIT $1",
+                    VALUES(INT(db_room_for_ids(ids))), db_add_id, ids, err);
+}
+
+int layers_forget(struct db *db, const char *id, struct error *err)
+{
+    return db_run(db, "DELETE FROM layers WHERE id = $1", VALUES(TEXT(id)), err);
+}
+
+struct visit {
+    image_visitor *visit;
+    void *context;
+};
+
+static int visit_image(const struct db_row *row, void *context, struct error *err)
+{
+    const struct visit *visit = context;
+    struct image_row image = {
+        .name = db_text(row, 0),
+        .layer = db_text(row, 1),
+        .config = db_text(row, 2),
+        .on_host = db_int(row, 3),
+        .depth = db_int(row, 4),
+        .bytes = db_int(row, 5),
+        .created_ms = db_int(row, 6),
+    };
+    return visit->visit(&image, visit->context, err);
+}
+
+#define IMAGES(which)                                                                              \
+    "SELECT name, layer, config, on_host, depth, bytes, committed_ms"                              \
+    " FROM images JOIN layers ON layers.id = layer WHERE images.tenant = $1 " which
+
+int images_visit(struct db *db, const char *tenant, const char *name, image_visitor *visit,
+                 void *context, struct error *err)
+{
+    return db_query(db, name ? IMAGES("AND name = $2") : IMAGES("AND $2 IS NULL ORDER BY name"),
+                    VALUES(TEXT(tenant), TEXT(name)), visit_image,
+                    &(struct visit){ visit, context }, err);
+}
+
+int images_put(struct db *db, const char *tenant, const char *name, const char *layer, uint32_t max,
+               struct error *err)
+{
+    int rows = db_run(db,
+                      "INSERT INTO images (tenant, name, layer) SELECT $1, $2, $3"
+                      " WHERE (SELECT count(*) FROM images WHERE tenant = $1 AND name <> $2) < $4"
+                      " ON CONFLICT (tenant, name) DO UPDATE SET layer = $3",
+                      VALUES(TEXT(tenant), TEXT(name), TEXT(layer), INT(max)), err);
+    return rows == 0 ? error_set(err, EDQUOT, "there are %u images already: remove one", max)
+                     : MIN(rows, 0);
+}
+
+int images_delete(struct db *db, const char *tenant, const char *name, struct error *err)
+{
+    return db_run(db, "DELETE FROM images WHERE tenant = $1 AND name = $2",
+                  VALUES(TEXT(tenant), TEXT(name)), err);
+}

@@ -1,0 +1,148 @@
+/* Making layers through the jail, and collecting those that nothing needs. */
+#include "base/io.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "sandbox/image.h"
+#include "sandbox/internal.h"
+
+#include <sys/socket.h>
+
+#define COLLECT_BATCH 64
+#define UNPACK_STALL_MS (10L * 60 * 1000)
+
+static struct jail_request request_for(enum jail_op op, const char *id)
+{
+    struct jail_request request = { .op = op };
+    text_copy(request.id, sizeof(request.id), id);
+    return request;
+}
+
+int layer_begin(const struct layer *parent, struct layer *ret, struct error *err)
+{
+    if (parent->row.depth >= IMAGE_LAYERS_MAX)
+        return error_set(err, E2BIG, "an image may have %d layers: join some steps",
+                         IMAGE_LAYERS_MAX);
+    struct db *db = parent->engine->db;
+    struct layer_row row = parent->row;
+    random_id(row.id);
+    row.depth++;
+    if (layers_add(db, &row, *parent->row.id ? parent->row.id : NULL, err) < 0)
+        return error_code(err);
+    struct layer draft = { parent->engine, row };
+    if (db_sync(db, err) < 0) { /* or a power cut could leave files without a row */
+        layer_done(&draft);
+        return error_code(err);
+    }
+    *ret = draft;
+    return 0;
+}
+
+/* A worker that has given up is no failure here: its reply says why. */
+static int pump(int stream, tar_source *source, void *context, struct error *err)
+{
+    for (;;) {
+        const char *piece = NULL;
+        ssize_t len = source(context, &piece, err);
+        if (len <= 0)
+            return (int)len;
+        struct iovec iov = { (void *)piece, (size_t)len };
+        int r = socket_send_all(stream, &iov, 1, clock_ms() + UNPACK_STALL_MS, err);
+        if (r < 0)
+            return r == -EPIPE || r == -ECONNRESET ? 0 : r;
+    }
+}
+
+int layer_unpack(const struct layer *draft, bool whiteouts, struct tar_limits *left,
+                 tar_source *source, void *context, struct error *err)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_sys(err, "make a socket pair");
+    cleanup(fd_done) int ours = pair[0];
+    struct jail_request request = request_for(JAIL_UNPACK, draft->row.id);
+    request.flags = whiteouts ? JAIL_WHITEOUTS : 0;
+    request.allowed = (struct jail_amount){ left->bytes, left->entries };
+    cleanup(fd_done) int reply = jail_send(draft->engine, &request, pair[1], err);
+    close(pair[1]);
+    if (reply < 0)
+        return reply;
+
+    int pumped = pump(ours, source, context, err);
+    fd_done(&ours);
+    struct error later;
+    struct jail_amount rest;
+    if (jail_await(reply, &rest, pumped < 0 ? &later : err) < 0 || pumped < 0)
+        return error_code(err);
+    *left = (struct tar_limits){ MIN(rest.bytes, left->bytes), MIN(rest.entries, left->entries) };
+    return 0;
+}
+
+int layer_seal(const struct layer *draft, struct sandbox *sandbox, struct error *err)
+{
+    struct jail_request request = request_for(JAIL_SEAL, sandbox->row.id);
+    text_copy(request.layers[request.layer_count++], ID_SIZE, draft->row.id);
+    HOLD(&sandbox->lock);
+    if (sandbox->deleted)
+        return error_set(err, EIDRM, "the sandbox was deleted");
+    return jail_call(sandbox->engine, &request, -1, err);
+}
+
+int layer_commit(struct layer *draft, const char *cache_key, const json_t *config,
+                 struct error *err)
+{
+    cleanup(buf_done) struct buf text = { .limit = IMAGE_CONFIG_MAX };
+    if (config)
+        json_write(&text, config, 0);
+    else
+        buf_adds(&text, "{}");
+    if (buf_check(&text, err) < 0)
+        return error_set(err, E2BIG, "the image's settings are %s", err->message);
+
+    struct jail_request request = request_for(JAIL_COMMIT, draft->row.id);
+    struct jail_amount size;
+    cleanup(fd_done) int reply = jail_send(draft->engine, &request, -1, err);
+    if (reply < 0 || jail_await(reply, &size, err) < 0)
+        return error_code(err);
+    draft->row.bytes += size.bytes;
+    return MIN(layers_commit(draft->engine->db, &draft->row, cache_key, text.data, err), 0);
+}
+
+int layer_find(const struct layer *like, const char *cache_key, struct layer *ret,
+               struct error *err)
+{
+    struct layer_row row;
+    if (layers_hold_cached(like->engine->db, like->row.tenant, cache_key, &row, err) < 0)
+        return error_code(err);
+    *ret = (struct layer){ like->engine, row };
+    return 0;
+}
+
+void layer_done(struct layer *layer)
+{
+    struct error err;
+    if (*layer->row.id &&
+        layers_release(layer->engine->db, layer->row.id, layer->keep_until_ms, &err) < 0)
+        log_warn("layer %s: %s", layer->row.id, err.message);
+    *layer = (struct layer){ 0 };
+}
+
+/* Each round frees the parents of the last. */
+int layers_collect(struct engine *engine, struct error *err)
+{
+    cleanup(buf_done) struct buf ids = { .limit = (size_t)COLLECT_BATCH * ID_SIZE };
+    while (!engine->stopping) {
+        buf_clear(&ids);
+        int count = layers_condemn(engine->db, clock_wall_ms(), &ids, err);
+        if (count <= 0)
+            return count;
+        if (db_sync(engine->db, err) < 0) /* or a power cut could bring back a row without files */
+            return error_code(err);
+        for (size_t at = 0; at < ids.len; at += ID_SIZE) {
+            struct jail_request request = request_for(JAIL_DROP, ids.data + at);
+            if (jail_call(engine, &request, -1, err) < 0 ||
+                layers_forget(engine->db, ids.data + at, err) < 0)
+                return error_wrap(err, "remove layer %s", ids.data + at);
+        }
+    }
+    return 0;
+}
