@@ -15,6 +15,7 @@
 #define SHELL_WORDS 4 /* sh -c '"$@"' sh */
 
 static int oom_score = -1;
+static char own_oom_score[16] = "0";
 
 /* Shared with the vfork() child, which may allocate nothing. */
 struct launch {
@@ -30,7 +31,10 @@ struct launch {
 
 void spawn_init(void)
 {
-    oom_score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    oom_score = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
+    /* What was inherited may be a floor: systemd puts one of 100 under all of a user's services. */
+    if (read(oom_score, own_oom_score, sizeof(own_oom_score) - 1) > 0 && *own_oom_score == '-')
+        strcpy(own_oom_score, "0");
 }
 
 static size_t count_fields(const struct frame *request, uint32_t tag)
@@ -138,7 +142,7 @@ static pid_t run(struct launch *launch, struct error *err)
         child(launch);
     /* NOLINTEND(clang-analyzer-*.vfork, clang-analyzer-unix.Vfork) */
     int failure = errno;
-    set_oom_score("0");
+    set_oom_score(own_oom_score);
     prctl(PR_SET_DUMPABLE, 0); /* the child's change of user may have reset it for us both */
 
     if (pid < 0)
