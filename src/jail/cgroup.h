@@ -31,12 +31,20 @@ struct cgroups {
 
 /* cgroup_home.c */
 
-/* Makes a new home. On v2 that may mean moving this process, or running `argv` again in a systemd
- * scope. The error says how to get cgroups that may be used. */
+/* Makes a new home. On v2 that may mean moving this process, or running `argv`, which has one
+ * argument at most, again in a systemd scope. The error says how to get cgroups that may be used.
+ */
 must_check int cgroups_make_home(char *const *argv, struct cgroups *ret, struct error *err);
 
 /* Points `cgroups` at an earlier home: one path a line, in the order of its hierarchies. */
 must_check int cgroups_reopen(struct cgroups *cgroups, const char *paths, struct error *err);
+
+/* Moves this process next to an earlier home, which systemd would otherwise remove, together with
+ * its scope, when the last sandbox in it ends. */
+must_check int cgroups_move_in(const struct cgroups *cgroups, struct error *err);
+
+/* Which limits cannot be kept with these, in words; NULL if all can. */
+const char *cgroups_weakness(const struct cgroups *cgroups);
 
 /* Removes every cgroup that holds no process; the home too, if `home` and nothing is left. */
 void cgroups_sweep(const struct cgroups *cgroups, bool home);

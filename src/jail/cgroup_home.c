@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 
 #define PROC_FILE_MAX (16 * MIB)
-#define ARGV_MAX 16
+#define TAG_PATTERN "XXXXXXXXXXXX"
 
 /* On v2 a cgroup that hands controllers down may hold no process. Its processes go here. */
 #define LEAF "bothy-host"
@@ -137,27 +137,8 @@ static int take_over(struct hierarchy *own, bool systemd, struct error *err)
     return hand_down(fd, own->controllers, err);
 }
 
-/* Runs this program again in a delegated scope of its own. Returns only if that cannot be had. */
-static void enter_scope(char *const *argv)
+static bool succeeds_quietly(char *const *command, char *const *env)
 {
-    char self[PATH_MAX], runtime[64];
-    struct error ignored;
-    if (program_sibling("bothy-jail", self, &ignored) < 0)
-        return;
-    text_format(runtime, sizeof(runtime), "XDG_RUNTIME_DIR=/run/user/%u", geteuid());
-    char *env[] = { IN_SCOPE "=1", runtime, NULL };
-    char *command[ARGV_MAX] = {
-        "/usr/bin/systemd-run",
-        geteuid() == 0 ? "--system" : "--user",
-        "--scope",
-        "--quiet",
-        "--collect",
-        "--property=Delegate=yes",
-        "/bin/true",
-    };
-    size_t program_at = 6;
-
-    /* Try first: after exec there is no way back to say what went wrong. */
     posix_spawn_file_actions_t quiet;
     posix_spawn_file_actions_init(&quiet);
     posix_spawn_file_actions_addopen(&quiet, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
@@ -166,23 +147,52 @@ static void enter_scope(char *const *argv)
     if (posix_spawn(&pid, command[0], &quiet, NULL, command, env) == 0)
         waitpid(pid, &status, 0);
     posix_spawn_file_actions_destroy(&quiet);
-    if (status != 0)
-        return;
+    return status == 0;
+}
 
-    command[program_at] = self;
-    for (size_t i = 1; argv[i] && program_at + i < ARGV_MAX - 1; i++)
-        command[program_at + i] = argv[i];
+/* Runs this program again in a delegated scope of its own. Returns only if that cannot be had. */
+static void enter_scope(char *const *argv)
+{
+    char self[PATH_MAX], runtime[64], unit[] = "--unit=bothy-" TAG_PATTERN;
+    struct error ignored;
+    if (program_sibling("bothy-jail", self, &ignored) < 0)
+        return;
+    text_format(runtime, sizeof(runtime), "XDG_RUNTIME_DIR=/run/user/%u", geteuid());
+    char *env[] = { IN_SCOPE "=1", runtime, NULL };
+    char *command[] = {
+        "/usr/bin/systemd-run",
+        geteuid() == 0 ? "--slice-inherit" : "--user",
+        "--scope",
+        "--quiet",
+        "--collect",
+        unit,
+        "--description=bothy sandboxes",
+        "--property=Delegate=yes",
+        "--property=TasksMax=infinity", /* or one sandbox could use up the others' */
+        "--property=TimeoutStopSec=5",  /* guests ignore SIGTERM, and would hold up a shutdown */
+        "/bin/true",
+        argv[1],
+        NULL,
+    };
+    char *tag = unit + sizeof(unit) - sizeof(TAG_PATTERN);
+
+    /* Try first: after exec there is no way back to say what went wrong. */
+    random_hex(tag, strlen(tag));
+    if (!succeeds_quietly(command, env))
+        return;
+    random_hex(tag, strlen(tag));
+    command[ARRAY_LEN(command) - 3] = self;
     execve(command[0], command, env);
 }
 
+/* A scope is better even than a service's delegated cgroup: systemd cannot start a service again
+ * while that hands controllers down to sandboxes that have outlived it. */
 static int prepare_v2(char *const *argv, struct hierarchy *own, struct error *err)
 {
     bool systemd = access("/run/systemd/system", F_OK) == 0;
-    if (take_over(own, systemd, err) == 0)
-        return 0;
     if (systemd && !getenv(IN_SCOPE))
         enter_scope(argv);
-    return error_wrap(err, "%s", own->path);
+    return take_over(own, systemd, err) < 0 ? error_wrap(err, "%s", own->path) : 0;
 }
 
 static int make_home(char *const *argv, struct cgroups *made, struct error *err)
@@ -193,7 +203,7 @@ static int make_home(char *const *argv, struct cgroups *made, struct error *err)
         if (geteuid() == 0 && !cgroups_with(made, controllers[i].bit))
             return error_set(err, ENOENT, "the %s controller is missing", controllers[i].name);
 
-    char tag[13];
+    char tag[] = TAG_PATTERN;
     random_hex(tag, sizeof(tag) - 1);
     for (int i = 0; i < made->count; i++) {
         struct hierarchy *h = &made->at[i];
@@ -219,8 +229,9 @@ int cgroups_make_home(char *const *argv, struct cgroups *ret, struct error *err)
     return error_set(err, err->code, "cgroups cannot be used (%s). %s", err->message,
                      geteuid() == 0
                          ? "Mount /sys/fs/cgroup writable, with the memory, cpu and pids "
-                           "controllers (and freezer, on v1); in a service, set Delegate=yes"
-                         : "Start bothy as root, or in a systemd login session on cgroup v2");
+                           "controllers (and freezer, on v1)"
+                         : "Start bothy as root or, on cgroup v2, in a systemd login session or a "
+                           "service with Delegate=yes");
 }
 
 int cgroups_reopen(struct cgroups *cgroups, const char *paths, struct error *err)
@@ -237,6 +248,21 @@ int cgroups_reopen(struct cgroups *cgroups, const char *paths, struct error *err
             return error_sys(err, "open %s", h->path);
     }
     return 0;
+}
+
+int cgroups_move_in(const struct cgroups *cgroups, struct error *err)
+{
+    if (!cgroups->v2 || knob_write(cgroups->at[0].fd, "../" LEAF "/cgroup.procs", err, "0") == 0 ||
+        err->code == ENOENT) /* the root has no leaf, and never goes */
+        return 0;
+    return error_wrap(err, "join the running sandboxes in %s", cgroups->at[0].path);
+}
+
+const char *cgroups_weakness(const struct cgroups *cgroups)
+{
+    if (cgroups->count == 0)
+        return "no CPU limit, and memory is limited for each process, not in total";
+    return cgroups_with(cgroups, CGROUP_CPU) ? NULL : "no CPU limit";
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): two levels, groups and sandboxes */

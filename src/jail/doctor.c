@@ -116,10 +116,11 @@ static bool report_cgroups(char *const *argv, bool root)
     cleanup(cgroups_done) struct cgroups cgroups = { 0 };
     struct error err;
     int r = cgroups_make_home(argv, &cgroups, &err);
-    if (r < 0 && !root)
-        error_prefix(&err, "no CPU limit, and memory is limited for each process, not in total");
-    if (r == 0 && !cgroups_with(&cgroups, CGROUP_CPU))
-        r = error_set(&err, ENOENT, "no CPU limit; add `cpu` to Delegate= in user@.service");
+    const char *weakness = cgroups_weakness(&cgroups);
+    if (r == 0 && weakness)
+        r = error_set(&err, ENOENT, "add `cpu` to Delegate= in user@.service");
+    if (weakness && !root)
+        error_prefix(&err, "%s", weakness);
     cgroups_sweep(&cgroups, true);
     return report("cgroups", r, root, r < 0 ? err.message : cgroups.v2 ? "v2" : "v1");
 }

@@ -121,6 +121,8 @@ static int recover(struct jail *jail, struct error *err)
         struct cgroups fresh = jail->cgroups;
         jail->cgroups = old;
         old = fresh;
+        if (cgroups_move_in(&jail->cgroups, err) < 0)
+            running = error_code(err);
     }
     cgroups_sweep(&old, true);
     cgroups_sweep(&jail->cgroups, false);
@@ -147,7 +149,7 @@ static int set_up(struct jail *jail, int data_fd, struct error *err)
 int jail_open(struct jail *jail, int data_fd, char *const *argv, struct error *err)
 {
     jail->privileged = geteuid() == 0;
-    /* An ordinary user may have none. Resource limits then stand in, and the daemon says so. */
+    /* An ordinary user may have none. Resource limits then stand in, and main() says so. */
     if (cgroups_make_home(argv, &jail->cgroups, err) < 0 && jail->privileged)
         return error_code(err);
     int r = set_up(jail, data_fd, err);

@@ -204,6 +204,9 @@ int main(int argc, char **argv)
     umask(0);
     struct error err;
     int r = jail_open(&jail, JAIL_FD_DATA, argv, &err);
+    const char *weakness = cgroups_weakness(&jail.cgroups);
+    if (r == 0 && weakness && !is_private)
+        log_warn("weaker limits: %s. `bothy doctor` says why", weakness);
     reply(JAIL_FD_CONTROL, r, &err);
     if (r < 0)
         return EXIT_FAILURE;

@@ -48,7 +48,7 @@ def cgroup_homes(server):
 
 def cgroups_of(server, pid):
     name = next(
-        line.partition("/bothy-")[2].partition("/")[2]
+        line.rpartition("/bothy-")[2].partition("/")[2]
         for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines()
         if "/bothy-" in line
     )

@@ -164,4 +164,4 @@ def test_racing_calls_on_a_few_names_end_clean(start_server):
         server.delete(name)
     assert host.awake(server) == {}
     assert os.listdir(server.data_dir / "jail/sandboxes") == []
-    assert server.log == ""
+    assert [line for line in server.log.splitlines() if "weaker limits" not in line] == []

@@ -6,7 +6,7 @@ import secrets
 import pytest
 
 import host
-from harness import Server, needs_root
+from harness import IS_ROOT, Server, needs_root
 
 SMALL = {"instance_types": {"default": {"memory_mb": 96, "cpus": 0.25, "processes": 40}}}
 MEMORY_HOG = "chunks = [b'x' * 2**20 for _ in range(400)]"
@@ -43,7 +43,13 @@ def pair(small):
     neighbour.delete()
 
 
-@needs_root
+@pytest.fixture
+def full_limits(small):
+    if not IS_ROOT and "weaker limits" in small.log:
+        pytest.skip("needs root, or cgroups of the user's own")
+
+
+@pytest.mark.usefixtures("full_limits")
 def test_a_memory_hog_is_killed_and_named(pair):
     pid = pair.sh("sleep 600 >/dev/null 2>&1 & echo $!").text.strip()
     result = pair.exec("python3", "-c", MEMORY_HOG)
@@ -72,7 +78,7 @@ def test_a_process_hog_is_capped_and_can_be_killed(pair, user):
     assert pair.sh("true | cat; echo ok").text == "ok\n"
 
 
-@needs_root
+@pytest.mark.usefixtures("full_limits")
 def test_cpu_is_capped(pair):
     spin = (
         "import time; cpu, wall = time.process_time(), time.monotonic()\n"
@@ -86,6 +92,18 @@ def test_an_ordinary_users_hogs_are_bounded_too(start_server):
     box = start_server(SMALL, ordinary=True).create()
     assert box.exec("python3", "-c", MEMORY_HOG).code != 0
     assert int(box.exec("python3", "-c", PROCESS_HOG).text) < 40
+
+
+@pytest.mark.parametrize("ordinary", [pytest.param(False, marks=needs_root), True])
+def test_a_server_warns_once_if_its_limits_are_weaker(start_server, ordinary):
+    server = start_server(ordinary=ordinary)
+    server.create()
+    weaker = "weaker   cgroups" in server.account("doctor").stdout
+    assert weaker or host.cgroup_homes(server)
+    assert (
+        server.log.count("warning: weaker limits: no CPU limit") == server.log.count("\n") == weaker
+    )
+    assert server.account("run", "--", "true").stderr == ""
 
 
 @pytest.mark.parametrize(
