@@ -4,5 +4,5 @@ runner_files = files(
 )
 runners_source = custom_target(
   'runners', input: runner_files, output: 'runners.c', capture: true,
-  command: [find_program('embed'), '@INPUT@'],
+  command: [embed, 'runner_files', '@INPUT@'],
 )

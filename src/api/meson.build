@@ -1,8 +1,11 @@
+subdir('openapi')
+
 api_dependencies = [http, repair, sandbox]
 api = declare_dependency(
   link_with: static_library(
     'api', 'call.c', 'dispatch.c', 'exec.c', 'failure.c', 'fields.c', 'lifecycle.c', 'routes.c',
     'repairs.c', 'transfers.c', 'workspace_path.c',
+    'openapi.c', 'openapi_page.c', openapi_source,
     dependencies: api_dependencies,
   ),
   dependencies: api_dependencies,

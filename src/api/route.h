@@ -1,4 +1,5 @@
-/* The route table. The dispatcher checks all that a row declares before its handler runs. */
+/* The route table. The dispatcher checks all that a row declares before its handler runs.
+ * Each row has an entry in one of the files of openapi/. */
 #pragma once
 #include "api/call.h"
 #include "api/failure.h"
@@ -38,7 +39,7 @@ struct route {
 
 extern const struct route api_routes[]; /* ends in a row of zeros */
 
-route_handler handle_health;
+route_handler handle_health, handle_openapi_json, handle_openapi_page;
 route_handler handle_sandbox_create, handle_sandbox_running, handle_sandbox_delete;
 route_handler handle_exec;
 route_handler handle_repair_create;

@@ -37,6 +37,12 @@ static const struct failure hydrate_failures[] = {
 const struct route api_routes[] = {
     { "GET", "/health", "health", RUNTIME_NONE,
       ACCESS_PUBLIC, BODY_SMALL, handle_health },
+    { "GET", "/v1/openapi.json", "openapi.json", RUNTIME_NONE,
+      ACCESS_KEY_OR_TOKEN, BODY_SMALL, handle_openapi_json },
+    { "GET", "/v1/openapi.html", "openapi.html", RUNTIME_NONE,
+      ACCESS_KEY_OR_TOKEN, BODY_SMALL, handle_openapi_page },
+    { "GET", "/v1/openapi", "openapi", RUNTIME_NONE,
+      ACCESS_KEY_OR_TOKEN, BODY_SMALL, handle_openapi_page },
     { "POST", "/v1/sandbox", "sandbox.create", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_sandbox_create, lifecycle_failures },
     { "DELETE", SANDBOX, "sandbox.delete", RUNTIME_NONE,

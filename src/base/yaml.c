@@ -110,6 +110,7 @@ static int node_copy(struct reader *r, const struct yaml *from, int depth, struc
     cleanup(yaml_done) struct yaml *node = NULL;
     if (node_new(r, from->kind, from->line, depth, &node, err) < 0 || !node)
         return error_code(err);
+    node->plain = from->plain;
     if (from->text && !(node->text = strdup(from->text)))
         return error_memory(err);
     for (size_t i = 0; i < from->count; i++) {
@@ -181,6 +182,7 @@ static int read_scalar(const yaml_event_t *event, struct yaml *node, struct erro
     if (event->data.scalar.plain_implicit &&
         (!*text || streq(text, "~") || !strcasecmp(text, "null")))
         node->kind = YAML_NULL;
+    node->plain = event->data.scalar.plain_implicit;
     node->text = strdup(text);
     return node->text ? 0 : error_memory(err);
 }

@@ -20,6 +20,7 @@ struct yaml {
     size_t line;
     char *key;           /* in a map; otherwise NULL */
     char *text;          /* of a scalar */
+    bool plain;          /* the scalar has no quotes, so it may be meant as a number or a truth */
     struct yaml **items; /* of a list or a map, in order */
     size_t count;
 };

@@ -18,7 +18,7 @@ static int put(struct sandbox *sandbox, const char *dir, const char *name, const
 
 static int put_runner(struct sandbox *sandbox, const char *name, struct error *err)
 {
-    for (const struct runner_file *file = runner_files; file->name; file++)
+    for (const struct embedded_file *file = runner_files; file->name; file++)
         if (streq(file->name, name))
             return put(sandbox, RUNNERS_DIR, name, file->data, file->len, false, err);
     return error_set(err, ENOENT, "no runner %s is built in", name);

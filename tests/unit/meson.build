@@ -12,6 +12,7 @@ unit_tests = [
   ['http', http],
   ['settings', daemon],
   ['workspace_path', api],
+  ['openapi', api],
   ['tar', archive],
 ]
 foreach t : unit_tests

@@ -1,0 +1,35 @@
+paths:
+  /v1/sandbox/{sandbox}/file/{path}:
+    get:
+      summary: Read a file
+      description: The path is absolute but for its first slash, and lies under workspace/.
+      responses:
+        "200":
+          description: The file's bytes.
+          content: {application/octet-stream: {}}
+    put:
+      summary: Write a file, whole or not at all
+      requestBody:
+        content: {application/octet-stream: {}}
+      responses:
+        "200": {$ref: "#/components/responses/Ok"}
+  /v1/sandbox/{sandbox}/persist:
+    post:
+      summary: Download the workspace
+      parameters:
+        - name: excludes
+          in: query
+          schema: {type: string}
+          description: Patterns to leave out, from the workspace's root, with commas between.
+      responses:
+        "200":
+          description: A tar archive.
+          content: {application/octet-stream: {}}
+  /v1/sandbox/{sandbox}/hydrate:
+    post:
+      summary: Unpack a tar archive over the workspace
+      requestBody:
+        required: true
+        content: {application/octet-stream: {}}
+      responses:
+        "200": {$ref: "#/components/responses/Ok"}

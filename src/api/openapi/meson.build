@@ -1,0 +1,14 @@
+# The OpenAPI document, a file for each area, merged in this order. An entry needs its `summary`,
+# query and header `parameters`, `requestBody` and successful `responses`. The route table supplies
+# the rest: operationId, x-runtime, security, the path's parameters and the error response.
+openapi_files = files(
+  'server.yaml',
+  'sandboxes.yaml',
+  'exec.yaml',
+  'files.yaml',
+  'repairs.yaml',
+)
+openapi_source = custom_target(
+  'openapi', input: openapi_files, output: 'openapi_files.c', capture: true,
+  command: [embed, 'openapi_files', '@INPUT@'],
+)
