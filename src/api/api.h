@@ -1,6 +1,6 @@
 /* The HTTP API: routes that parse, authorise, call down and format, and do nothing else. */
 #pragma once
-#include "api/settings.h"
+#include "api/recorder.h"
 #include "http/http.h"
 
 #define API_KEY_MAX 256
@@ -8,7 +8,8 @@
 struct api {
     struct engine *engine;
     const struct settings *settings;
-    char key[API_KEY_MAX + 1]; /* padded with NULs; while it is empty, nobody is admitted */
+    struct recorder *recorder;
+    char key[API_KEY_MAX + 1]; /* the operator's, padded with NULs */
 };
 
 /* For http_server.handle, with a `struct api` as the context. */

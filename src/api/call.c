@@ -56,9 +56,34 @@ int call_read_object(struct call *call, json_t **ret, struct error *err)
     return 0;
 }
 
+int call_check_id(const struct call *call, struct error *err)
+{
+    const char *id = call_param(call, "sandbox");
+    size_t len = strlen(id);
+    if (len > SANDBOX_NAME_MAX || strspn(id, "abcdefghijklmnopqrstuvwxyz234567") != len)
+        return error_set(err, EINVAL,
+                         "no sandbox has that name, and an id is 1 to %d characters of a-z and 2-7",
+                         SANDBOX_NAME_MAX);
+    return 0;
+}
+
 int call_find_sandbox(struct call *call, struct sandbox **ret, struct error *err)
 {
-    return sandbox_find(call->engine, call->tenant, call_param(call, "sandbox"), ret, err);
+    int result = sandbox_find(call->engine, call->tenant, call_param(call, "sandbox"), ret, err);
+    if (result < 0)
+        return result == -ENOENT && call_check_id(call, err) < 0 ? error_code(err) : result;
+    text_copy(call->sandbox_id, sizeof(call->sandbox_id), sandbox_id(*ret));
+    return 0;
+}
+
+int call_create_sandbox(struct call *call, struct sandbox_spec *spec, struct sandbox **ret,
+                        struct error *err)
+{
+    spec->tenant = call->tenant;
+    if (sandbox_create(call->engine, spec, ret, err) < 0)
+        return error_code(err);
+    text_copy(call->sandbox_id, sizeof(call->sandbox_id), sandbox_id(*ret));
+    return 0;
 }
 
 int call_ensure_sandbox(struct call *call, struct sandbox **ret, struct error *err)
@@ -66,8 +91,8 @@ int call_ensure_sandbox(struct call *call, struct sandbox **ret, struct error *e
     int result = call_find_sandbox(call, ret, err);
     if (result != -ENOENT)
         return result;
-    struct sandbox_spec spec = { .tenant = call->tenant, .name = call_param(call, "sandbox") };
-    return sandbox_create(call->engine, &spec, ret, err);
+    struct sandbox_spec spec = { .name = call_param(call, "sandbox") };
+    return call_create_sandbox(call, &spec, ret, err);
 }
 
 void call_respond_ok(struct call *call)

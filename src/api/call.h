@@ -1,6 +1,6 @@
 /* What a route's handler is given, and the few steps that handlers share. */
 #pragma once
-#include "api/settings.h"
+#include "api/recorder.h"
 #include "http/http.h"
 #include "sandbox/sandbox.h"
 
@@ -11,7 +11,9 @@ struct call {
     struct http_request *request;
     struct engine *engine;
     const struct settings *settings;
+    struct recorder *recorder;
     const char *tenant; /* NULL on a public route */
+    bool is_operator;
     struct call_param {
         const char *name; /* lies in the route's pattern, so it ends at '/' or NUL */
         struct buf value;
@@ -44,9 +46,16 @@ must_check int call_query_flag(const struct call *call, const char *name, bool *
 must_check int call_read_object(struct call *call, json_t **ret, struct error *err);
 
 /* The sandbox that `:sandbox` names. If there is none, the first fails with -ENOENT, and the second
- * starts one of that name. */
+ * starts one of that name; both only if it has the form of the bridge's ids, and else -EINVAL. */
 must_check int call_find_sandbox(struct call *call, struct sandbox **ret, struct error *err);
 must_check int call_ensure_sandbox(struct call *call, struct sandbox **ret, struct error *err);
+
+/* Fails with -EINVAL unless `:sandbox` has that form. */
+must_check int call_check_id(const struct call *call, struct error *err);
+
+/* Creates or gets a sandbox for the call's tenant, whom it puts in `spec`. */
+must_check int call_create_sandbox(struct call *call, struct sandbox_spec *spec,
+                                   struct sandbox **ret, struct error *err);
 
 /* 200 {"ok":true} */
 void call_respond_ok(struct call *call);

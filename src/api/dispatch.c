@@ -1,6 +1,5 @@
-/* From a request to its handler: the route, the sandbox id, the credential, the body's size. */
-#include "api/api.h"
-#include "api/route.h"
+/* From a request to its handler: the route, the credential, the body's size; then the audit log. */
+#include "api/bearer.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "http/url.h"
@@ -50,44 +49,6 @@ static int decode_params(struct call *call, const struct match *match, struct er
         if (url_decode(&call->params[i].value, capture->text, capture->len, err) < 0)
             return error_wrap(err, "the URL's path");
     }
-    const char *id = call_param(call, "sandbox");
-    size_t len = strlen(id);
-    if (len > SANDBOX_NAME_MAX || strspn(id, "abcdefghijklmnopqrstuvwxyz234567") != len)
-        return error_set(err, EINVAL, "a sandbox id is 1 to %d characters of a-z and 2-7",
-                         SANDBOX_NAME_MAX);
-    return 0;
-}
-
-/* How long this takes depends on nothing but what was offered. */
-static bool key_matches(const struct api *api, const char *offered)
-{
-    size_t len = strlen(offered);
-    if (len == 0 || len > API_KEY_MAX)
-        return false;
-    volatile unsigned char difference = 0;
-    for (size_t i = 0; i <= len; i++)
-        difference |= (unsigned char)(offered[i] ^ api->key[i]);
-    return difference == 0;
-}
-
-static const char *bearer_token(const struct http_request *request)
-{
-    static const char scheme[] = "Bearer ";
-    const char *value = http_header(request, "Authorization");
-    if (!value || strncasecmp(value, scheme, strlen(scheme)) != 0)
-        return "";
-    value += strlen(scheme);
-    return value + strspn(value, " ");
-}
-
-static int authorise(const struct api *api, enum access access, struct call *call,
-                     struct error *err)
-{
-    if (access == ACCESS_PUBLIC)
-        return 0;
-    if (access == 0 || !key_matches(api, bearer_token(call->request)))
-        return error_set(err, EKEYREJECTED, "Unauthorized");
-    call->tenant = DEFAULT_TENANT;
     return 0;
 }
 
@@ -98,13 +59,66 @@ static uint64_t body_limit(const struct api *api, const struct route *route)
     return route->body_limit;
 }
 
-static void report(struct http_request *request, const struct route *route, const struct error *err)
+static int admit(const struct api *api, const struct route *route, struct bearer *bearer,
+                 struct call *call, struct error *err)
 {
-    if (err->code == ECONNABORTED)
+    if (route->access == ACCESS_PUBLIC)
+        return 0;
+    int result = bearer_identify(api, route->access == ACCESS_KEY_OR_TOKEN, bearer, err);
+    /* As the bridge has it, a bad id comes before a bad key. Without a key, no name is known. */
+    if (result < 0)
+        return call_check_id(call, err) < 0 ? error_code(err) : result;
+    call->is_operator = bearer->is_operator;
+    if (route->access != ACCESS_KEY && route->access != ACCESS_KEY_OR_TOKEN && !call->is_operator)
+        return error_set(err, ENOKEY, "this needs the server's own key");
+    call->tenant = bearer->key.tenant;
+    const char *name = call_param(call, "sandbox");
+    return *name && !sandbox_name_valid(name) ? call_check_id(call, err) : 0;
+}
+
+static void report(struct call *call, const struct route *route, const struct error *err)
+{
+    if (err->code == ECONNABORTED) {
+        call->failure = "client_gone";
         return;
+    }
+    const struct failure *failure = failure_of(route->failures, err->code);
+    call->failure = failure->code;
     /* The pattern and not the path, which is the user's own business. */
-    if (http_responded(request) || failure_respond(request, route->failures, err) >= 500)
+    if (http_responded(call->request) || failure->status >= 500)
         log_warn("%s %s: %s", route->method, route->pattern, err->message);
+    if (!http_responded(call->request))
+        failure_respond(call->request, failure, err->message);
+}
+
+/* Failing a handler's note, what the path names besides the sandbox. Not of a call that was refused
+ * at the door, whose path could hold anything, even a key. */
+static const char *detail_of(const struct call *call)
+{
+    const char *detail = call->detail;
+    for (size_t i = 0; call->tenant && !*detail && i < CALL_PARAMS_MAX; i++)
+        if (call->params[i].name && !text_after(call->params[i].name, "sandbox"))
+            detail = buf_str(&call->params[i].value);
+    return detail;
+}
+
+static void record(const struct call *call, const struct route *route, const struct bearer *bearer)
+{
+    struct audit_entry entry = {
+        .operation = route->operation,
+        .runtime = runtime_name(route->runtime),
+        .duration_us = clock_us() - bearer->arrived_us,
+        .status = http_status(call->request),
+        .result = call->failure ? call->failure : "ok",
+        .exit_code = call->exit_code,
+        .tenant = bearer->key.tenant,
+        .key_id = bearer->key.id,
+        .sandbox = *call->sandbox_id ? call->sandbox_id : call_param(call, "sandbox"),
+        .detail = detail_of(call),
+    };
+    if (!sandbox_name_valid(entry.sandbox))
+        entry.sandbox = "";
+    recorder_add(call->recorder, &entry);
 }
 
 static void call_done(struct call *call)
@@ -128,13 +142,17 @@ void api_handle(struct http_request *request, void *context)
         .request = request,
         .engine = api->engine,
         .settings = api->settings,
+        .recorder = api->recorder,
         .exit_code = -1,
     };
     if (text_after(route->pattern, "/v1/sandbox"))
         http_add_header(request, "Bothy-Runtime", runtime_name(route->runtime));
+    cleanup(bearer_done) struct bearer bearer = { .request = request, .arrived_us = clock_us() };
     struct error err;
-    if (decode_params(&call, &match, &err) < 0 || authorise(api, route->access, &call, &err) < 0 ||
+    if (decode_params(&call, &match, &err) < 0 || admit(api, route, &bearer, &call, &err) < 0 ||
         http_body_limit(request, body_limit(api, route), &err) < 0 ||
         route->handle(&call, &err) < 0)
-        report(request, route, &err);
+        report(&call, route, &err);
+    if (route->access != ACCESS_PUBLIC)
+        record(&call, route, &bearer);
 }

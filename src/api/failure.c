@@ -9,6 +9,7 @@ static const struct failure common[] = {
     { ELOOP, 400, "invalid_request" },
     { ENAMETOOLONG, 400, "invalid_request" },
     { EKEYREJECTED, 401, "unauthorized" },
+    { ENOKEY, 403, "forbidden" },
     { EACCES, 403, "invalid_request" },
     { EPERM, 403, "invalid_request" },
     { ENOENT, 404, "not_found" },
@@ -29,18 +30,18 @@ static const struct failure *look_up(const struct failure *row, int error)
     return row;
 }
 
-int failure_respond(struct http_request *request, const struct failure *own,
-                    const struct error *err)
+const struct failure *failure_of(const struct failure *own, int error)
 {
-    const struct failure *general = look_up(common, err->code);
-    const struct failure *row = own ? look_up(own, err->code) : general;
-    if (row->error == 0 && general->error != 0)
-        row = general;
+    const struct failure *general = look_up(common, error);
+    const struct failure *row = own ? look_up(own, error) : general;
+    return row->error == 0 && general->error != 0 ? general : row;
+}
 
+void failure_respond(struct http_request *request, const struct failure *row, const char *message)
+{
     if (row->status == 401)
         http_add_header(request, "WWW-Authenticate", "Bearer");
     if (row->status == 503)
         http_add_header(request, "Retry-After", "1");
-    http_respond_error(request, row->status, row->code, err->message);
-    return row->status;
+    http_respond_error(request, row->status, row->code, message);
 }

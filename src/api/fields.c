@@ -92,25 +92,39 @@ int field_text_list(const json_t *object, const char *name, const char ***ret, s
     return 0;
 }
 
-int field_environment(const json_t *object, const char *name, const char ***ret, struct error *err)
+int field_strings(const json_t *object, const char *name, const json_t **ret, struct error *err)
 {
-    json_t *variables = present(object, name);
-    if (!variables)
+    json_t *strings = present(object, name);
+    if (!strings)
         return 0;
-    if (!json_is_object(variables))
+    if (!json_is_object(strings))
         return error_set(err, EINVAL, "%s must be an object of strings", name);
-
     const char *key;
     const json_t *value;
-    size_t text_size = 0;
-    json_object_foreach(variables, key, value) {
+    json_object_foreach(strings, key, value) {
         if (*key == '\0' || strchr(key, '='))
-            return error_set(err, EINVAL, "%s: \"%s\" cannot be a variable's name", name, key);
+            return error_set(err, EINVAL, "%s: \"%s\" cannot be a name", name, key);
         const char *fault = text_fault(value);
         if (fault)
             return error_set(err, EINVAL, "%s.%s %s", name, key, fault);
-        text_size += strlen(key) + json_string_length(value) + sizeof("=");
     }
+    *ret = strings;
+    return 0;
+}
+
+int field_environment(const json_t *object, const char *name, const char ***ret, struct error *err)
+{
+    const json_t *checked = NULL;
+    if (field_strings(object, name, &checked, err) < 0)
+        return error_code(err);
+    if (!checked)
+        return 0;
+    json_t *variables = (json_t *)checked; /* jansson's loops take nothing const */
+    const char *key;
+    const json_t *value;
+    size_t text_size = 0;
+    json_object_foreach(variables, key, value)
+        text_size += strlen(key) + json_string_length(value) + sizeof("=");
 
     /* The text follows the pointers, in one allocation. */
     size_t slots = json_object_size(variables) + 1;

@@ -22,3 +22,7 @@ must_check int field_text_list(const json_t *object, const char *name, const cha
                                struct error *err);
 must_check int field_environment(const json_t *object, const char *name, const char ***ret,
                                  struct error *err);
+
+/* An object of strings, in which no key is empty or has a '='. */
+must_check int field_strings(const json_t *object, const char *name, const json_t **ret,
+                             struct error *err);

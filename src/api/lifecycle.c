@@ -1,8 +1,11 @@
 /* The server's health, and the beginning and end of sandboxes. */
 #include "api/fields.h"
-#include "api/route.h"
+#include "api/inventory.h"
 
 #include <string.h>
+
+#define SECONDS_MAX (UINT64_C(10) * 365 * 24 * 60 * 60)
+#define ABSENT UINT64_MAX
 
 int handle_health(struct call *call, struct error *err)
 {
@@ -18,14 +21,43 @@ int handle_health(struct call *call, struct error *err)
 int handle_sandbox_create(struct call *call, struct error *err)
 {
     cleanup(json_done) json_t *body = NULL;
-    cleanup(sandbox_done) struct sandbox *sandbox = NULL;
-    struct sandbox_spec spec = { .tenant = call->tenant };
-    if (call_read_object(call, &body, err) < 0 ||
-        field_bool(body, "ephemeral", &spec.ephemeral, err) < 0 ||
-        sandbox_create(call->engine, &spec, &sandbox, err) < 0)
+    struct sandbox_spec spec = { 0 };
+    uint64_t timeout_s = 0, idle_s = ABSENT;
+    if (call_read_object(call, &body, err) < 0 || field_text(body, "name", &spec.name, err) < 0 ||
+        field_text(body, "image", &spec.image, err) < 0 ||
+        field_text(body, "instance_type", &spec.instance_type, err) < 0 ||
+        field_strings(body, "env", &spec.env, err) < 0 ||
+        field_strings(body, "metadata", &spec.metadata, err) < 0 ||
+        field_count(body, "timeout_s", SECONDS_MAX, &timeout_s, err) < 0 ||
+        field_count(body, "idle_s", SECONDS_MAX, &idle_s, err) < 0 ||
+        field_bool(body, "ephemeral", &spec.ephemeral, err) < 0)
         return error_code(err);
+    uint32_t own_idle_s = (uint32_t)idle_s;
+    spec.idle_s = idle_s == ABSENT ? NULL : &own_idle_s;
+    spec.timeout_s = (uint32_t)timeout_s;
+
+    cleanup(sandbox_done) struct sandbox *sandbox = NULL;
+    if (call_create_sandbox(call, &spec, &sandbox, err) < 0)
+        return error_code(err);
+    call_note(call, "%s", spec.name ? spec.name : "");
     http_respond_json(call->request, 200, json_pack("{s:s}", "id", sandbox_id(sandbox)));
     return 0;
+}
+
+int handle_sandbox_extend(struct call *call, struct error *err)
+{
+    cleanup(json_done) json_t *body = NULL;
+    uint64_t timeout_s = ABSENT;
+    if (call_read_object(call, &body, err) < 0 ||
+        field_count(body, "timeout_s", SECONDS_MAX, &timeout_s, err) < 0)
+        return error_code(err);
+    if (timeout_s == ABSENT)
+        return error_set(err, EINVAL, "timeout_s is required: seconds from now, or 0 for no limit");
+    cleanup(sandbox_done) struct sandbox *sandbox = NULL;
+    if (call_find_sandbox(call, &sandbox, err) < 0 ||
+        sandbox_extend(sandbox, (uint32_t)timeout_s, err) < 0)
+        return error_code(err);
+    return respond_with_sandbox(call, sandbox, err);
 }
 
 static bool is_gone(int result)

@@ -6,7 +6,7 @@
 
 #include <ctype.h>
 
-#define PAGE_MAX (16 * MIB)
+#define HTML_MAX (16 * MIB)
 
 extern const struct embedded_file openapi_files[];
 
@@ -139,7 +139,7 @@ int handle_openapi_json(struct call *call, struct error *err)
 int handle_openapi_page(struct call *call, struct error *err)
 {
     cleanup(json_done) json_t *document = NULL;
-    cleanup(buf_done) struct buf page = { .limit = PAGE_MAX };
+    cleanup(buf_done) struct buf page = { .limit = HTML_MAX };
     if (openapi_document(api_routes, &document, err) < 0)
         return error_code(err);
     openapi_page(&page, document);

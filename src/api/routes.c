@@ -1,5 +1,7 @@
 #include "api/route.h"
 
+/* Room for a sandbox's variables and metadata, with JSON's escapes. */
+#define BODY_CREATE (2 * MIB)
 /* Room for a command's largest input and arguments, with JSON's escapes. */
 #define BODY_EXEC (32 * MIB)
 /* Likewise for a task's files. */
@@ -7,6 +9,10 @@
 
 static const struct failure lifecycle_failures[] = {
     { 0, 502, "pool_error" },
+};
+static const struct failure key_failures[] = {
+    { EDQUOT, 409, "too_many_keys" },
+    { 0, 500, "internal_error" },
 };
 static const struct failure exec_failures[] = {
     { 0, 502, "exec_transport_error" },
@@ -44,7 +50,13 @@ const struct route api_routes[] = {
     { "GET", "/v1/openapi", "openapi", RUNTIME_NONE,
       ACCESS_KEY_OR_TOKEN, BODY_SMALL, handle_openapi_page },
     { "POST", "/v1/sandbox", "sandbox.create", RUNTIME_NONE,
-      ACCESS_KEY, BODY_SMALL, handle_sandbox_create, lifecycle_failures },
+      ACCESS_KEY, BODY_CREATE, handle_sandbox_create, lifecycle_failures },
+    { "GET", "/v1/sandbox", "sandbox.list", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_sandbox_list },
+    { "GET", SANDBOX, "sandbox.get", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_sandbox_get },
+    { "POST", SANDBOX "/extend", "sandbox.extend", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_sandbox_extend },
     { "DELETE", SANDBOX, "sandbox.delete", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_sandbox_delete, lifecycle_failures },
     { "GET", SANDBOX "/running", "sandbox.running", RUNTIME_BUILTIN,
@@ -61,6 +73,20 @@ const struct route api_routes[] = {
       ACCESS_KEY, BODY_SMALL, handle_persist, persist_failures },
     { "POST", SANDBOX "/hydrate", "hydrate", RUNTIME_BUILTIN,
       ACCESS_KEY, BODY_UPLOAD, handle_hydrate, hydrate_failures },
+    { "GET", "/v1/pool/stats", "pool.stats", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_pool_stats },
+    { "POST", "/v1/pool/prime", "pool.prime", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_pool_prime },
+    { "POST", "/v1/pool/shutdown-prewarmed", "pool.shutdown", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_pool_shutdown },
+    { "POST", "/v1/keys", "key.create", RUNTIME_NONE,
+      ACCESS_OPERATOR, BODY_SMALL, handle_key_create, key_failures },
+    { "GET", "/v1/keys", "key.list", RUNTIME_NONE,
+      ACCESS_OPERATOR, BODY_SMALL, handle_key_list },
+    { "DELETE", "/v1/keys/:key", "key.revoke", RUNTIME_NONE,
+      ACCESS_OPERATOR, BODY_SMALL, handle_key_revoke },
+    { "GET", "/v1/audit", "audit.list", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_audit_list },
     { "POST", "/v1/repairs", "repair.create", RUNTIME_LINUX,
       ACCESS_KEY, BODY_REPAIR, handle_repair_create },
     { 0 },

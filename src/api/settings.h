@@ -4,6 +4,12 @@
 #include "sandbox/engine.h"
 
 #define INSTANCE_TYPES_MAX 64
+#define TENANT_SETTINGS_MAX 1024
+
+struct audit_settings {
+    uint32_t retention_days;
+    uint32_t max_entries;
+};
 
 struct repair_settings {
     uint32_t evaluation_timeout_ms;
@@ -18,5 +24,8 @@ struct settings {
     struct instance_type instance_types[INSTANCE_TYPES_MAX];
     size_t instance_type_count;
     size_t default_instance_type; /* an index */
+    struct tenant_config tenant_defaults, tenants[TENANT_SETTINGS_MAX];
+    size_t tenant_count;
+    struct audit_settings audit;
     struct repair_settings repair;
 };

@@ -53,3 +53,19 @@ void timestamp_format(int64_t wall_ms, char ret[static TIMESTAMP_SIZE])
     size_t len = strftime(ret, TIMESTAMP_SIZE, "%Y-%m-%dT%H:%M:%S", &tm);
     snprintf(ret + len, TIMESTAMP_SIZE - len, ".%03dZ", abs((int)(wall_ms % 1000)));
 }
+
+bool timestamp_parse(const char *text, int64_t *ret_wall_ms)
+{
+    struct tm parts = { 0 };
+    const char *at = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
+    if (!at)
+        return false;
+    int64_t ms = 0;
+    if (*at == '.')
+        for (int64_t worth = 100; *++at >= '0' && *at <= '9'; worth /= 10)
+            ms += (*at - '0') * worth;
+    if (at[0] != 'Z' || at[1] != '\0')
+        return false;
+    *ret_wall_ms = timegm(&parts) * 1000 + ms;
+    return true;
+}

@@ -21,3 +21,6 @@ void sleep_ms(int ms);
 /* "2026-01-31T12:00:00.000Z" */
 #define TIMESTAMP_SIZE 32
 void timestamp_format(int64_t wall_ms, char ret[static TIMESTAMP_SIZE]);
+
+/* Reads the same, with or without the fraction. */
+must_check bool timestamp_parse(const char *text, int64_t *ret_wall_ms);

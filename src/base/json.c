@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 
 json_t *json_lossy(const char *text, size_t len)
@@ -9,6 +10,18 @@ json_t *json_lossy(const char *text, size_t len)
     cleanup(buf_done) struct buf clean = { .limit = 3 * len };
     utf8_add_lossy(&clean, text, len);
     return clean.error ? NULL : json_stringn_nocheck(clean.data, clean.len);
+}
+
+json_t *json_timestamp(int64_t wall_ms)
+{
+    char text[TIMESTAMP_SIZE];
+    timestamp_format(wall_ms, text);
+    return wall_ms ? json_string(text) : json_null();
+}
+
+json_t *json_optional(const char *text)
+{
+    return *text ? json_lossy(text, strlen(text)) : json_null();
 }
 
 const char *json_text(const json_t *object, const char *key)

@@ -12,6 +12,10 @@ static inline void json_done(json_t **value)
 /* A string of any bytes, with U+FFFD for those that are not UTF-8. NULL if memory ran out. */
 json_t *json_lossy(const char *text, size_t len);
 
+/* Both give null for nothing: a time of 0, an empty text. */
+json_t *json_timestamp(int64_t wall_ms);
+json_t *json_optional(const char *text);
+
 /* The string at `key`, or "" if there is none. */
 const char *json_text(const json_t *object, const char *key);
 

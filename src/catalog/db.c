@@ -120,7 +120,7 @@ int db_open(const char *path, bool durable, struct db **ret, struct error *err)
     cleanup(db_close) struct db *db = calloc(1, sizeof(*db));
     if (!db)
         return error_memory(err);
-    pthread_mutex_init(&db->lock, NULL);
+    db->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP; /* for db_transact() */
     pthread_mutex_init(&db->sync_lock, NULL);
     if (connect_to(path, durable, &db->main, err) < 0 || migrate(db, err) < 0 ||
         connect_to(path, durable, &db->syncer, err) < 0)
@@ -198,6 +198,19 @@ int db_query(struct db *db, const char *sql, const struct db_value *values, db_e
     if (rows > 0)
         db->changed = true;
     return rows;
+}
+
+int db_transact(struct db *db, db_work *work, void *context, struct error *err)
+{
+    HOLD(&db->lock);
+    if (execute(db->main, "BEGIN IMMEDIATE", err) < 0)
+        return error_code(err);
+    if (work(db, context, err) < 0 || execute(db->main, "COMMIT", err) < 0) {
+        sqlite3_exec(db->main, "ROLLBACK", NULL, NULL, NULL);
+        return error_code(err);
+    }
+    db->changed = true; /* again: a sync may have come before the commit */
+    return 0;
 }
 
 const char *db_text(const struct db_row *row, int column)

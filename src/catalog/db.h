@@ -41,6 +41,11 @@ static inline must_check int db_run(struct db *db, const char *sql, const struct
     return db_query(db, sql, values, NULL, NULL, err);
 }
 
+typedef int db_work(struct db *db, void *context, struct error *err);
+
+/* All that `work` does to the database happens, or if it fails, none. Others wait meanwhile. */
+must_check int db_transact(struct db *db, db_work *work, void *context, struct error *err);
+
 const char *db_text(const struct db_row *row, int column); /* "" for NULL */
 int64_t db_int(const struct db_row *row, int column);
 

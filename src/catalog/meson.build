@@ -1,7 +1,10 @@
-catalog_dependencies = [base, threads, dependency('sqlite3', version: '>=3.35')]
+catalog_dependencies = [
+  base, threads, dependency('sqlite3', version: '>=3.35'), dependency('libsodium'),
+]
 catalog = declare_dependency(
   link_with: static_library(
-    'catalog', files('db.c', 'images.c', 'rows.c', 'sandboxes.c', 'schema.c'), dependencies: catalog_dependencies,
+    'catalog', files('audit.c', 'db.c', 'images.c', 'keys.c', 'rows.c', 'sandboxes.c', 'schema.c'),
+    dependencies: catalog_dependencies,
   ),
   dependencies: catalog_dependencies,
 )

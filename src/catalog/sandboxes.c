@@ -75,7 +75,7 @@ int sandboxes_get_env(struct db *db, const char *id, json_t **ret, struct error 
 
 /* Every listing applies every condition. They differ in the index that leads to the rows. */
 #define LISTING(from, where)                                                                       \
-    "SELECT env, metadata, " COLUMNS " FROM " from " WHERE " where " AND tenant = $1"              \
+    "SELECT metadata, " COLUMNS " FROM " from " WHERE " where " AND tenant = $1"                   \
     " AND " VISIBLE " AND (created_ms, id) < ($3, $4)"                                             \
     " AND ($6 IS NULL OR id IN (SELECT value FROM json_each($6)))"                                 \
     " AND ($7 IS NULL OR id NOT IN (SELECT value FROM json_each($7)))"                             \
@@ -104,8 +104,8 @@ static int visit_row(const struct db_row *row, void *context, struct error *err)
 {
     const struct visit *visit = context;
     struct sandbox_row fields;
-    read_row_from(row, 2, &fields);
-    return visit->visit(&fields, db_text(row, 0), db_text(row, 1), visit->context, err);
+    read_row_from(row, 1, &fields);
+    return visit->visit(&fields, db_text(row, 0), visit->context, err);
 }
 
 /* Leaves `text` empty for no value. */

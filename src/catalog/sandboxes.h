@@ -47,9 +47,9 @@ struct sandbox_selection {
     const char *before_id;
 };
 
-/* Called with the database locked. `env` and `metadata` are JSON. */
-typedef int sandbox_visitor(const struct sandbox_row *row, const char *env, const char *metadata,
-                            void *context, struct error *err);
+/* Called with the database locked. `metadata` is JSON. */
+typedef int sandbox_visitor(const struct sandbox_row *row, const char *metadata, void *context,
+                            struct error *err);
 
 /* Newest first. Returns how many it visited. */
 must_check int sandboxes_list(struct db *db, const struct sandbox_selection *selection,

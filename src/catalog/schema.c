@@ -73,6 +73,28 @@ const char *const schema_steps[] = {
     "ALTER TABLE sandboxes ADD COLUMN image TEXT NOT NULL DEFAULT 'host';"
     "ALTER TABLE sandboxes ADD COLUMN layer TEXT;"
     "CREATE INDEX sandboxes_by_layer ON sandboxes (layer) WHERE layer IS NOT NULL;",
+
+    "CREATE TABLE keys ("
+    "  id TEXT PRIMARY KEY,"
+    "  tenant TEXT NOT NULL,"
+    "  name TEXT NOT NULL,"
+    "  digest TEXT NOT NULL UNIQUE,"
+    "  created_ms BIGINT NOT NULL"
+    ");"
+    "CREATE TABLE audit ("
+    "  serial INTEGER PRIMARY KEY AUTOINCREMENT,"
+    "  time_ms BIGINT NOT NULL,"
+    "  tenant TEXT NOT NULL,"
+    "  key_id TEXT NOT NULL,"
+    "  operation TEXT NOT NULL,"
+    "  sandbox TEXT NOT NULL,"
+    "  runtime TEXT NOT NULL,"
+    "  duration_us BIGINT NOT NULL,"
+    "  status INTEGER NOT NULL,"
+    "  result TEXT NOT NULL,"
+    "  exit_code INTEGER NOT NULL,"
+    "  detail TEXT NOT NULL"
+    ");",
 };
 
 const int schema_version = ARRAY_LEN(schema_steps);

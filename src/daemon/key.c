@@ -2,14 +2,11 @@
 #include "base/data_dir.h"
 #include "base/fs.h"
 #include "base/log.h"
-#include "base/random.h"
 #include "base/text.h"
+#include "catalog/keys.h"
 
 #include <ctype.h>
 
-/* The one form that every supported client accepts. */
-#define KEY_PREFIX "e2b_"
-#define KEY_DIGITS 40
 #define KEY_FILE_MAX (4 * KIB)
 
 /* White space around a key is an editor's or a shell's, and no header could carry it. */
@@ -45,8 +42,8 @@ int key_from_environment(char ret[static API_KEY_MAX + 1], struct error *err)
 
 static int generate(int data_fd, char ret[static API_KEY_MAX + 1], struct error *err)
 {
-    char line[sizeof(KEY_PREFIX) + KEY_DIGITS] = KEY_PREFIX;
-    random_hex(line + strlen(KEY_PREFIX), KEY_DIGITS);
+    char line[KEY_SECRET_SIZE];
+    key_generate(line);
     line[sizeof(line) - 1] = '\n';
     if (file_replace(data_fd, DATA_DIR_KEY_FILE, line, sizeof(line), 0600, err) < 0)
         return error_code(err);

@@ -89,6 +89,9 @@ static int open_engine(struct daemon *d, int data_fd, struct error *err)
         .types = settings->instance_types,
         .default_type = &settings->instance_types[settings->default_instance_type],
         .type_count = settings->instance_type_count,
+        .tenants = settings->tenants,
+        .tenant_defaults = &settings->tenant_defaults,
+        .tenant_count = settings->tenant_count,
         .max_instances = settings->max_instances,
         .idle_s = settings->idle_s,
         .private_fd = d->options.private_fd,
@@ -114,7 +117,9 @@ static int start(struct daemon *d, struct error *err)
     d->listen_fd = listen_open(d->settings.listen, d->address, err);
     if (d->listen_fd < 0)
         return d->listen_fd;
-    return open_engine(d, data_fd, err);
+    if (open_engine(d, data_fd, err) < 0)
+        return error_code(err);
+    return recorder_start(engine_catalog(d->api.engine), &d->settings.audit, &d->api.recorder, err);
 }
 
 static int announce(const struct daemon *d, struct error *err)
@@ -156,6 +161,8 @@ static int serve(struct daemon *d, struct error *err)
     engine_stop(d->api.engine);
     /* Requests that the stop has failed get to say so. */
     http_server_settle(&d->server, clock_ms() + (is_private(d) ? 0 : SETTLE_MS));
+    if (!is_private(d))
+        recorder_stop(d->api.recorder);
     return result;
 }
 

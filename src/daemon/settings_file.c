@@ -3,8 +3,11 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "base/yaml.h"
+#include "sandbox/sandbox.h"
 
 #define SECTION_ROWS_MAX 64
+#define INSTANCES_MAX 1000000
+#define WARM_POOL_MAX 1000
 #define DAY_S (24 * 60 * 60)
 #define TEBIBYTE_MB (1024 * 1024)
 
@@ -35,6 +38,7 @@ void settings_default(struct settings *ret)
         .max_upload_mb = 16 * 1024,
         .instance_types = { { "default", default_limits } },
         .instance_type_count = 1,
+        .audit = { .retention_days = 30, .max_entries = 1000000 },
         .repair = { .evaluation_timeout_ms = 10 * 1000, .run_timeout_ms = 150 * 1000 },
     };
 }
@@ -156,6 +160,66 @@ static int read_default_type(const struct setting *row, const struct yaml *node,
     return yaml_error(node, err, "%s: instance_types has no \"%s\"", row->name, name);
 }
 
+/* A new one starts from the defaults. NULL if there is no room for it. */
+static struct tenant_config *tenant_named(struct settings *settings, const char *name)
+{
+    for (size_t i = 0; i < settings->tenant_count; i++)
+        if (streq(settings->tenants[i].name, name))
+            return &settings->tenants[i];
+    if (settings->tenant_count == TENANT_SETTINGS_MAX)
+        return NULL;
+    struct tenant_config *tenant = &settings->tenants[settings->tenant_count++];
+    *tenant = settings->tenant_defaults;
+    text_copy(tenant->name, sizeof(tenant->name), name);
+    return tenant;
+}
+
+static int read_warm_pool(const struct setting *row, const struct yaml *node, void *field,
+                          struct error *err)
+{
+    struct tenant_config *tenant = tenant_named(field, DEFAULT_TENANT);
+    return tenant ? read_whole(row, node, &tenant->warm_pool, err)
+                  : yaml_error(node, err, "more than %d tenants", TENANT_SETTINGS_MAX);
+}
+
+static int read_tenants(const struct setting *row, const struct yaml *node, void *field,
+                        struct error *err)
+{
+    if (node->kind != YAML_MAP)
+        return yaml_error(node, err, "%s must map names to limits, like acme: {max_instances: 20}",
+                          row->name);
+    for (size_t i = 0; i < node->count; i++) {
+        const struct yaml *item = node->items[i];
+        if (!tenant_name_valid(item->key))
+            return yaml_error(item, err, TENANT_NAME_RULE);
+        struct tenant_config *tenant = tenant_named(field, item->key);
+        if (!tenant)
+            return yaml_error(item, err, "more than %d tenants", TENANT_SETTINGS_MAX);
+        if (read_rows(row->rows, item, tenant, err) < 0)
+            return error_code(err);
+    }
+    return 0;
+}
+
+static const struct setting tenant_default_rows[] = {
+    { "max_instances", read_whole, offsetof(struct tenant_config, max_instances), 1,
+      INSTANCES_MAX },
+    { 0 },
+};
+
+static const struct setting tenant_rows[] = {
+    { "max_instances", read_whole, offsetof(struct tenant_config, max_instances), 1,
+      INSTANCES_MAX },
+    { "warm_pool", read_whole, offsetof(struct tenant_config, warm_pool), 0, WARM_POOL_MAX },
+    { 0 },
+};
+
+static const struct setting audit_rows[] = {
+    { "retention_days", read_whole, offsetof(struct audit_settings, retention_days), 1, 36500 },
+    { "max_entries", read_whole, offsetof(struct audit_settings, max_entries), 1, 1000000000 },
+    { 0 },
+};
+
 static const struct setting limit_rows[] = {
     { "memory_mb", read_whole, offsetof(struct sandbox_limits, memory_mb), 16, 16 * TEBIBYTE_MB },
     { "cpus", read_millis, offsetof(struct sandbox_limits, cpu_millis), 0.01, 4096 },
@@ -173,11 +237,16 @@ static const struct setting repair_rows[] = {
 
 static const struct setting top_rows[] = {
     { "listen", read_address, offsetof(struct settings, listen) },
-    { "max_instances", read_whole, offsetof(struct settings, max_instances), 1, 1000000 },
+    { "max_instances", read_whole, offsetof(struct settings, max_instances), 1, INSTANCES_MAX },
     { "idle_s", read_whole, offsetof(struct settings, idle_s), 0, 365 * DAY_S },
     { "max_upload_mb", read_whole, offsetof(struct settings, max_upload_mb), 1, 16 * TEBIBYTE_MB },
     { "instance_types", read_types, .rows = limit_rows },
     { "default_instance_type", read_default_type },
+    { "tenant_defaults", read_section, offsetof(struct settings, tenant_defaults),
+      .rows = tenant_default_rows },
+    { "warm_pool", read_warm_pool, .max = WARM_POOL_MAX },
+    { "tenants", read_tenants, .rows = tenant_rows },
+    { "audit", read_section, offsetof(struct settings, audit), .rows = audit_rows },
     { "repair", read_section, offsetof(struct settings, repair), .rows = repair_rows },
     { 0 },
 };

@@ -3,6 +3,7 @@
 #include "http/server.h"
 
 #include <llhttp.h>
+#include <stdatomic.h>
 
 enum reading {
     READING_HEAD,
@@ -32,6 +33,8 @@ struct exchange {
     bool keep_alive;
 
     enum writing writing;
+    int status;
+    atomic_bool answered;
     bool chunked;
     bool bodiless;   /* the answer to HEAD */
     uint64_t unsent; /* of a declared length */

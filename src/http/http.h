@@ -63,6 +63,14 @@ void http_respond_error(struct http_request *request, int status, const char *co
 /* Whether a response has been begun, so that it is too late for another. */
 bool http_responded(const struct http_request *request);
 
+/* Of the response that has been begun; 0 before that. */
+int http_status(const struct http_request *request);
+
+/* For other threads, while the handler runs. The first tells whether the client may have the whole
+ * response by now. The second cuts the connection, so that the handler finds the client gone. */
+bool http_answered(const struct http_request *request);
+void http_cut(struct http_request *request);
+
 /* A response in pieces, of `length` bytes or HTTP_LENGTH_UNKNOWN. The head leaves with the first
  * piece, which may be empty. Sending waits for a slow client. If the handler returns without
  * http_stream_end(), the connection is cut, so the client can tell that the body is not whole. */

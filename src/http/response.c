@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/socket.h>
 
 #define JSON_RESPONSE_MAX (256 * MIB)
 
@@ -66,6 +67,21 @@ bool http_responded(const struct http_request *request)
     return ((const struct connection *)request)->now.writing != WRITING_NOT_BEGUN;
 }
 
+int http_status(const struct http_request *request)
+{
+    return ((const struct connection *)request)->now.status;
+}
+
+bool http_answered(const struct http_request *request)
+{
+    return ((const struct connection *)request)->now.answered;
+}
+
+void http_cut(struct http_request *request)
+{
+    shutdown(connection_of(request)->fd, SHUT_RDWR);
+}
+
 static void add_date(struct buf *out)
 {
     char text[40];
@@ -82,6 +98,7 @@ void http_stream_begin(struct http_request *request, int status, const char *typ
         return;
     }
     c->now.writing = WRITING_BODY;
+    c->now.status = status;
     c->now.unsent = length;
     c->now.chunked = length == HTTP_LENGTH_UNKNOWN && !c->now.http_1_0;
     c->now.keep_alive = c->now.keep_alive && request_drainable(c);
@@ -132,6 +149,8 @@ static int send_piece(struct connection *c, const void *data, size_t len, bool l
             return error_set(err, EIO, "the response is not of its declared length");
         c->now.unsent -= len;
     }
+
+    c->now.answered = last || c->now.unsent == 0;
 
     struct iovec iov[5] = { iov_of(c->reply_head.data, c->reply_head.len) };
     char size_line[24];

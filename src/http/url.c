@@ -1,6 +1,6 @@
 #include "http/url.h"
 
-#include <string.h>
+#include "base/text.h"
 
 static int hex_value(char c)
 {
@@ -47,5 +47,37 @@ int url_query_get(const char *query, const char *name, struct buf *out, struct e
         }
         at = end;
     }
+    return 0;
+}
+
+static int add_parameter(json_t *all, const char *text, size_t len, struct error *err)
+{
+    cleanup(buf_done) struct buf name = { .limit = len };
+    cleanup(buf_done) struct buf value = { .limit = len };
+    size_t name_len = strcspn(text, "=&"), skipped = MIN(name_len + 1, len);
+    if (decode(&name, text, name_len, ' ', err) < 0 ||
+        decode(&value, text + skipped, len - skipped, ' ', err) < 0)
+        return error_code(err);
+    if (!utf8_valid(buf_str(&name), name.len) || !utf8_valid(buf_str(&value), value.len))
+        return error_set(err, EINVAL, "it is not UTF-8");
+    if (json_object_get(all, buf_str(&name)))
+        return error_set(err, EINVAL, "%s is given twice", buf_str(&name));
+    if (json_object_set_new(all, buf_str(&name), json_string(buf_str(&value))) < 0)
+        return error_memory(err);
+    return 0;
+}
+
+int url_query_parse(const char *query, json_t **ret, struct error *err)
+{
+    cleanup(json_done) json_t *all = json_object();
+    if (!all)
+        return error_memory(err);
+    for (const char *at = query; *at; at += *at == '&') {
+        size_t len = strcspn(at, "&");
+        if (len > 0 && add_parameter(all, at, len, err) < 0)
+            return error_wrap(err, "the query");
+        at += len;
+    }
+    *ret = take_ptr(&all);
     return 0;
 }

@@ -33,7 +33,10 @@ static int try_sandbox(struct engine *engine, struct error *err)
 int engine_open(int data_fd, const struct engine_config *config, struct engine **ret,
                 struct error *err)
 {
-    static struct engine only = { .lock = PTHREAD_MUTEX_INITIALIZER };
+    static struct engine only = {
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .filling = PTHREAD_MUTEX_INITIALIZER,
+    };
     struct engine *engine = &only;
     engine->config = *config;
     engine->single_id = geteuid() != 0;
@@ -45,7 +48,7 @@ int engine_open(int data_fd, const struct engine_config *config, struct engine *
     if (engine->jail < 0 || data_dir_enter(data_fd, err) < 0 ||
         db_open("catalog.db", !is_private, &engine->db, err) < 0 ||
         reconcile_recover(engine, err) < 0 || (!is_private && try_sandbox(engine, err) < 0) ||
-        reconcile_start(engine, err) < 0)
+        reconcile_start(engine, err) < 0 || (!is_private && pool_start(engine, err) < 0))
         return error_code(err);
     *ret = engine;
     return 0;
@@ -60,6 +63,11 @@ int engine_health(struct engine *engine, struct error *err)
     return 0;
 }
 
+struct db *engine_catalog(struct engine *engine)
+{
+    return engine->db;
+}
+
 int engine_failure_fd(const struct engine *engine)
 {
     return engine->jail;
@@ -72,7 +80,8 @@ void engine_stop(struct engine *engine)
     engine->stopping = true;
     if (!jail_lives || engine->config.private_fd >= 0)
         return; /* a private server's jail removes everything */
-    reconcile_once(engine);
+    pool_stop(engine);
+    reconcile_finish(engine);
 
     /* Wait while the jail clears away its spares and cgroups, so that none outlasts the server. */
     shutdown(engine->jail, SHUT_WR);

@@ -17,10 +17,22 @@ struct instance_type {
     struct sandbox_limits limits;
 };
 
+struct tenant_config {
+    char name[TENANT_SIZE];
+    uint32_t max_instances; /* awake at once; 0 for no limit but the server's */
+    uint32_t warm_pool;     /* how many to keep started for it */
+};
+
+/* 1 to 48 of a-z, 0-9, '-' and '_'. */
+bool tenant_name_valid(const char *name);
+#define TENANT_NAME_RULE "a tenant's name is 1 to 48 of a-z, 0-9, '-' and '_'"
+
 /* What the lists point to is borrowed for the process's life. */
 struct engine_config {
     const struct instance_type *types, *default_type;
     size_t type_count;
+    const struct tenant_config *tenants, *tenant_defaults;
+    size_t tenant_count;
     uint32_t max_instances; /* awake at once; 0 derives it from the machine's memory */
     uint32_t idle_s;        /* until a sandbox with nothing running sleeps; 0 for never */
     /* Not -1 for a private server: when the daemon ends, however it ends, every sandbox and the
@@ -40,6 +52,9 @@ must_check int engine_open(int data_fd, const struct engine_config *config, stru
 
 /* Fails, saying why, if no sandbox could be started any more. */
 must_check int engine_health(struct engine *engine, struct error *err);
+
+/* For the tables that are not the engine's own. */
+struct db *engine_catalog(struct engine *engine);
 
 /* Readable once the jail has died, after which the server should exit with a failure. */
 int engine_failure_fd(const struct engine *engine);

@@ -52,6 +52,16 @@ int guest_dial(const char *id, struct channel *ret, struct error *err)
     return 0;
 }
 
+bool guest_is_gone(const char *id)
+{
+    /* A listener that exists turns a datagram socket away with EPROTOTYPE, and never hears of it.
+     */
+    struct sockaddr_un address = address_of(id);
+    cleanup(fd_done) int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    return fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 &&
+           (errno == ECONNREFUSED || errno == ENOENT);
+}
+
 static int connect_awake(struct sandbox *sandbox, struct channel *ret, struct error *err)
 {
     HOLD(&sandbox->lock);

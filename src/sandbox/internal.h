@@ -1,7 +1,8 @@
 /* What the files of the engine share. The daemon's working directory is `daemon/` in the data
  * directory; it holds the catalog, and in `sockets/` a socket for each sandbox that is awake.
  *
- * Locks are taken in this order: a sandbox's boot lock, its lock, the engine's, the catalog's. */
+ * Locks are taken in this order: `filling`; a sandbox's boot lock, then its lock; a pooled
+ * sandbox's; the engine's; the catalog's. */
 #pragma once
 #include "base/lock.h"
 #include "catalog/sandboxes.h"
@@ -14,6 +15,18 @@
 
 #define REGISTRY_BUCKETS 4096
 
+/* Under the engine's lock, but for `config`. Never freed. */
+struct tenant {
+    struct tenant *next;
+    struct tenant_config config;
+    uint32_t awake; /* its pool does not count */
+
+    struct sandbox *warm; /* its pool, oldest first, with a handle on each */
+    uint32_t warm_count;
+    bool pool_shut;
+    int64_t taken_ms; /* when the pool last gave one out */
+};
+
 struct engine {
     struct engine_config config;
     struct db *db;
@@ -23,11 +36,15 @@ struct engine {
 
     pthread_mutex_t lock;
     struct sandbox *registry[REGISTRY_BUCKETS]; /* those awake or in use; the rest are only rows */
-    uint32_t awake;
+    uint32_t awake, pooled;                     /* the second are among the first */
+    struct tenant *tenants;
+
+    pthread_mutex_t filling; /* held while a sandbox is being made for a pool */
 };
 
 struct sandbox {
     struct engine *engine;
+    struct tenant *tenant;
     struct sandbox_row row; /* but for `expires_ms`, which only the catalog has up to date */
     json_t *env;            /* an object of strings, or NULL */
     json_t *config;         /* its image's, or NULL */
@@ -38,9 +55,10 @@ struct sandbox {
     pthread_mutex_t lock; /* held while it starts or stops, and to connect */
 
     /* Under the engine's lock. */
-    struct sandbox *next;
+    struct sandbox *next, *next_warm;
     unsigned handles;
     int64_t active_ms; /* when the last handle was released */
+    bool quiet;        /* no process was found in it, and it has not been used since */
     bool awake;        /* changed with both locks held, so either will do for reading */
 };
 
@@ -65,23 +83,37 @@ must_check int jail_await(int socket, struct jail_amount *ret, struct error *err
 
 /* registry.c */
 
-/* A handle, or NULL if that sandbox is not in memory. */
-struct sandbox *registry_find(struct engine *engine, const char *id);
+/* A handle, or NULL if that sandbox is not in memory, or if `tenant` is given and cannot see it. */
+struct sandbox *registry_find(struct engine *engine, const char *tenant, const char *id);
+
+bool registry_is_awake(struct engine *engine, const char *id);
+
+/* An array of the ids of the tenant's sandboxes that are awake. NULL if memory ran out. */
+json_t *registry_awake_ids(struct engine *engine, const char *tenant);
 
 /* A handle on the row's sandbox. -ENOENT if that has been deleted since the row was read. */
 must_check int registry_add(struct engine *engine, const struct sandbox_row *row, bool fresh,
                             struct sandbox **ret, struct error *err);
 
-/* Releases a handle that was not a use of the sandbox. */
-void registry_release(struct sandbox *sandbox);
-
 /* Fills `ret` with handles on the sandboxes that `wanted`, called under the lock, picks. */
 size_t registry_select(struct engine *engine, bool (*wanted)(const struct sandbox *, int64_t now),
                        struct sandbox **ret, size_t max);
 
-/* Takes or returns an instance slot. With `force`, even past the limit. */
-must_check int registry_set_awake(struct sandbox *sandbox, bool force, struct error *err);
-void registry_set_asleep(struct sandbox *sandbox);
+/* tenant.c */
+
+/* Needs the engine's lock. NULL if memory ran out. */
+struct tenant *tenant_get(struct engine *engine, const char *name);
+
+/* Fails with -EAGAIN if slot_take() would, for a sandbox of that tenant's. */
+must_check int slot_check(struct engine *engine, const char *tenant, struct error *err);
+
+/* Makes a sandbox count as awake, at the cost of a pooled one if there is no other room. */
+must_check int slot_take(struct sandbox *sandbox, struct error *err);
+void slot_force(struct sandbox *sandbox); /* even past the limits */
+void slot_return(struct sandbox *sandbox);
+
+/* Moves a pooled sandbox to its tenant's count, if that has room. Needs the engine's lock. */
+bool slot_assign(struct sandbox *sandbox);
 
 /* spec.c */
 
@@ -102,8 +134,26 @@ uint32_t row_idle_s(const struct engine *engine, const struct sandbox_row *row);
 /* Adds a FIELD_ENV for each of the sandbox's variables. A call's own go after, and so win. */
 void sandbox_add_env(const struct sandbox *sandbox, struct buf *fields);
 
-/* sandbox.c. These need the sandbox's lock. */
+/* pool.c */
 
+must_check int pool_start(struct engine *engine, struct error *err);
+void pool_stop(struct engine *engine);
+
+/* Returns 1 and a handle if the tenant's pool had a sandbox to fit, and otherwise 0. */
+must_check int pool_take(struct engine *engine, const struct blueprint *blueprint,
+                         struct sandbox **ret, struct error *err);
+
+/* Deletes one pooled sandbox, of the fullest pool. One that is still being made leaves by itself.
+ */
+void pool_evict(struct engine *engine);
+
+/* sandbox.c */
+
+/* Makes a new sandbox and starts it. -EEXIST if its name is taken. */
+must_check int sandbox_build(struct engine *engine, const struct blueprint *blueprint,
+                             struct sandbox **ret, struct error *err);
+
+/* These two need the sandbox's lock. */
 must_check int sandbox_wake(struct sandbox *sandbox, struct error *err);
 must_check int sandbox_halt(struct sandbox *sandbox, struct error *err);
 
@@ -119,6 +169,9 @@ void guest_unlisten(const char *id);
 
 /* Connects to a guest that is taken to be there. -ECONNREFUSED if it is not. */
 must_check int guest_dial(const char *id, struct channel *ret, struct error *err);
+
+/* Whether a guest has died. One that lives is not disturbed. */
+bool guest_is_gone(const char *id);
 
 /* A request under way. */
 struct guest_call {
@@ -186,4 +239,6 @@ bool boot_forget(const char *id);
 /* Matches the sockets to the rows, once, before any call. */
 must_check int reconcile_recover(struct engine *engine, struct error *err);
 must_check int reconcile_start(struct engine *engine, struct error *err);
-void reconcile_once(struct engine *engine);
+
+/* The last turn, for a server that is stopping. */
+void reconcile_finish(struct engine *engine);

@@ -6,6 +6,7 @@ sandbox = declare_dependency(
       'data_dir.c', 'engine.c', 'guest_link.c', 'jail_link.c', 'process.c', 'reconcile.c',
       'registry.c', 'sandbox.c', 'spec.c', 'transfer.c',
       'boot.c', 'image.c', 'install.c', 'layer.c',
+      'inventory.c', 'pool.c', 'tenant.c',
     ),
     dependencies: sandbox_dependencies,
   ),

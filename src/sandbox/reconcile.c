@@ -10,16 +10,37 @@
 #define PERIOD_MS 250
 #define SYNC_PERIOD_MS 200
 #define COLLECT_PERIOD_MS 1000
-#define EPHEMERAL_IDLE_MS 30000
+#define LOOKS_PER_IDLE 4 /* for processes, so that idleness counts from about when they end */
+#define TURNS_PER_CENSUS 4
 #define BATCH_MAX 256
 #define BATCH_THREADS 8 /* stopping a sandbox mostly waits, for the kernel and the disk */
 
+static bool is_awake(const struct sandbox *sandbox, maybe_unused int64_t now)
+{
+    return sandbox->awake;
+}
+
+static bool is_unused(const struct sandbox *sandbox, maybe_unused int64_t now)
+{
+    return sandbox->awake && sandbox->handles == 0;
+}
+
+static bool unused_for(const struct sandbox *sandbox, int64_t now, int parts)
+{
+    if (!is_unused(sandbox, now))
+        return false;
+    int64_t idle_ms = row_idle_s(sandbox->engine, &sandbox->row) * INT64_C(1000);
+    return idle_ms > 0 && now - sandbox->active_ms >= idle_ms / parts;
+}
+
 static bool is_due(const struct sandbox *sandbox, int64_t now)
 {
-    const struct engine *engine = sandbox->engine;
-    int64_t idle_ms = sandbox->row.ephemeral ? EPHEMERAL_IDLE_MS : engine->config.idle_s * 1000L;
-    return sandbox->awake && sandbox->handles == 0 && idle_ms > 0 &&
-           now - sandbox->active_ms >= idle_ms;
+    return unused_for(sandbox, now, 1);
+}
+
+static bool needs_look(const struct sandbox *sandbox, int64_t now)
+{
+    return !sandbox->quiet && !sandbox->row.ephemeral && unused_for(sandbox, now, LOOKS_PER_IDLE);
 }
 
 /* One that does not answer may be busy indeed; one that has died is not. */
@@ -53,48 +74,114 @@ static int sleep_if_idle(struct sandbox *sandbox, struct error *err)
     return sandbox_halt(sandbox, err);
 }
 
+/* Chores take over the handle that they are given. */
+typedef void chore(struct sandbox *sandbox);
+
+static void settle(struct sandbox *sandbox)
+{
+    struct error err;
+    int r = sandbox->row.ephemeral ? sandbox_delete(sandbox, &err) : sleep_if_idle(sandbox, &err);
+    if (r < 0)
+        log_warn("sandbox %s: %s", sandbox->row.id, err.message);
+    sandbox_done(&sandbox); /* one that is busy gets a new idle period */
+}
+
+static void look(struct sandbox *sandbox)
+{
+    if (is_busy(sandbox)) {
+        sandbox_done(&sandbox);
+        return;
+    }
+    pthread_mutex_lock(&sandbox->engine->lock);
+    sandbox->quiet = true;
+    pthread_mutex_unlock(&sandbox->engine->lock);
+    sandbox_leave(&sandbox);
+}
+
+static void settle_if_dead(struct sandbox *sandbox)
+{
+    if (guest_is_gone(sandbox->row.id))
+        settle(sandbox);
+    else
+        sandbox_leave(&sandbox);
+}
+
+static void expire(struct sandbox *sandbox)
+{
+    sandbox_discard(&sandbox);
+}
+
 struct batch {
+    chore *chore;
     struct sandbox **sandboxes;
     size_t count;
     atomic_size_t next;
 };
 
-static void *settle(void *context)
+static void *work_through(void *context)
 {
     struct batch *batch = context;
-    for (size_t i; (i = batch->next++) < batch->count;) {
-        struct sandbox *sandbox = batch->sandboxes[i];
-        struct error err;
-        int r =
-            sandbox->row.ephemeral ? sandbox_delete(sandbox, &err) : sleep_if_idle(sandbox, &err);
-        if (r < 0)
-            log_warn("sandbox %s: %s", sandbox->row.id, err.message);
-        sandbox_done(&sandbox); /* one that is busy gets a new idle period */
-    }
+    for (size_t i; (i = batch->next++) < batch->count;)
+        batch->chore(batch->sandboxes[i]);
     return NULL;
 }
 
-static bool is_awake(const struct sandbox *sandbox, maybe_unused int64_t now)
+static void run_batch(struct batch *batch, size_t threads)
 {
-    return sandbox->awake;
-}
-
-static void settle_idle(struct engine *engine)
-{
-    size_t max = engine->stopping ? ID_LEASED_RANGES : BATCH_MAX;
-    cleanup(mem_done) struct sandbox **chosen = malloc(max * sizeof(struct sandbox *));
-    if (!chosen)
-        return;
-    struct batch batch = { chosen, registry_select(engine, engine->stopping ? is_awake : is_due,
-                                                   chosen, max) };
     pthread_t helpers[BATCH_THREADS - 1];
     size_t started = 0;
-    while (started < ARRAY_LEN(helpers) && started + 1 < batch.count &&
-           pthread_create(&helpers[started], NULL, settle, &batch) == 0)
+    while (started + 1 < MIN(threads, batch->count) &&
+           pthread_create(&helpers[started], NULL, work_through, batch) == 0)
         started++;
-    settle(&batch);
+    work_through(batch);
     while (started > 0)
         pthread_join(helpers[--started], NULL);
+}
+
+struct round {
+    bool (*wanted)(const struct sandbox *sandbox, int64_t now);
+    chore *chore;
+    size_t max, threads;
+};
+
+static const struct round looking = { needs_look, look, BATCH_MAX, BATCH_THREADS };
+static const struct round idling = { is_due, settle, BATCH_MAX, BATCH_THREADS };
+static const struct round census = { is_unused, settle_if_dead, ID_LEASED_RANGES, 1 };
+static const struct round closing = { is_awake, settle, ID_LEASED_RANGES, BATCH_THREADS };
+
+static void make_round(struct engine *engine, const struct round *round)
+{
+    cleanup(mem_done) struct sandbox **chosen = malloc(round->max * sizeof(struct sandbox *));
+    if (!chosen)
+        return;
+    size_t count = registry_select(engine, round->wanted, chosen, round->max);
+    run_batch(&(struct batch){ round->chore, chosen, count }, round->threads);
+}
+
+static int hold_by_id(struct engine *engine, const char *id, struct sandbox **ret,
+                      struct error *err)
+{
+    struct sandbox_row row;
+    if (sandboxes_get(engine->db, NULL, id, &row, err) < 0)
+        return error_code(err);
+    return registry_add(engine, &row, false, ret, err);
+}
+
+static void delete_expired(struct engine *engine)
+{
+    cleanup(buf_done) struct buf ids = { .limit = (size_t)BATCH_MAX * ID_SIZE };
+    struct error err;
+    if (sandboxes_expired(engine->db, clock_wall_ms(), &ids, &err) < 0)
+        log_warn("%s", err.message);
+    struct sandbox *chosen[BATCH_MAX];
+    struct batch batch = { expire, chosen };
+    for (size_t at = 0; at < ids.len; at += ID_SIZE) {
+        if (hold_by_id(engine, ids.data + at, &chosen[batch.count], &err) == 0)
+            batch.count++;
+        else if (err.code != ENOENT)
+            log_warn("sandbox %s: %s", ids.data + at, err.message);
+    }
+    run_batch(&batch, BATCH_THREADS);
 }
 
 static void finish_deletions(struct engine *engine)
@@ -104,9 +191,9 @@ static void finish_deletions(struct engine *engine)
     if (sandboxes_deleted(engine->db, &ids, &err) < 0)
         log_warn("%s", err.message);
     for (size_t at = 0; at < ids.len; at += ID_SIZE) {
-        struct sandbox *under_way = registry_find(engine, ids.data + at);
+        struct sandbox *under_way = registry_find(engine, NULL, ids.data + at);
         if (under_way)
-            registry_release(under_way);
+            sandbox_leave(&under_way);
         else if (sandbox_remove(engine, ids.data + at, &err) < 0)
             log_warn("delete sandbox %s: %s", ids.data + at, err.message);
     }
@@ -119,19 +206,25 @@ static void sync_catalog(struct engine *engine)
         log_warn("%s", err.message);
 }
 
-void reconcile_once(struct engine *engine)
+void reconcile_finish(struct engine *engine)
 {
-    settle_idle(engine);
+    make_round(engine, &closing);
     finish_deletions(engine);
-    if (engine->stopping)
-        sync_catalog(engine);
+    sync_catalog(engine);
 }
 
 static void *reconcile_loop(void *context)
 {
     struct engine *engine = context;
-    for (sleep_ms(PERIOD_MS); !engine->stopping; sleep_ms(PERIOD_MS))
-        reconcile_once(engine);
+    for (unsigned turn = 1; !engine->stopping; turn++) {
+        delete_expired(engine);
+        make_round(engine, &looking);
+        make_round(engine, &idling);
+        if (turn % TURNS_PER_CENSUS == 0)
+            make_round(engine, &census);
+        finish_deletions(engine);
+        sleep_ms(PERIOD_MS);
+    }
     return NULL;
 }
 
@@ -158,12 +251,9 @@ static void *collect_loop(void *context)
 int reconcile_start(struct engine *engine, struct error *err)
 {
     void *(*const loops[])(void *) = { reconcile_loop, sync_loop, collect_loop };
-    for (size_t i = 0; i < ARRAY_LEN(loops); i++) {
-        pthread_t thread;
-        if ((errno = pthread_create(&thread, NULL, loops[i], engine)))
-            return error_sys(err, "start a thread");
-        pthread_detach(thread);
-    }
+    for (size_t i = 0; i < ARRAY_LEN(loops); i++)
+        if (thread_start_detached(loops[i], engine, err) < 0)
+            return error_code(err);
     return 0;
 }
 
@@ -174,16 +264,14 @@ static int adopt(struct engine *engine, const char *id, struct error *err)
         guest_unlisten(id);
         return 0;
     }
-    struct sandbox_row row;
     cleanup(sandbox_done) struct sandbox *sandbox = NULL;
-    int r = sandboxes_get(engine->db, NULL, id, &row, err);
+    int r = hold_by_id(engine, id, &sandbox, err);
     if (r < 0)
         return r == -ENOENT ? 0 : r; /* marked as deleted */
-    if (registry_add(engine, &row, false, &sandbox, err) < 0)
-        return error_code(err);
-    if (boot_forget(id)) /* the next call starts it afresh */
+    if (boot_forget(id))             /* the next call starts it afresh */
         return sandbox_halt(sandbox, err);
-    return registry_set_awake(sandbox, true, err);
+    slot_force(sandbox);
+    return 0;
 }
 
 int reconcile_recover(struct engine *engine, struct error *err)

@@ -1,4 +1,4 @@
-/* The sandboxes in memory, their handles, and the count of instances. */
+/* The sandboxes in memory, and their handles. */
 #include "base/text.h"
 #include "sandbox/internal.h"
 
@@ -13,13 +13,38 @@ static struct sandbox **link_to(struct engine *engine, const char *id)
     return link;
 }
 
-struct sandbox *registry_find(struct engine *engine, const char *id)
+static bool is_visible(const struct sandbox *sandbox, const char *tenant)
+{
+    return !sandbox->deleted && !sandbox->row.pooled && streq(sandbox->row.tenant, tenant);
+}
+
+struct sandbox *registry_find(struct engine *engine, const char *tenant, const char *id)
 {
     HOLD(&engine->lock);
     struct sandbox *sandbox = *link_to(engine, id);
-    if (sandbox)
-        sandbox->handles++;
+    if (!sandbox || (tenant && !is_visible(sandbox, tenant)))
+        return NULL;
+    sandbox->handles++;
     return sandbox;
+}
+
+bool registry_is_awake(struct engine *engine, const char *id)
+{
+    HOLD(&engine->lock);
+    const struct sandbox *sandbox = *link_to(engine, id);
+    return sandbox && sandbox->awake;
+}
+
+json_t *registry_awake_ids(struct engine *engine, const char *tenant)
+{
+    HOLD(&engine->lock);
+    cleanup(json_done) json_t *ids = json_array();
+    for (size_t i = 0; i < REGISTRY_BUCKETS; i++)
+        for (const struct sandbox *each = engine->registry[i]; each; each = each->next)
+            if (each->awake && is_visible(each, tenant) &&
+                json_array_append_new(ids, json_string(each->row.id)) < 0)
+                return NULL;
+    return take_ptr(&ids);
 }
 
 int registry_add(struct engine *engine, const struct sandbox_row *row, bool fresh,
@@ -36,9 +61,12 @@ int registry_add(struct engine *engine, const struct sandbox_row *row, bool fres
             return error_code(err);
         if (image_load_config(engine, &current, &config, err) < 0)
             return error_code(err);
-        if (!(*link = malloc(sizeof(**link))))
+        struct tenant *tenant = tenant_get(engine, row->tenant);
+        if (!tenant || !(*link = malloc(sizeof(**link))))
             return error_memory(err);
-        **link = (struct sandbox){ .engine = engine, .row = current, .env = take_ptr(&env) };
+        **link = (struct sandbox){
+            .engine = engine, .tenant = tenant, .row = current, .env = take_ptr(&env)
+        };
         (*link)->config = take_ptr(&config);
         pthread_mutex_init(&(*link)->lock, NULL);
         pthread_mutex_init(&(*link)->boot_lock, NULL);
@@ -51,8 +79,10 @@ int registry_add(struct engine *engine, const struct sandbox_row *row, bool fres
 static void release(struct sandbox *sandbox, bool used)
 {
     HOLD(&sandbox->engine->lock);
-    if (used)
+    if (used) {
         sandbox->active_ms = clock_ms();
+        sandbox->quiet = false;
+    }
     if (--sandbox->handles > 0 || sandbox->awake)
         return;
     *link_to(sandbox->engine, sandbox->row.id) = sandbox->next;
@@ -63,15 +93,16 @@ static void release(struct sandbox *sandbox, bool used)
     free(sandbox);
 }
 
-void registry_release(struct sandbox *sandbox)
-{
-    release(sandbox, false);
-}
-
 void sandbox_done(struct sandbox **sandbox)
 {
     if (*sandbox)
         release(take_ptr(sandbox), true);
+}
+
+void sandbox_leave(struct sandbox **sandbox)
+{
+    if (*sandbox)
+        release(take_ptr(sandbox), false);
 }
 
 size_t registry_select(struct engine *engine, bool (*wanted)(const struct sandbox *, int64_t now),
@@ -89,23 +120,4 @@ size_t registry_select(struct engine *engine, bool (*wanted)(const struct sandbo
         }
     }
     return count;
-}
-
-int registry_set_awake(struct sandbox *sandbox, bool force, struct error *err)
-{
-    struct engine *engine = sandbox->engine;
-    HOLD(&engine->lock);
-    if (!force && engine->awake >= engine->config.max_instances)
-        return error_set(err, EAGAIN, "the server is running its limit of %u sandboxes",
-                         engine->config.max_instances);
-    engine->awake++;
-    sandbox->awake = true;
-    return 0;
-}
-
-void registry_set_asleep(struct sandbox *sandbox)
-{
-    HOLD(&sandbox->engine->lock);
-    sandbox->engine->awake -= sandbox->awake;
-    sandbox->awake = false;
 }

@@ -47,7 +47,7 @@ int sandbox_wake(struct sandbox *sandbox, struct error *err)
         return 0;
     if (engine->stopping)
         return error_set(err, EAGAIN, "the server is stopping");
-    if (registry_set_awake(sandbox, false, err) < 0)
+    if (slot_take(sandbox, err) < 0)
         return error_code(err);
 
     int r = start_instance(sandbox, err);
@@ -67,27 +67,25 @@ int sandbox_halt(struct sandbox *sandbox, struct error *err)
 {
     if (end_instance(sandbox->engine, JAIL_STOP, sandbox->row.id, err) < 0)
         return error_code(err);
-    registry_set_asleep(sandbox);
+    slot_return(sandbox);
     return 0;
 }
 
 int sandbox_find(struct engine *engine, const char *tenant, const char *id_or_name,
                  struct sandbox **ret, struct error *err)
 {
-    struct sandbox *known = registry_find(engine, id_or_name);
-    if (known && !known->deleted && streq(known->row.tenant, tenant)) {
+    struct sandbox *known = registry_find(engine, tenant, id_or_name);
+    if (known) {
         *ret = known;
         return 0;
     }
-    if (known)
-        registry_release(known);
     struct sandbox_row row;
     if (sandboxes_get(engine->db, tenant, id_or_name, &row, err) < 0)
         return error_code(err);
     return registry_add(engine, &row, false, ret, err);
 }
 
-static int create(struct engine *engine, const struct blueprint *blueprint, struct sandbox **ret,
+int sandbox_build(struct engine *engine, const struct blueprint *blueprint, struct sandbox **ret,
                   struct error *err)
 {
     struct sandbox_row row = blueprint->row;
@@ -109,6 +107,15 @@ static int create(struct engine *engine, const struct blueprint *blueprint, stru
     else
         *ret = take_ptr(&sandbox);
     return r;
+}
+
+static int create(struct engine *engine, const struct blueprint *blueprint, struct sandbox **ret,
+                  struct error *err)
+{
+    if (slot_check(engine, blueprint->row.tenant, err) < 0) /* before there is anything to undo */
+        return error_code(err);
+    int taken = pool_take(engine, blueprint, ret, err);
+    return taken == 0 ? sandbox_build(engine, blueprint, ret, err) : MIN(taken, 0);
 }
 
 int sandbox_create(struct engine *engine, const struct sandbox_spec *spec, struct sandbox **ret,
@@ -156,7 +163,7 @@ int sandbox_delete(struct sandbox *sandbox, struct error *err)
         return error_code(err);
     sandbox->deleted = true;
     int r = sandbox_remove(sandbox->engine, sandbox->row.id, err); /* else the reconciler will */
-    registry_set_asleep(sandbox);
+    slot_return(sandbox);
     return r;
 }
 

@@ -54,5 +54,8 @@ must_check int sandbox_delete(struct sandbox *sandbox, struct error *err);
 
 void sandbox_done(struct sandbox **sandbox);
 
+/* Releases a handle without that counting as activity. */
+void sandbox_leave(struct sandbox **sandbox);
+
 /* For cleanup(): deletes, logging a failure, and releases. */
 void sandbox_discard(struct sandbox **sandbox);

@@ -7,6 +7,7 @@ openapi_files = files(
   'exec.yaml',
   'files.yaml',
   'repairs.yaml',
+  'operations.yaml',
 )
 openapi_source = custom_target(
   'openapi', input: openapi_files, output: 'openapi_files.c', capture: true,

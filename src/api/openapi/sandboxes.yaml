@@ -12,6 +12,7 @@ paths:
                   type: string
                   pattern: "^[A-Za-z0-9._-]{1,128}$"
                   description: If the tenant has a sandbox of this name, it is returned unchanged.
+                image: {type: string, default: host}
                 instance_type: {type: string, description: One of the server's settings.}
                 env: {$ref: "#/components/schemas/Strings"}
                 metadata: {$ref: "#/components/schemas/Strings"}
@@ -32,7 +33,32 @@ paths:
           content:
             application/json:
               schema: {type: object, required: [id], properties: {id: {type: string}}}
+    get:
+      summary: List the tenant's sandboxes, newest first
+      description: Also takes any number of parameters metadata.KEY=VALUE, which must all match.
+      parameters:
+        - {name: name, in: query, schema: {type: string}}
+        - {name: state, in: query, schema: {enum: [running, sleeping]}}
+        - {$ref: "#/components/parameters/Limit"}
+        - {$ref: "#/components/parameters/Cursor"}
+      responses:
+        "200":
+          description: A page.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [sandboxes, next_cursor]
+                properties:
+                  sandboxes: {type: array, items: {$ref: "#/components/schemas/Sandbox"}}
+                  next_cursor: {$ref: "#/components/schemas/NextCursor"}
   /v1/sandbox/{sandbox}:
+    get:
+      summary: Describe a sandbox, without waking it
+      responses: &described
+        "200":
+          description: The sandbox.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Sandbox"}}}
     delete:
       summary: Delete a sandbox
       responses:
@@ -46,3 +72,41 @@ paths:
           content:
             application/json:
               schema: {type: object, required: [running], properties: {running: {type: boolean}}}
+  /v1/sandbox/{sandbox}/extend:
+    post:
+      summary: Set how much longer a sandbox lives
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [timeout_s]
+              properties:
+                timeout_s: {type: number, minimum: 0, description: From now. 0 is for ever.}
+      responses: *described
+
+components:
+  schemas:
+    Sandbox:
+      type: object
+      required: [id, name, state, instance_type, limits, metadata, idle_s, created_at, expires_at]
+      properties:
+        id: {type: string}
+        name: {type: [string, "null"]}
+        state: {type: string, examples: [running, sleeping]}
+        image: {type: string}
+        instance_type: {type: string}
+        limits:
+          type: object
+          properties:
+            memory_mb: {type: integer}
+            cpus: {type: number}
+            processes: {type: integer}
+            disk_mb: {type: integer}
+        metadata: {$ref: "#/components/schemas/Strings"}
+        env_names: {type: array, items: {type: string}, description: Left out of lists.}
+        ephemeral: {type: boolean}
+        idle_s: {type: integer}
+        created_at: {$ref: "#/components/schemas/Time"}
+        expires_at: {type: [string, "null"], format: date-time}

@@ -47,7 +47,11 @@ components:
       scheme: bearer
       description: An API key. Only the server's own key has the role `operator`.
     Token: {type: apiKey, in: query, name: token, description: "An API key, for a browser."}
+  parameters:
+    Limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+    Cursor: {name: cursor, in: query, schema: {type: string}, description: A page's next_cursor.}
   schemas:
+    NextCursor: {type: [string, "null"], description: Null on the last page.}
     Strings: {type: object, additionalProperties: {type: string}}
     Time: {type: string, format: date-time}
   responses:

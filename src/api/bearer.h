@@ -1,0 +1,29 @@
+/* The bearer of a key: who is calling, and which of those calls are under way. */
+#pragma once
+#include "api/api.h"
+#include "api/route.h"
+#include "catalog/keys.h"
+
+#include <sys/queue.h>
+
+#define OPERATOR_KEY_ID "operator"
+
+/* Start it with the first two members set and the rest zero. */
+struct bearer {
+    struct http_request *request;
+    int64_t arrived_us;
+    struct key_row key; /* empty for a stranger */
+    bool is_operator;
+    LIST_ENTRY(bearer) link;
+};
+
+/* By the Authorization header or, with `by_query`, also `?token=`. -EKEYREJECTED for a stranger. */
+must_check int bearer_identify(const struct api *api, bool by_query, struct bearer *bearer,
+                               struct error *err);
+void bearer_done(struct bearer *bearer);
+
+/* Cuts the connection of each call that came with this key, which must have been removed. */
+void bearers_dismiss(const char *key_id);
+
+/* Waits, briefly, for the end of every call whose client may have its answer already. */
+void bearers_await_answered(void);

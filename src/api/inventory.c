@@ -1,0 +1,135 @@
+/* Lists and describes sandboxes. */
+#include "api/inventory.h"
+
+#include "api/paging.h"
+#include "base/text.h"
+#include "sandbox/inventory.h"
+
+#include <inttypes.h>
+
+#define METADATA_FILTER "metadata."
+#define CURSOR_SIZE 64 /* a sandbox's id, and then its time of creation */
+
+static json_t *describe_limits(const struct sandbox_limits *limits)
+{
+    return json_pack("{s:I, s:f, s:I, s:I}", "memory_mb", (json_int_t)limits->memory_mb, "cpus",
+                     limits->cpu_millis / 1000.0, "processes", (json_int_t)limits->processes,
+                     "disk_mb", (json_int_t)limits->disk_mb);
+}
+
+static json_t *describe(const struct sandbox_info *info)
+{
+    const struct sandbox_row *row = &info->row;
+    /* clang-format off */
+    return json_pack("{s:s, s:o, s:s, s:s, s:s, s:o, s:O, s:b, s:I, s:o, s:o}",
+                     "id", row->id,
+                     "name", json_optional(row->name),
+                     "state", info->awake ? "running" : "sleeping",
+                     "image", row->image,
+                     "instance_type", info->type->name,
+                     "limits", describe_limits(&info->type->limits),
+                     "metadata", info->metadata,
+                     "ephemeral", row->ephemeral,
+                     "idle_s", (json_int_t)info->idle_s,
+                     "created_at", json_timestamp(row->created_ms),
+                     "expires_at", json_timestamp(row->expires_ms));
+    /* clang-format on */
+}
+
+int respond_with_sandbox(struct call *call, const struct sandbox *sandbox, struct error *err)
+{
+    cleanup(inventory_done) struct inventory inventory = { 0 };
+    if (inventory_of(sandbox, &inventory, err) < 0)
+        return error_code(err);
+    cleanup(json_done) json_t *description = describe(inventory.items);
+    if (json_object_set_new(description, "env_names", sandbox_env_names(sandbox)) < 0)
+        return error_memory(err);
+    http_respond_json(call->request, 200, take_ptr(&description));
+    return 0;
+}
+
+int handle_sandbox_get(struct call *call, struct error *err)
+{
+    cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
+    if (call_find_sandbox(call, &sandbox, err) < 0)
+        return error_code(err);
+    return respond_with_sandbox(call, sandbox, err);
+}
+
+static int read_state(const char *text, enum sandbox_state *ret, struct error *err)
+{
+    if (text && !streq(text, "running") && !streq(text, "sleeping"))
+        return error_set(err, EINVAL, "state must be running or sleeping");
+    *ret = !text ? SANDBOX_ANY : streq(text, "running") ? SANDBOX_RUNNING : SANDBOX_SLEEPING;
+    return 0;
+}
+
+/* Leaves `ret` NULL if no metadata is asked for. */
+static int read_metadata(json_t *query, json_t **ret, struct error *err)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach(query, name, value) {
+        const char *key = text_after(name, METADATA_FILTER);
+        if (key && json_object_set(*ret ? *ret : (*ret = json_object()), key, value) < 0)
+            return error_memory(err);
+    }
+    if (json_object_size(*ret) > SANDBOX_METADATA_KEYS_MAX)
+        return error_set(err, EINVAL, "metadata may have %d keys", SANDBOX_METADATA_KEYS_MAX);
+    return 0;
+}
+
+static int read_cursor(const char *cursor, char id[static ID_SIZE],
+                       struct sandbox_selection *selection, struct error *err)
+{
+    if (!cursor)
+        return 0;
+    uint64_t created_ms;
+    text_copy(id, ID_SIZE, cursor);
+    if (!id_valid(id) || !text_to_u64(cursor + ID_SIZE - 1, INT64_MAX, &created_ms))
+        return paging_bad_cursor(err);
+    selection->before_id = id;
+    selection->before_ms = (int64_t)created_ms;
+    return 0;
+}
+
+static int respond_with_page(struct call *call, const struct inventory *inventory, size_t limit,
+                             struct error *err)
+{
+    cleanup(json_done) json_t *items = json_array();
+    for (size_t i = 0; i < MIN(inventory->count, limit); i++)
+        if (json_array_append_new(items, describe(&inventory->items[i])) < 0)
+            return error_memory(err);
+    char cursor[CURSOR_SIZE] = "";
+    if (inventory->count > limit) {
+        const struct sandbox_row *last = &inventory->items[limit - 1].row;
+        text_format(cursor, sizeof(cursor), "%s%" PRId64, last->id, last->created_ms);
+    }
+    paging_respond(call, "sandboxes", items, cursor);
+    return 0;
+}
+
+int handle_sandbox_list(struct call *call, struct error *err)
+{
+    static const char *const filters[] = { "name", "state", METADATA_FILTER, NULL };
+    cleanup(paging_done) struct paging paging = { 0 };
+    cleanup(json_done) json_t *metadata = NULL;
+    enum sandbox_state state = SANDBOX_ANY;
+    if (paging_read(call, filters, &paging, err) < 0 ||
+        read_state(paging_filter(&paging, "state"), &state, err) < 0 ||
+        read_metadata(paging.query, &metadata, err) < 0)
+        return error_code(err);
+
+    struct sandbox_selection selection = {
+        .tenant = call->tenant,
+        .limit = paging.limit + 1, /* to learn whether there is another page */
+        .name = paging_filter(&paging, "name"),
+        .metadata = metadata,
+    };
+    char last_id[ID_SIZE];
+    cleanup(inventory_done) struct inventory inventory = { 0 };
+    if (read_cursor(paging.cursor, last_id, &selection, err) < 0 ||
+        inventory_list(call->engine, &selection, state, &inventory, err) < 0)
+        return error_code(err);
+    return respond_with_page(call, &inventory, paging.limit, err);
+}

@@ -1,0 +1,6 @@
+#pragma once
+#include "api/route.h"
+
+/* 200, with all that may be said of the sandbox. */
+must_check int respond_with_sandbox(struct call *call, const struct sandbox *sandbox,
+                                    struct error *err);

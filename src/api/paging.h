@@ -1,0 +1,26 @@
+/* What the routes that list have in common: `?limit=`, `?cursor=`, filters and `next_cursor`. */
+#pragma once
+#include "api/call.h"
+
+#define PAGE_DEFAULT 100
+#define PAGE_MAX 1000
+
+struct paging {
+    json_t *query; /* an object of strings */
+    uint32_t limit;
+    const char *cursor; /* NULL for the first page */
+};
+
+/* `filters` ends in NULL, and one that ends in '.' stands for every name that starts so. Any other
+ * parameter is refused: a misspelt filter must not select everything. */
+must_check int paging_read(const struct call *call, const char *const *filters, struct paging *ret,
+                           struct error *err);
+void paging_done(struct paging *paging);
+
+/* NULL if it was not given. */
+const char *paging_filter(const struct paging *paging, const char *name);
+
+must_check int paging_bad_cursor(struct error *err);
+
+/* {NAME: items, "next_cursor"}. `next_cursor` is empty on the last page. */
+void paging_respond(struct call *call, const char *name, json_t *items, const char *next_cursor);

@@ -1,0 +1,65 @@
+#include "sandbox/inventory.h"
+
+#include "sandbox/internal.h"
+
+#include <string.h>
+
+static int collect(const struct sandbox_row *row, const char *metadata, void *context,
+                   struct error *err)
+{
+    struct inventory *inventory = context;
+    struct sandbox_info *info = &inventory->items[inventory->count++];
+    info->row = *row;
+    return json_parse(metadata, strlen(metadata), &info->metadata, err);
+}
+
+int inventory_list(struct engine *engine, const struct sandbox_selection *selection,
+                   enum sandbox_state state, struct inventory *ret, struct error *err)
+{
+    struct sandbox_selection narrowed = *selection;
+    cleanup(json_done) json_t *awake = NULL;
+    if (state != SANDBOX_ANY) {
+        if (!(awake = registry_awake_ids(engine, selection->tenant)))
+            return error_memory(err);
+        *(state == SANDBOX_RUNNING ? &narrowed.among : &narrowed.except) = awake;
+    }
+    if (!(ret->items = calloc(selection->limit, sizeof(*ret->items))))
+        return error_memory(err);
+    if (sandboxes_list(engine->db, &narrowed, collect, ret, err) < 0)
+        return error_code(err);
+    for (struct sandbox_info *info = ret->items; info < ret->items + ret->count; info++) {
+        info->type = row_type(engine, &info->row);
+        info->idle_s = row_idle_s(engine, &info->row);
+        info->awake = awake ? state == SANDBOX_RUNNING : registry_is_awake(engine, info->row.id);
+    }
+    return 0;
+}
+
+int inventory_of(const struct sandbox *sandbox, struct inventory *ret, struct error *err)
+{
+    cleanup(json_done) json_t *ids = json_pack("[s]", sandbox->row.id);
+    if (!ids)
+        return error_memory(err);
+    const struct sandbox_selection selection = { sandbox->row.tenant, 1, .among = ids };
+    if (inventory_list(sandbox->engine, &selection, SANDBOX_ANY, ret, err) < 0)
+        return error_code(err);
+    return ret->count == 1 ? 0 : error_set(err, EIDRM, "the sandbox was deleted");
+}
+
+void inventory_done(struct inventory *inventory)
+{
+    while (inventory->count > 0)
+        json_decref(inventory->items[--inventory->count].metadata);
+    mem_done(&inventory->items);
+}
+
+json_t *sandbox_env_names(const struct sandbox *sandbox)
+{
+    cleanup(json_done) json_t *names = json_array();
+    const char *name;
+    const json_t *value;
+    json_object_foreach(sandbox->env, name, value)
+        if (json_array_append_new(names, json_string(name)) < 0)
+            return NULL;
+    return take_ptr(&names);
+}
