@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import copy
 import http.client
 import json
 import os
@@ -14,7 +15,7 @@ import tempfile
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import pytest
 
@@ -265,6 +266,19 @@ class Server:
             self.sandboxes.add(response.json()["id"])
         return response
 
+    def tenant(self, name):
+        """This server as a new key of that tenant's sees it. Only for making requests."""
+        made = self.request("POST", "/v1/keys", {"tenant": name}).json()
+        view = copy.copy(self)
+        view.key, view.key_id, view.sandboxes = made["key"], made["id"], set()
+        return view
+
+    def get(self, path, **query):
+        """The JSON answer to a GET that has to succeed."""
+        response = self.request("GET", f"{path}?{urlencode(query)}" if query else path)
+        assert response.status == 200, response
+        return response.json()
+
     def create(self, **fields):
         response = self.request("POST", "/v1/sandbox", fields or None)
         assert response.status == 200, response
@@ -314,3 +328,21 @@ class Sandbox:
 
 def file_route(path):
     return "/file" + quote(path if path.startswith("/") else f"/workspace/{path}")
+
+
+def declared_routes():
+    """(method, pattern, access) for each row of the route table, so that new rows are covered."""
+    table = (ROOT / "src/api/routes.c").read_text()
+    row = r'\{ "([A-Z]+)",\s*(SANDBOX)?\s*(?:"([^"]*)")?,\s*"[^"]+",\s*\w+,\s*ACCESS_(\w+)'
+    rows = re.findall(row, table)
+    assert len(rows) == table.count("ACCESS_") > 1
+    return [
+        (method, ("/v1/sandbox/:sandbox" if below else "") + rest, access)
+        for method, below, rest, access in rows
+    ]
+
+
+def fill_route(pattern, sandbox="abc"):
+    """A path that matches `pattern`."""
+    path = pattern.replace(":sandbox", sandbox).replace("*path", "workspace/a")
+    return re.sub(r"[:*]\w+", "abc", path)

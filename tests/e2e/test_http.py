@@ -3,26 +3,14 @@
 import contextlib
 import http.client
 import os
-import re
 import resource
 import socket
 
 import pytest
 
-from harness import ROOT, WAIT, Server, eventually
+from harness import WAIT, Server, declared_routes, eventually, fill_route
 
 HEALTH = b"GET /health HTTP/1.1\r\nHost: h\r\n\r\n"
-
-
-def declared_routes():
-    """(method, path, access) for each row of the route table, so that new rows are covered too."""
-    table = (ROOT / "src/api/routes.c").read_text()
-    rows = re.findall(r'\{ "([A-Z]+)",\s*(SANDBOX)?\s*(?:"([^"]*)")?,\s*ACCESS_(\w+)', table)
-    assert len(rows) == table.count("ACCESS_") > 1
-    return [
-        (method, re.sub(r"[:*]\w+", "abc", ("/v1/sandbox/:id" if below else "") + rest), access)
-        for method, below, rest, access in rows
-    ]
 
 
 def connect(server):
@@ -53,7 +41,7 @@ def test_health_is_the_only_public_route(server):
 )
 def test_route_refuses_a_missing_or_wrong_key(server, method, path):
     for key in (None, " ", "wrong", server.key[:-1], server.key + "0", server.key.upper()):
-        response = server.request(method, path, {"argv": ["true"]}, key=key)
+        response = server.request(method, fill_route(path), {"argv": ["true"]}, key=key)
         assert response.status == 401
         assert response.json() == {"error": "Unauthorized", "code": "unauthorized"}
 
