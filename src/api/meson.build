@@ -4,7 +4,7 @@ api_dependencies = [http, repair, sandbox]
 api = declare_dependency(
   link_with: static_library(
     'api', 'call.c', 'dispatch.c', 'exec.c', 'failure.c', 'fields.c', 'lifecycle.c', 'routes.c',
-    'repairs.c', 'transfers.c', 'workspace_path.c',
+    'repairs.c', 'tools.c', 'transfers.c', 'workspace_path.c',
     'audit.c', 'bearer.c', 'inventory.c', 'keys.c', 'paging.c', 'pool.c', 'recorder.c',
     'openapi.c', 'openapi_page.c', openapi_source,
     dependencies: api_dependencies,

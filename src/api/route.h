@@ -47,3 +47,6 @@ route_handler handle_key_create, handle_key_list, handle_key_revoke, handle_audi
 route_handler handle_exec;
 route_handler handle_repair_create;
 route_handler handle_file_read, handle_file_write, handle_hydrate, handle_persist, handle_stdin;
+route_handler handle_tool, handle_git, handle_watch;
+
+extern const struct failure tool_failures[];

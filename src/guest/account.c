@@ -113,3 +113,13 @@ int account_become(const struct account *account)
         return -1;
     return setuid(account->uid);
 }
+
+void account_id_name(const char *table, uint32_t id, char *ret, size_t size)
+{
+    cleanup(buf_done) struct buf text = { .limit = TABLE_MAX };
+    struct row row;
+    for (char *rest = load_table(table, &text); next_row(&rest, &row);)
+        if (row.id == id && text_copy(ret, size, row.column[NAME]))
+            return;
+    text_format(ret, size, "%u", id);
+}

@@ -21,3 +21,6 @@ must_check int account_find(const char *spec, struct account *ret, struct error 
 
 /* For good. Safe in a vfork() child; returns -1 with errno. */
 must_check int account_become(const struct account *account);
+
+/* The name of `id` in `table`, which is /etc/passwd or /etc/group; or else its number. */
+void account_id_name(const char *table, uint32_t id, char *ret, size_t size);

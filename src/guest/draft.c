@@ -31,12 +31,17 @@ static int follow_links(const char *path, char ret[static PATH_MAX], struct erro
     return error_sys(err, "%s", path);
 }
 
-static int create_temp(struct draft *draft, int dir_len, const char *dir)
+bool draft_name_beside(const char *path, const char *prefix, char ret[static PATH_MAX])
 {
     char id[ID_SIZE];
     random_id(id);
     errno = ENAMETOOLONG;
-    if (text_format(draft->temp, sizeof(draft->temp), "%.*s.bothy-%s", dir_len, dir, id))
+    return text_format(ret, PATH_MAX, "%.*s%s%s", directory_len(path), path, prefix, id);
+}
+
+static int create_temp(struct draft *draft, const char *beside, bool exists)
+{
+    if (draft_name_beside(beside, exists ? DRAFT_PREFIX : DRAFT_NEW, draft->temp))
         draft->fd = open(draft->temp, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return draft->fd;
 }
@@ -54,11 +59,10 @@ int draft_open(const char *path, mode_t mode, struct draft *draft, struct error 
     if (exists && !S_ISREG(old.st_mode))
         return error_set(err, EINVAL, "%s is not a regular file", path);
 
-    int dir_len = directory_len(draft->target);
-    if (create_temp(draft, dir_len, draft->target) < 0 && errno == ENOENT) {
+    if (create_temp(draft, draft->target, exists) < 0 && errno == ENOENT) {
         if (dir_make_parents(AT_FDCWD, draft->target, 0755, err) < 0)
             return error_code(err);
-        create_temp(draft, dir_len, draft->target);
+        create_temp(draft, draft->target, exists);
     }
     /* A rename needs a writable directory, and must not change the file's owner or part it from
      * its other names. Failing that, the finished draft is copied into the file. */
@@ -66,7 +70,7 @@ int draft_open(const char *path, mode_t mode, struct draft *draft, struct error 
                                                : old.st_nlink > 1 ||
                                                      fchown(draft->fd, old.st_uid, old.st_gid) < 0);
     if (draft->in_place && draft->fd < 0)
-        create_temp(draft, (int)strlen("/tmp/"), "/tmp/");
+        create_temp(draft, "/tmp/", exists);
     if (draft->fd < 0)
         return error_sys(err, "%s", path);
     if (!draft->in_place && fchmod(draft->fd, mode     ? mode
@@ -83,7 +87,7 @@ static int copy_in_place(const struct draft *draft, struct error *err)
         return to;
     off_t at = 0;
     ssize_t n;
-    while ((n = sendfile(to, draft->fd, &at, GIB)) > 0)
+    while ((n = TEMP_FAILURE_RETRY(sendfile(to, draft->fd, &at, GIB))) > 0)
         continue;
     return n < 0 || ftruncate(to, at) < 0 ? error_sys(err, "write %s", draft->target) : 0;
 }

@@ -2,6 +2,13 @@
 #pragma once
 #include "base/fs.h"
 
+/* How a draft's name starts. It tells a watch whether the file is new. */
+#define DRAFT_PREFIX ".bothy-draft-"
+#define DRAFT_NEW DRAFT_PREFIX "new-"
+
+/* A fresh name in the directory of `path`. False with errno. */
+must_check bool draft_name_beside(const char *path, const char *prefix, char ret[static PATH_MAX]);
+
 struct draft {
     int fd; /* write here */
     bool in_place;

@@ -3,6 +3,10 @@
 guest_sources = files(
   'account.c', 'client.c', 'draft.c', 'files.c', 'install.c', 'main.c', 'process.c', 'ring.c', 'spawn.c', 'tree.c',
   'worker.c',
+) + files(
+  'tools/entry.c', 'tools/glob.c', 'tools/grep.c', 'tools/ignore.c', 'tools/list.c',
+  'tools/matcher.c', 'tools/mismatch.c', 'tools/paths.c', 'tools/read.c', 'tools/tools.c',
+  'tools/walk.c', 'tools/watch.c', 'tools/write.c',
 ) + base_sources + wire_sources + archive_sources
 guest_dependencies = [
   declare_dependency(
@@ -10,4 +14,5 @@ guest_dependencies = [
   ),
   libarchive_static,
   cc.find_library('jansson', static: true),
+  cc.find_library('pcre2-8', static: true),
 ]

@@ -8,6 +8,10 @@ sandbox = declare_dependency(
       'boot.c', 'image.c', 'install.c', 'layer.c',
       'inventory.c', 'pool.c', 'tenant.c',
     ),
+    files(
+      'builtin.c', 'git/change.c', 'git/diff.c', 'git/run.c', 'git/status.c', 'tool.c',
+      'tool_list.c',
+    ),
     dependencies: sandbox_dependencies,
   ),
   dependencies: sandbox_dependencies,

@@ -28,6 +28,8 @@ enum {
 #define GUEST_PROCESS_RESERVE 32
 
 #define GUEST_EXCLUDES_MAX 1024
+#define GUEST_WALK_DEPTH_MAX 256
+#define GUEST_TOOL_GRACE_MS 5000 /* for a tool to answer once its time is up */
 
 #define GUEST_CHUNK_MAX (256 * KIB)  /* of raw bytes in a frame */
 #define GUEST_REQUEST_MAX (12 * MIB) /* of any frame to the guest */
@@ -52,7 +54,7 @@ enum guest_frame {
 
     GUEST_PACK = 40, /* USER, PATH, EXCLUDE... -> OK; then DATA; then END */
     GUEST_TOOL = 41, /* USER, PATH (the base), TOOL, REQUEST -> OK; then DATA, each one JSON object:
-                      * the reply, or the events of a stream; then END */
+                      * the reply, or the events of a stream */
 
     GUEST_INSTALL = 60, /* USER, PATH, OWNER, FILE_NAME, OCTAL_MODE, STRIP -> upload */
     GUEST_FURNISH = 61, /* USER, OWNER -> OK */

@@ -1,0 +1,9 @@
+/* How replies describe a file. */
+#pragma once
+#include "guest/tools/tools.h"
+
+/* Of DT_REG and its kin. */
+const char *entry_type(unsigned char type);
+
+/* `name` is in `parent`, and is reported as `shown`. NULL with errno. */
+json_t *entry_describe(int parent, const char *name, const char *shown, int stat_flags);

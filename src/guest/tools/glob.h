@@ -1,0 +1,21 @@
+/* Patterns for paths, as git reads them: `*`, `?` and `[a-z]` stay within one name, a `**` that is
+ * a whole segment takes any number of directories, and a backslash escapes. Names are bytes. */
+#pragma once
+#include "base/json.h"
+
+/* Takes time in proportion to the product of the lengths, at worst. */
+bool glob_matches(const char *pattern, const char *path);
+
+/* The globs of a request. One without a slash is tried on a name, any other on the path below
+ * where the search began. `{a,b}` gives alternatives. */
+struct globs {
+    struct buf patterns; /* each ends in a NUL */
+};
+
+/* `list` is an array of strings, or NULL. */
+must_check int globs_read(const json_t *list, struct globs *globs, struct error *err);
+bool globs_match(const struct globs *globs, const char *path);
+void globs_done(struct globs *globs);
+
+/* Whether there are no globs, or one matches. */
+bool globs_admit(const struct globs *globs, const char *path);

@@ -1,0 +1,159 @@
+/* stat, mkdir, move and delete. */
+#include "base/text.h"
+#include "guest/draft.h"
+#include "guest/tools/entry.h"
+
+#include <stdio.h>
+#include <sys/sendfile.h>
+
+static int reply_entry(struct job *job, const char *field, const char *path, int stat_flags,
+                       struct error *err)
+{
+    json_t *entry = entry_describe(AT_FDCWD, path, job_text(job, field), stat_flags);
+    if (!entry)
+        return error_sys(err, "%s", path);
+    job_set(job, "entry", entry);
+    return 0;
+}
+
+/* The path of an entry that is to be taken out of its directory or put into one. It loses any last
+ * slashes, which would lead through a symlink. */
+static int entry_path(const struct job *job, const char *field, char ret[static PATH_MAX],
+                      struct error *err)
+{
+    if (job_path(job, field, ret, err) < 0)
+        return error_code(err);
+    for (size_t len = strlen(ret); len > 0 && ret[len - 1] == '/';)
+        ret[--len] = '\0';
+    const char *name = basename(ret);
+    if (!*name || streq(name, ".") || streq(name, ".."))
+        return error_set(err, EINVAL, "%s must end in a name, not in \".\", \"..\" or the root", field);
+    return 0;
+}
+
+int tool_stat(struct job *job, struct error *err)
+{
+    char path[PATH_MAX];
+    if (job_path(job, "path", path, err) < 0)
+        return error_code(err);
+    return reply_entry(job, "path", path, job_flag(job, "follow") ? 0 : AT_SYMLINK_NOFOLLOW, err);
+}
+
+int tool_mkdir(struct job *job, struct error *err)
+{
+    char path[PATH_MAX];
+    if (job_path(job, "path", path, err) < 0)
+        return error_code(err);
+    for (size_t len = strlen(path); len > 1 && path[len - 1] == '/';)
+        path[--len] = '\0';
+    if (job_flag(job, "parents") && dir_make_parents(AT_FDCWD, path, 0755, err) < 0)
+        return error_code(err);
+
+    mode_t mode = job_mode(job);
+    bool created = mkdir(path, mode ? mode : 0755) == 0;
+    if (created ? mode && chmod(path, mode) < 0 : errno != EEXIST)
+        return error_sys(err, "make the directory %s", path);
+    struct stat st;
+    if (!created && (stat(path, &st) < 0 || !S_ISDIR(st.st_mode)))
+        return error_set(err, EEXIST, "%s exists and is not a directory", path);
+    job_set(job, "created", json_boolean(created));
+    return reply_entry(job, "path", path, 0, err);
+}
+
+int tool_delete(struct job *job, struct error *err)
+{
+    char path[PATH_MAX];
+    if (entry_path(job, "path", path, err) < 0)
+        return error_code(err);
+    int failure = remove(path) == 0 ? 0 : errno;
+    job_set(job, "deleted", json_boolean(failure != ENOENT));
+    if (!failure || (failure == ENOENT && job_flag(job, "missing_ok")))
+        return 0;
+    if (failure != ENOTEMPTY)
+        return error_set(err, failure, "delete %s: %s", path, strerrordesc_np(failure));
+    if (!job_flag(job, "recursive"))
+        return error_set(err, ENOTEMPTY, "%s is not empty: set recursive to delete it", path);
+    return tree_remove(AT_FDCWD, path, err) < 0 ? error_wrap(err, "delete %s", path) : 0;
+}
+
+static int copy_file(const char *from, const char *to, struct error *err)
+{
+    struct stat st;
+    cleanup(fd_done) int in = file_open_regular(AT_FDCWD, from, O_RDONLY | O_NOFOLLOW, &st, err);
+    if (in < 0)
+        return in;
+    cleanup(fd_done) int out = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (out < 0)
+        return error_sys(err, "make the copy");
+    for (ssize_t n; (n = sendfile(out, in, NULL, 16 * MIB)) != 0;) {
+        if (job_expired())
+            return job_timeout(err);
+        if (n < 0)
+            return error_sys(err, "copy");
+    }
+    /* Setuid and setgid stay only if the owner does. */
+    mode_t kept = fchown(out, st.st_uid, st.st_gid) == 0 ? 07777 : 01777;
+    if (fchmod(out, st.st_mode & kept) < 0 ||
+        futimens(out, (struct timespec[]){ st.st_atim, st.st_mtim }) < 0)
+        return error_sys(err, "finish the copy");
+    return 0;
+}
+
+static int copy_symlink(const char *from, const char *to, struct error *err)
+{
+    char target[PATH_MAX] = "";
+    if (readlink(from, target, sizeof(target) - 1) < 0 || symlink(target, to) < 0)
+        return error_sys(err, "copy the link");
+    return 0;
+}
+
+static int rename_to(const char *from, const char *to, unsigned flags, struct error *err)
+{
+    if (renameat2(AT_FDCWD, from, AT_FDCWD, to, flags) == 0)
+        return 0;
+    if (errno == EEXIST && flags)
+        return error_set(err, EEXIST, "the destination exists: set overwrite to replace it");
+    return error_set(err, errno, "%s", strerrordesc_np(errno));
+}
+
+/* The source goes only once its whole copy is in place. */
+static int move_by_copy(const char *from, mode_t mode, const char *to, unsigned flags,
+                        struct error *err)
+{
+    if (!S_ISREG(mode) && !S_ISLNK(mode))
+        return error_set(err, EXDEV, "only a file or a symlink can move between file systems: "
+                                     "use the mv command");
+    char temp[PATH_MAX], parent[PATH_MAX];
+    text_copy(parent, (size_t)(basename(from) - from) + 1, from);
+    if (access(parent, W_OK) < 0 || !draft_name_beside(to, DRAFT_NEW, temp))
+        return error_sys(err, "%s", parent);
+    if ((S_ISREG(mode) ? copy_file : copy_symlink)(from, temp, err) < 0 ||
+        rename_to(temp, to, flags, err) < 0) {
+        unlink(temp);
+        return error_code(err);
+    }
+    return unlink(from) < 0 ? error_sys(err, "it was copied, but the source remains") : 0;
+}
+
+int tool_move(struct job *job, struct error *err)
+{
+    char from[PATH_MAX], to[PATH_MAX];
+    struct stat st;
+    if (entry_path(job, "source", from, err) < 0 || entry_path(job, "destination", to, err) < 0)
+        return error_code(err);
+    if (lstat(from, &st) < 0)
+        return error_sys(err, "%s", from);
+    const char *below = text_after(to, from);
+    if (S_ISDIR(st.st_mode) && below && *below == '/' && !strstr(below, "/.."))
+        return error_set(err, EINVAL, "%s cannot move into itself", from);
+    if (dir_make_parents(AT_FDCWD, to, 0755, err) < 0)
+        return error_code(err);
+
+    unsigned flags = job_flag(job, "overwrite") ? 0 : RENAME_NOREPLACE;
+    int r = rename_to(from, to, flags, err);
+    if (r == -EXDEV)
+        r = move_by_copy(from, st.st_mode, to, flags, err);
+    if (r < 0)
+        return error_wrap(err, "move %s to %s", from, to);
+    return reply_entry(job, "destination", to, AT_SYMLINK_NOFOLLOW, err);
+}
