@@ -50,7 +50,7 @@ int handle_git(struct call *call, struct error *err)
 
 static int end_with_error(struct call *call, struct sse *sse, struct error *err)
 {
-    call->failure = failure_find(tool_failures, err->code)->code;
+    call->failure = failure_of(tool_failures, err->code)->code;
     cleanup(json_done) json_t *payload = json_pack(
         "{s:o, s:s}", "error", json_lossy(err->message, strlen(err->message)), "code", call->failure);
     sse_add_json(sse, "error", payload);
