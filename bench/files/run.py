@@ -22,7 +22,9 @@ from rig import EXIT_ZERO, Client, compare, options, serving, side_by_side, time
 MIB = 1 << 20
 FILES = 2000
 ENVIRONMENT = {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}  # as in a sandbox
-GIT_INIT = "cd tree && git init -q && git add -A && git -c user.name=a -c user.email=a@b commit -qm a"
+GIT_INIT = (
+    "cd tree && git init -q && git add -A && git -c user.name=a -c user.email=a@b commit -qm a"
+)
 
 # Each in a syntax that both programs read alike.
 SEARCHES: list[tuple[str, bool]] = [
@@ -38,11 +40,19 @@ def source_tree() -> bytes:
     rng = random.Random(1)
     stems = ["value", "index", "result", "buffer", "handle", "parse", "state", "count"]
     names = [f"{stem}_{n}" for stem in stems for n in range(400)]
-    forms = ["    {} = {}({})\n", "    if {} > {}[{}]:\n", "def {}({}, {}):\n", "    return {}({}, {})\n"]
+    forms = [
+        "    {} = {}({})\n",
+        "    if {} > {}[{}]:\n",
+        "def {}({}, {}):\n",
+        "    return {}({}, {})\n",
+    ]
     out = io.BytesIO()
     with tarfile.open(fileobj=out, mode="w") as tar:
         for n in range(FILES):
-            lines = [rng.choice(forms).format(*rng.choices(names, k=3)) for _ in range(rng.randrange(300))]
+            lines = [
+                rng.choice(forms).format(*rng.choices(names, k=3))
+                for _ in range(rng.randrange(300))
+            ]
             lines.insert(len(lines) // 2, "    # rare_marker\n" if n % 20 == 0 else "\n")
             data = "".join(lines).encode()
             member = tarfile.TarInfo(f"tree/part{n // 200}/unit{n // 20}/file{n}.py")
@@ -76,7 +86,9 @@ def tar_x(places: Places, rounds: int) -> None:
     def unpack(run: Callable[..., None]) -> float:
         # Not deleted: ext4 is slow to reuse an inode that was freed in the last few seconds.
         run("sh", "-c", "test ! -e tree || mv tree $(mktemp -d old.XXXXXX)")
-        return timed(lambda: run("tar", "xf", "tree.tar", "--no-same-owner", "--no-same-permissions"))
+        return timed(
+            lambda: run("tar", "xf", "tree.tar", "--no-same-owner", "--no-same-permissions")
+        )
 
     mine, peer = side_by_side(rounds, lambda: unpack(places.inside), lambda: unpack(places.outside))
     compare(f"tar x of {FILES} files", mine, "native", peer, 1.3)

@@ -3,6 +3,7 @@
 #include "base/embedded.h"
 #include "base/text.h"
 #include "base/yaml.h"
+#include "sandbox/tool.h"
 
 #include <ctype.h>
 
@@ -76,6 +77,12 @@ static json_t *security_of(enum access access)
     }
 }
 
+static json_t *tool_facts(const struct tool *tool)
+{
+    return json_pack("{s:s, s:{s:{s:{s:o}}}}", "summary", tool->about, "requestBody", "content",
+                     "application/json", "schema", tool_schema(tool));
+}
+
 static int complete(json_t *paths, const struct route *route, struct error *err)
 {
     cleanup(buf_done) struct buf path = { .limit = HTTP_HEAD_MAX };
@@ -94,7 +101,9 @@ static int complete(json_t *paths, const struct route *route, struct error *err)
         json_pack("{s:s, s:s, s:o, s:{s:{s:s}}}", "operationId", route->operation, "x-runtime",
                   runtime_name(route->runtime), "security", security_of(route->access), "responses",
                   "default", "$ref", "#/components/responses/Error");
+    const struct tool *tool = route_tool(route->pattern);
     if (json_object_update_recursive(entry, facts) < 0 ||
+        (tool && json_object_update_new(entry, tool_facts(tool)) < 0) ||
         (json_array_size(parameters) > 0 && json_object_set(item, "parameters", parameters) < 0))
         return error_memory(err);
     return 0;

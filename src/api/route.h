@@ -47,6 +47,9 @@ route_handler handle_key_create, handle_key_list, handle_key_revoke, handle_audi
 route_handler handle_exec;
 route_handler handle_repair_create;
 route_handler handle_file_read, handle_file_write, handle_hydrate, handle_persist, handle_stdin;
-route_handler handle_tool, handle_git, handle_watch;
+route_handler handle_tool, handle_watch;
 
 extern const struct failure tool_failures[];
+
+/* The tool that a path or pattern ending in /tools/NAME or /git/NAME stands for, or NULL. */
+const struct tool *route_tool(const char *path);

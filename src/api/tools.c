@@ -21,38 +21,40 @@ static int prepare(struct call *call, struct sandbox **sandbox, json_t **request
     return 0;
 }
 
-/* The route's last segment names the tool. */
-static int respond(struct call *call, const char *prefix, struct error *err)
+const struct tool *route_tool(const char *path)
 {
-    char name[32];
-    text_format(name, sizeof(name), "%s%s", prefix, basename(call->request->path));
-    const struct tool *tool = tool_named(name);
+    for (const struct tool *tool = tool_list; tool->name; tool++) {
+        const char *helper = text_after(tool->name, "git_");
+        char ending[32];
+        text_format(ending, sizeof(ending), "/%s/%s", helper ? "git" : "tools",
+                    helper ? helper : tool->name);
+        if (text_ends_with(path, ending))
+            return tool;
+    }
+    return NULL;
+}
+
+int handle_tool(struct call *call, struct error *err)
+{
+    const struct tool *tool = route_tool(call->request->path);
     if (!tool)
-        return error_set(err, ENOSYS, "there is no tool %s", name);
+        return error_set(err, ENOSYS, "this route has no tool");
     cleanup(sandbox_done) struct sandbox *sandbox = NULL;
     cleanup(json_done) json_t *request = NULL;
     json_t *reply;
-    if (prepare(call, &sandbox, &request, err) < 0 || tool_call(sandbox, tool, request, &reply, err) < 0)
+    if (prepare(call, &sandbox, &request, err) < 0 ||
+        tool_call(sandbox, tool, request, &reply, err) < 0)
         return error_code(err);
     http_respond_json(call->request, 200, reply);
     return 0;
 }
 
-int handle_tool(struct call *call, struct error *err)
-{
-    return respond(call, "", err);
-}
-
-int handle_git(struct call *call, struct error *err)
-{
-    return respond(call, "git_", err);
-}
-
 static int end_with_error(struct call *call, struct sse *sse, struct error *err)
 {
     call->failure = failure_of(tool_failures, err->code)->code;
-    cleanup(json_done) json_t *payload = json_pack(
-        "{s:o, s:s}", "error", json_lossy(err->message, strlen(err->message)), "code", call->failure);
+    cleanup(json_done) json_t *payload =
+        json_pack("{s:o, s:s}", "error", json_lossy(err->message, strlen(err->message)), "code",
+                  call->failure);
     sse_add_json(sse, "error", payload);
     return sse_end(sse, err);
 }
@@ -62,7 +64,8 @@ int handle_watch(struct call *call, struct error *err)
     cleanup(sandbox_done) struct sandbox *sandbox = NULL;
     cleanup(json_done) json_t *request = NULL;
     cleanup(watch_done) struct watch *watch = NULL;
-    if (prepare(call, &sandbox, &request, err) < 0 || watch_start(sandbox, request, &watch, err) < 0)
+    if (prepare(call, &sandbox, &request, err) < 0 ||
+        watch_start(sandbox, request, &watch, err) < 0)
         return error_code(err);
 
     cleanup(sse_done) struct sse sse = sse_begin(call->request);

@@ -55,8 +55,8 @@ int builtin_run(struct sandbox *sandbox, const struct tool *tool, const json_t *
     if (begin(sandbox, tool, request, &call, err) < 0)
         return error_code(err);
     int64_t timeout_ms = json_integer_value(json_object_get(request, "timeout_ms"));
-    int r = receive_object(&call, clock_ms() + timeout_ms + GUEST_TOOL_GRACE_MS, GUEST_REPLY_MAX, ret,
-                           err);
+    int r = receive_object(&call, clock_ms() + timeout_ms + GUEST_TOOL_GRACE_MS, GUEST_REPLY_MAX,
+                           ret, err);
     if (r == -ETIMEDOUT)
         return error_set(err, ECANCELED, "%s did not finish within timeout_ms", tool->name);
     return r;
@@ -89,7 +89,8 @@ static int await_watching(struct watch *watch, const struct tool *tool, struct e
             json_array_append(watch->early, event) < 0)
             return error_memory(err);
     }
-    return error_set(err, ECANCELED, "the watch was not in place after %d s", GUEST_ANSWER_MS / 1000);
+    return error_set(err, ECANCELED, "the watch was not in place after %d s",
+                     GUEST_ANSWER_MS / 1000);
 }
 
 int watch_start(struct sandbox *sandbox, const json_t *request, struct watch **ret,
@@ -102,7 +103,8 @@ int watch_start(struct sandbox *sandbox, const json_t *request, struct watch **r
     const struct tool *tool = tool_named("watch");
     cleanup(json_done) json_t *checked = NULL;
     if (tool_check(tool, request, &checked, err) < 0 ||
-        begin(sandbox, tool, checked, &watch->call, err) < 0 || await_watching(watch, tool, err) < 0)
+        begin(sandbox, tool, checked, &watch->call, err) < 0 ||
+        await_watching(watch, tool, err) < 0)
         return error_code(err);
     *ret = take_ptr(&watch);
     return 0;

@@ -42,14 +42,16 @@ static int check_text(const struct tool_param *param, const json_t *value, struc
     size_t len = json_string_length(value);
     if (param->type == PARAM_MODE &&
         (len < 3 || len > 4 || strspn(text, "01234567") != len || strspn(text, "0") == len))
-        return error_set(err, EINVAL, "%s must be a string of octal digits, such as \"0755\"", name);
+        return error_set(err, EINVAL, "%s must be a string of octal digits, such as \"0755\"",
+                         name);
     if (!text)
         return error_set(err, EINVAL, "%s must be a string%s", name,
                          param->type == PARAM_TEXTS ? ", or an array of strings" : "");
     if (param->type == PARAM_BYTES)
         return 0;
     if (len == 0 || strlen(text) != len)
-        return error_set(err, EINVAL, "%s must not %s", name, len ? "hold a NUL character" : "be empty");
+        return error_set(err, EINVAL, "%s must not %s", name,
+                         len ? "hold a NUL character" : "be empty");
     if (param->type == PARAM_WORD && *text == '-')
         return error_set(err, EINVAL, "%s must not start with \"-\"", name);
     return param->type == PARAM_CHOICE ? check_choice(param, text, err) : 0;
@@ -58,8 +60,9 @@ static int check_text(const struct tool_param *param, const json_t *value, struc
 static int check_value(const struct tool_param *param, const json_t *value, struct error *err)
 {
     if (param->type == PARAM_FLAG)
-        return json_is_boolean(value) ? 0
-                                      : error_set(err, EINVAL, "%s must be true or false", param->name);
+        return json_is_boolean(value)
+                   ? 0
+                   : error_set(err, EINVAL, "%s must be true or false", param->name);
     if (param->type == PARAM_NUMBER) {
         double number = json_number_value(value);
         if (json_is_number(value) && number >= (double)param->min && number <= (double)param->max &&

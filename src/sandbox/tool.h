@@ -56,7 +56,8 @@ const struct tool *tool_named(const char *name); /* NULL if there is none */
 /* The JSON Schema of its requests. NULL if memory ran out. */
 json_t *tool_schema(const struct tool *tool);
 
-/* A copy of `request` with its defaults filled in, or -EINVAL. The calls below do this themselves. */
+/* A copy of `request` with its defaults filled in, or -EINVAL. The calls below do this themselves.
+ */
 must_check int tool_check(const struct tool *tool, const json_t *request, json_t **ret,
                           struct error *err);
 

@@ -46,7 +46,11 @@ def cloned(git):
 
 def test_clone(sandbox, git):
     main, side = sandbox.sh("git -C /tmp/seed rev-parse main side").text.split()
-    assert git.clone(url="/tmp/project.git/", depth=1) == {"path": "project", "branch": "main", "commit": main}
+    assert git.clone(url="/tmp/project.git/", depth=1) == {
+        "path": "project",
+        "branch": "main",
+        "commit": main,
+    }
     assert sandbox.sh("git -C project rev-list --count HEAD").text == "1\n"
     assert git.clone(url="/tmp/project.git", branch="side", path="-x y")["commit"] == side
     assert "not found" in git.refused("clone", 409, "git_failed", url="/tmp/seed", branch="no")
@@ -64,7 +68,9 @@ def test_no_value_becomes_an_option(sandbox, cloned):
         ("push", {"branch": "a:b"}),
     ]:
         assert [*fields][-1] in cloned.refused(name, 400, "invalid_request", **fields)
-    assert "not allowed" in cloned.refused("clone", 409, "git_failed", url="ext::touch hit", path="e")
+    assert "not allowed" in cloned.refused(
+        "clone", 409, "git_failed", url="ext::touch hit", path="e"
+    )
     assert cloned.diff(paths="--output=hit")["files"] == []
     cloned.commit(message="--amend $(touch hit)", allow_empty=True)
     assert sandbox.sh("git log --format=%s").text == "--amend $(touch hit)\ntwo\none\n"
@@ -81,9 +87,15 @@ def test_credentials_are_used_but_not_kept_or_shown(sandbox, git):
     assert git.clone(url=f"http://bob:s3cr%40t@{place}")["branch"] == "main"
     assert sandbox.sh("grep -r s3cr project").code == 1
     assert sandbox.sh("git -C project remote get-url origin").text == f"http://{place}\n"
-    refusal = git.refused("push", 409, "git_failed", path="project", remote=f"http://bob:wr0ng@{place}")
+    refusal = git.refused(
+        "push", 409, "git_failed", path="project", remote=f"http://bob:wr0ng@{place}"
+    )
     assert "403" in refusal
     assert "wr0ng" not in refusal + sandbox.server.log
+    audit = str(sandbox.server.get("/v1/audit"))
+    assert "git.push" in audit
+    assert "wr0ng" not in audit
+    assert "s3cr" not in audit
 
 
 CHANGE = """echo 22 >>kept; git mv moved 'new place'; rm gone; mkdir d; echo é >$'d/a\\nb'
@@ -102,8 +114,13 @@ def test_status(sandbox, cloned):
         ("d/a\nb", "unchanged", "untracked"),
     ]
     assert status == {
-        **{"branch": "main", "commit": commit, "upstream": "origin/main", "ahead": 1, "behind": 0},
-        **{"clean": False, "truncated": False},
+        "branch": "main",
+        "commit": commit,
+        "upstream": "origin/main",
+        "ahead": 1,
+        "behind": 0,
+        "clean": False,
+        "truncated": False,
     }
 
 
@@ -154,7 +171,9 @@ def test_commit(sandbox, cloned):
 
 def test_a_failure_has_the_tail_of_what_git_said(sandbox, cloned):
     def hook(script):
-        Tools(sandbox).write(path=".git/hooks/pre-commit", content=f"#!/bin/sh\n{script}", mode="755")
+        Tools(sandbox).write(
+            path=".git/hooks/pre-commit", content=f"#!/bin/sh\n{script}", mode="755"
+        )
 
     hook("seq 9999; exit 1")
     assert cloned.refused("commit", 409, "git_failed", message="m").endswith("9998\n9999")
@@ -165,9 +184,17 @@ def test_a_failure_has_the_tail_of_what_git_said(sandbox, cloned):
 def test_push(sandbox, cloned):
     assert cloned.push()["result"] == "up_to_date"
     commit = cloned.commit(message="m", allow_empty=True)["commit"]
-    assert cloned.push() == {"ref": "refs/heads/main", "result": "updated", "branch": "main", "commit": commit}
+    assert cloned.push() == {
+        "ref": "refs/heads/main",
+        "result": "updated",
+        "branch": "main",
+        "commit": commit,
+    }
     assert cloned.push(branch="a/new", set_upstream=True)["result"] == "created"
     assert cloned.status()["upstream"] == "origin/a/new"
-    assert sandbox.sh("git -C /tmp/project.git rev-parse a/new; git reset -q HEAD~").text == commit + "\n"
+    assert (
+        sandbox.sh("git -C /tmp/project.git rev-parse a/new; git reset -q HEAD~").text
+        == commit + "\n"
+    )
     assert "non-fast-forward" in cloned.refused("push", 409, "git_failed")
     assert cloned.push(force=True)["result"] == "forced"

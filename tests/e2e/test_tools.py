@@ -72,8 +72,15 @@ def test_nothing_hangs_on_odd_files(sandbox, tools):
 def test_read_lines(sandbox, tools):
     sandbox.write("f", "one\r\ntwo\nthree")
     assert tools.read(path="f") == {
-        **{"content": "one\r\ntwo\nthree", "encoding": "utf-8", "size": 14, "total_lines": 3},
-        **{"start_line": 1, "end_line": 3, "binary": False, "lossy": False, "truncated": False},
+        "content": "one\r\ntwo\nthree",
+        "encoding": "utf-8",
+        "size": 14,
+        "total_lines": 3,
+        "start_line": 1,
+        "end_line": 3,
+        "binary": False,
+        "lossy": False,
+        "truncated": False,
     }
     assert tools.read(path="/workspace/f", start_line=2, end_line=2)["content"] == "two\n"
     assert tools.read(path="f", start_line=3, end_line=9)["content"] == "three"
@@ -93,7 +100,9 @@ def test_pages_add_up_to_the_file(sandbox, tools, encoding):
     got, offset = b"", 0
     while offset is not None:
         page = tools.read(path="f", offset=offset, max_bytes=70_001, encoding=encoding)
-        piece = base64.b64decode(page["content"]) if encoding == "base64" else page["content"].encode()
+        piece = (
+            base64.b64decode(page["content"]) if encoding == "base64" else page["content"].encode()
+        )
         assert len(piece) <= 70_001
         got, offset = got + piece, page.get("next_offset")
         assert page.get("truncated_by") == (None if offset is None else "bytes")
@@ -111,9 +120,14 @@ def test_write(sandbox, tools):
     assert tools.write(path="a/b/f", content="é\0\n", mode="0750") == {"created": True, "size": 4}
     assert sandbox.read("a/b/f") == "é\0\n".encode()
     assert sandbox.sh("ln -s a/b/f link").code == 0
-    assert tools.write(path="link", content="/wA=", encoding="base64") == {"created": False, "size": 2}
+    assert tools.write(path="link", content="/wA=", encoding="base64") == {
+        "created": False,
+        "size": 2,
+    }
     assert sandbox.read("a/b/f") == b"\xff\0"
-    assert [(e["name"], e["mode"]) for e in tools.ls(path="a/b", hidden=True)["entries"]] == [("f", "0750")]
+    assert [(e["name"], e["mode"]) for e in tools.ls(path="a/b", hidden=True)["entries"]] == [
+        ("f", "0750")
+    ]
     assert tools.write(path="/tmp/empty", content="")["size"] == 0
 
 
@@ -158,7 +172,9 @@ def test_edit_explains_a_missing_match(sandbox, tools):
         ("if a:\r\n\treturn y", "begins to match at line 2, but differs at line 3"),
         ("first", "new_text is at line 4"),
     ]:
-        assert why in tools.refused("edit", 409, "no_match", path="f", old_text=old, new_text="last")
+        assert why in tools.refused(
+            "edit", 409, "no_match", path="f", old_text=old, new_text="last"
+        )
     plain = tools.refused("edit", 409, "no_match", path="f", old_text="   ", new_text="")
     assert plain == "/workspace/f: old_text was not found"
     assert sandbox.read("f") == text.encode()
@@ -167,7 +183,9 @@ def test_edit_explains_a_missing_match(sandbox, tools):
 def test_edit_of_many_matches(sandbox, tools):
     sandbox.write("f", "x\naaa\nx\n\nx")
     for old, lines in [("x", "lines 1, 3, 5:"), ("aa", "lines 2, 2:")]:
-        assert lines in tools.refused("edit", 409, "ambiguous_match", path="f", old_text=old, new_text="")
+        assert lines in tools.refused(
+            "edit", 409, "ambiguous_match", path="f", old_text=old, new_text=""
+        )
     assert tools.edit(path="f", old_text="x", new_text="xx", replace_all=True)["replacements"] == 3
     assert sandbox.read("f") == b"xx\naaa\nxx\n\nxx"
 
@@ -176,7 +194,11 @@ def test_concurrent_edits_are_all_kept(sandbox, tools):
     text = "".join(f"<{n}>" + "." * 20_000 for n in range(40))
     sandbox.write("f", text)
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda n: tools.edit(path="f", old_text=f"<{n}>", new_text=f"[{n}]"), range(40)))
+        list(
+            pool.map(
+                lambda n: tools.edit(path="f", old_text=f"<{n}>", new_text=f"[{n}]"), range(40)
+            )
+        )
     assert sandbox.read("f").decode() == text.replace("<", "[").replace(">", "]")
 
 
@@ -195,8 +217,14 @@ def test_stat(sandbox, tools):
     make = "mkdir d; echo hi >d/f; touch -d @86400.5 d/f; ln -s d/f link; ln -s no dangling"
     user = sandbox.sh(make + "; id -un").text.strip()
     assert tools.stat(path="d/f")["entry"] == {
-        **{"name": "f", "path": "d/f", "type": "file", "size": 3, "mode": "0644"},
-        **{"owner": user, "group": user, "modified_at": "1970-01-02T00:00:00.500Z"},
+        "name": "f",
+        "path": "d/f",
+        "type": "file",
+        "size": 3,
+        "mode": "0644",
+        "owner": user,
+        "group": user,
+        "modified_at": "1970-01-02T00:00:00.500Z",
     }
     link = tools.stat(path="link")["entry"]
     assert (link["type"], link["target"], link["target_type"]) == ("symlink", "d/f", "file")

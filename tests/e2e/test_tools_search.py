@@ -36,7 +36,10 @@ def test_grep_options(sandbox, tools):
     assert tools.grep(pattern="a.b", literal=True)["matches"] == [
         {"path": "a.c", "line": 2, "text": "a.b"}
     ]
-    assert places(tools.grep(pattern="axb", ignore_case=True, glob="*.{c,h}")) == ["a.c:3", "d/b.h:1"]
+    assert places(tools.grep(pattern="axb", ignore_case=True, glob="*.{c,h}")) == [
+        "a.c:3",
+        "d/b.h:1",
+    ]
     assert places(tools.grep(pattern="é", ignore_case=True)) == ["d/b.h:1"]
     assert places(tools.grep(pattern="^. a", path="d/b.h")) == ["d/b.h:1"]
     assert tools.grep(pattern="b|x", files_only=True, exclude="*.py")["files"] == ["a.c", "d/b.h"]
@@ -79,7 +82,9 @@ def test_grep_agrees_with_a_search_line_by_line(sandbox, tools, seed):
 
 
 def test_grep_bounds_its_reply(sandbox, tools):
-    put(sandbox, {"long": "é" * 200_000 + "needle" + "é" * 9000, "many": ("y" * 1900 + "\n") * 3000})
+    put(
+        sandbox, {"long": "é" * 200_000 + "needle" + "é" * 9000, "many": ("y" * 1900 + "\n") * 3000}
+    )
     (match,) = tools.grep(pattern="needle")["matches"]
     assert match["text_truncated"]
     assert re.fullmatch("é{100}needleé{897}", match["text"])
@@ -129,7 +134,9 @@ def test_the_reach_of_ignore_rules(sandbox, tools):
     files = ["x.o", "repo/x.o", "repo/x.log", "repo/sub/x.log", "repo/sub/x.tmp", "repo/sub/x.c"]
     put(sandbox, {**dict.fromkeys(files, "x"), ".gitignore": "*.o", "repo/.gitignore": "*.log"})
     git = "git -c user.name=a -c user.email=a@b"
-    make = f"cd repo; git init -q; echo '*.tmp' >.git/info/exclude; {git} commit -qm a --allow-empty"
+    make = (
+        f"cd repo; git init -q; echo '*.tmp' >.git/info/exclude; {git} commit -qm a --allow-empty"
+    )
     assert sandbox.sh(make + "; git worktree add -q ../tree; touch ../tree/x.{tmp,c}").code == 0
     assert paths(tools.find(glob="x.*")) == ["repo/sub/x.c", "repo/x.o", "tree/x.c"]
     assert tools.grep(pattern="x", path="repo/sub", files_only=True)["files"] == ["repo/sub/x.c"]

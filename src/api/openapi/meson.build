@@ -6,6 +6,7 @@ openapi_files = files(
   'sandboxes.yaml',
   'exec.yaml',
   'files.yaml',
+  'tools.yaml',
   'repairs.yaml',
   'operations.yaml',
 )

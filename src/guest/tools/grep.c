@@ -22,11 +22,11 @@ struct grep {
 /* Progress through one file. Offsets are into the window, and lie at the starts of lines. */
 struct scan {
     const char *path;
-    size_t unshown;  /* the first line that is not in the reply, and is still in the window */
-    size_t next;     /* the first line that has not been searched */
-    size_t counted;  /* the line whose number is `line` */
+    size_t unshown; /* the first line that is not in the reply, and is still in the window */
+    size_t next;    /* the first line that has not been searched */
+    size_t counted; /* the line whose number is `line` */
     json_int_t line;
-    json_t *after;   /* the last match's lines of context, until there are enough */
+    json_t *after; /* the last match's lines of context, until there are enough */
     bool finished;
 };
 
@@ -89,7 +89,8 @@ static size_t context_start(const struct grep *g, const struct scan *scan, size_
 
 static void count_to(const struct grep *g, struct scan *scan, size_t offset)
 {
-    scan->line += (json_int_t)count_newlines(g->window.data + scan->counted, offset - scan->counted);
+    scan->line +=
+        (json_int_t)count_newlines(g->window.data + scan->counted, offset - scan->counted);
     scan->counted = offset;
 }
 
@@ -105,7 +106,8 @@ static void add_match(struct grep *g, struct scan *scan, const struct line_match
     job_put(job, match, "path", json_name(scan->path));
     job_put(job, match, "line", json_integer(scan->line));
     job_put(job, match, "text", line_text(found, &cost));
-    if (found->end - found->start - (found->end > found->start && found->end[-1] == '\r') > TEXT_MAX)
+    if (found->end - found->start - (found->end > found->start && found->end[-1] == '\r') >
+        TEXT_MAX)
         job_put(job, match, "text_truncated", json_true());
     scan->after = NULL;
     scan->finished = !job_add_result(job, g->results, match, cost);
@@ -183,7 +185,8 @@ static void search_file(struct grep *g, int fd, const char *path)
             buf_commit(window, (size_t)n);
             const char *newline = memrchr(room, '\n', (size_t)n);
             if (newline || n == 0)
-                search_lines(g, &scan, newline ? (size_t)(newline + 1 - window->data) : window->len);
+                search_lines(g, &scan,
+                             newline ? (size_t)(newline + 1 - window->data) : window->len);
             scan.finished |= n == 0;
         }
     }

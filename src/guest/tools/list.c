@@ -17,7 +17,8 @@ static void lister_done(struct lister *lister)
 
 static void add_entry(struct lister *lister, json_t *value)
 {
-    job_add_result(lister->job, lister->entries, value, json_dumpb(value, NULL, 0, JSON_COMPACT) + 1);
+    job_add_result(lister->job, lister->entries, value,
+                   json_dumpb(value, NULL, 0, JSON_COMPACT) + 1);
 }
 
 static int visit_ls(void *context, const struct walk_entry *entry, maybe_unused struct error *err)

@@ -20,8 +20,8 @@ struct matcher {
 static bool can_skim(const char *pattern)
 {
     static const char risks[][5] = {
-        "(?=", "(?!", "(?<", "(?>", "(?(", "(?s", "(?^", "(*",     "\\A",    "\\Z", "\\z",
-        "\\G", "\\K", "*+",  "++",  "?+",  "}+",  "[^",  "\\D", "\\s\\S", "\\S\\s", "\\R", "\\X",
+        "(?=", "(?!", "(?<", "(?>", "(?(", "(?s", "(?^", "(*",     "\\A",    "\\Z", "\\z", "\\G",
+        "\\K", "*+",  "++",  "?+",  "}+",  "[^",  "\\D", "\\s\\S", "\\S\\s", "\\R", "\\X",
     };
     for (size_t i = 0; i < ARRAY_LEN(risks); i++)
         if (strstr(pattern, risks[i]))
@@ -43,7 +43,8 @@ static int compile(const char *pattern, uint32_t options, pcre2_code **ret, stru
         return 0;
     PCRE2_UCHAR reason[256];
     pcre2_get_error_message(why, reason, sizeof(reason));
-    return error_set(err, EINVAL, "pattern: %s at offset %zu (set literal to search for plain text)",
+    return error_set(err, EINVAL,
+                     "pattern: %s at offset %zu (set literal to search for plain text)",
                      (const char *)reason, offset);
 }
 
@@ -51,7 +52,8 @@ int matcher_make(const char *pattern, bool literal, bool ignore_case, struct mat
                  struct error *err)
 {
     if (strchr(pattern, '\n'))
-        return error_set(err, EINVAL, "pattern must not hold a newline: lines are matched one by one");
+        return error_set(err, EINVAL,
+                         "pattern must not hold a newline: lines are matched one by one");
     cleanup(matcher_done) struct matcher *matcher = calloc(1, sizeof(*matcher));
     if (!matcher)
         return error_memory(err);

@@ -5,7 +5,11 @@
 
 #define LINES_LISTED 20
 
-enum { LINE_ENDS = 1, BLANKS = 2, QUOTES = 4 };
+enum {
+    LINE_ENDS = 1,
+    BLANKS = 2,
+    QUOTES = 4
+};
 
 /* What to overlook, and what to take in its place. None touches a newline, so lines keep their
  * numbers. */
@@ -13,10 +17,10 @@ static const struct {
     int kind;
     char from[4], to[2];
 } lookalikes[] = {
-    { LINE_ENDS, "\r", "" },    { BLANKS, " ", "" },        { BLANKS, "\t", "" },
-    { BLANKS, "\u00a0", "" },   { BLANKS, "\u200b", "" },   { BLANKS, "\ufeff", "" },
-    { QUOTES, "\"", "'" },      { QUOTES, "\u2018", "'" },  { QUOTES, "\u2019", "'" },
-    { QUOTES, "\u201c", "'" },  { QUOTES, "\u201d", "'" },
+    { LINE_ENDS, "\r", "" },   { BLANKS, " ", "" },       { BLANKS, "\t", "" },
+    { BLANKS, "\u00a0", "" },  { BLANKS, "\u200b", "" },  { BLANKS, "\ufeff", "" },
+    { QUOTES, "\"", "'" },     { QUOTES, "\u2018", "'" }, { QUOTES, "\u2019", "'" },
+    { QUOTES, "\u201c", "'" }, { QUOTES, "\u201d", "'" },
 };
 
 /* The least that could be amiss comes first. */
@@ -82,7 +86,8 @@ static struct span longest_start(struct span file, struct span old)
     size_t found = 0;
     for (size_t absent = old.len; absent - found > 1;) {
         size_t middle = found + (absent - found) / 2;
-        *(span_find(file, file.data, (struct span){ old.data, middle }) ? &found : &absent) = middle;
+        *(span_find(file, file.data, (struct span){ old.data, middle }) ? &found : &absent) =
+            middle;
     }
     const char *newline = memrchr(old.data, '\n', found);
     return (struct span){ old.data, newline ? (size_t)(newline + 1 - old.data) : 0 };

@@ -27,7 +27,8 @@ static int entry_path(const struct job *job, const char *field, char ret[static 
         ret[--len] = '\0';
     const char *name = basename(ret);
     if (!*name || streq(name, ".") || streq(name, ".."))
-        return error_set(err, EINVAL, "%s must end in a name, not in \".\", \"..\" or the root", field);
+        return error_set(err, EINVAL, "%s must end in a name, not in \".\", \"..\" or the root",
+                         field);
     return 0;
 }
 
@@ -121,8 +122,9 @@ static int move_by_copy(const char *from, mode_t mode, const char *to, unsigned 
                         struct error *err)
 {
     if (!S_ISREG(mode) && !S_ISLNK(mode))
-        return error_set(err, EXDEV, "only a file or a symlink can move between file systems: "
-                                     "use the mv command");
+        return error_set(err, EXDEV,
+                         "only a file or a symlink can move between file systems: "
+                         "use the mv command");
     char temp[PATH_MAX], parent[PATH_MAX];
     text_copy(parent, (size_t)(basename(from) - from) + 1, from);
     if (access(parent, W_OK) < 0 || !draft_name_beside(to, DRAFT_NEW, temp))

@@ -15,7 +15,8 @@ struct reader {
 
 static int refuse_binary(const struct reader *r, struct error *err)
 {
-    return error_set(err, EILSEQ, "%s is a binary file: set encoding to base64 to read it", r->path);
+    return error_set(err, EILSEQ, "%s is a binary file: set encoding to base64 to read it",
+                     r->path);
 }
 
 /* The bytes at `r->at`, which stays where it is. */

@@ -13,23 +13,25 @@ struct walk_entry {
     unsigned char type;   /* DT_REG and so on; never DT_UNKNOWN */
 };
 
-enum { WALK_CONTINUE, WALK_PRUNE };
+enum {
+    WALK_CONTINUE,
+    WALK_PRUNE
+};
 
 /* Returns one of the above, or fails the walk. */
 typedef int walk_visitor(void *context, const struct walk_entry *entry, struct error *err);
 
 struct walk {
     struct job *job;
-    const char *root;  /* absolute. If it is no directory, it is the one entry. */
-    const char *shown; /* "." puts nothing in front of an entry's path */
-    uint64_t max_depth; /* 1 for the root's own entries; 0 for no limit */
-    bool hidden;        /* visit names that start with a dot */
-    bool gitignore;     /* leave out .git, and what git would ignore */
+    const char *root;            /* absolute. If it is no directory, it is the one entry. */
+    const char *shown;           /* "." puts nothing in front of an entry's path */
+    uint64_t max_depth;          /* 1 for the root's own entries; 0 for no limit */
+    bool hidden;                 /* visit names that start with a dot */
+    bool gitignore;              /* leave out .git, and what git would ignore */
     const struct globs *exclude; /* optional */
     walk_visitor *visit;
     void *context;
 };
-
 
 must_check int walk_tree(const struct walk *walk, struct error *err);
 

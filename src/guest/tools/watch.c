@@ -128,8 +128,10 @@ static int add(struct watch *w, const char *path, struct error *err)
         return 0;
     if (id < 0) {
         const char *reason = strerrordesc_np(errno);
-        return send_event(w, json_pack("{s:s, s:o, s:s}", "event", "skipped", "path", shown(w, path),
-                                       "reason", reason), err);
+        return send_event(w,
+                          json_pack("{s:s, s:o, s:s}", "event", "skipped", "path", shown(w, path),
+                                    "reason", reason),
+                          err);
     }
 
     if (asprintf(&copy, "%s%s", path, *path ? "/" : "") < 0)

@@ -21,9 +21,11 @@ static int reply_with_head(struct git *git, json_t *reply, json_t **ret, struct 
     cleanup(json_done) json_t *owned = reply;
     cleanup(json_done) json_t *branch = NULL;
     cleanup(json_done) json_t *commit = NULL;
-    if (git_ask(git, &branch_step, &branch, err) < 0 || git_ask(git, &commit_step, &commit, err) < 0)
+    if (git_ask(git, &branch_step, &branch, err) < 0 ||
+        git_ask(git, &commit_step, &commit, err) < 0)
         return error_code(err);
-    if (json_object_set(owned, "branch", branch) < 0 || json_object_set(owned, "commit", commit) < 0)
+    if (json_object_set(owned, "branch", branch) < 0 ||
+        json_object_set(owned, "commit", commit) < 0)
         return error_memory(err);
     *ret = take_ptr(&owned);
     return 0;
@@ -81,7 +83,8 @@ static int set_identity(struct git *git, struct error *err)
         { "author_email", "user.email", "EMAIL", "bothy@localhost" },
     };
     /* Where git has an identity from anywhere, also from the sandbox's variables, it stands. */
-    static const struct git_step known = { { "-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT" } };
+    static const struct git_step known = { { "-c", "user.useConfigOnly=true", "var",
+                                             "GIT_AUTHOR_IDENT" } };
     int r = git_run(git, &known, err);
     if (r < 0 && r != -EREMOTEIO)
         return r;
@@ -106,11 +109,13 @@ int git_commit(struct sandbox *sandbox, maybe_unused const struct tool *tool, co
     const json_t *paths = json_object_get(request, "paths");
     bool staged = git_flag(&git, "staged");
     if (paths && (staged || json_array_size(paths) == 0))
-        return error_set(err, EINVAL, "paths must not %s", staged ? "come with staged" : "be empty");
+        return error_set(err, EINVAL, "paths must not %s",
+                         staged ? "come with staged" : "be empty");
 
     struct git_step add = { { "add", "--all", "--" }, paths };
     struct git_step commit = {
-        { "commit", "--quiet", "--file=-", git_flag(&git, "allow_empty") ? "--allow-empty" : NULL, "--" },
+        { "commit", "--quiet", "--file=-", git_flag(&git, "allow_empty") ? "--allow-empty" : NULL,
+          "--" },
         paths,
         .input = git_text(&git, "message"),
         .explains = true,

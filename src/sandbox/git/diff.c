@@ -76,7 +76,8 @@ static json_t *describe_file(const struct git *git, const char *record, size_t *
     if (!letter || !path)
         return NULL;
     return json_pack("{s:o, s:s, s:o*}", "path", json_lossy(path, strlen(path)), "change",
-                     git_change_name(letter[1]), "from", from ? json_lossy(from, strlen(from)) : NULL);
+                     git_change_name(letter[1]), "from",
+                     from ? json_lossy(from, strlen(from)) : NULL);
 }
 
 /* Reads "ADDED <tab> DELETED <tab> PATH", where a rename's two paths follow in place of the one. */
@@ -98,14 +99,16 @@ static int read_files(const struct git *git, json_t *files, size_t *at, bool *tr
     size_t counted = 0;
     for (const char *record; (record = git_next_field(git, at)) && *record;) {
         bool listing = *record == ':';
-        cleanup(json_done) json_t *part = (listing ? describe_file : describe_counts)(git, record, at);
+        cleanup(json_done) json_t *part =
+            (listing ? describe_file : describe_counts)(git, record, at);
         if (!part)
             return git->out.error ? 0 : error_set(err, EREMOTEIO, "git diff gave a malformed line");
         json_t *file = listing ? NULL : json_array_get(files, counted++);
         if (!file && json_array_size(files) == GIT_FILES_MAX)
             *truncated = true;
         else if ((listing ? json_array_append(files, part) : json_object_update(file, part)) < 0)
-            return error_set(err, EREMOTEIO, "git diff gave counts for a file that it did not list");
+            return error_set(err, EREMOTEIO,
+                             "git diff gave counts for a file that it did not list");
     }
     return 0;
 }

@@ -131,7 +131,8 @@ static int failure(const struct git *git, const char *name, const struct process
     const char *more = text.len > TAIL_LEN ? ": ..." : text.len ? ": " : "";
 
     if (exit->how == PROCESS_TIMED_OUT)
-        return error_set(err, ECANCELED, "%s did not finish within timeout_ms%s%s", name, more, tail);
+        return error_set(err, ECANCELED, "%s did not finish within timeout_ms%s%s", name, more,
+                         tail);
     if (exit->how == PROCESS_OUT_OF_MEMORY)
         return error_set(err, EREMOTEIO, "%s ran out of memory%s%s", name, more, tail);
     if (exit->code == EXIT_NOT_FOUND)
@@ -148,6 +149,7 @@ static int run(struct git *git, const char *name, const char *const *argv,
     struct process_spec spec = {
         .argv = argv,
         .env = env,
+        .cwd = SANDBOX_WORKSPACE,
         .user = git_text(git, "user"),
         .timeout_ms = (uint64_t)MAX(deadline_left(git->deadline), 1),
         .input = step->input,
@@ -169,7 +171,8 @@ int git_run(struct git *git, const struct git_step *step, struct error *err)
 {
     const char *const start[] = { "git", "-C", git->dir ? git->dir : "." };
     size_t count = ARRAY_LEN(start), paths = json_array_size(step->paths);
-    cleanup(mem_done) const char **argv = calloc(count + ARRAY_LEN(step->args) + paths + 1, sizeof(*argv));
+    cleanup(mem_done) const char **argv =
+        calloc(count + ARRAY_LEN(step->args) + paths + 1, sizeof(*argv));
     if (!argv)
         return error_memory(err);
     memcpy(argv, start, sizeof(start));
@@ -215,8 +218,8 @@ const char *git_change_name(char letter)
         char letter;
         const char *name;
     } names[] = {
-        { '.', "unchanged" }, { 'M', "modified" },     { 'A', "added" },
-        { 'D', "deleted" },   { 'R', "renamed" },      { 'C', "copied" },
+        { '.', "unchanged" },  { 'M', "modified" },     { 'A', "added" },
+        { 'D', "deleted" },    { 'R', "renamed" },      { 'C', "copied" },
         { 'U', "conflicted" }, { 'T', "type_changed" }, { '?', "untracked" },
     };
     for (size_t i = 0; i < ARRAY_LEN(names); i++)

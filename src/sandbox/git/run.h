@@ -23,7 +23,8 @@ struct git {
 struct git git_begin(struct sandbox *sandbox, const json_t *request);
 void git_done(struct git *git);
 
-must_check printf_like(3, 4) int git_set(struct git *git, struct error *err, const char *format, ...);
+must_check printf_like(3, 4) int git_set(struct git *git, struct error *err, const char *format,
+                                         ...);
 
 /* Appends `url` without any credentials. Git gets them apart, so that it uses them and does not
  * store them, and no command line shows them. */
@@ -44,9 +45,11 @@ must_check int git_run(struct git *git, const struct git_step *step, struct erro
 must_check int git_run_other(struct git *git, const char *const *argv, struct error *err);
 
 /* The first line of a step's output, or JSON's null for "no". */
-must_check int git_ask(struct git *git, const struct git_step *step, json_t **ret, struct error *err);
+must_check int git_ask(struct git *git, const struct git_step *step, json_t **ret,
+                       struct error *err);
 
-/* The piece at `*at` of the last output, up to a NUL, which it moves past. NULL if there is none. */
+/* The piece at `*at` of the last output, up to a NUL, which it moves past. NULL if there is none.
+ */
 const char *git_next_field(const struct git *git, size_t *at);
 
 /* The word for one of the letters by which git says how a file has changed. */

@@ -29,7 +29,11 @@ static int read_header(const char *line, json_t *reply)
 /* What follows the columns of a record of this kind. NULL if it is malformed. */
 static const char *path_of(const char *record)
 {
-    int columns = *record == '?' ? 1 : *record == '1' ? 8 : *record == '2' ? 9 : *record == 'u' ? 10 : 0;
+    int columns = *record == '?'   ? 1
+                  : *record == '1' ? 8
+                  : *record == '2' ? 9
+                  : *record == 'u' ? 10
+                                   : 0;
     const char *at = columns ? record : NULL;
     while (columns-- > 0 && (at = strchr(at, ' ')))
         at++;
@@ -60,7 +64,8 @@ int git_status(struct sandbox *sandbox, maybe_unused const struct tool *tool, co
     size_t at = 0;
     const char *record;
     while ((record = git_next_field(&git, &at)) && json_array_size(files) < GIT_FILES_MAX) {
-        const char *path = path_of(record), *from = *record == '2' ? git_next_field(&git, &at) : NULL;
+        const char *path = path_of(record),
+                   *from = *record == '2' ? git_next_field(&git, &at) : NULL;
         if (!path && *record != '#')
             return error_set(err, EREMOTEIO, "git status gave a malformed line");
         if ((path ? json_array_append_new(files, describe_file(record, path, from))
