@@ -38,6 +38,17 @@ int call_query_flag(const struct call *call, const char *name, bool *ret, struct
     return 0;
 }
 
+int call_query_count(const struct call *call, const char *name, uint64_t max, uint64_t *ret,
+                     struct error *err)
+{
+    cleanup(buf_done) struct buf value = { .limit = HTTP_HEAD_MAX };
+    int found = url_query_get(call->request->query, name, &value, err);
+    if (found > 0 && !text_to_u64(buf_str(&value), max, ret))
+        return error_set(err, EINVAL, "the query parameter %s must be a whole number up to %ju",
+                         name, (uintmax_t)max);
+    return MIN(found, 0);
+}
+
 int call_read_object(struct call *call, json_t **ret, struct error *err)
 {
     cleanup(buf_done) struct buf body = { .limit = JSON_BODY_MAX };

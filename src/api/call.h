@@ -42,6 +42,10 @@ printf_like(2, 3) void call_note(struct call *call, const char *format, ...);
 must_check int call_query_flag(const struct call *call, const char *name, bool *ret,
                                struct error *err);
 
+/* The same for a whole number up to `max`. If it is absent, `ret` is left as it was. */
+must_check int call_query_count(const struct call *call, const char *name, uint64_t max,
+                                uint64_t *ret, struct error *err);
+
 /* Reads the body as a JSON object (see fields.h). No body at all counts as {}. */
 must_check int call_read_object(struct call *call, json_t **ret, struct error *err);
 

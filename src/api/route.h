@@ -44,7 +44,9 @@ route_handler handle_sandbox_create, handle_sandbox_running, handle_sandbox_dele
 route_handler handle_sandbox_list, handle_sandbox_get, handle_sandbox_extend;
 route_handler handle_pool_stats, handle_pool_prime, handle_pool_shutdown;
 route_handler handle_key_create, handle_key_list, handle_key_revoke, handle_audit_list;
-route_handler handle_exec;
+route_handler handle_exec, handle_terminal, handle_session_create, handle_session_delete;
+route_handler handle_process_start, handle_process_list, handle_process_get, handle_process_kill;
+route_handler handle_process_logs, handle_process_signal, handle_process_wait;
 route_handler handle_repair_create;
 route_handler handle_file_read, handle_file_write, handle_hydrate, handle_persist, handle_stdin;
 route_handler handle_tool, handle_watch;

@@ -21,6 +21,16 @@ static const struct failure stdin_failures[] = {
     { EPIPE, 409, "stdin_closed" },
     { 0, 502, "exec_transport_error" },
 };
+static const struct failure process_failures[] = {
+    { EEXIST, 409, "process_exists" },
+    { ECHILD, 409, "process_exited" },
+    { ETIMEDOUT, 408, "wait_timeout" },
+    { 0, 502, "exec_transport_error" },
+};
+static const struct failure session_failures[] = {
+    { ESRCH, 502, "session_error" }, /* as the bridge has it */
+    { 0, 502, "session_error" },
+};
 static const struct failure read_failures[] = {
     { ENOENT, 404, "workspace_read_not_found" },
     { ENOTDIR, 404, "workspace_read_not_found" },
@@ -88,6 +98,26 @@ const struct route api_routes[] = {
       ACCESS_KEY, BODY_SMALL, handle_sandbox_running, lifecycle_failures },
     { "POST", SANDBOX "/exec", "exec", RUNTIME_LINUX,
       ACCESS_KEY, BODY_EXEC, handle_exec, exec_failures },
+    { "GET", SANDBOX "/pty", "terminal", RUNTIME_LINUX,
+      ACCESS_KEY, BODY_SMALL, handle_terminal, exec_failures },
+    { "POST", SANDBOX "/session", "session.create", RUNTIME_BUILTIN,
+      ACCESS_KEY, BODY_EXEC, handle_session_create, session_failures },
+    { "DELETE", SANDBOX "/session/:session", "session.delete", RUNTIME_BUILTIN,
+      ACCESS_KEY, BODY_SMALL, handle_session_delete, session_failures },
+    { "POST", SANDBOX "/processes", "process.start", RUNTIME_LINUX,
+      ACCESS_KEY, BODY_EXEC, handle_process_start, process_failures },
+    { "GET", SANDBOX "/processes", "process.list", RUNTIME_BUILTIN,
+      ACCESS_KEY, BODY_SMALL, handle_process_list, process_failures },
+    { "GET", SANDBOX "/processes/:process", "process.get", RUNTIME_BUILTIN,
+      ACCESS_KEY, BODY_SMALL, handle_process_get, process_failures },
+    { "DELETE", SANDBOX "/processes/:process", "process.kill", RUNTIME_BUILTIN,
+      ACCESS_KEY, BODY_SMALL, handle_process_kill, process_failures },
+    { "GET", SANDBOX "/processes/:process/logs", "process.logs", RUNTIME_BUILTIN,
+      ACCESS_KEY, BODY_SMALL, handle_process_logs, process_failures },
+    { "POST", SANDBOX "/processes/:process/signal", "process.signal", RUNTIME_BUILTIN,
+      ACCESS_KEY, BODY_SMALL, handle_process_signal, process_failures },
+    { "POST", SANDBOX "/processes/:process/wait", "process.wait", RUNTIME_BUILTIN,
+      ACCESS_KEY, BODY_SMALL, handle_process_wait, process_failures },
     { "POST", SANDBOX "/processes/:process/stdin", "process.stdin", RUNTIME_BUILTIN,
       ACCESS_KEY, BODY_ENDLESS, handle_stdin, stdin_failures },
     { "GET", SANDBOX "/file/*path", "file.read", RUNTIME_BUILTIN,

@@ -1,4 +1,5 @@
 /* Bodies that stream between the client and a sandbox, a piece at a time. */
+#include "api/command.h"
 #include "api/route.h"
 #include "api/workspace_path.h"
 #include "http/url.h"
@@ -8,7 +9,10 @@
 
 static int file_path(const struct call *call, char ret[static PATH_MAX], struct error *err)
 {
-    const char *path = call_param(call, "path");
+    /* Checked, as the bridge does. The path is absolute, so a session changes nothing. */
+    const char *session, *path = call_param(call, "path");
+    if (call_session(call, &session, err) < 0)
+        return error_code(err);
     if (*path == '\0')
         return error_set(err, EINVAL, "the file's path is missing: use file/workspace/NAME");
     return workspace_path("/", path, ret, err);

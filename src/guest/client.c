@@ -1,14 +1,12 @@
 #include "guest/client.h"
 
-#include "base/io.h"
-#include "base/text.h"
+#include "guest/record.h"
+#include "guest/requests.h"
 #include "guest/worker.h"
 #include "wire/fields.h"
-#include "wire/guest.h"
 
-#include <signal.h>
+#include <poll.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 struct client *clients;
 static size_t client_count;
@@ -35,9 +33,9 @@ static void detach(struct client *client)
     if (!process)
         return;
     process->clients--;
-    for (int i = 0; i < STREAMS && client->watches; i++)
-        process->streams[i].hold = HOLD_NONE;
-    if (client->kill_on_close)
+    if (client->kill_on_close && process->terminal)
+        process_hang_up(process);
+    else if (client->kill_on_close)
         process_end(process, 0);
 }
 
@@ -75,8 +73,7 @@ static void flush(struct client *client)
         buf_drop(out, (size_t)n);
 }
 
-/* Sends and releases `fields`, which may be NULL. */
-static void send_fields(struct client *client, uint32_t type, struct buf *fields)
+void client_send(struct client *client, uint32_t type, struct buf *fields)
 {
     cleanup(buf_done) struct buf body = fields ? buf_take(fields) : (struct buf){ 0 };
     if (body.error)
@@ -85,110 +82,29 @@ static void send_fields(struct client *client, uint32_t type, struct buf *fields
         send_frame(client, type, (struct iovec){ body.data, body.len });
 }
 
-static void answer(struct client *client, uint32_t type, struct buf *fields)
+void client_answer(struct client *client, uint32_t type, struct buf *fields)
 {
-    send_fields(client, type, fields);
-    client->kill_on_close = false;
+    client_send(client, type, fields);
+    client->kill_on_close &= type == GUEST_ERROR;
     detach(client);
     client->state = CLIENT_ANSWERED;
 }
 
-static void attach(struct client *client, struct process *process)
+void client_attach(struct client *client, struct process *process)
 {
     client->state = CLIENT_ATTACHED;
     client->process = process;
     process->clients++;
 }
 
-static int handle_ping(struct client *client, maybe_unused const struct frame *request,
-                       maybe_unused struct error *err)
-{
-    struct buf fields = { .limit = GUEST_REPLY_MAX };
-    field_add_number(&fields, FIELD_VERSION, GUEST_VERSION);
-    field_add_number(&fields, FIELD_BUSY, kill(-1, 0) == 0 || errno != ESRCH);
-    answer(client, GUEST_OK, &fields);
-    return 0;
-}
-
-static int handle_start(struct client *client, const struct frame *request, struct error *err)
-{
-    struct process *process;
-    if (process_start(request, &process, err) < 0)
-        return error_code(err);
-    attach(client, process);
-    client->watches = true;
-    client->kill_on_close = field_get_number(request, FIELD_KILL_ON_CLOSE);
-
-    struct buf fields = { .limit = GUEST_REPLY_MAX };
-    field_add_number(&fields, FIELD_PID, (uint64_t)process->pid);
-    send_fields(client, GUEST_OK, &fields);
-    return 0;
-}
-
-static int check_input(const struct process *process, struct error *err)
-{
-    if (process->input_fd < 0 || process->input_ends || process_finished(process))
-        return error_set(err, EPIPE, "the process's input is closed");
-    return 0;
-}
-
-static int handle_feed(struct client *client, const struct frame *request, struct error *err)
-{
-    struct process *process = process_find(field_get_text(request, FIELD_ID));
-    if (!process)
-        return error_set(err, ESRCH, "there is no such process");
-    if (check_input(process, err) < 0)
-        return error_code(err);
-    attach(client, process);
-    client->feeds = true;
-    client->ends_input = !field_get_number(request, FIELD_KEEP_STDIN);
-    send_fields(client, GUEST_OK, NULL);
-    return 0;
-}
-
-static int handle_request(struct client *client, const struct frame *request, struct error *err)
-{
-    switch (request->type) {
-    case GUEST_PING:
-        return handle_ping(client, request, err);
-    case GUEST_START:
-        return handle_start(client, request, err);
-    case GUEST_FEED:
-        return handle_feed(client, request, err);
-    default:
-        if (worker_start(&client->channel, request, err) < 0)
-            return error_code(err);
-        client_close(client);
-        return 0;
-    }
-}
-
-static int handle_input(struct client *client, const struct frame *frame, struct error *err)
-{
-    struct process *process = client->process;
-    if (frame->type == GUEST_END) {
-        process->input_ends |= client->ends_input;
-        process_write_input(process);
-        answer(client, GUEST_OK, NULL);
-        return 0;
-    }
-    if (frame->type != GUEST_DATA)
-        return error_set(err, EPROTO, "frame %u is not input", frame->type);
-    if (check_input(process, err) < 0)
-        return error_code(err);
-    buf_add(&process->input, frame->data, frame->len);
-    if (buf_check(&process->input, err) < 0)
-        return error_code(err);
-    process_write_input(process);
-    return 0;
-}
-
-/* A feeder is not read while its process has input waiting: that is what slows the sender. */
+/* A feeder is not read while its process has input waiting: that is what slows the sender. A
+ * terminal's viewer always is, or it could be stuck sending while the terminal waits for it. */
 static bool wants_frame(const struct client *client)
 {
     if (client->state != CLIENT_ATTACHED)
         return client->state == CLIENT_NEW;
-    return client->feeds && (client->process->input.len == 0 || process_finished(client->process));
+    return client->feeds && (client->watching != WATCH_NOTHING || client->process->input.len == 0 ||
+                             process_finished(client->process));
 }
 
 static void receive(struct client *client)
@@ -201,45 +117,72 @@ static void receive(struct client *client)
             client->readable = false;
         } else if (r < 0) {
             client_close(client);
-        } else if ((client->state == CLIENT_NEW ? handle_request(client, &frame, &err)
-                                                : handle_input(client, &frame, &err)) < 0) {
+        } else if ((client->state == CLIENT_NEW ? request_handle(client, &frame, &err)
+                                                : input_handle(client, &frame, &err)) < 0) {
             struct buf fields = error_fields(&err);
-            answer(client, GUEST_ERROR, &fields);
+            client_answer(client, GUEST_ERROR, &fields);
         }
     }
 }
 
-static void send_exit(struct client *client)
+static void skip_dropped(struct client *client)
 {
-    const struct process *process = client->process;
+    static const uint32_t tags[STREAMS] = { FIELD_STDOUT_AT, FIELD_STDERR_AT };
     struct buf fields = { .limit = GUEST_REPLY_MAX };
-    int signal = WIFSIGNALED(process->status) ? WTERMSIG(process->status) : 0;
-    field_add_number(&fields, FIELD_CODE, signal ? 128 + signal : WEXITSTATUS(process->status));
-    field_add_number(&fields, FIELD_SIGNAL, (uint64_t)signal);
-    field_add_number(&fields, FIELD_TIMED_OUT, process->timed_out);
-    field_add_number(&fields, FIELD_OUT_OF_MEMORY, process->out_of_memory);
-    answer(client, GUEST_EXIT, &fields);
+    for (int i = 0; i < STREAMS; i++) {
+        uint64_t start = ring_start(&client->process->streams[i].ring);
+        field_add_number(&fields, tags[i], start - MIN(start, client->cursor[i]));
+        client->cursor[i] = MAX(start, client->cursor[i]);
+    }
+    if (fields.len > 0 || fields.error)
+        client_send(client, GUEST_GAP, &fields);
 }
 
-static void send_output(struct client *client)
+/* Returns whether the client has had all that there is for it. */
+static bool send_output(struct client *client)
 {
     static const uint32_t types[STREAMS] = { GUEST_STDOUT, GUEST_STDERR };
-    bool behind;
-    do {
-        behind = false;
+    while (client->out.len == 0 && !client->out.error) {
+        skip_dropped(client);
+        bool behind = false;
         for (int i = 0; i < STREAMS; i++) {
-            struct stream *stream = &client->process->streams[i];
-            if (client->cursor[i] < stream->ring.end && client->out.len == 0) {
-                struct iovec piece = ring_peek(&stream->ring, client->cursor[i], GUEST_CHUNK_MAX);
-                send_frame(client, types[i], piece);
-                client->cursor[i] += piece.iov_len;
-            }
-            stream->hold = client->cursor[i];
-            behind |= client->cursor[i] < stream->ring.end;
+            const struct ring *ring = &client->process->streams[i].ring;
+            uint64_t end = client->watching == WATCH_SO_FAR ? client->until[i] : ring->end;
+            if (client->cursor[i] >= end)
+                continue;
+            struct iovec piece =
+                ring_peek(ring, client->cursor[i], MIN(end - client->cursor[i], GUEST_CHUNK_MAX));
+            send_frame(client, types[i], piece);
+            client->cursor[i] += piece.iov_len;
+            behind = true;
         }
-    } while (behind && client->out.len == 0);
-    if (!behind && process_finished(client->process))
-        send_exit(client);
+        if (!behind)
+            return true;
+    }
+    return false;
+}
+
+static void hold_output(const struct client *client)
+{
+    for (int i = 0; i < STREAMS; i++) {
+        struct stream *stream = &client->process->streams[i];
+        uint64_t owed = MAX(client->cursor[i], ring_start(&stream->ring));
+        stream->hold = stream->hold == HOLD_NONE ? owed : MAX(stream->hold, owed);
+    }
+}
+
+static void serve_watcher(struct client *client)
+{
+    bool level = client->watching == WATCH_EXIT || send_output(client);
+    if (level && client->watching == WATCH_SO_FAR) {
+        client_answer(client, GUEST_END, NULL);
+    } else if (level && client->process->ended_ms && process_finished(client->process)) {
+        struct buf record = { .limit = GUEST_REPLY_MAX };
+        record_write(client->process, &record);
+        client_answer(client, GUEST_EXIT, &record);
+    } else if (client->watching == WATCH_PACING) {
+        hold_output(client);
+    }
 }
 
 short client_events(const struct client *client)
@@ -249,11 +192,13 @@ short client_events(const struct client *client)
 
 void clients_serve(void)
 {
+    for (struct process *process = processes; process; process = process->next)
+        process->streams[STREAM_OUT].hold = process->streams[STREAM_ERR].hold = HOLD_NONE;
     for (struct client **link = &clients, *client; (client = *link);) {
         flush(client);
         receive(client);
-        if (client->process && client->watches)
-            send_output(client);
+        if (client->process && client->watching != WATCH_NOTHING)
+            serve_watcher(client);
         if (client->out.error || (client->state == CLIENT_ANSWERED && client->out.len == 0)) {
             client_close(client);
             *link = client->next;

@@ -10,6 +10,14 @@ enum client_state {
     CLIENT_ANSWERED, /* to be closed once `out` is sent */
 };
 
+enum watching {
+    WATCH_NOTHING,
+    WATCH_EXIT,
+    WATCH_SO_FAR,    /* the output up to `until` */
+    WATCH_FOLLOWING, /* all output; what it is too slow for is dropped */
+    WATCH_PACING,    /* the same, but the process waits for the fastest such client */
+};
+
 struct client {
     struct client *next;
     struct channel channel;
@@ -18,10 +26,11 @@ struct client {
     bool readable;
 
     struct process *process;
-    bool watches, feeds;
+    enum watching watching;
+    bool feeds;
     bool ends_input;    /* a feeder whose end is the input's */
     bool kill_on_close; /* a watcher whose leaving ends the process */
-    uint64_t cursor[STREAMS];
+    uint64_t cursor[STREAMS], until[STREAMS];
 };
 
 extern struct client *clients;
@@ -30,6 +39,12 @@ void clients_accept(int listener);
 
 /* What to poll for. */
 short client_events(const struct client *client);
+
+void client_attach(struct client *client, struct process *process);
+
+/* Both release `fields`, which may be NULL. The second sends the connection's last frame. */
+void client_send(struct client *client, uint32_t type, struct buf *fields);
+void client_answer(struct client *client, uint32_t type, struct buf *fields);
 
 void client_close(struct client *client);
 

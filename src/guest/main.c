@@ -64,10 +64,8 @@ static void on_client(void *subject, short events)
 
 static void turn(void)
 {
-    /* Each can give the other something to do: a client ends a process, a process ends a client. */
     clients_serve();
     int64_t deadline = processes_tend();
-    clients_serve();
 
     watch_count = 0;
     watch(GUEST_FD_LISTENER, POLLIN, on_connection, NULL);

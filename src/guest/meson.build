@@ -1,7 +1,8 @@
 # The guest is static, so that it runs in any image. It builds the lower layers again for itself,
 # without sanitizers.
 guest_sources = files(
-  'account.c', 'client.c', 'draft.c', 'files.c', 'install.c', 'main.c', 'process.c', 'ring.c', 'spawn.c', 'tree.c',
+  'account.c', 'client.c', 'draft.c', 'environment.c', 'probe.c', 'record.c', 'requests.c',
+  'session.c', 'files.c', 'install.c', 'main.c', 'process.c', 'ring.c', 'spawn.c', 'tree.c',
   'worker.c',
 ) + files(
   'tools/entry.c', 'tools/glob.c', 'tools/grep.c', 'tools/ignore.c', 'tools/list.c',

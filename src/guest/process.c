@@ -9,10 +9,17 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/wait.h>
+#include <termios.h>
 
 #define TIMEOUT_GRACE_MS 1000 /* clients hang up five seconds after their timeout */
 #define ENDING_CHECK_MS 20
+#define HANG_UP_GRACE_MS 1000
 #define PIPE_DEFAULT_SIZE (64 * KIB)
+#define TERMINAL_BUFFERED_MAX (128 * KIB)
+
+/* Of finished background processes, the latest are kept. */
+#define KEPT_MAX 256
+#define KEPT_OUTPUT_MAX (16 * MIB)
 
 struct process *processes;
 static size_t process_count;
@@ -38,6 +45,8 @@ static void process_free(struct process **pointer)
     }
     fd_done(&process->input_fd);
     buf_done(&process->input);
+    capture_done(&process->capture);
+    free(process->label);
 }
 
 /* Our end is the reading one if `reading`. The user owns it, or /dev/stdout could not be opened. */
@@ -54,61 +63,144 @@ static int make_pipe(const struct account *account, bool reading, int *ours, int
     return 0;
 }
 
+static int make_pipes(struct process *process, const struct account *account, int stdio[3],
+                      struct error *err)
+{
+    if (process->input.len == 0 && process->input_ends)
+        stdio[0] = fcntl(STDIN_FILENO /* /dev/null */, F_DUPFD_CLOEXEC, 3);
+    else if (make_pipe(account, false, &process->input_fd, &stdio[0], err) < 0)
+        return error_code(err);
+    if (make_pipe(account, true, &process->streams[STREAM_OUT].fd, &stdio[1], err) < 0)
+        return error_code(err);
+    return make_pipe(account, true, &process->streams[STREAM_ERR].fd, &stdio[2], err);
+}
+
+int process_resize(const struct process *process, const struct frame *size, struct error *err)
+{
+    struct winsize window = {
+        .ws_row = (unsigned short)field_get_number(size, FIELD_ROWS),
+        .ws_col = (unsigned short)field_get_number(size, FIELD_COLUMNS),
+    };
+    if (process->input_fd >= 0 && ioctl(process->input_fd, TIOCSWINSZ, &window) < 0)
+        return error_sys(err, "resize the terminal");
+    return 0;
+}
+
+static int make_terminal(struct process *process, const struct account *account, int stdio[3],
+                         struct error *err)
+{
+    int master = open("/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    if (master < 0 && errno == ENOSPC)
+        return error_set(err, EAGAIN, "the sandbox has its limit of terminals");
+    process->streams[STREAM_OUT].fd = master;
+    struct termios modes;
+    if (master < 0 || unlockpt(master) < 0 || tcgetattr(master, &modes) < 0)
+        return error_sys(err, "open a terminal");
+    modes.c_iflag |= IUTF8;
+    process->input_fd = fcntl(master, F_DUPFD_CLOEXEC, 3);
+    for (int i = 0; i < 3; i++)
+        stdio[i] = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (process->input_fd < 0 || tcsetattr(master, TCSANOW, &modes) < 0 ||
+        fchown(stdio[0], account->uid, (gid_t)-1) < 0)
+        return error_sys(err, "set up a terminal");
+    return 0;
+}
+
+static void spawn_done(struct spawn *what)
+{
+    for (int i = 0; i < 3; i++)
+        fd_done(&what->stdio[i]);
+}
+
 static int launch(struct process *process, const struct frame *request, struct error *err)
 {
     struct account account;
     if (account_find(field_get_text(request, FIELD_USER), &account, err) < 0)
         return error_code(err);
-    cleanup(fd_done) int in = -1;
-    cleanup(fd_done) int out = -1;
-    cleanup(fd_done) int errors = -1;
-    bool has_input = process->input.len > 0 || !process->input_ends;
-    if ((has_input && make_pipe(&account, false, &process->input_fd, &in, err) < 0) ||
-        make_pipe(&account, true, &process->streams[STREAM_OUT].fd, &out, err) < 0 ||
-        make_pipe(&account, true, &process->streams[STREAM_ERR].fd, &errors, err) < 0)
+    fields_foreach(field, request, FIELD_INPUT)
+        buf_add(&process->input, field.data, field.len);
+    if (buf_check(&process->input, err) < 0)
         return error_code(err);
-    int stdio[] = { has_input ? in : STDIN_FILENO /* /dev/null */, out, errors };
-    process->pid = spawn(request, &account, &process->tree, stdio, err);
+
+    cleanup(spawn_done) struct spawn what = {
+        request, &account, &process->tree, { -1, -1, -1 }, process->terminal,
+    };
+    if ((process->terminal ? make_terminal : make_pipes)(process, &account, what.stdio, err) < 0 ||
+        (process->terminal && process_resize(process, request, err) < 0))
+        return error_code(err);
+    process->pid = spawn(&what, &process->capture, err);
     return MIN(process->pid, 0);
+}
+
+int process_add(const char *id, const char *label, struct process **ret, struct error *err)
+{
+    if (!id || strlen(id) >= GUEST_NAME_SIZE)
+        return error_set(err, EINVAL, "the process's id is missing or too long");
+    const struct process *namesake = process_find(id);
+    if (namesake && !namesake->ended_ms && !namesake->foreground)
+        return error_set(err, EEXIST, "a process with the id \"%s\" is running", id);
+    if (process_count == PROCESSES_MAX)
+        return error_set(err, EAGAIN, "the sandbox has its limit of %d commands", PROCESSES_MAX);
+    struct process *process = malloc(sizeof(*process));
+    if (!process)
+        return error_memory(err);
+    *process = (struct process){
+        .next = processes,
+        .label = label ? strndup(label, GUEST_LABEL_SIZE - 1) : NULL,
+        .tree = tree_new(),
+        .streams = { { .fd = -1, .hold = HOLD_NONE }, { .fd = -1, .hold = HOLD_NONE } },
+        .input_fd = -1,
+        .input.limit = GUEST_REQUEST_MAX,
+        .timeout_at = NEVER,
+        .kill_at = NEVER,
+    };
+    text_copy(process->id, sizeof(process->id), id);
+    process_count++;
+    *ret = processes = process;
+    return 0;
+}
+
+static void unlink_process(struct process **link)
+{
+    struct process *process = *link;
+    *link = process->next;
+    process_count--;
+    process_free(&process);
 }
 
 int process_start(const struct frame *request, struct process **ret, struct error *err)
 {
     const char *id = field_get_text(request, FIELD_ID);
-    if (!id || !id_valid(id) || process_find(id))
-        return error_set(err, EINVAL, "the command's id is malformed or in use");
-    if (process_count == PROCESSES_MAX)
-        return error_set(err, EAGAIN, "the sandbox is running %d commands", PROCESSES_MAX);
-    cleanup(process_free) struct process *process = malloc(sizeof(*process));
-    if (!process)
-        return error_memory(err);
-
-    uint64_t timeout = field_get_number(request, FIELD_TIMEOUT_MS);
-    *process = (struct process){
-        .next = processes,
-        .tree = tree_new(),
-        .streams = { { .fd = -1, .hold = HOLD_NONE }, { .fd = -1, .hold = HOLD_NONE } },
-        .input_fd = -1,
-        .input.limit = GUEST_REQUEST_MAX,
-        .input_ends = !field_get_number(request, FIELD_KEEP_STDIN),
-        .timeout_at = timeout && timeout < NEVER / 2 ? clock_ms() + (int64_t)timeout : NEVER,
-        .kill_at = NEVER,
-        .oom_kills = oom_kills(),
-    };
-    text_copy(process->id, sizeof(process->id), id);
-    fields_foreach(field, request, FIELD_INPUT)
-        buf_add(&process->input, field.data, field.len);
-    if (buf_check(&process->input, err) < 0 || launch(process, request, err) < 0)
+    struct process *namesake = process_find(id), *process;
+    if (process_add(id, field_get_text(request, FIELD_LABEL), &process, err) < 0)
         return error_code(err);
-    process_count++;
-    *ret = processes = take_ptr(&process);
+    uint64_t timeout = field_get_number(request, FIELD_TIMEOUT_MS);
+    if (timeout && timeout < NEVER / 2)
+        process->timeout_at = clock_ms() + (int64_t)timeout;
+    process->background = field_get_number(request, FIELD_BACKGROUND);
+    process->terminal = field_get_number(request, FIELD_COLUMNS);
+    process->input_ends = !process->terminal && !field_get_number(request, FIELD_KEEP_STDIN);
+    process->oom_kills = oom_kills();
+    process->started_ms = clock_wall_ms();
+    if (launch(process, request, err) < 0) {
+        unlink_process(&processes);
+        return error_code(err);
+    }
+    if (namesake)
+        namesake->background = false;
+    *ret = process;
     return 0;
+}
+
+bool process_is_listed(const struct process *process)
+{
+    return process->background || !process->ended_ms;
 }
 
 struct process *process_find(const char *id)
 {
     struct process *process = processes;
-    while (process && !(id && streq(process->id, id)))
+    while (process && !(id && streq(process->id, id) && process_is_listed(process)))
         process = process->next;
     return process;
 }
@@ -124,14 +216,38 @@ static size_t signal_all(struct process *process, int signal)
     /* A group is signalled at one instant, which a fork bomb cannot outrun. */
     if (signal == SIGKILL && !process->reaped)
         kill(-process->pid, signal);
+    if (process->foreground) {
+        if (signal == SIGKILL)
+            kill(-process->foreground, signal);
+        return signal == 0 && kill(-process->foreground, 0) == 0;
+    }
     return tree_signal(&process->tree, signal);
 }
 
 void process_end(struct process *process, int grace_ms)
 {
+    process->foreground = 0;
     if (process->kill_at == NEVER && grace_ms > 0)
         signal_all(process, SIGTERM);
     process->kill_at = MIN(process->kill_at, clock_ms() + grace_ms);
+}
+
+static void close_terminal(struct process *process)
+{
+    fd_done(&process->streams[STREAM_OUT].fd);
+    fd_done(&process->input_fd);
+    buf_done(&process->input);
+    process->input_at = 0;
+}
+
+void process_hang_up(struct process *process)
+{
+    if (process->reaped || process->kill_at != NEVER)
+        return;
+    pid_t foreground = tcgetpgrp(process->input_fd);
+    process->foreground = foreground > 1 ? foreground : process->pid;
+    process->kill_at = clock_ms() + HANG_UP_GRACE_MS;
+    close_terminal(process);
 }
 
 static size_t room_in(const struct stream *stream)
@@ -163,11 +279,11 @@ void process_write_input(struct process *process)
     if (n < 0 && errno == EAGAIN)
         return;
     process->input_at += n < 0 ? left : (size_t)n;
-    if (process->input_at < process->input.len)
-        return;
+    if (process->input_at < process->input.len / 2 + process->input.len % 2)
+        return; /* moving the rest down after every write would take quadratic time */
+    buf_drop(&process->input, process->input_at);
     process->input_at = 0;
-    buf_clear(&process->input);
-    if (n < 0 || process->input_ends) {
+    if (process->input.len == 0 && (n < 0 || process->input_ends)) {
         fd_done(&process->input_fd);
         buf_done(&process->input);
     }
@@ -181,7 +297,12 @@ void processes_reap(void)
             if (process->pid != pid || process->reaped || WIFSTOPPED(status))
                 continue;
             process->reaped = true;
-            process->status = status;
+            process->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+            process->code = process->signal ? 128 + process->signal : WEXITSTATUS(status);
+            process->drain_to = process->streams[STREAM_OUT].ring.end + TERMINAL_BUFFERED_MAX;
+            if (process->capture)
+                capture_apply(process->capture);
+            capture_done(&process->capture);
             process->out_of_memory = status != 0 && oom_kills() > process->oom_kills;
         }
     }
@@ -202,28 +323,80 @@ static void tend_ending(struct process *process, int64_t now)
     process->kill_at = NEVER;
 }
 
+/* A terminal ends with its shell, whatever jobs still have it open. Only a read can tell that
+ * nothing is left on its way through the kernel. */
+static void drain_terminal(struct process *process)
+{
+    struct stream *stream = &process->streams[STREAM_OUT];
+    while (stream->fd >= 0 && stream->ring.end < process->drain_to) {
+        uint64_t before = stream->ring.end;
+        if (!stream_has_room(stream))
+            return;
+        stream_read(stream);
+        if (stream->ring.end == before)
+            break;
+    }
+    close_terminal(process);
+}
+
+/* Returns when it needs tending again. */
+static int64_t tend(struct process *process, int64_t now)
+{
+    if (now >= process->timeout_at && !process_finished(process)) {
+        process->timed_out = true;
+        process->timeout_at = NEVER;
+        process_end(process, TIMEOUT_GRACE_MS);
+    }
+    if (process->terminal && process->reaped)
+        drain_terminal(process);
+    bool news = process->kill_at != NEVER || !process->ended_ms;
+    if (process->kill_at != NEVER)
+        tend_ending(process, now);
+    if (news && process_finished(process)) {
+        if (!process->ended_ms)
+            process->ended_ms = clock_wall_ms();
+        process->timeout_at = NEVER;
+        fd_done(&process->input_fd);
+        buf_done(&process->input);
+        process->input_at = 0;
+        return now; /* for its clients to hear of it */
+    }
+    bool draining = process->terminal && process->reaped && !process->ended_ms;
+    return process->kill_at != NEVER || draining ? now + ENDING_CHECK_MS : process->timeout_at;
+}
+
+/* Returns whether too much was being kept. */
+static bool forget_oldest(void)
+{
+    size_t count = 0, output = 0;
+    struct process *oldest = NULL;
+    for (struct process *process = processes; process; process = process->next) {
+        if (!process->background || !process->ended_ms)
+            continue;
+        count++;
+        for (int i = 0; i < STREAMS; i++)
+            output += process->streams[i].ring.end - ring_start(&process->streams[i].ring);
+        if (!oldest || process->ended_ms <= oldest->ended_ms)
+            oldest = process;
+    }
+    if (!oldest || (count <= KEPT_MAX && output <= KEPT_OUTPUT_MAX))
+        return false;
+    oldest->background = false;
+    return true;
+}
+
 int64_t processes_tend(void)
 {
     int64_t now = clock_ms(), next = NEVER;
     for (struct process **link = &processes, *process; (process = *link);) {
-        if (process_finished(process))
-            process->timeout_at = NEVER;
-        if (now >= process->timeout_at) {
-            process->timed_out = true;
-            process->timeout_at = NEVER;
-            process_end(process, TIMEOUT_GRACE_MS);
-        }
-        if (process->kill_at != NEVER)
-            tend_ending(process, now);
-        next = MIN(next, process->kill_at == NEVER ? process->timeout_at : now + ENDING_CHECK_MS);
-
-        if (process_finished(process) && process->clients == 0) {
-            *link = process->next;
-            process_count--;
-            process_free(&process);
-        } else {
+        int64_t due = tend(process, now);
+        next = MIN(next, due);
+        if (process_finished(process) && !process->background && process->clients == 0)
+            unlink_process(link);
+        else
             link = &process->next;
-        }
     }
+    while (forget_oldest())
+        continue;
     return next;
 }

@@ -1,9 +1,9 @@
-/* The commands that the guest has started: their pipes, their recent output, and their ends. */
+/* The commands that the guest has started: their pipes or terminals, their recent output, and
+ * their ends. */
 #pragma once
-#include "base/random.h"
 #include "guest/ring.h"
+#include "guest/session.h"
 #include "guest/tree.h"
-#include "wire/channel.h"
 
 #define PROCESSES_MAX 1024
 
@@ -23,11 +23,15 @@ struct stream {
 #define HOLD_NONE UINT64_MAX
 
 struct process {
-    struct process *next;
-    char id[ID_SIZE];
+    struct process *next; /* the one started before it */
+    char id[GUEST_NAME_SIZE];
+    char *label;
     pid_t pid;
     struct tree tree;
+    bool background; /* its record outlasts it */
+    bool terminal;
     unsigned clients;
+    struct capture *capture;
 
     struct stream streams[STREAMS];
     int input_fd;
@@ -36,22 +40,39 @@ struct process {
     bool input_ends; /* close it once that is written */
 
     int64_t timeout_at;
-    int64_t kill_at; /* NEVER unless its tree is being ended */
+    int64_t kill_at;   /* NEVER unless it is being ended */
+    pid_t foreground;  /* not 0 after a hang-up, which ends only this group and the first */
+    uint64_t drain_to; /* how far a terminal is read once its shell has gone */
     uint64_t oom_kills;
-    bool reaped, timed_out, out_of_memory;
-    int status;
+    bool reaped, timed_out, out_of_memory, killed;
+    int code, signal;
+    int64_t started_ms, ended_ms; /* by the wall clock; the second is 0 until it has finished */
 };
 
 extern struct process *processes;
 
+/* Adds a record with no process behind it yet. -EEXIST if a running one has the id; a finished one
+ * gives it up. */
+must_check int process_add(const char *id, const char *label, struct process **ret,
+                           struct error *err);
+
 must_check int process_start(const struct frame *request, struct process **ret, struct error *err);
+
+/* Whether it is running, or was in the background. */
+bool process_is_listed(const struct process *process);
 struct process *process_find(const char *id);
 
-/* It has exited and its outputs have ended. */
+/* It has exited, its outputs have ended, and any ending of its tree is complete. */
 bool process_finished(const struct process *process);
 
 /* Ends its whole tree: SIGTERM now, and SIGKILL after the grace. */
 void process_end(struct process *process, int grace_ms);
+
+/* Ends a terminal as a lost line does. What was detached from it, with nohup say, lives on. */
+void process_hang_up(struct process *process);
+
+must_check int process_resize(const struct process *process, const struct frame *size,
+                              struct error *err);
 
 bool stream_has_room(const struct stream *stream);
 void stream_read(struct stream *stream);
@@ -60,5 +81,5 @@ void process_write_input(struct process *process);
 /* Collects every child that has died, orphans too. */
 void processes_reap(void);
 
-/* Acts on timeouts, and forgets the finished that no client needs. Returns when to call it next. */
+/* Acts on timeouts, and forgets the finished that nobody needs. Returns when to call it next. */
 int64_t processes_tend(void);

@@ -4,19 +4,35 @@
 
 uint64_t ring_start(const struct ring *ring)
 {
-    return ring->end > RING_SIZE ? ring->end - RING_SIZE : 0;
+    return ring->end - MIN(ring->end - ring->first, RING_SIZE);
+}
+
+static bool map(struct ring *ring)
+{
+    if (ring->data)
+        return true;
+    void *data = mmap(NULL, RING_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED)
+        return false;
+    madvise(data, RING_SIZE, MADV_DONTFORK); /* workers have no use for it */
+    ring->data = data;
+    return true;
+}
+
+void ring_restore(struct ring *ring, const char *data, size_t len, uint64_t end)
+{
+    ring->first = ring->end = end;
+    if (len == 0 || len > MIN(end, RING_SIZE) || !map(ring))
+        return;
+    ring->first = end - len;
+    for (size_t i = 0; i < len; i++)
+        ring->data[(ring->first + i) % RING_SIZE] = data[i];
 }
 
 ssize_t ring_fill(struct ring *ring, int fd, size_t max)
 {
-    if (!ring->data) {
-        void *data =
-            mmap(NULL, RING_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (data == MAP_FAILED)
-            return -1;
-        madvise(data, RING_SIZE, MADV_DONTFORK); /* workers have no use for it */
-        ring->data = data;
-    }
+    if (!map(ring))
+        return -1;
     size_t at = ring->end % RING_SIZE;
     ssize_t n = read(fd, ring->data + at, MIN(max, RING_SIZE - at));
     if (n > 0)

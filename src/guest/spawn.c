@@ -6,25 +6,36 @@
 #include "wire/guest.h"
 
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-#define VARIABLES_MAX 4096
-#define DEFAULT_VARIABLES 6
-#define SHELL_WORDS 4 /* sh -c '"$@"' sh */
+#define SHELL_WORDS 4 /* sh -c SCRIPT sh */
+
+/* The shell's state, as `struct capture` has it, however the command ends. */
+#define REPORTING(fd)                                                                              \
+    "trap '{ printf \"%s\\0\" \"$PWD\" && command -p cat /proc/self/environ && printf \"\\0\"; } " \
+    "2>/dev/null >&" #fd "' EXIT; \"$@\""
+
+static const struct shell {
+    char *name, *reporting;
+    int report_fd; /* out of scripts' way, as far as the shell allows */
+} shells[] = {
+    { "bash", REPORTING(199), 199 },
+    { "sh", REPORTING(9), 9 },
+};
 
 static int oom_score = -1;
 static char own_oom_score[16] = "0";
 
 /* Shared with the vfork() child, which may allocate nothing. */
 struct launch {
+    const struct spawn *what;
     char **words; /* SHELL_WORDS, then the arguments */
     char **env;
     const char *path, *cwd;
-    const struct account *account;
-    const struct tree *tree;
-    const int *stdio;
+    int report_fd;               /* -1 outside a session */
     const char *volatile failed; /* the step, set by the child */
     volatile int failure;
 };
@@ -43,23 +54,6 @@ static size_t count_fields(const struct frame *request, uint32_t tag)
     fields_foreach(field, request, tag)
         count++;
     return count;
-}
-
-/* `env` has room. "NAME=value" replaces an earlier NAME. */
-static void set_variable(char **env, const char *item)
-{
-    size_t len = strcspn(item, "=") + 1;
-    while (*env && strncmp(*env, item, len) != 0)
-        env++;
-    *env = (char *)item;
-}
-
-static const char *path_in(char **env)
-{
-    const char *value = NULL;
-    for (; *env && !value; env++)
-        value = text_after(*env, "PATH=");
-    return value ? value : DEFAULT_PATH;
 }
 
 /* Returns only if it could not. */
@@ -87,12 +81,15 @@ static const char *enter(const struct launch *launch)
 {
     sigset_t none;
     sigemptyset(&none);
-    if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 || tree_join(launch->tree) < 0)
+    if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 ||
+        tree_join(launch->what->tree) < 0)
         return "start a session";
     for (int fd = 0; fd < 3; fd++)
-        if (dup2(launch->stdio[fd], fd) < 0)
+        if (dup2(launch->what->stdio[fd], fd) < 0)
             return "connect the standard streams";
-    if (account_become(launch->account) < 0)
+    if (launch->what->terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0)
+        return "take the terminal";
+    if (account_become(launch->what->account) < 0)
         return "change user";
     /* After the change of user, which would be refused while a fork bomb holds the lower limit. */
     struct rlimit limit;
@@ -114,10 +111,17 @@ static _Noreturn void child(struct launch *launch)
     exec_on_path(launch->path, argv, launch->env);
     int failure = errno;
 
+    if (launch->what->terminal) {
+        launch->failed = argv[0];
+        launch->failure = failure;
+        _exit(127);
+    }
+
     /* It may be a builtin, or a script with no #! line. If not, a shell words the failure best. */
-    static char *const shells[] = { "bash", "sh" };
-    for (size_t i = 0; i < ARRAY_LEN(shells) && failure != E2BIG; i++) {
-        char *words[SHELL_WORDS] = { shells[i], "-c", "\"$@\"", shells[i] };
+    for (const struct shell *s = shells; s < shells + ARRAY_LEN(shells) && failure != E2BIG; s++) {
+        bool reports = launch->report_fd >= 0 && dup2(launch->report_fd, s->report_fd) >= 0 &&
+                       fcntl(s->report_fd, F_SETFD, 0) == 0;
+        char *words[SHELL_WORDS] = { s->name, "-c", reports ? s->reporting : "\"$@\"", s->name };
         memcpy(launch->words, words, sizeof(words));
         exec_on_path(DEFAULT_PATH, launch->words, launch->env);
     }
@@ -150,40 +154,84 @@ static pid_t run(struct launch *launch, struct error *err)
                          failure == ENOMEM ? "memory" : "processes");
     if (!launch->failed)
         return pid;
-    return error_set(err, EINVAL, "cannot %s%s: %s",
-                     launch->failed == launch->cwd ? "enter the directory " : "", launch->failed,
+    const char *verb = launch->failed == launch->cwd                  ? "enter the directory "
+                       : launch->failed == launch->words[SHELL_WORDS] ? "run "
+                                                                      : "";
+    return error_set(err, EINVAL, "cannot %s%s: %s", verb, launch->failed,
                      strerrordesc_np(launch->failure));
 }
 
-pid_t spawn(const struct frame *request, const struct account *account, const struct tree *tree,
-            const int stdio[3], struct error *err)
+/* A session whose directory has gone must still be able to `cd` elsewhere. */
+static const char *choose_directory(const struct frame *request, const struct session *session)
 {
-    size_t argc = count_fields(request, FIELD_ARG), variables = count_fields(request, FIELD_ENV);
-    const char *cwd = field_get_text(request, FIELD_PATH);
-    if (argc == 0 || !cwd)
-        return error_set(err, EINVAL, "a command needs a program and a directory");
-    if (variables > VARIABLES_MAX)
-        return error_set(err, E2BIG, "more than %d environment variables", VARIABLES_MAX);
-    cleanup(mem_done) char **words = calloc(SHELL_WORDS + argc + 1, sizeof(char *));
-    cleanup(mem_done) char **env = calloc(DEFAULT_VARIABLES + variables + 1, sizeof(char *));
-    if (!words || !env)
+    const char *cwd = field_get_text(request, FIELD_CALL_PATH);
+    if (!cwd && session && session->cwd && access(session->cwd, F_OK) == 0)
+        cwd = session->cwd;
+    return cwd ? cwd : field_get_text(request, FIELD_PATH);
+}
+
+/* Each layer over the last. `own` gets the text of the first. */
+static int compose_environment(const struct spawn *what, const struct session *session,
+                               struct buf *own, struct environment *env, struct error *err)
+{
+    const struct account *account = what->account;
+    const char *const defaults[][2] = {
+        { "PATH", DEFAULT_PATH },  { "LANG", "C.UTF-8" },        { "HOME", account->home },
+        { "USER", account->name }, { "LOGNAME", account->name }, { "SHELL", account->shell },
+    };
+    for (size_t i = 0; i < ARRAY_LEN(defaults); i++)
+        buf_addf(own, "%s=%s%c", defaults[i][0], defaults[i][1], '\0');
+    if (!env->items || own->error)
         return error_memory(err);
 
+    packed_foreach(item, own->data, own->len)
+        environment_apply(env, item);
+    if (what->terminal)
+        environment_apply(env, "TERM=xterm-256color");
+    fields_foreach(field, what->request, FIELD_ENV)
+        environment_apply(env, field.data);
+    if (session)
+        packed_foreach(item, buf_str(&session->changes), session->changes.len)
+            environment_apply(env, item);
+    fields_foreach(field, what->request, FIELD_CALL_ENV)
+        environment_apply(env, field.data);
+    if (env->overflowed)
+        return error_set(err, E2BIG, "more than %d environment variables", VARIABLES_MAX);
+    return 0;
+}
+
+pid_t spawn(const struct spawn *what, struct capture **ret_capture, struct error *err)
+{
+    const struct frame *request = what->request;
+    const char *session_id = field_get_text(request, FIELD_SESSION);
+    struct session *session = NULL;
+    if (session_id && session_get(session_id, &session, err) < 0)
+        return error_code(err);
+    size_t argc = count_fields(request, FIELD_ARG);
+    const char *cwd = choose_directory(request, session);
+    if (argc == 0 || !cwd)
+        return error_set(err, EINVAL, "a command needs a program and a directory");
+
+    cleanup(mem_done) char **words = calloc(SHELL_WORDS + argc + 1, sizeof(char *));
+    if (!words)
+        return error_memory(err);
     char **word = words + SHELL_WORDS;
     fields_foreach(field, request, FIELD_ARG)
         *word++ = (char *)field.data;
 
-    const char *const defaults[DEFAULT_VARIABLES][2] = {
-        { "PATH", DEFAULT_PATH },  { "LANG", "C.UTF-8" },        { "HOME", account->home },
-        { "USER", account->name }, { "LOGNAME", account->name }, { "SHELL", account->shell },
+    cleanup(buf_done) struct buf own = { .limit = 4 * KIB };
+    cleanup(environment_done) struct environment env = environment_make();
+    if (compose_environment(what, session, &own, &env, err) < 0 ||
+        (session && !what->terminal && capture_begin(session, cwd, &env, ret_capture, err) < 0))
+        return error_code(err);
+    const char *path = environment_find(&env, "PATH");
+    struct launch launch = {
+        .what = what,
+        .words = words,
+        .env = (char **)env.items,
+        .path = path ? path + strlen("PATH=") : DEFAULT_PATH,
+        .cwd = cwd,
+        .report_fd = *ret_capture ? (*ret_capture)->fd : -1,
     };
-    char items[DEFAULT_VARIABLES][sizeof(account->home) + 16];
-    for (size_t i = 0; i < DEFAULT_VARIABLES; i++) {
-        text_format(items[i], sizeof(items[i]), "%s=%s", defaults[i][0], defaults[i][1]);
-        env[i] = items[i];
-    }
-    fields_foreach(field, request, FIELD_ENV)
-        set_variable(env, field.data);
-
-    return run(&(struct launch){ words, env, path_in(env), cwd, account, tree, stdio }, err);
+    return run(&launch, err);
 }

@@ -5,6 +5,7 @@
 #include "guest/files.h"
 #include "guest/install.h"
 #include "guest/tools/tools.h"
+#include "guest/probe.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
 
@@ -19,6 +20,7 @@ static const struct {
     { GUEST_UNPACK, files_unpack },       { GUEST_INSTALL, install_archive },
     { GUEST_FURNISH, install_furniture }, { GUEST_PACK, files_pack },
     { GUEST_TOOL, tools_serve },
+    { GUEST_PROBE, probe_port },
 };
 
 struct buf error_fields(const struct error *err)

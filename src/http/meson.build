@@ -11,11 +11,12 @@ if not llhttp.found()
   )
 endif
 
+http_dependencies = [base, llhttp, threads, cc.find_library('wslay'), dependency('libcrypto')]
 http = declare_dependency(
   link_with: static_library(
     'http', 'connection.c', 'listen.c', 'request.c', 'response.c', 'server.c', 'sse.c', 'url.c',
-    'worker.c',
-    dependencies: [base, llhttp, threads],
+    'websocket.c', 'worker.c',
+    dependencies: http_dependencies,
   ),
-  dependencies: [base, llhttp, threads],
+  dependencies: http_dependencies,
 )

@@ -172,7 +172,8 @@ static int send_request(struct caller *c, const struct buf *request, struct erro
 {
     int result = 0;
     if (!c->requests)
-        result = transfer_to_stdin(c->sandbox, process_id(c->process), true, &c->requests, err);
+        result =
+            transfer_to_stdin(c->sandbox, process_record(c->process)->id, true, &c->requests, err);
     if (result >= 0)
         result = transfer_write(c->requests, request->data, request->len, err);
     /* A runner that has gone is found out by waiting for its answer. */

@@ -234,6 +234,14 @@ must_check int boot_run(struct sandbox *sandbox, struct error *err);
 /* Returns whether a boot was unfinished. */
 bool boot_forget(const char *id);
 
+/* memento.c: what a guest knows besides its files (see guest/record.h), kept while it sleeps. The
+ * first two need the sandbox's lock and its guest running. A failure is logged, and loses only
+ * that. */
+
+void memento_save(struct sandbox *sandbox);
+void memento_restore(struct sandbox *sandbox);
+void memento_forget(const char *id);
+
 /* reconcile.c */
 
 /* Matches the sockets to the rows, once, before any call. */

@@ -3,7 +3,7 @@ sandbox = declare_dependency(
   link_with: static_library(
     'sandbox',
     files(
-      'data_dir.c', 'engine.c', 'guest_link.c', 'jail_link.c', 'process.c', 'reconcile.c',
+      'data_dir.c', 'engine.c', 'guest_link.c', 'jail_link.c', 'memento.c', 'process.c', 'session.c', 'reconcile.c',
       'registry.c', 'sandbox.c', 'spec.c', 'transfer.c',
       'boot.c', 'image.c', 'install.c', 'layer.c',
       'inventory.c', 'pool.c', 'tenant.c',

@@ -1,58 +1,151 @@
 #include "sandbox/process.h"
 
+#include "base/text.h"
 #include "sandbox/internal.h"
+#include "sandbox/session.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
 
 #include <signal.h>
 
 #define EXIT_TIMED_OUT 124
+#define KILL_GRACE_MS 5000
 
 _Static_assert(PROCESS_CHUNK_MAX >= GUEST_CHUNK_MAX, "a frame is one event");
+_Static_assert(TERMINAL_REPLAY_MAX == GUEST_REPLAY_MAX, "callers count the replay");
 
 struct process {
     struct guest_call call;
-    char id[ID_SIZE];
+    struct process_record record;
+    bool watching, snapshot; /* which events the caller expects */
 };
 
-int process_start(struct sandbox *sandbox, const struct process_spec *spec, struct process **ret,
-                  struct error *err)
+static int read_record(const struct frame *frame, struct process_record *ret, struct error *err)
+{
+    const char *id = field_get_text(frame, FIELD_ID), *label = field_get_text(frame, FIELD_LABEL);
+    uint64_t code = field_get_number(frame, FIELD_CODE);
+    uint64_t signal = field_get_number(frame, FIELD_SIGNAL);
+    if (!id || code > 255 || signal >= NSIG)
+        return guest_nonsense(err);
+    text_copy(ret->id, sizeof(ret->id), id);
+    text_copy(ret->label, sizeof(ret->label), label ? label : "");
+    ret->pid = (int)(field_get_number(frame, FIELD_PID) & INT32_MAX);
+    ret->background = field_get_number(frame, FIELD_BACKGROUND);
+    ret->terminal = field_get_number(frame, FIELD_COLUMNS);
+    ret->written[PROCESS_STDOUT] = field_get_number(frame, FIELD_STDOUT_AT);
+    ret->written[PROCESS_STDERR] = field_get_number(frame, FIELD_STDERR_AT);
+    ret->started_ms = (int64_t)(field_get_number(frame, FIELD_STARTED_MS) & INT64_MAX);
+    ret->ended_ms = (int64_t)(field_get_number(frame, FIELD_ENDED_MS) & INT64_MAX);
+    ret->killed = field_get_number(frame, FIELD_KILLED);
+    ret->exit = (struct process_exit){ PROCESS_EXITED, (int)code, (int)signal };
+    if (field_get_number(frame, FIELD_TIMED_OUT))
+        ret->exit = (struct process_exit){ PROCESS_TIMED_OUT, EXIT_TIMED_OUT };
+    else if (field_get_number(frame, FIELD_OUT_OF_MEMORY))
+        ret->exit.how = PROCESS_OUT_OF_MEMORY;
+    else if (signal)
+        ret->exit.how = PROCESS_SIGNALED;
+    return 0;
+}
+
+/* For a request that is answered with a record. */
+static int open_handle(struct sandbox *sandbox, uint32_t type, const struct buf *fields,
+                       struct process **ret, struct error *err)
 {
     cleanup(process_done) struct process *process = malloc(sizeof(*process));
     if (!process)
         return error_memory(err);
     process->call = GUEST_CALL_NONE;
-    random_id(process->id);
+    process->watching = process->snapshot = false;
+    struct frame reply;
+    if (guest_request(sandbox, type, fields, &process->call, &reply, err) < 0 ||
+        read_record(&reply, &process->record, err) < 0)
+        return error_code(err);
+    *ret = take_ptr(&process);
+    return 0;
+}
 
+static void add_names(struct buf *fields, const struct process_spec *spec)
+{
+    char id[GUEST_NAME_SIZE], label[GUEST_LABEL_SIZE] = "";
+    if (spec->terminal.columns && spec->session)
+        text_format(id, sizeof(id), SESSION_TERMINAL_ID, spec->session);
+    else
+        random_id(id);
+    field_add_text(fields, FIELD_ID, spec->id ? spec->id : id);
+    field_add_text(fields, FIELD_SESSION, spec->session);
+
+    size_t len = 0;
+    for (const char *const *arg = spec->argv; *arg && !spec->label; arg++) {
+        if (!text_format(label + len, sizeof(label) - len, "%s%s", len ? " " : "", *arg))
+            break;
+        len += strlen(label + len);
+    }
+    if (spec->label)
+        text_copy(label, sizeof(label), spec->label);
+    field_add_text(fields, FIELD_LABEL, label);
+}
+
+static void add_size(struct buf *fields, struct terminal_size size)
+{
+    field_add_number(fields, FIELD_COLUMNS, size.columns);
+    field_add_number(fields, FIELD_ROWS, size.rows);
+}
+
+int process_start(struct sandbox *sandbox, const struct process_spec *spec, struct process **ret,
+                  struct error *err)
+{
     cleanup(buf_done) struct buf fields = { .limit = PROCESS_ARGS_MAX };
     field_add_texts(&fields, FIELD_ARG, spec->argv);
     sandbox_add_env(sandbox, &fields);
-    field_add_texts(&fields, FIELD_ENV, spec->env);
+    field_add_texts(&fields, FIELD_CALL_ENV, spec->env);
     if (buf_check(&fields, err) < 0)
         return error_set(err, E2BIG, "the arguments and environment are %s", err->message);
     if (spec->input_len > PROCESS_INPUT_MAX)
         return error_set(err, E2BIG, "the input is longer than the limit of %zu bytes",
                          PROCESS_INPUT_MAX);
     fields.limit = GUEST_REQUEST_MAX;
-    field_add_text(&fields, FIELD_ID, process->id);
-    field_add_text(&fields, FIELD_PATH, spec->cwd ? spec->cwd : sandbox_workdir(sandbox));
+    add_names(&fields, spec);
+    add_size(&fields, spec->terminal);
+    field_add_text(&fields, FIELD_PATH, sandbox_workdir(sandbox));
+    field_add_text(&fields, FIELD_CALL_PATH, spec->cwd);
     field_add_text(&fields, FIELD_USER, spec->user ? spec->user : sandbox_user(sandbox));
     field_add_number(&fields, FIELD_TIMEOUT_MS, spec->timeout_ms);
     field_add_number(&fields, FIELD_KEEP_STDIN, spec->keep_stdin);
     field_add_number(&fields, FIELD_KILL_ON_CLOSE, spec->kill_on_close);
+    field_add_number(&fields, FIELD_BACKGROUND, spec->background);
     if (spec->input_len > 0)
         field_add(&fields, FIELD_INPUT, spec->input, spec->input_len);
-
-    struct frame reply;
-    if (guest_request(sandbox, GUEST_START, &fields, &process->call, &reply, err) < 0)
+    if (open_handle(sandbox, GUEST_START, &fields, ret, err) < 0)
         return error_code(err);
-    *ret = take_ptr(&process);
+    (*ret)->watching = spec->terminal.columns;
     return 0;
 }
 
-const char *process_id(const struct process *process)
+static struct buf fields_for(const char *id)
 {
-    return process->id;
+    struct buf fields = { .limit = GUEST_REQUEST_MAX };
+    field_add_text(&fields, FIELD_ID, id);
+    return fields;
+}
+
+int process_watch(struct sandbox *sandbox, const char *id, const struct process_watch *watch,
+                  struct process **ret, struct error *err)
+{
+    cleanup(buf_done) struct buf fields = fields_for(id);
+    field_add_number(&fields, FIELD_STDOUT_AT, watch->from[PROCESS_STDOUT]);
+    field_add_number(&fields, FIELD_STDERR_AT, watch->from[PROCESS_STDERR]);
+    field_add_number(&fields, FIELD_FOLLOW, watch->follow);
+    field_add_number(&fields, FIELD_QUIET, watch->quiet);
+    if (open_handle(sandbox, GUEST_WATCH, &fields, ret, err) < 0)
+        return error_code(err);
+    (*ret)->watching = true;
+    (*ret)->snapshot = !watch->follow && !watch->quiet;
+    return 0;
+}
+
+const struct process_record *process_record(const struct process *process)
+{
+    return &process->record;
 }
 
 int process_fd(const struct process *process)
@@ -60,20 +153,32 @@ int process_fd(const struct process *process)
     return process->call.channel.fd;
 }
 
-static int read_exit(const struct frame *frame, struct process_exit *ret, struct error *err)
+/* A terminal that has just ended refuses input. Its exit is still to be read, so that is no error.
+ */
+static int tell_terminal(struct process *process, uint32_t type, const void *data, size_t len,
+                         struct error *err)
 {
-    uint64_t code = field_get_number(frame, FIELD_CODE),
-             signal = field_get_number(frame, FIELD_SIGNAL);
-    if (code > 255 || signal >= NSIG)
-        return guest_nonsense(err);
-    *ret = (struct process_exit){ PROCESS_EXITED, (int)code, (int)signal };
-    if (field_get_number(frame, FIELD_TIMED_OUT))
-        *ret = (struct process_exit){ PROCESS_TIMED_OUT, EXIT_TIMED_OUT };
-    else if (field_get_number(frame, FIELD_OUT_OF_MEMORY))
-        ret->how = PROCESS_OUT_OF_MEMORY;
-    else if (signal)
-        ret->how = PROCESS_SIGNALED;
+    int r =
+        channel_send(&process->call.channel, type, data, len, clock_ms() + GUEST_ANSWER_MS, err);
+    return r == -EPIPE || r == -ECONNRESET ? 0 : r;
+}
+
+int process_type(struct process *process, const void *data, size_t len, struct error *err)
+{
+    for (size_t at = 0; at < len; at += GUEST_CHUNK_MAX)
+        if (tell_terminal(process, GUEST_DATA, (const char *)data + at,
+                          MIN(len - at, GUEST_CHUNK_MAX), err) < 0)
+            return error_code(err);
     return 0;
+}
+
+int process_resize(struct process *process, struct terminal_size size, struct error *err)
+{
+    cleanup(buf_done) struct buf fields = { .limit = KIB };
+    add_size(&fields, size);
+    if (buf_check(&fields, err) < 0)
+        return error_code(err);
+    return tell_terminal(process, GUEST_RESIZE, fields.data, fields.len, err);
 }
 
 int process_next(struct process *process, int64_t deadline, struct process_event *ret,
@@ -82,18 +187,28 @@ int process_next(struct process *process, int64_t deadline, struct process_event
     struct frame frame;
     if (guest_receive(&process->call, deadline, &frame, err) < 0)
         return error_code(err);
-    if (frame.type == GUEST_EXIT) {
-        *ret = (struct process_event){ .kind = PROCESS_EXIT };
-        return read_exit(&frame, &ret->exit, err);
-    }
-    if ((frame.type != GUEST_STDOUT && frame.type != GUEST_STDERR) || frame.len > PROCESS_CHUNK_MAX)
+    switch (frame.type) {
+    case GUEST_STDOUT:
+    case GUEST_STDERR:
+        *ret = (struct process_event){ frame.type == GUEST_STDOUT ? PROCESS_STDOUT : PROCESS_STDERR,
+                                       frame.data, frame.len };
+        return frame.len > PROCESS_CHUNK_MAX ? guest_nonsense(err) : 0;
+    case GUEST_GAP:
+        *ret = (struct process_event){ .kind = PROCESS_DROPPED };
+        ret->dropped[PROCESS_STDOUT] = field_get_number(&frame, FIELD_STDOUT_AT);
+        ret->dropped[PROCESS_STDERR] = field_get_number(&frame, FIELD_STDERR_AT);
+        return process->watching ? 0 : guest_nonsense(err);
+    case GUEST_END:
+        *ret = (struct process_event){ .kind = PROCESS_CAUGHT_UP };
+        return process->snapshot ? 0 : guest_nonsense(err);
+    case GUEST_EXIT:
+        if (read_record(&frame, &process->record, err) < 0)
+            return error_code(err);
+        *ret = (struct process_event){ .kind = PROCESS_EXIT, .exit = process->record.exit };
+        return 0;
+    default:
         return guest_nonsense(err);
-    *ret = (struct process_event){
-        .kind = frame.type == GUEST_STDOUT ? PROCESS_STDOUT : PROCESS_STDERR,
-        .data = frame.data,
-        .len = frame.len,
-    };
-    return 0;
+    }
 }
 
 void process_done(struct process **process)
@@ -131,4 +246,66 @@ int process_run(struct sandbox *sandbox, const struct process_spec *spec, struct
         }
         collect(event.kind == PROCESS_STDOUT ? out : errors, &event);
     }
+}
+
+int process_list(struct sandbox *sandbox, const char *id, process_visitor *each, void *context,
+                 struct error *err)
+{
+    cleanup(buf_done) struct buf fields = fields_for(id);
+    cleanup(guest_call_done) struct guest_call call = GUEST_CALL_NONE;
+    struct frame reply;
+    if (guest_request(sandbox, GUEST_LIST, &fields, &call, &reply, err) < 0)
+        return error_code(err);
+    fields_foreach(field, &reply, FIELD_PROCESS) {
+        struct frame nested = field_nested(&field);
+        struct process_record record;
+        if (read_record(&nested, &record, err) < 0 || each(&record, context, err) < 0)
+            return error_code(err);
+    }
+    return 0;
+}
+
+int process_signal(struct sandbox *sandbox, const char *id, int signal, struct process_record *ret,
+                   struct error *err)
+{
+    cleanup(buf_done) struct buf fields = fields_for(id);
+    field_add_number(&fields, FIELD_SIGNAL, (uint64_t)signal);
+    cleanup(process_done) struct process *process = NULL;
+    if (open_handle(sandbox, GUEST_SIGNAL, &fields, &process, err) < 0)
+        return error_code(err);
+    *ret = process->record;
+    return 0;
+}
+
+int process_kill(struct sandbox *sandbox, const char *id, struct process_record *ret,
+                 struct error *err)
+{
+    cleanup(buf_done) struct buf fields = fields_for(id);
+    field_add_number(&fields, FIELD_TIMEOUT_MS, KILL_GRACE_MS);
+    cleanup(process_done) struct process *process = NULL;
+    struct process_event event;
+    if (open_handle(sandbox, GUEST_KILL, &fields, &process, err) < 0)
+        return error_code(err);
+    int r = process_next(process, clock_ms() + GUEST_ANSWER_MS, &event, err);
+    if (r == -ETIMEDOUT)
+        return error_set(err, EBUSY, "the process was killed, but has not ended after %d s",
+                         GUEST_ANSWER_MS / 1000);
+    if (r < 0 || event.kind != PROCESS_EXIT)
+        return r < 0 ? r : guest_nonsense(err);
+    *ret = process->record;
+    return 0;
+}
+
+int sandbox_port_ready(struct sandbox *sandbox, uint16_t port, const char *path, struct error *err)
+{
+    cleanup(buf_done) struct buf fields = { .limit = GUEST_REQUEST_MAX };
+    field_add_text(&fields, FIELD_USER, sandbox_user(sandbox));
+    field_add_number(&fields, FIELD_PORT, port);
+    field_add_text(&fields, FIELD_PATH, path);
+    cleanup(guest_call_done) struct guest_call call = GUEST_CALL_NONE;
+    struct frame reply;
+    if (guest_request(sandbox, GUEST_PROBE, &fields, &call, &reply, err) < 0)
+        return error_code(err);
+    uint64_t code = field_get_number(&reply, FIELD_CODE);
+    return path ? code >= 200 && code < 400 : code != 0;
 }

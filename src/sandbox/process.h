@@ -6,18 +6,34 @@
 
 struct process;
 
+struct terminal_size {
+    uint16_t columns, rows;
+};
+
 struct process_spec {
     const char *const *argv; /* ends in NULL; a missing program is exit 127, not an error */
     const char *const *env;  /* optional "NAME=value" items over the sandbox's, ending in NULL */
-    const char *cwd;         /* absolute; NULL for the image's, or else the workspace */
+    const char *cwd;         /* absolute; NULL for the session's or the image's */
     const char *user;        /* NULL for the image's */
+    const char *session;     /* optional; made if need be. `cd` and `export` carry over in it */
+    const char *id;          /* optional; -EEXIST while a running process has it */
+    const char *label;       /* what lists show of it; by default, its arguments */
     uint64_t timeout_ms;     /* 0 for none */
     const void *input;       /* up to PROCESS_INPUT_MAX bytes of standard input */
     size_t input_len;
-    bool keep_stdin;    /* leave standard input open for transfer_to_stdin() */
-    bool kill_on_close; /* end its whole tree if the handle closes before it exits */
+    bool keep_stdin; /* leave standard input open for transfer_to_stdin() */
+    bool
+        kill_on_close; /* end its whole tree, or hang up its terminal, if the handle closes first */
+    /* Nobody reads it: its latest output is kept, and its record outlasts it. The handle gives only
+     * process_record(). */
+    bool background;
+    /* If set, it runs on a terminal, and all output is PROCESS_STDOUT. A session has one terminal:
+     * if that is running it is joined, and its recent output comes first. */
+    struct terminal_size terminal;
 };
 
+#define PROCESS_ID_MAX 128
+#define TERMINAL_REPLAY_MAX (256 * KIB)
 #define PROCESS_INPUT_MAX (8 * MIB)
 #define PROCESS_ARGS_MAX (2 * MIB) /* argv and env together */
 
@@ -34,10 +50,27 @@ struct process_exit {
     int signal; /* 0 unless one ended it */
 };
 
+enum {
+    PROCESS_STREAMS = 2
+}; /* arrays of this size are indexed by PROCESS_STDOUT and _STDERR */
+
+struct process_record {
+    char id[160], label[2048];
+    int pid;
+    bool background, terminal;
+    uint64_t written[PROCESS_STREAMS];
+    int64_t started_ms, ended_ms; /* since 1970; the second is 0 while it runs */
+    struct process_exit exit;     /* once it has ended */
+    bool killed;                  /* by process_kill() */
+};
+
 enum process_event_kind {
     PROCESS_STDOUT,
     PROCESS_STDERR,
     PROCESS_EXIT, /* the last: it has ended and both its outputs are closed */
+    /* These two come only from process_watch(), and from a terminal that others are viewing. */
+    PROCESS_DROPPED,
+    PROCESS_CAUGHT_UP, /* the last, of a watch that does not follow */
 };
 
 #define PROCESS_CHUNK_MAX (256 * KIB)
@@ -46,6 +79,7 @@ struct process_event {
     enum process_event_kind kind;
     const char *data; /* valid until the next call */
     size_t len;
+    uint64_t dropped[PROCESS_STREAMS];
     struct process_exit exit;
 };
 
@@ -54,7 +88,25 @@ struct process_event {
 must_check int process_start(struct sandbox *sandbox, const struct process_spec *spec,
                              struct process **ret, struct error *err);
 
-const char *process_id(const struct process *process);
+struct process_watch {
+    uint64_t from[PROCESS_STREAMS]; /* -EINVAL if past the end */
+    bool follow;                    /* to its exit; a slow watcher misses output */
+    bool quiet;                     /* only its exit */
+};
+
+/* A handle on a process that is running, or was in the background. -ESRCH if there is none. */
+must_check int process_watch(struct sandbox *sandbox, const char *id,
+                             const struct process_watch *watch, struct process **ret,
+                             struct error *err);
+
+/* As it was when the handle was made, or after PROCESS_EXIT as it ended. */
+const struct process_record *process_record(const struct process *process);
+
+/* For a terminal. Neither waits for the program to read. */
+must_check int process_type(struct process *process, const void *data, size_t len,
+                            struct error *err);
+must_check int process_resize(struct process *process, struct terminal_size size,
+                              struct error *err);
 
 /* The next event. No output is dropped: a slow caller slows the command. -ETIMEDOUT at `deadline`,
  * after which the call may be repeated. A sandbox that dies is an error, never an exit. */
@@ -70,3 +122,21 @@ void process_done(struct process **process);
 must_check int process_run(struct sandbox *sandbox, const struct process_spec *spec,
                            struct buf *out, struct buf *errors, struct process_exit *ret,
                            struct error *err);
+
+/* Calls `each` for every process, the latest first; or if `id` is not NULL, for that one. */
+typedef int process_visitor(const struct process_record *record, void *context, struct error *err);
+must_check int process_list(struct sandbox *sandbox, const char *id, process_visitor *each,
+                            void *context, struct error *err);
+
+/* To its process group. -ECHILD if it has exited. */
+must_check int process_signal(struct sandbox *sandbox, const char *id, int signal,
+                              struct process_record *ret, struct error *err);
+
+/* Ends all that descends from it, with SIGTERM and five seconds later SIGKILL, and waits. */
+must_check int process_kill(struct sandbox *sandbox, const char *id, struct process_record *ret,
+                            struct error *err);
+
+/* Whether something on the sandbox's loopback accepts a connection on `port` or, with a `path`,
+ * answers a GET of it with a status from 200 to 399. Returns 1 or 0. */
+must_check int sandbox_port_ready(struct sandbox *sandbox, uint16_t port, const char *path,
+                                  struct error *err);

@@ -71,6 +71,7 @@ static int sleep_if_idle(struct sandbox *sandbox, struct error *err)
     HOLD(&sandbox->lock);
     if (!sandbox->awake || held_by_others(sandbox) || is_busy(sandbox))
         return 0;
+    memento_save(sandbox);
     return sandbox_halt(sandbox, err);
 }
 

@@ -53,8 +53,10 @@ int sandbox_wake(struct sandbox *sandbox, struct error *err)
     int r = start_instance(sandbox, err);
     if (r == -EEXIST && (r = end_instance(engine, JAIL_STOP, sandbox->row.id, err)) == 0)
         r = start_instance(sandbox, err);
-    if (r == 0)
+    if (r == 0) {
+        memento_restore(sandbox);
         return 0;
+    }
     struct error second;
     if (sandbox_halt(sandbox, &second) < 0)
         log_warn("sandbox %s: %s", sandbox->row.id, second.message);
@@ -149,6 +151,7 @@ int sandbox_extend(struct sandbox *sandbox, uint32_t timeout_s, struct error *er
 
 int sandbox_remove(struct engine *engine, const char *id, struct error *err)
 {
+    memento_forget(id);
     if (end_instance(engine, JAIL_REMOVE, id, err) < 0 || sandboxes_forget(engine->db, id, err) < 0)
         return error_code(err);
     return 0;

@@ -60,3 +60,11 @@ uint64_t field_get_number(const struct frame *frame, uint32_t tag)
         memcpy(&value, field.data, sizeof(value));
     return value;
 }
+
+void field_add_nested(struct buf *out, uint32_t tag, struct buf *nested)
+{
+    if (nested->error && !out->error)
+        out->error = nested->error;
+    field_add(out, tag, nested->data, nested->len);
+    buf_clear(nested);
+}

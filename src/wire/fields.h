@@ -21,3 +21,12 @@ bool field_next(const struct frame *frame, uint32_t tag, struct field *field);
 
 const char *field_get_text(const struct frame *frame, uint32_t tag); /* NULL if absent */
 uint64_t field_get_number(const struct frame *frame, uint32_t tag);  /* 0 if absent */
+
+/* A field whose value is fields. */
+static inline struct frame field_nested(const struct field *field)
+{
+    return (struct frame){ field->tag, field->data, field->len };
+}
+
+/* Adds `nested` as one field, and empties it. Its failure becomes `out`'s. */
+void field_add_nested(struct buf *out, uint32_t tag, struct buf *nested);

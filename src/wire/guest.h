@@ -22,6 +22,8 @@ enum {
 
 #define GUEST_UNPACK_BYTES_MAX (64 * GIB)
 #define GUEST_UNPACK_ENTRIES_MAX 2000000
+#define GUEST_NAME_SIZE 160   /* of a process's or a session's id */
+#define GUEST_LABEL_SIZE 2048 /* a command line, cut to fit */
 
 /* The sandbox's limit is this far above what commands may use, so that a fork bomb leaves room for
  * the guest's workers and for the command that kills it. */
@@ -34,6 +36,7 @@ enum {
 #define GUEST_CHUNK_MAX (256 * KIB)  /* of raw bytes in a frame */
 #define GUEST_REQUEST_MAX (12 * MIB) /* of any frame to the guest */
 #define GUEST_REPLY_MAX (4 * MIB)    /* of any frame from it */
+#define GUEST_REPLAY_MAX (256 * KIB) /* of output, to one who joins a terminal */
 
 enum guest_frame {
     GUEST_OK = 1,
@@ -42,11 +45,14 @@ enum guest_frame {
     GUEST_END = 4,    /* no more DATA; after an upload the guest answers with a second OK */
     GUEST_STDOUT = 5, /* raw */
     GUEST_STDERR = 6, /* raw */
-    GUEST_EXIT = 7,   /* CODE, SIGNAL, TIMED_OUT, OUT_OF_MEMORY */
+    GUEST_EXIT = 7,   /* a record */
+    GUEST_GAP = 8, /* STDOUT_AT, STDERR_AT: how many bytes of each were dropped before the next */
 
     GUEST_PING = 32,       /* -> OK: VERSION, BUSY */
-    GUEST_START = 33,      /* ID, ARG..., ENV..., PATH, USER, TIMEOUT_MS, INPUT, KEEP_STDIN,
-                            * KILL_ON_CLOSE -> OK: PID; then STDOUT and STDERR; then EXIT */
+    GUEST_START = 33,      /* ID, ARG..., USER, PATH, ENV..., and any of SESSION, CALL_PATH,
+                            * CALL_ENV..., LABEL, TIMEOUT_MS, INPUT, KEEP_STDIN, KILL_ON_CLOSE,
+                            * BACKGROUND, COLUMNS, ROWS -> OK: a record; then, unless BACKGROUND,
+                            * output and EXIT. A terminal takes DATA and RESIZE meanwhile. */
     GUEST_FEED = 34,       /* ID, KEEP_STDIN -> upload */
     GUEST_READ_FILE = 35,  /* USER, PATH -> OK: SIZE; then DATA; then END */
     GUEST_WRITE_FILE = 36, /* USER, PATH, MODE -> upload */
@@ -56,8 +62,19 @@ enum guest_frame {
     GUEST_TOOL = 41, /* USER, PATH (the base), TOOL, REQUEST -> OK; then DATA, each one JSON object:
                       * the reply, or the events of a stream */
 
-    GUEST_INSTALL = 60, /* USER, PATH, OWNER, FILE_NAME, OCTAL_MODE, STRIP -> upload */
-    GUEST_FURNISH = 61, /* USER, OWNER -> OK */
+    GUEST_INSTALL = 60,        /* USER, PATH, OWNER, FILE_NAME, OCTAL_MODE, STRIP -> upload */
+    GUEST_FURNISH = 61,        /* USER, OWNER -> OK */
+    GUEST_LIST = 70,           /* optional ID -> OK: PROCESS... */
+    GUEST_WATCH = 71,          /* ID, STDOUT_AT, STDERR_AT, FOLLOW, QUIET -> OK: a record; output;
+                                * then EXIT if it is followed, or else END */
+    GUEST_SIGNAL = 72,         /* ID, SIGNAL -> OK: a record */
+    GUEST_KILL = 73,           /* ID, TIMEOUT_MS until SIGKILL -> OK: a record; then EXIT */
+    GUEST_RESIZE = 74,         /* COLUMNS, ROWS */
+    GUEST_SESSION_CREATE = 75, /* SESSION, PATH, ENV... -> OK */
+    GUEST_SESSION_DELETE = 76, /* SESSION -> OK */
+    GUEST_REMEMBER = 77,       /* -> OK: a memento, of PROCESS... and SESSION_STATE... */
+    GUEST_RECALL = 78,         /* a memento -> OK */
+    GUEST_PROBE = 79,          /* USER, PORT, optional PATH for HTTP -> OK: CODE, 0 if closed */
 };
 
 enum guest_field {
@@ -90,4 +107,26 @@ enum guest_field {
     FIELD_FILE_NAME = 61,
     FIELD_OCTAL_MODE = 62,
     FIELD_STRIP = 63,
+    FIELD_SESSION = 70,
+    FIELD_CALL_PATH = 71, /* this and the next are laid over the session's, and do not last */
+    FIELD_CALL_ENV = 72,
+    FIELD_LABEL = 73,
+    FIELD_BACKGROUND = 74,
+    FIELD_COLUMNS = 75, /* asks for a terminal; with SESSION, for that session's own */
+    FIELD_ROWS = 76,
+    /* A record: ID, PID, LABEL, BACKGROUND, COLUMNS, STARTED_MS, STDOUT_AT and STDERR_AT (how much
+     * it has written); once finished also ENDED_MS, CODE, SIGNAL, TIMED_OUT, OUT_OF_MEMORY and
+     * KILLED. In a memento, STDOUT and STDERR hold the last of its output. */
+    FIELD_PROCESS = 77,
+    FIELD_STARTED_MS = 78,
+    FIELD_ENDED_MS = 79,
+    FIELD_KILLED = 80,
+    FIELD_STDOUT_AT = 81,
+    FIELD_STDERR_AT = 82,
+    FIELD_STDOUT = 83,
+    FIELD_STDERR = 84,
+    FIELD_FOLLOW = 85,
+    FIELD_QUIET = 86,
+    FIELD_SESSION_STATE = 87, /* SESSION, PATH, ENV... */
+    FIELD_PORT = 88,
 };

@@ -197,7 +197,8 @@ static int send_request(struct tester *tester, const struct batch *batch, size_t
 
     cleanup(transfer_done) struct transfer *input = NULL;
     if (buf_check(&request, err) < 0 ||
-        transfer_to_stdin(tester->sandbox, process_id(tester->process), false, &input, err) < 0 ||
+        transfer_to_stdin(tester->sandbox, process_record(tester->process)->id, false, &input,
+                          err) < 0 ||
         transfer_write(input, request.data, request.len, err) < 0)
         return error_code(err);
     return transfer_finish(input, err);

@@ -1,0 +1,59 @@
+/* The daemon never reads a memento: it goes back only to the sandbox that it came from. Its format
+ * is the guest protocol's, which only grows. */
+#include "base/fs.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "sandbox/internal.h"
+#include "wire/guest.h"
+
+#define PATH_SIZE (sizeof("mementos/") + ID_SIZE)
+
+static const char *path_of(const char *id, char ret[static PATH_SIZE])
+{
+    text_format(ret, PATH_SIZE, "mementos/%s", id);
+    return ret;
+}
+
+static int ask(struct guest_call *call, uint32_t type, const struct buf *fields, struct frame *ret,
+               struct error *err)
+{
+    if (guest_dial(call->sandbox->row.id, &call->channel, err) < 0)
+        return error_code(err);
+    return guest_ask(call, type, fields, ret, err);
+}
+
+void memento_save(struct sandbox *sandbox)
+{
+    cleanup(guest_call_done) struct guest_call call = GUEST_CALL_NONE;
+    call.sandbox = sandbox;
+    char path[PATH_SIZE];
+    struct frame reply;
+    struct error err;
+    int r = ask(&call, GUEST_REMEMBER, NULL, &reply, &err);
+    if (r == 0 && reply.len > 0)
+        r = file_write(AT_FDCWD, path_of(sandbox->row.id, path), reply.data, reply.len, 0600, &err);
+    if (r < 0 && r != -ECONNREFUSED)
+        log_warn("sandbox %s: save its sessions: %s", sandbox->row.id, err.message);
+}
+
+void memento_restore(struct sandbox *sandbox)
+{
+    char path[PATH_SIZE];
+    cleanup(buf_done) struct buf memento = { .limit = GUEST_REPLY_MAX };
+    struct error err;
+    int r = file_read(AT_FDCWD, path_of(sandbox->row.id, path), &memento, &err);
+    if (r == -ENOENT)
+        return;
+    cleanup(guest_call_done) struct guest_call call = GUEST_CALL_NONE;
+    call.sandbox = sandbox;
+    struct frame reply;
+    if (r < 0 || ask(&call, GUEST_RECALL, &memento, &reply, &err) < 0)
+        log_warn("sandbox %s: restore its sessions: %s", sandbox->row.id, err.message);
+    unlink(path);
+}
+
+void memento_forget(const char *id)
+{
+    char path[PATH_SIZE];
+    unlink(path_of(id, path));
+}
