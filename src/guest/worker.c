@@ -4,8 +4,8 @@
 #include "guest/account.h"
 #include "guest/files.h"
 #include "guest/install.h"
-#include "guest/tools/tools.h"
 #include "guest/probe.h"
+#include "guest/tools/tools.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
 
@@ -19,8 +19,7 @@ static const struct {
     { GUEST_READ_FILE, files_read },      { GUEST_WRITE_FILE, files_write },
     { GUEST_UNPACK, files_unpack },       { GUEST_INSTALL, install_archive },
     { GUEST_FURNISH, install_furniture }, { GUEST_PACK, files_pack },
-    { GUEST_TOOL, tools_serve },
-    { GUEST_PROBE, probe_port },
+    { GUEST_TOOL, tools_serve },          { GUEST_PROBE, probe_port },
 };
 
 struct buf error_fields(const struct error *err)
