@@ -10,6 +10,12 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, bearer) present;
 static uint64_t dismissals;
 
+/* Keys in recent use, so that a call need not wait for the catalog. */
+static struct known {
+    char digest[KEY_DIGEST_SIZE];
+    struct key_row key;
+} known[256];
+
 /* How long this takes depends on nothing but what was offered. */
 static bool is_operators(const struct api *api, const char *offered)
 {
@@ -32,35 +38,50 @@ static const char *bearer_token(const struct http_request *request)
     return value + strspn(value, " ");
 }
 
-static int look_up(const struct api *api, const char *secret, struct bearer *bearer,
-                   struct error *err)
+static struct known *place_of(const char *digest)
 {
-    bearer->key = (struct key_row){ 0 };
-    bearer->is_operator = is_operators(api, secret);
-    if (bearer->is_operator) {
-        bearer->key = (struct key_row){ OPERATOR_KEY_ID, DEFAULT_TENANT };
-        return 0;
-    }
-    int r = strlen(secret) + 1 == KEY_SECRET_SIZE
-                ? keys_find(engine_catalog(api->engine), secret, &bearer->key, err)
-                : -ENOENT;
-    return r == -ENOENT ? error_set(err, EKEYREJECTED, "Unauthorized") : r;
+    return &known[strtoul(digest + KEY_DIGEST_SIZE - 5, NULL, 16) % ARRAY_LEN(known)];
 }
 
-static uint64_t dismissals_so_far(void)
+/* Needs the lock. */
+static void enter(struct bearer *bearer, const struct key_row *key)
+{
+    bearer->key = *key;
+    LIST_INSERT_HEAD(&present, bearer, link);
+}
+
+static bool enter_if_known(struct bearer *bearer, const char *digest, uint64_t *ret_dismissals)
 {
     HOLD(&lock);
-    return dismissals;
+    *ret_dismissals = dismissals;
+    if (!streq(place_of(digest)->digest, digest))
+        return false;
+    enter(bearer, &place_of(digest)->key);
+    return true;
 }
 
-/* False if a key, which may be this one, has been revoked since it was looked up. */
-static bool enter(struct bearer *bearer, uint64_t dismissals_before)
+/* Unless a key, which may be this one, has been revoked since it was read. */
+static void remember(const char *digest, const struct key_row *key, uint64_t dismissals_before)
 {
     HOLD(&lock);
     if (dismissals != dismissals_before)
-        return false;
-    LIST_INSERT_HEAD(&present, bearer, link);
-    return true;
+        return;
+    text_copy(place_of(digest)->digest, KEY_DIGEST_SIZE, digest);
+    place_of(digest)->key = *key;
+}
+
+static int enter_as_tenant(struct db *db, const char *secret, struct bearer *bearer,
+                           struct error *err)
+{
+    char digest[KEY_DIGEST_SIZE];
+    key_digest(secret, digest);
+    for (uint64_t before; !enter_if_known(bearer, digest, &before);) {
+        struct key_row key;
+        if (keys_find(db, digest, &key, err) < 0)
+            return error_code(err);
+        remember(digest, &key, before);
+    }
+    return 0;
 }
 
 int bearer_identify(const struct api *api, bool by_query, struct bearer *bearer, struct error *err)
@@ -69,12 +90,16 @@ int bearer_identify(const struct api *api, bool by_query, struct bearer *bearer,
     cleanup(buf_done) struct buf token = { .limit = HTTP_HEAD_MAX };
     if (by_query && !*secret && url_query_get(bearer->request->query, "token", &token, err) > 0)
         secret = buf_str(&token);
-    for (;;) {
-        uint64_t before = dismissals_so_far();
-        int r = look_up(api, secret, bearer, err);
-        if (enter(bearer, before))
+    bearer->is_operator = is_operators(api, secret);
+    if (!bearer->is_operator) {
+        int r = enter_as_tenant(engine_catalog(api->engine), secret, bearer, err);
+        if (r != -ENOENT)
             return r;
     }
+    static const struct key_row operators = { OPERATOR_KEY_ID, DEFAULT_TENANT }, strangers;
+    HOLD(&lock);
+    enter(bearer, bearer->is_operator ? &operators : &strangers);
+    return bearer->is_operator ? 0 : error_set(err, EKEYREJECTED, "Unauthorized");
 }
 
 void bearer_done(struct bearer *bearer)
@@ -88,6 +113,7 @@ void bearers_dismiss(const char *key_id)
 {
     HOLD(&lock);
     dismissals++;
+    memset(known, 0, sizeof(known));
     for (struct bearer *each = LIST_FIRST(&present); each; each = LIST_NEXT(each, link))
         if (streq(each->key.id, key_id))
             http_cut(each->request);

@@ -4,11 +4,17 @@
 #include "base/text.h"
 #include "catalog/schema.h"
 
+#include <fcntl.h>
 #include <sqlite3.h>
 #include <stdatomic.h>
 
 #define STATEMENTS_MAX 256
 #define BUSY_WAIT_MS 5000
+
+/* In pages of the write-ahead log. The first commit after a checkpoint waits for the disk, so they
+ * are kept rare. */
+#define LOG_LONG 2000
+#define LOG_TOO_LONG 8000
 
 struct db {
     pthread_mutex_t lock;
@@ -20,7 +26,9 @@ struct db {
 
     pthread_mutex_t sync_lock;
     sqlite3 *syncer; /* a connection of its own, so that queries go on while it waits */
+    bool durable;
     atomic_bool changed;
+    atomic_int log_pages;
 };
 
 struct db_row {
@@ -111,8 +119,16 @@ static int migrate(struct db *db, struct error *err)
             return error_wrap(err, "upgrade to version %lld", (long long)version + 1);
     char commit[64];
     text_format(commit, sizeof(commit), "PRAGMA user_version = %d; COMMIT", schema_version);
-    db->changed = true;
     return execute(db->main, commit, err);
+}
+
+static int on_commit(void *context, maybe_unused sqlite3 *connection, maybe_unused const char *name,
+                     int log_pages)
+{
+    struct db *db = context;
+    db->log_pages = log_pages;
+    db->changed = true;
+    return SQLITE_OK;
 }
 
 int db_open(const char *path, bool durable, struct db **ret, struct error *err)
@@ -122,8 +138,11 @@ int db_open(const char *path, bool durable, struct db **ret, struct error *err)
         return error_memory(err);
     db->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP; /* for db_transact() */
     pthread_mutex_init(&db->sync_lock, NULL);
-    if (connect_to(path, durable, &db->main, err) < 0 || migrate(db, err) < 0 ||
-        connect_to(path, durable, &db->syncer, err) < 0)
+    db->durable = durable;
+    if (connect_to(path, durable, &db->main, err) < 0)
+        return error_code(err);
+    sqlite3_wal_hook(db->main, on_commit, db);
+    if (migrate(db, err) < 0 || connect_to(path, durable, &db->syncer, err) < 0)
         return error_code(err);
     *ret = take_ptr(&db);
     return 0;
@@ -192,12 +211,7 @@ int db_query(struct db *db, const char *sql, const struct db_value *values, db_e
             return error_code(err);
     if (step != SQLITE_DONE)
         return fail(db->main, err);
-    if (sqlite3_stmt_readonly(statement))
-        return rows;
-    rows = sqlite3_changes(db->main);
-    if (rows > 0)
-        db->changed = true;
-    return rows;
+    return sqlite3_stmt_readonly(statement) ? rows : sqlite3_changes(db->main);
 }
 
 int db_transact(struct db *db, db_work *work, void *context, struct error *err)
@@ -209,7 +223,6 @@ int db_transact(struct db *db, db_work *work, void *context, struct error *err)
         sqlite3_exec(db->main, "ROLLBACK", NULL, NULL, NULL);
         return error_code(err);
     }
-    db->changed = true; /* again: a sync may have come before the commit */
     return 0;
 }
 
@@ -224,14 +237,34 @@ int64_t db_int(const struct db_row *row, int column)
     return sqlite3_column_int64(row->statement, column);
 }
 
+static int sync_log(struct db *db, struct error *err)
+{
+    const char *path = sqlite3_filename_wal(sqlite3_db_filename(db->syncer, "main"));
+    cleanup(fd_done) int fd = open(path, O_RDONLY | O_CLOEXEC); /* SQLite has no lock on this one */
+    return fd < 0 || fdatasync(fd) < 0 ? error_sys(err, "sync the catalog") : 0;
+}
+
+static int checkpoint(struct db *db, struct error *err)
+{
+    int r = sqlite3_wal_checkpoint_v2(db->syncer, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
+    return r == SQLITE_OK || r == SQLITE_BUSY ? 0 : fail(db->syncer, err);
+}
+
 int db_sync(struct db *db, struct error *err)
 {
     HOLD(&db->sync_lock);
     if (!atomic_exchange(&db->changed, false))
         return 0;
-    int logged = 0, moved = 0;
-    int r = sqlite3_wal_checkpoint_v2(db->syncer, NULL, SQLITE_CHECKPOINT_PASSIVE, &logged, &moved);
-    if (r != SQLITE_OK || moved < logged)
+    if (db->durable && sync_log(db, err) < 0) {
         db->changed = true;
-    return r == SQLITE_OK || r == SQLITE_BUSY ? 0 : fail(db->syncer, err);
+        return error_code(err);
+    }
+    int r = db->log_pages >= LOG_LONG ? checkpoint(db, err) : 0;
+    if (r == 0 && db->log_pages >= LOG_TOO_LONG) {
+        /* The log starts over only if nothing is written during a checkpoint. */
+        pthread_mutex_lock(&db->lock);
+        r = checkpoint(db, err);
+        pthread_mutex_unlock(&db->lock);
+    }
+    return r;
 }

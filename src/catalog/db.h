@@ -53,6 +53,6 @@ int64_t db_int(const struct db_row *row, int column);
 db_each db_read_json, db_add_id;
 int64_t db_room_for_ids(const struct buf *ids);
 
-/* A change survives a crash of the server at once, and a power cut after this. It holds no lock
- * that a query needs while it waits for the disk. Costs nothing if nothing has changed. */
+/* A change survives a crash of the server at once, and a power cut after this. Queries go on
+ * while it waits for the disk. Costs nothing if nothing has changed. */
 must_check int db_sync(struct db *db, struct error *err);

@@ -7,7 +7,9 @@
 #define COLUMNS "id, tenant, name, created_ms"
 #define SECRET_PREFIX "e2b_"
 #define DIGEST_PREFIX "sha256:"
-#define DIGEST_SIZE (sizeof(DIGEST_PREFIX) + (size_t)2 * crypto_hash_sha256_BYTES)
+
+_Static_assert(KEY_DIGEST_SIZE == sizeof(DIGEST_PREFIX) + (size_t)2 * crypto_hash_sha256_BYTES,
+               "in hex");
 
 void key_generate(char ret[static KEY_SECRET_SIZE])
 {
@@ -15,7 +17,7 @@ void key_generate(char ret[static KEY_SECRET_SIZE])
 }
 
 /* A fast hash will do, since 160 random bits cannot be guessed at any speed. */
-static void digest_of(const char *secret, char ret[static DIGEST_SIZE])
+void key_digest(const char *secret, char ret[static KEY_DIGEST_SIZE])
 {
     unsigned char hash[crypto_hash_sha256_BYTES];
     crypto_hash_sha256(hash, (const unsigned char *)secret, strlen(secret));
@@ -39,8 +41,8 @@ static int found(int rows, struct error *err)
 
 int keys_add(struct db *db, const struct key_row *row, const char *secret, struct error *err)
 {
-    char digest[DIGEST_SIZE];
-    digest_of(secret, digest);
+    char digest[KEY_DIGEST_SIZE];
+    key_digest(secret, digest);
     int rows = db_run(db,
                       "INSERT INTO keys (" COLUMNS ", digest) SELECT $1, $2, $3, $4, $5"
                       " WHERE (SELECT count(*) FROM keys) < $6",
@@ -52,10 +54,8 @@ int keys_add(struct db *db, const struct key_row *row, const char *secret, struc
     return MIN(rows, 0);
 }
 
-int keys_find(struct db *db, const char *secret, struct key_row *ret, struct error *err)
+int keys_find(struct db *db, const char *digest, struct key_row *ret, struct error *err)
 {
-    char digest[DIGEST_SIZE];
-    digest_of(secret, digest);
     return found(db_query(db, "SELECT " COLUMNS " FROM keys WHERE digest = $1",
                           VALUES(TEXT(digest)), read_row, ret, err),
                  err);

@@ -9,6 +9,9 @@
 #define KEY_SECRET_SIZE 45
 void key_generate(char ret[static KEY_SECRET_SIZE]);
 
+#define KEY_DIGEST_SIZE 72
+void key_digest(const char *secret, char ret[static KEY_DIGEST_SIZE]);
+
 struct key_row {
     char id[ID_SIZE];
     char tenant[TENANT_SIZE];
@@ -21,7 +24,7 @@ must_check int keys_add(struct db *db, const struct key_row *row, const char *se
                         struct error *err);
 
 /* Both fail with -ENOENT if there is no such key. */
-must_check int keys_find(struct db *db, const char *secret, struct key_row *ret, struct error *err);
+must_check int keys_find(struct db *db, const char *digest, struct key_row *ret, struct error *err);
 must_check int keys_remove(struct db *db, const char *id, struct error *err);
 
 /* Appends a `struct key_row` for each key of `tenant`, or if that is NULL of all, oldest first. */

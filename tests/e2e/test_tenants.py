@@ -73,7 +73,9 @@ def test_a_key_is_kept_as_a_hash_and_so_is_its_revocation(start_server):
     assert re.fullmatch("e2b_[0-9a-f]{40}", kept.key)
     assert server.request("DELETE", f"/v1/keys/{kept.key}").status == 404
     assert kept.request("DELETE", f"/v1/keys/{kept.key}").status == 403
+    assert revoked.request("GET", "/v1/sandbox").status == 200
     assert server.request("DELETE", f"/v1/keys/{revoked.key_id}").status == 204
+    assert revoked.request("GET", "/v1/sandbox").status == 401
     assert server.request("DELETE", f"/v1/keys/{revoked.key_id}").status == 404
     server.get("/v1/audit")
     server.kill()

@@ -14,7 +14,7 @@ static size_t copy_routes(struct route ret[static ROUTES_MAX])
     return count;
 }
 
-static void test_the_document_matches_the_route_table(maybe_unused void **state)
+TEST(the_document_matches_the_route_table)
 {
     cleanup(json_done) json_t *document = NULL;
     struct error err;
@@ -22,7 +22,7 @@ static void test_the_document_matches_the_route_table(maybe_unused void **state)
         fail_msg("%s", err.message);
 }
 
-static void test_a_difference_either_way_is_named(maybe_unused void **state)
+TEST(a_difference_either_way_is_named)
 {
     struct route routes[ROUTES_MAX] = { 0 };
     size_t count = copy_routes(routes);
@@ -35,7 +35,7 @@ static void test_a_difference_either_way_is_named(maybe_unused void **state)
     assert_string_equal(err.message, "openapi/ has no entry for put /v1/new/{thing}");
 }
 
-static void test_text_stays_text_on_the_page(maybe_unused void **state)
+TEST(text_stays_text_on_the_page)
 {
     const char *markup = "#\"><i>&";
     cleanup(json_done) json_t *document =
@@ -50,9 +50,9 @@ static void test_text_stays_text_on_the_page(maybe_unused void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_the_document_matches_the_route_table),
-        cmocka_unit_test(test_a_difference_either_way_is_named),
-        cmocka_unit_test(test_text_stays_text_on_the_page),
+        cmocka_unit_test(the_document_matches_the_route_table),
+        cmocka_unit_test(a_difference_either_way_is_named),
+        cmocka_unit_test(text_stays_text_on_the_page),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

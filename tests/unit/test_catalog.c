@@ -1,0 +1,115 @@
+#include "base/fs.h"
+#include "base/text.h"
+#include "catalog/audit.h"
+#include "unit.h"
+
+#define ENTRIES 10000 /* more than two of the stretches in which the log is searched */
+
+static char dir[32];
+static struct db *db;
+static struct error err;
+
+static int set_up(maybe_unused void **state)
+{
+    char path[64];
+    text_copy(dir, sizeof(dir), "/tmp/bothy-catalog-XXXXXX");
+    assert_non_null(mkdtemp(dir));
+    text_format(path, sizeof(path), "%s/db", dir);
+    return db_open(path, false, &db, &err);
+}
+
+static int tear_down(maybe_unused void **state)
+{
+    db_close(&db);
+    return tree_remove(AT_FDCWD, dir, &err);
+}
+
+/* Entry N has serial N and time N, and every seventh is the tenant "rare"'s. */
+static int add_entries(struct db *into, void *then_fail, struct error *failure)
+{
+    for (int n = 1; n <= ENTRIES; n++) {
+        const struct audit_entry entry = {
+            0, n, n % 7 ? "usual" : "rare", "", "", "", "", .result = "", .detail = "",
+        };
+        assert_int_equal(audit_add(into, &entry, failure), 1);
+    }
+    return then_fail ? error_set(failure, ECANCELED, "on purpose") : 0;
+}
+
+struct expectation {
+    int64_t next, step, seen;
+};
+
+static int expect_next(const struct audit_entry *entry, void *context,
+                       maybe_unused struct error *failure)
+{
+    struct expectation *expected = context;
+    assert_int_equal(entry->serial, expected->next);
+    expected->next -= expected->step;
+    expected->seen++;
+    return 0;
+}
+
+static int64_t count_from(int64_t first, const char *tenant, uint32_t limit)
+{
+    struct expectation expected = { first, tenant ? 7 : 1 };
+    const struct audit_selection selection = {
+        tenant,
+        .until_ms = INT64_MAX,
+        .before_serial = first + 1,
+        .limit = limit,
+    };
+    assert_int_equal(audit_list(db, &selection, expect_next, &expected, &err), 0);
+    return expected.seen;
+}
+
+TEST(a_search_of_the_audit_log_skips_and_repeats_nothing)
+{
+    assert_int_equal(db_transact(db, add_entries, NULL, &err), 0);
+    assert_int_equal(count_from(ENTRIES, NULL, UINT32_MAX), ENTRIES);
+    uint64_t seed = 1;
+    for (int round = 0; round < 20; round++) {
+        int64_t available = 1 + seeded_below(&seed, ENTRIES / 7);
+        uint32_t limit = 1 + seeded_below(&seed, ENTRIES / 7);
+        assert_int_equal(count_from(available * 7, "rare", limit), MIN(available, limit));
+    }
+}
+
+TEST(pruning_keeps_exactly_the_newest)
+{
+    assert_int_equal(db_transact(db, add_entries, NULL, &err), 0);
+    assert_int_equal(audit_prune(db, 0, 6000, &err), 0);
+    assert_int_equal(count_from(ENTRIES, NULL, UINT32_MAX), 6000);
+    assert_int_equal(audit_prune(db, ENTRIES - 9, 6000, &err), 0);
+    assert_int_equal(count_from(ENTRIES, NULL, UINT32_MAX), 10);
+}
+
+TEST(a_failed_transaction_leaves_nothing)
+{
+    assert_int_equal(db_transact(db, add_entries, &err, &err), -ECANCELED);
+    assert_int_equal(count_from(ENTRIES, NULL, UINT32_MAX), 0);
+}
+
+TEST(syncing_keeps_the_write_ahead_log_short)
+{
+    assert_int_equal(add_entries(db, NULL, &err), 0); /* a commit each, of a page or more */
+    assert_int_equal(db_sync(db, &err), 0);
+    assert_int_equal(audit_prune(db, 2, ENTRIES, &err), 0);
+    char path[64];
+    struct stat st;
+    text_format(path, sizeof(path), "%s/db-wal", dir);
+    assert_int_equal(stat(path, &st), 0);
+    assert_in_range(st.st_size, 1, 16 * MIB);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(a_search_of_the_audit_log_skips_and_repeats_nothing, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(pruning_keeps_exactly_the_newest, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_failed_transaction_leaves_nothing, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(syncing_keeps_the_write_ahead_log_short, set_up, tear_down),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
