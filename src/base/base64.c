@@ -1,5 +1,6 @@
 #include "base/base64.h"
 
+#include <endian.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -28,6 +29,18 @@ static inline void encode_group(char *to, const uint8_t *from)
     memcpy(to + 2, pairs[bits & 4095], 2);
 }
 
+/* Encodes six bytes, but loads eight. */
+static inline void encode_two_groups(char *to, const uint8_t *from)
+{
+    uint64_t bits;
+    memcpy(&bits, from, sizeof(bits));
+    bits = be64toh(bits);
+    memcpy(to, pairs[bits >> 52], 2);
+    memcpy(to + 2, pairs[bits >> 40 & 4095], 2);
+    memcpy(to + 4, pairs[bits >> 28 & 4095], 2);
+    memcpy(to + 6, pairs[bits >> 16 & 4095], 2);
+}
+
 void base64_encode(struct buf *out, const void *data, size_t len)
 {
     pthread_once(&tables_once, fill_tables);
@@ -36,6 +49,8 @@ void base64_encode(struct buf *out, const void *data, size_t len)
         return;
     const uint8_t *from = data;
     size_t left = len;
+    for (; left >= 8; left -= 6, from += 6, to += 8)
+        encode_two_groups(to, from);
     for (; left >= 3; left -= 3, from += 3, to += 4)
         encode_group(to, from);
     if (left > 0) {

@@ -2,6 +2,7 @@
 #include "guest/tools/matcher.h"
 #include "guest/tools/walk.h"
 
+#define PAGE (4 * KIB)
 #define READ_SIZE (128 * KIB)
 #define WINDOW_MAX (32 * MIB) /* a line, with those kept as its context */
 #define TEXT_MAX 2000         /* of a line in the reply */
@@ -157,11 +158,21 @@ static void slide(struct grep *g, struct scan *scan)
     scan->unshown = scan->counted = 0;
 }
 
+/* Returns the offset at which to put a file. It is a page's start: the kernel's copy can take four
+ * times as long to the address that malloc() gives, which is just past one. */
+static size_t empty_window(struct buf *window)
+{
+    buf_clear(window);
+    if (buf_reserve(window, PAGE + 2 * READ_SIZE))
+        buf_commit(window, -(uintptr_t)window->data % PAGE);
+    return window->len;
+}
+
 static void search_file(struct grep *g, int fd, const char *path)
 {
     struct buf *window = &g->window;
-    struct scan scan = { .path = path, .line = 1 };
-    buf_clear(window);
+    size_t start = empty_window(window);
+    struct scan scan = { path, start, start, start, .line = 1 };
     for (bool first = true; !scan.finished && !g->job->cut; first = false) {
         if (scan.next >= READ_SIZE / 2)
             slide(g, &scan);
