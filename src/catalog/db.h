@@ -25,7 +25,7 @@ struct db_value {
 /* Opens or makes the file, which may be relative to a working directory that has no path the caller
  * could follow, and brings its tables up to date. Without `durable`, nothing is ever synced. */
 must_check int db_open(const char *path, bool durable, struct db **ret, struct error *err);
-void db_close(struct db **db);
+void db_close(struct db **pointer);
 
 /* Called with the database locked, so it must not use it. */
 typedef int db_each(const struct db_row *row, void *context, struct error *err);

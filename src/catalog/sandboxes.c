@@ -6,6 +6,7 @@
     "id, tenant, name, ephemeral, unprivileged, created_ms, pooled, instance_type, idle_s, "       \
     "expires_ms, image, layer"
 #define VISIBLE "deleted = 0 AND pooled = 0"
+#define LABEL_COUNT_MAX 2000 /* past this, one label is taken to be as common as another */
 #define SELECTION_TEXT_MAX (64 * MIB)
 
 static void read_row_from(const struct db_row *row, int column, struct sandbox_row *ret)
@@ -79,8 +80,9 @@ int sandboxes_get_env(struct db *db, const char *id, json_t **ret, struct error 
     " AND " VISIBLE " AND (created_ms, id) < ($3, $4)"                                             \
     " AND ($6 IS NULL OR id IN (SELECT value FROM json_each($6)))"                                 \
     " AND ($7 IS NULL OR id NOT IN (SELECT value FROM json_each($7)))"                             \
-    " AND ($8 IS NULL OR NOT EXISTS (SELECT key, value FROM json_each($8) EXCEPT"                  \
-    "   SELECT key, value FROM sandbox_labels own WHERE own.id = sandboxes.id))"                   \
+    " AND ($8 IS NULL OR NOT EXISTS (SELECT 1 FROM json_each($8) wanted WHERE NOT EXISTS ("        \
+    "   SELECT 1 FROM sandbox_labels own"                                                          \
+    "   WHERE own.id = sandboxes.id AND own.key = wanted.key AND own.value = wanted.value)))"      \
     " ORDER BY created_ms DESC, id DESC LIMIT $2"
 
 static const char *listing_for(const struct sandbox_selection *selection)
@@ -108,6 +110,33 @@ static int visit_row(const struct db_row *row, void *context, struct error *err)
     return visit->visit(&fields, db_text(row, 0), visit->context, err);
 }
 
+/* Of the metadata that is asked for, the key of the pair that the fewest sandboxes have. NULL for
+ * none. */
+static int rarest_label(struct db *db, const struct sandbox_selection *selection, const char **ret,
+                        struct error *err)
+{
+    json_t *metadata = (json_t *)selection->metadata;
+    *ret = json_object_iter_key(json_object_iter(metadata));
+    if (json_object_size(metadata) < 2)
+        return 0;
+    int fewest = LABEL_COUNT_MAX;
+    const char *key;
+    const json_t *value;
+    json_object_foreach(metadata, key, value) {
+        int count = db_run(
+            db,
+            "SELECT 1 FROM sandbox_labels WHERE tenant = $1 AND key = $2 AND value = $3 LIMIT $4",
+            VALUES(TEXT(selection->tenant), TEXT(key), TEXT(json_string_value(value)), INT(fewest)),
+            err);
+        if (count < 0)
+            return count;
+        if (count < fewest)
+            *ret = key;
+        fewest = count;
+    }
+    return 0;
+}
+
 /* Leaves `text` empty for no value. */
 static int write_optional(struct buf *text, const json_t *value, struct error *err)
 {
@@ -122,19 +151,19 @@ int sandboxes_list(struct db *db, const struct sandbox_selection *selection, san
     cleanup(buf_done) struct buf among = { .limit = SELECTION_TEXT_MAX };
     cleanup(buf_done) struct buf except = { .limit = SELECTION_TEXT_MAX };
     cleanup(buf_done) struct buf metadata = { .limit = SELECTION_TEXT_MAX };
-    if (write_optional(&among, selection->among, err) < 0 ||
+    const char *label = NULL;
+    if (rarest_label(db, selection, &label, err) < 0 ||
+        write_optional(&among, selection->among, err) < 0 ||
         write_optional(&except, selection->except, err) < 0 ||
         write_optional(&metadata, selection->metadata, err) < 0)
         return error_code(err);
-    void *label = json_object_iter((json_t *)selection->metadata);
     bool resumed = selection->before_id;
     return db_query(db, listing_for(selection),
                     VALUES(TEXT(selection->tenant), INT(selection->limit),
                            INT(resumed ? selection->before_ms : INT64_MAX),
                            TEXT(resumed ? selection->before_id : ""), TEXT(selection->name),
-                           TEXT(among.data), TEXT(except.data), TEXT(metadata.data),
-                           TEXT(json_object_iter_key(label)),
-                           TEXT(json_string_value(json_object_iter_value(label)))),
+                           TEXT(among.data), TEXT(except.data), TEXT(metadata.data), TEXT(label),
+                           TEXT(label ? json_text(selection->metadata, label) : NULL)),
                     visit_row, &(struct visit){ visit, context }, err);
 }
 

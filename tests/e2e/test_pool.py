@@ -36,6 +36,7 @@ def test_a_member_is_unseen_until_it_is_given_out_and_never_comes_back(start_ser
 
     sandbox = server.create(name="mine", env={"A": "1"}, metadata={"k": "v"}, timeout_s=500)
     assert sandbox.id in members
+    assert server.get(f"{sandbox.path}/processes")["processes"] == []
     assert sandbox.sh("echo $A; ls -A /workspace /tmp").text == "1\n/tmp:\n\n/workspace:\n"
     (found,) = server.get("/v1/sandbox", **{"metadata.k": "v"})["sandboxes"]
     assert (found["id"], found["name"], bool(found["expires_at"])) == (sandbox.id, "mine", True)

@@ -8,7 +8,16 @@ import pytest
 
 from harness import WAIT, Sandbox, collect, declared_routes, eventually, fill_route
 
-BODY = {"argv": ["true"], "timeout_s": 1}
+# Enough for any route to get as far as looking for its sandbox.
+TEXTS = ("path", "pattern", "content", "old", "old_text", "from", "message", "url")
+BODY = {
+    **dict.fromkeys(TEXTS, "/workspace/a"),
+    **dict.fromkeys(("new", "new_text", "to"), "b"),
+    "argv": ["test", "-e", "a"],
+    "port": 80,
+    "signal": "SIGTERM",
+    "timeout_s": 1,
+}
 
 
 def routes(wanted):
@@ -25,10 +34,12 @@ def test_another_tenants_sandbox_is_as_none(server, method, pattern):
     def seen(name):
         response = stranger.request(method, fill_route(pattern, name), BODY)
         stranger.request("DELETE", f"/v1/sandbox/{name}")  # which the call may have started
-        body = re.sub(r"\d+|[a-z2-7]{26}", "", response.body.decode())
+        body = re.sub(r"[a-z2-7]{26}|\d+", "", response.body.decode())
         return response.status, sorted(response.headers), body
 
-    assert seen(theirs.id) == seen("a" * 26)
+    outcome = seen(theirs.id)
+    assert outcome == seen("a" * 26)
+    assert outcome[0] != 400 or pattern.endswith(("/pty", "/hydrate")), "BODY lacks a field"
     assert seen("Theirs") == seen("Nobodys")
     assert (theirs.server.get(theirs.path), theirs.read("a")) == (before, b"private")
     theirs.delete()
