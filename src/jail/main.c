@@ -166,8 +166,9 @@ static bool is_id(const char id[static ID_SIZE])
 
 static bool is_well_formed(const struct jail_request *request, const struct packet_fds *fds)
 {
-    if (request->op >= JAIL_OPS || fds->count != requests[request->op].fds ||
-        request->flags & ~(uint32_t)JAIL_FLAGS_ALL || request->layer_count > JAIL_LAYERS_MAX)
+    if (request->op >= JAIL_OPS || !requests[request->op].handle ||
+        fds->count != requests[request->op].fds || request->flags & ~(uint32_t)JAIL_FLAGS_ALL ||
+        request->layer_count > JAIL_LAYERS_MAX)
         return false;
     for (uint32_t i = 0; i < request->layer_count; i++)
         if (!is_id(request->layers[i]))

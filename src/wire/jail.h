@@ -29,6 +29,24 @@ enum jail_op {
     JAIL_SEAL,   /* `id` is a sandbox: it is stopped, and its changes become the draft layers[0] */
     JAIL_COMMIT, /* syncs the draft and makes it a layer */
     JAIL_DROP,   /* removes the layer or the draft, if there is one */
+    /* Checkpoints. One is a tree of changes to its image, whole in itself, and kept until it is
+     * forgotten. Those marked * need the image: `layers` and JAIL_NO_HOST. Those marked ~ take a
+     * stream socket as their second descriptor (see checkpoint.h), close it, and then reply.
+     * -EUCLEAN names what is damaged; -ENOENT is a checkpoint that the store lacks. */
+    JAIL_CHECKPOINT, /* * stores the files of sandbox `id`, awake or not, which lies on `base`, as
+                      * `target`. `parent` is the last checkpoint that those files were, if any.
+                      * Synced on reply, unless JAIL_VOLATILE */
+    JAIL_PREPARE,    /* builds the layers that a start on checkpoint `id` needs, verifying them */
+    JAIL_EXTRACT,    /* writes checkpoint `id` out as the draft `target`, a layer for its image */
+    JAIL_FLATTEN,    /* * stores `id` together with its image's layers as `target`, whose image is
+                      * then only the host's, or nothing */
+    JAIL_CHANGES,    /* *~ what differs from `base` to `id`; an empty `base` is the bare image */
+    JAIL_READ,       /* *~ a file as of `id` */
+    JAIL_EXPORT,     /* ~ checkpoint `id` as bytes */
+    JAIL_IMPORT,     /* ~ such bytes, untrusted, as `id`, within `allowed`. Synced on reply */
+    JAIL_FORGET,     /* gives up checkpoint `id`, if there is one. Running sandboxes are unharmed */
+    JAIL_COLLECT, /* frees what no checkpoint needs, and layers unused for an hour. Ignores `id` */
+    JAIL_VERIFY,  /* ~ checks every object. Ignores `id` */
     JAIL_OPS,
 };
 
@@ -37,7 +55,8 @@ enum {
     JAIL_UNPRIVILEGED = 1 << 1, /* nothing inside is root, or can become it */
     JAIL_NO_HOST = 1 << 2,      /* nothing lies under the layers; otherwise the host image does */
     JAIL_WHITEOUTS = 1 << 3,    /* the stream is a layer of an OCI image */
-    JAIL_FLAGS_ALL = (1 << 4) - 1,
+    JAIL_THOROUGH = 1 << 4,     /* JAIL_COLLECT frees every layer that is not in use */
+    JAIL_FLAGS_ALL = (1 << 5) - 1,
 };
 
 #define JAIL_GROUP_SIZE 64
@@ -56,12 +75,18 @@ struct jail_request {
     struct jail_limits limits;
     char id[ID_SIZE];
     char group[JAIL_GROUP_SIZE]; /* groups share the CPU equally; of a-z, 0-9, '-' and '_' */
-    struct jail_amount allowed;  /* for JAIL_UNPACK */
+    struct jail_amount allowed;  /* for JAIL_UNPACK and JAIL_IMPORT */
+    /* Checkpoints' ids, or empty. A start on a `base` that is not prepared is -ENODATA, and has
+     * done nothing. */
+    char base[ID_SIZE], parent[ID_SIZE], target[ID_SIZE];
     uint32_t layer_count;
     char layers[JAIL_LAYERS_MAX][ID_SIZE]; /* the topmost first */
 };
 
 struct jail_reply {
-    struct error error;        /* code 0 for success */
-    struct jail_amount amount; /* JAIL_UNPACK: what is still allowed. JAIL_COMMIT: the size */
+    struct error error; /* code 0 for success */
+    /* JAIL_UNPACK: what is still allowed. JAIL_COMMIT: the size. A new checkpoint: the size of its
+     * changes to the image. JAIL_COLLECT: the objects freed. JAIL_VERIFY: those checked. */
+    struct jail_amount amount;
+    uint64_t stored; /* the bytes that a new checkpoint added to the store */
 };

@@ -1,0 +1,45 @@
+/* The streams of the jail's checkpoint requests: frames (channel.h), of fields (fields.h) unless
+ * marked raw. A stream that ends is whole only if the request's reply then says so.
+ *
+ *   JAIL_CHANGES  to the jail: one ASK, with an optional PATH to look below, and CONTENT_MAX.
+ *                 From it: a CHANGE for each path that differs, a directory before what it holds,
+ *                 names in the order of their bytes. A time alone is no change.
+ *   JAIL_READ     to the jail: one ASK with PATH, whose symlinks resolve inside the checkpoint.
+ *                 From it: FILE with NEW_MODE and NEW_SIZE, then DATA. Fails as open() would.
+ *   JAIL_EXPORT   from the jail, and JAIL_IMPORT to it: unframed bytes.
+ *   JAIL_VERIFY   from the jail: a DAMAGE for each thing that is wrong. */
+#pragma once
+#include "base/base.h"
+
+#define CHECKPOINT_CONTENT_MAX (4 * MIB)
+#define CHECKPOINT_FRAME_MAX (2 * CHECKPOINT_CONTENT_MAX + MIB)
+
+enum checkpoint_frame {
+    CHECKPOINT_ASK = 1,
+    /* PATH; and for each side that exists MODE, OWNER, GROUP, SIZE and, for a symlink or a file of
+     * at most CONTENT_MAX bytes, CONTENT. SAME_CONTENT if only the mode or the owner differs. */
+    CHECKPOINT_CHANGE,
+    CHECKPOINT_FILE,
+    CHECKPOINT_DATA,   /* raw */
+    CHECKPOINT_DAMAGE, /* MESSAGE; and ID and PATH, if it harms a checkpoint */
+};
+
+enum checkpoint_field {
+    CHANGE_PATH = 1, /* absolute */
+    CHANGE_CONTENT_MAX,
+    CHANGE_SAME_CONTENT,
+    CHANGE_ID,
+    CHANGE_MESSAGE,
+
+    CHANGE_OLD_MODE = 16, /* st_mode */
+    CHANGE_OLD_OWNER,
+    CHANGE_OLD_GROUP,
+    CHANGE_OLD_SIZE,
+    CHANGE_OLD_CONTENT,
+
+    CHANGE_NEW_MODE = 32,
+    CHANGE_NEW_OWNER,
+    CHANGE_NEW_GROUP,
+    CHANGE_NEW_SIZE,
+    CHANGE_NEW_CONTENT,
+};
