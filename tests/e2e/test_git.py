@@ -198,3 +198,12 @@ def test_push(sandbox, cloned):
     )
     assert "non-fast-forward" in cloned.refused("push", 409, "git_failed")
     assert cloned.push(force=True)["result"] == "forced"
+
+
+def test_status_of_a_conflict_on_a_detached_head(sandbox, cloned):
+    assert sandbox.sh("git checkout -q HEAD~; echo other >>kept").code == 0
+    assert cloned.commit(message="m")["branch"] is None
+    assert sandbox.sh("git -c user.name=a -c user.email=a@b merge main").code == 1
+    status = cloned.status()
+    assert status["branch"] is None
+    assert status["files"] == [{"path": "kept", "staged": "conflicted", "unstaged": "conflicted"}]

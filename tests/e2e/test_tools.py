@@ -282,3 +282,11 @@ def test_move_between_file_systems(sandbox, tools, far):
     tools.refused("move", 409, "cross_device", source="d", destination=f"{far}/d", **who)
     assert paths(tools.find()) == ["d", "other"]
     assert paths(tools.find(path=far)) == [f"{far}/f", f"{far}/link"]
+
+
+def test_tools_on_an_ordinary_users_server(start_server):
+    tools = Tools(start_server(ordinary=True).create())
+    tools.write(path="d/f", content="one")
+    tools.edit(path="d/f", old_text="one", new_text="two")
+    tools.move(source="d", destination="e")
+    assert tools.grep(pattern="t.o")["matches"] == [{"path": "e/f", "line": 1, "text": "two"}]

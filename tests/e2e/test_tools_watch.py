@@ -84,3 +84,13 @@ def test_lost_events_are_reported(sandbox):
         assert sandbox.sh(f"kill -STOP {worker}; {flood}; mkdir new; kill -CONT {worker}").code == 0
         assert next(stream) == ("overflow", {})
         assert changes(sandbox, stream, ": >new/f.c") == ["create new/f.c"]
+
+
+def test_a_watch_that_is_cut_off_says_so(server):
+    sandbox = server.create()
+    with watching(sandbox) as stream:
+        assert sandbox.exec("kill", "-KILL", *workers(sandbox)).code == 0
+        assert [(name, event["code"]) for name, event in stream] == [("error", "tool_error")]
+    with watching(sandbox) as stream:
+        sandbox.delete()
+        assert [(name, event["code"]) for name, event in stream] == [("error", "not_found")]

@@ -89,7 +89,7 @@ static void reply_text(struct job *job, const char *text, size_t len)
     job_set(job, "content", json_lossy(text, len));
     job_set(job, "lossy", json_boolean(!utf8_valid(text, len)));
     job_set(job, "start_line", json_integer((json_int_t)first));
-    job_set(job, "end_line", json_integer((json_int_t)(first + lines - 1)));
+    job_set(job, "end_line", json_integer((json_int_t)first + (json_int_t)lines - 1));
 }
 
 static void reply_base64(struct job *job, const char *data, size_t len)
@@ -116,8 +116,9 @@ static int read_range(struct job *job, struct reader *r, struct error *err)
         return refuse_binary(r, err);
     (r->text ? reply_text : reply_base64)(job, buf_str(&content), len);
     if (len < content.len) {
+        uint64_t next = r->at - content.len + len;
         job->cut = "bytes";
-        job_set(job, "next_offset", json_integer((json_int_t)(r->at - content.len + len)));
+        job_set(job, "next_offset", json_integer((json_int_t)next));
     }
     job_report_cut(job);
     return 0;
