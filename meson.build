@@ -45,6 +45,7 @@ subdir('src/jail')
 subdir('src/guest')
 subdir('src/catalog')
 subdir('src/sandbox')
+subdir('src/image')
 
 subdir('src/model')
 subdir('runners')

@@ -1,9 +1,9 @@
 subdir('openapi')
 
-api_dependencies = [dependency('libpcre2-8'), http, repair, sandbox]
+api_dependencies = [dependency('libpcre2-8'), http, image, repair, sandbox]
 api = declare_dependency(
   link_with: static_library(
-    'api', 'call.c', 'dispatch.c', 'failure.c', 'fields.c', 'lifecycle.c', 'routes.c',
+    'api', 'call.c', 'dispatch.c', 'failure.c', 'fields.c', 'images.c', 'lifecycle.c', 'routes.c',
     'repairs.c', 'tools.c', 'transfers.c', 'workspace_path.c',
     'audit.c', 'bearer.c', 'inventory.c', 'keys.c', 'paging.c', 'pool.c', 'recorder.c',
     'command.c', 'output.c', 'processes.c', 'sessions.c', 'terminal.c', 'typed_command.c', 'wait.c',

@@ -55,3 +55,5 @@ extern const struct failure tool_failures[];
 
 /* The tool that a path or pattern ending in /tools/NAME or /git/NAME stands for, or NULL. */
 const struct tool *route_tool(const char *path);
+route_handler handle_image_import, handle_image_build, handle_image_list, handle_image_get;
+route_handler handle_image_delete;

@@ -42,6 +42,11 @@ static const struct failure write_failures[] = {
 static const struct failure persist_failures[] = {
     { 0, 502, "workspace_archive_read_error" },
 };
+static const struct failure image_failures[] = {
+    { EFBIG, 413, "payload_too_large" },
+    { EDQUOT, 409, "quota_exceeded" },
+    { 0, 502, "image_error" },
+};
 static const struct failure hydrate_failures[] = {
     { EMSGSIZE, 400, "invalid_request" }, /* as the bridge has it */
     { 0, 502, "workspace_archive_write_error" },
@@ -72,6 +77,7 @@ const struct failure tool_failures[] = {
     { 0, 502, "tool_error" },
 };
 
+#define IMAGE "/v1/images/:image"
 #define SANDBOX "/v1/sandbox/:sandbox"
 
 /* clang-format off */
@@ -174,6 +180,16 @@ const struct route api_routes[] = {
       ACCESS_OPERATOR, BODY_SMALL, handle_key_revoke },
     { "GET", "/v1/audit", "audit.list", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_audit_list },
+    { "GET", "/v1/images", "image.list", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_image_list },
+    { "GET", IMAGE, "image.get", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_image_get },
+    { "PUT", IMAGE, "image.import", RUNTIME_BUILTIN,
+      ACCESS_KEY, BODY_UPLOAD, handle_image_import, image_failures },
+    { "POST", IMAGE "/build", "image.build", RUNTIME_LINUX,
+      ACCESS_KEY, BODY_UPLOAD, handle_image_build, image_failures },
+    { "DELETE", IMAGE, "image.delete", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_image_delete },
     { "POST", "/v1/repairs", "repair.create", RUNTIME_LINUX,
       ACCESS_KEY, BODY_REPAIR, handle_repair_create },
     { 0 },

@@ -7,6 +7,8 @@
 
 #define TAR_DEPTH_MAX 256 /* directories within directories, when packing */
 
+extern const char tar_end_marker[1024];
+
 /* Takes all of a piece and returns 0, or fails. */
 typedef int tar_sink(void *context, const void *data, size_t len, struct error *err);
 

@@ -113,6 +113,9 @@ static int make_path(struct target *t, int from, const char *path, int depth, st
         if (make_implied(t, fd, part, err) < 0)
             return error_code(err);
         int next = open_below(t, fd, part, O_PATH, err);
+        if (next == -ENOTDIR && t->how && t->how->is_layer && unlinkat(fd, part, 0) == 0)
+            next = make_implied(t, fd, part, err) < 0 ? error_code(err) /* it covers a lower file */
+                                                      : open_below(t, fd, part, O_PATH, err);
         ssize_t len;
         if (next == -ENOENT && t->how && depth < DANGLING_MAX &&
             (len = readlinkat(fd, part, to, sizeof(to) - 1)) > 0) {
@@ -132,7 +135,7 @@ int target_parent(struct target *t, const struct place *place, struct error *err
         return t->parent;
     fd_done(&t->parent);
     t->parent = target_open(t, place->parent, O_PATH, err);
-    if (t->parent == -ENOENT)
+    if (t->parent == -ENOENT || t->parent == -ENOTDIR)
         t->parent = make_path(t, t->root, place->parent, 0, err);
     text_copy(t->parent_path, sizeof(t->parent_path), place->parent);
     return t->parent;

@@ -13,6 +13,8 @@
 #define OWNER_MAX 65535
 #define NOBODY 65534
 
+const char tar_end_marker[sizeof(tar_end_marker)];
+
 struct unpacker {
     struct archive *archive;
     struct archive_entry *entry; /* the current member */

@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -94,5 +95,15 @@ void utf8_add_lossy(struct buf *out, const char *text, size_t len)
         at += good;
         if (at < len)
             buf_adds(out, "\xef\xbf\xbd");
+    }
+}
+
+void text_add_percent_encoded(struct buf *out, const char *text)
+{
+    for (; *text; text++) {
+        if (isalnum((unsigned char)*text) || strchr("-_.", *text))
+            buf_addc(out, *text);
+        else
+            buf_addf(out, "%%%02X", (unsigned char)*text);
     }
 }

@@ -17,6 +17,9 @@ bool text_ends_with(const char *text, const char *suffix);
 bool text_copy(char *ret, size_t size, const char *text);
 printf_like(3, 4) bool text_format(char *ret, size_t size, const char *format, ...);
 
+/* Appends `text` as a segment of a URL's path, or a value in its query. */
+void text_add_percent_encoded(struct buf *out, const char *text);
+
 /* Decimal digits and nothing else, up to `max`. */
 must_check bool text_to_u64(const char *text, uint64_t max, uint64_t *ret);
 

@@ -82,6 +82,26 @@ static int unknown_flag(const struct command *command, const char *typed)
     return usage_error(command, "unknown flag %s", typed);
 }
 
+static int repeat(const char ***list, const char *value)
+{
+    size_t count = 0;
+    while (*list && (*list)[count])
+        count++;
+    const char **grown = reallocarray(*list, count + 2, sizeof(*grown));
+    if (!grown)
+        return usage_error(NULL, "out of memory");
+    grown[count] = value;
+    grown[count + 1] = NULL;
+    *list = grown;
+    return 0;
+}
+
+static void invocation_done(struct invocation *in)
+{
+    for (size_t i = 0; i < FLAGS_MAX; i++)
+        free(in->repeated[i]);
+}
+
 /* Takes "--name", "--name=VALUE" or "--name VALUE" at argv[*at]. Returns 0 or EXIT_USAGE. */
 static int parse_flag(struct invocation *in, int *at)
 {
@@ -92,7 +112,7 @@ static int parse_flag(struct invocation *in, int *at)
         const char *rest = text_after(typed, flag->name);
         if (!rest || (*rest && *rest != '='))
             continue;
-        if (in->values[i])
+        if (in->values[i] && !flag->repeats)
             return usage_error(command, "%s is given twice", flag->name);
         if (!flag->value) {
             in->values[i] = "";
@@ -102,7 +122,7 @@ static int parse_flag(struct invocation *in, int *at)
         if (!value || !*value || (!*rest && text_after(value, "--")))
             return usage_error(command, "%s needs a value: %s", flag->name, flag->value);
         in->values[i] = value;
-        return 0;
+        return flag->repeats ? repeat(&in->repeated[i], value) : 0;
     }
     return unknown_flag(command, typed);
 }
@@ -114,7 +134,9 @@ int command_main(const struct command *command, int argc, char **argv)
         complain("out of memory");
         return EXIT_FAILURE;
     }
-    struct invocation in = { .command = command, .argv = argv, .operands = operands };
+    cleanup(invocation_done) struct invocation in = { .command = command,
+                                                      .argv = argv,
+                                                      .operands = operands };
     bool flags_over = false;
     for (int at = 1; at < argc; at++) {
         char *arg = argv[at];
@@ -134,4 +156,20 @@ int command_main(const struct command *command, int argc, char **argv)
     if (in.operand_count > command->operands_max)
         return usage_error(command, "unexpected argument %s", operands[command->operands_max]);
     return command->run(&in);
+}
+
+int command_dispatch(const struct invocation *in, const struct command *actions, size_t count)
+{
+    const char *typed = in->operands[0];
+    struct suggestion suggestion = { .typed = typed };
+    for (size_t i = 0; i < count; i++) {
+        const char *name = strchr(actions[i].name, ' ') + 1;
+        if (streq(typed, name))
+            return command_main(&actions[i], in->operand_count, in->operands);
+        suggestion_offer(&suggestion, name);
+    }
+    if (suggestion.best)
+        return usage_error(in->command, "unknown action %s; did you mean %s?", typed,
+                           suggestion.best);
+    return usage_error(in->command, "unknown action %s", typed);
 }

@@ -9,13 +9,15 @@ struct flag {
     const char *name;  /* "--dir" */
     const char *value; /* "DIR"; NULL if it takes none */
     const char *help;
+    bool repeats;
 };
 
 struct invocation {
     const struct command *command;
-    char **argv;                   /* as typed, from the command's name on; ends with NULL */
-    const char *values[FLAGS_MAX]; /* by index in `flags`: NULL if absent, "" if it takes none */
-    char **operands;               /* ends with NULL */
+    char **argv;                      /* as typed, from the command's name on; ends with NULL */
+    const char *values[FLAGS_MAX];    /* by index in `flags`: NULL if absent, "" if it takes none */
+    const char **repeated[FLAGS_MAX]; /* all values of one that repeats, ending in NULL; or NULL */
+    char **operands;                  /* ends with NULL */
     int operand_count;
 };
 
@@ -31,6 +33,10 @@ struct command {
 
 /* Parses `argv`, which starts at the command's name, and runs the command or prints its help. */
 int command_main(const struct command *command, int argc, char **argv);
+
+/* For a command that `takes_command`: runs the action, named "COMMAND ACTION", that its first
+ * operand picks. */
+int command_dispatch(const struct invocation *in, const struct command *actions, size_t count);
 
 /* Prints "bothy: TEXT" on stderr, with control characters made harmless. */
 printf_like(1, 2) void complain(const char *format, ...);

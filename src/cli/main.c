@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 static const struct command *const commands[] = {
-    &command_run, &command_repair, &command_serve, &command_key, &command_doctor,
+    &command_run, &command_repair, &command_image, &command_serve, &command_key, &command_doctor,
 };
 
 static void print_overview(FILE *to)

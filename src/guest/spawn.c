@@ -10,7 +10,6 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define SHELL_WORDS 4 /* sh -c SCRIPT sh */
 
 /* The shell's state, as `struct capture` has it, however the command ends. */
@@ -123,7 +122,7 @@ static _Noreturn void child(struct launch *launch)
                        fcntl(s->report_fd, F_SETFD, 0) == 0;
         char *words[SHELL_WORDS] = { s->name, "-c", reports ? s->reporting : "\"$@\"", s->name };
         memcpy(launch->words, words, sizeof(words));
-        exec_on_path(DEFAULT_PATH, launch->words, launch->env);
+        exec_on_path(GUEST_DEFAULT_PATH, launch->words, launch->env);
     }
     char message[512];
     text_format(message, sizeof(message), "%.256s: %s\n", argv[0], strerrordesc_np(failure));
@@ -176,8 +175,8 @@ static int compose_environment(const struct spawn *what, const struct session *s
 {
     const struct account *account = what->account;
     const char *const defaults[][2] = {
-        { "PATH", DEFAULT_PATH },  { "LANG", "C.UTF-8" },        { "HOME", account->home },
-        { "USER", account->name }, { "LOGNAME", account->name }, { "SHELL", account->shell },
+        { "PATH", GUEST_DEFAULT_PATH }, { "LANG", "C.UTF-8" },        { "HOME", account->home },
+        { "USER", account->name },      { "LOGNAME", account->name }, { "SHELL", account->shell },
     };
     for (size_t i = 0; i < ARRAY_LEN(defaults); i++)
         buf_addf(own, "%s=%s%c", defaults[i][0], defaults[i][1], '\0');
@@ -229,7 +228,7 @@ pid_t spawn(const struct spawn *what, struct capture **ret_capture, struct error
         .what = what,
         .words = words,
         .env = (char **)env.items,
-        .path = path ? path + strlen("PATH=") : DEFAULT_PATH,
+        .path = path ? path + strlen("PATH=") : GUEST_DEFAULT_PATH,
         .cwd = cwd,
         .report_fd = *ret_capture ? (*ret_capture)->fd : -1,
     };

@@ -9,6 +9,7 @@
 
 #include <poll.h>
 
+#define START_ID "image-start" /* among the background processes */
 #define UNCHECKED_WAIT_MS 1000 /* for a start command to end, if there is no check to ask */
 #define RETRY_MIN_MS 5
 #define RETRY_MAX_MS 250
@@ -64,8 +65,18 @@ static int launch(struct sandbox *sandbox, const json_t *words, bool lasting,
     if (!argv)
         return error_memory(err);
     buf_clear(&command->tail);
-    struct process_spec spec = { .argv = argv, .kill_on_close = !lasting };
-    return process_start(sandbox, &spec, &command->process, err);
+    struct process_spec spec = {
+        .argv = argv,
+        .id = lasting ? START_ID : NULL,
+        .background = lasting,
+        .kill_on_close = !lasting,
+    };
+    int r = process_start(sandbox, &spec, &command->process, err);
+    if (r < 0 || !lasting)
+        return r;
+    process_done(&command->process);
+    return process_watch(sandbox, START_ID, &(struct process_watch){ .follow = true },
+                         &command->process, err);
 }
 
 /* Takes one event, if there is one. Returns how many. */
@@ -80,6 +91,8 @@ static int attend(struct command *command, struct error *err)
         process_done(&command->process);
         return 1;
     }
+    if (event.kind != PROCESS_STDOUT && event.kind != PROCESS_STDERR)
+        return 1;
     struct buf *tail = &command->tail;
     size_t len = MIN(event.len, TAIL_MAX);
     buf_drop(tail, tail->len - MIN(tail->len, TAIL_MAX - len));

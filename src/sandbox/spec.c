@@ -44,8 +44,13 @@ static int write_object(struct buf *out, const char *name, const json_t *object,
 
 static int choose_image(const struct sandbox_spec *spec, struct sandbox_row *row, struct error *err)
 {
-    if (!spec->layer)
-        return image_name_parse(spec->image ? spec->image : IMAGE_HOST, false, row->image, err);
+    if (!spec->layer) {
+        if (image_name_parse(spec->image ? spec->image : IMAGE_HOST, false, row->image, err) < 0)
+            return error_code(err);
+        if (streq(row->image, IMAGE_SCRATCH))
+            return error_set(err, EINVAL, "the image scratch is only for FROM");
+        return 0;
+    }
     text_copy(row->image, sizeof(row->image),
               spec->layer->row.on_host ? IMAGE_HOST : IMAGE_SCRATCH);
     text_copy(row->layer, sizeof(row->layer), spec->layer->row.id);

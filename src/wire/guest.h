@@ -17,6 +17,7 @@ enum {
 };
 
 #define GUEST_USER_ID 1000
+#define GUEST_DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define GUEST_HOSTNAME "sandbox"
 #define GUEST_HOSTS "127.0.0.1 localhost " GUEST_HOSTNAME "\n::1 localhost ip6-localhost\n"
 

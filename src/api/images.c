@@ -1,0 +1,179 @@
+/* Images: made from the request's body, listed and removed. */
+#include "api/route.h"
+#include "base/text.h"
+#include "http/sse.h"
+#include "http/url.h"
+#include "image/image.h"
+
+struct parameters {
+    char name[IMAGE_NAME_SIZE];
+    json_t *query; /* those of `known` that were given */
+    struct image_order order;
+};
+
+static void parameters_done(struct parameters *parameters)
+{
+    json_done(&parameters->query);
+}
+
+static ssize_t read_body(void *request, const char **ret, struct error *err)
+{
+    return http_body_read(request, ret, err);
+}
+
+static int read_name(struct call *call, char ret[static IMAGE_NAME_SIZE], struct error *err)
+{
+    if (image_name_parse(call_param(call, "image"), true, ret, err) < 0)
+        return error_code(err);
+    call_note(call, "%s", ret);
+    return 0;
+}
+
+static const char *parameter(const struct parameters *parameters, const char *name)
+{
+    return json_string_value(json_object_get(parameters->query, name));
+}
+
+static int read_parameters(struct call *call, struct parameters *ret, struct error *err)
+{
+    static const char *const known[] = { "start", "ready",      "ready_timeout_s",
+                                         "tag",   "dockerfile", "args" };
+    if (read_name(call, ret->name, err) < 0)
+        return error_code(err);
+    ret->query = json_object();
+    for (size_t i = 0; i < ARRAY_LEN(known); i++) {
+        cleanup(buf_done) struct buf value = { .limit = HTTP_HEAD_MAX };
+        int given = url_query_get(call->request->query, known[i], &value, err);
+        if (given < 0)
+            return given;
+        if (given && json_object_set_new(ret->query, known[i], json_string(buf_str(&value))) < 0)
+            return error_set(err, EINVAL, "%s must be UTF-8", known[i]);
+    }
+    const char *timeout = parameter(ret, "ready_timeout_s");
+    uint64_t seconds = 0;
+    if (timeout && (!text_to_u64(timeout, IMAGE_READY_MAX_S, &seconds) || seconds == 0))
+        return error_set(err, EINVAL, "the ready check's timeout must be 1 to %d seconds",
+                         IMAGE_READY_MAX_S);
+    ret->order = (struct image_order){
+        .engine = call->engine,
+        .tenant = call->tenant,
+        .name = ret->name,
+        .source = read_body,
+        .context = call->request,
+        .bytes_max = (uint64_t)call->settings->max_upload_mb * MIB,
+        .start = parameter(ret, "start"),
+        .ready = parameter(ret, "ready"),
+        .ready_timeout_s = (uint32_t)seconds,
+    };
+    return 0;
+}
+
+static int respond_with_image(struct call *call, const char *name, struct error *err)
+{
+    json_t *image = NULL;
+    if (image_describe(call->engine, call->tenant, name, &image, err) < 0)
+        return error_code(err);
+    http_respond_json(call->request, 200, image);
+    return 0;
+}
+
+int handle_image_import(struct call *call, struct error *err)
+{
+    cleanup(parameters_done) struct parameters parameters = { 0 };
+    if (read_parameters(call, &parameters, err) < 0 ||
+        image_import(&parameters.order, parameter(&parameters, "tag"), err) < 0)
+        return error_code(err);
+    return respond_with_image(call, parameters.name, err);
+}
+
+/* The stream begins with the first step, so that a Dockerfile that is refused gets a status. */
+struct follower {
+    struct http_request *request;
+    struct sse sse;
+};
+
+static void follower_done(struct follower *follower)
+{
+    sse_done(&follower->sse);
+}
+
+static int on_step(void *context, const json_t *step, struct error *err)
+{
+    struct follower *follower = context;
+    if (!follower->sse.request)
+        follower->sse = sse_begin(follower->request);
+    sse_add_json(&follower->sse, "step", step);
+    return sse_flush(&follower->sse, err);
+}
+
+static int on_output(void *context, bool is_stderr, const char *data, size_t len, struct error *err)
+{
+    struct follower *follower = context;
+    sse_add_base64(&follower->sse, is_stderr ? "stderr" : "stdout", data, len);
+    return sse_flush(&follower->sse, err);
+}
+
+static int on_wait(void *context, int fd, int64_t deadline, struct error *err)
+{
+    return sse_wait(&((struct follower *)context)->sse, fd, deadline, err);
+}
+
+static int read_args(const char *text, json_t **ret, struct error *err)
+{
+    if (text && !json_is_object(*ret = json_loads(text, 0, NULL)))
+        return error_set(err, EINVAL, "args must be a JSON object of strings");
+    return 0;
+}
+
+int handle_image_build(struct call *call, struct error *err)
+{
+    cleanup(parameters_done) struct parameters parameters = { 0 };
+    cleanup(json_done) json_t *args = NULL, *result = NULL;
+    struct build_options options = { 0 };
+    if (read_parameters(call, &parameters, err) < 0 ||
+        read_args(parameter(&parameters, "args"), &args, err) < 0 ||
+        call_query_flag(call, "no_cache", &options.no_cache, err) < 0)
+        return error_code(err);
+    const char *dockerfile = parameter(&parameters, "dockerfile");
+    options.dockerfile = dockerfile ? dockerfile : "Dockerfile";
+    options.args = args;
+
+    cleanup(follower_done) struct follower follower = { call->request };
+    struct build_watcher watcher = { &follower, on_step, on_output, on_wait };
+    int r = image_build(&parameters.order, &options, &watcher, err);
+    if (r == 0)
+        r = image_describe(call->engine, call->tenant, parameters.name, &result, err);
+    if (!follower.sse.request || r == -ECONNABORTED)
+        return r;
+    if (r < 0) {
+        call->failure = "build_failed";
+        result = json_pack("{so ss}", "error", json_lossy(err->message, strlen(err->message)),
+                           "code", call->failure);
+    }
+    sse_add_json(&follower.sse, r < 0 ? "error" : "image", result);
+    return sse_end(&follower.sse, err);
+}
+
+int handle_image_list(struct call *call, struct error *err)
+{
+    json_t *images = NULL;
+    if (images_describe(call->engine, call->tenant, &images, err) < 0)
+        return error_code(err);
+    http_respond_json(call->request, 200, json_pack("{so}", "images", images));
+    return 0;
+}
+
+int handle_image_get(struct call *call, struct error *err)
+{
+    char name[IMAGE_NAME_SIZE];
+    return read_name(call, name, err) < 0 ? error_code(err) : respond_with_image(call, name, err);
+}
+
+int handle_image_delete(struct call *call, struct error *err)
+{
+    char name[IMAGE_NAME_SIZE];
+    if (read_name(call, name, err) < 0 || image_remove(call->engine, call->tenant, name, err) < 0)
+        return error_code(err);
+    http_respond(call->request, 204, NULL, NULL, 0);
+    return 0;
+}
