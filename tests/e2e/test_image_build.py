@@ -5,9 +5,7 @@ import json
 import os
 import re
 
-import host
 import pytest
-from harness import events, eventually, needs_root
 from imaging import (
     PASSWD,
     busybox,
@@ -22,6 +20,9 @@ from imaging import (
     tar_of,
     write_tree,
 )
+
+import host
+from harness import events, eventually, needs_root
 
 BASE = tar(
     *busybox(),

@@ -13,9 +13,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import host
 import pytest
-from harness import eventually, needs_root
 from imaging import (
     INDEX_TYPE,
     MANIFEST_TYPE,
@@ -41,6 +39,9 @@ from imaging import (
     tar_of,
     write_tree,
 )
+
+import host
+from harness import eventually, needs_root
 
 HELLO = [tar(*busybox()), tar(member("hello", b"hi\n"))]
 SAYS_HI = "cat /hello; echo $GREETING"
@@ -169,7 +170,9 @@ def test_pull_fetches_from_a_registry(server, bothy):
 
 def test_a_musl_program_needs_no_shell(server, tmp_path):
     source = '#include <stdio.h>\nint main(void) { return puts("musl") < 0; }'
-    subprocess.run(["musl-gcc", "-xc", "-", "-o", tmp_path / "a"], input=source.encode(), check=True)
+    subprocess.run(
+        ["musl-gcc", "-xc", "-", "-o", tmp_path / "a"], input=source.encode(), check=True
+    )
     loader = next(Path("/lib").glob("ld-musl-*.so.1"))
     members = [
         member("app", (tmp_path / "a").read_bytes(), mode=0o755),
@@ -422,5 +425,7 @@ def test_the_cli_explains_itself(server, bothy):
     for path, words in [("missing", "No such file"), (".", "not an OCI layout")]:
         result = bothy("image", "import", "x", path, env=server.client_env)
         assert (result.returncode, words in result.stderr) == (2, True), result
-    piped = bothy("image", "import", "piped", "-", input=HELLO[0], text=False, env=server.client_env)
+    piped = bothy(
+        "image", "import", "piped", "-", input=HELLO[0], text=False, env=server.client_env
+    )
     assert (piped.returncode, piped.stdout) == (0, b"piped\n")
