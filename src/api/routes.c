@@ -77,7 +77,6 @@ const struct failure tool_failures[] = {
     { 0, 502, "tool_error" },
 };
 
-#define IMAGE "/v1/images/:image"
 #define SANDBOX "/v1/sandbox/:sandbox"
 
 /* clang-format off */
@@ -182,13 +181,13 @@ const struct route api_routes[] = {
       ACCESS_KEY, BODY_SMALL, handle_audit_list },
     { "GET", "/v1/images", "image.list", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_image_list },
-    { "GET", IMAGE, "image.get", RUNTIME_NONE,
+    { "GET", "/v1/images/:image", "image.get", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_image_get },
-    { "PUT", IMAGE, "image.import", RUNTIME_BUILTIN,
+    { "PUT", "/v1/images/:image", "image.import", RUNTIME_BUILTIN,
       ACCESS_KEY, BODY_UPLOAD, handle_image_import, image_failures },
-    { "POST", IMAGE "/build", "image.build", RUNTIME_LINUX,
+    { "POST", "/v1/images/:image/build", "image.build", RUNTIME_LINUX,
       ACCESS_KEY, BODY_UPLOAD, handle_image_build, image_failures },
-    { "DELETE", IMAGE, "image.delete", RUNTIME_NONE,
+    { "DELETE", "/v1/images/:image", "image.delete", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_image_delete },
     { "POST", "/v1/repairs", "repair.create", RUNTIME_LINUX,
       ACCESS_KEY, BODY_REPAIR, handle_repair_create },

@@ -6,6 +6,9 @@ import os
 import re
 
 import pytest
+
+import host
+from harness import events, eventually, needs_root
 from imaging import (
     PASSWD,
     busybox,
@@ -20,9 +23,6 @@ from imaging import (
     tar_of,
     write_tree,
 )
-
-import host
-from harness import events, eventually, needs_root
 
 BASE = tar(
     *busybox(),

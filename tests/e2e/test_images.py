@@ -14,6 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+
+import host
+from harness import eventually, needs_root
 from imaging import (
     INDEX_TYPE,
     MANIFEST_TYPE,
@@ -40,9 +43,6 @@ from imaging import (
     write_tree,
 )
 
-import host
-from harness import eventually, needs_root
-
 HELLO = [tar(*busybox()), tar(member("hello", b"hi\n"))]
 SAYS_HI = "cat /hello; echo $GREETING"
 GREETING = {"Env": ["GREETING=hey"]}
@@ -50,6 +50,11 @@ GREETING = {"Env": ["GREETING=hey"]}
 
 def zstd(data):
     return subprocess.check_output(["zstd", "-c"], input=data)
+
+
+def put_to_sleep(sandbox):
+    """A server that stops does that, unless it is still finishing the last call."""
+    eventually(lambda: sandbox.id not in host.awake(sandbox.server.restart()))
 
 
 def skopeo(*args):
@@ -328,7 +333,7 @@ def test_a_sleeping_sandbox_keeps_its_image(start_server, bothy):
     first = imported(server, "kept:latest", oci(HELLO, GREETING))
     sandbox = server.create(image="kept")
     old = layers_on_disk(server)
-    server.restart()
+    put_to_sleep(sandbox)
     second = imported(server, "kept", HELLO[0])
     listed = bothy("image", "list", env=server.client_env).stdout
     assert (second["id"] in listed, first["id"] in listed) == (True, False)
@@ -354,11 +359,11 @@ def test_images_belong_to_a_tenant_and_never_come_from_the_pool(start_server):
 
 def test_start_and_ready_run_at_every_wake(start_server):
     server = start_server()
-    start = "rm -f /tmp/up; sleep 0.2; echo started >>/log; touch /dev/shm/up"
+    start = "sleep 0.2; echo started >>/log; touch /dev/shm/up"
     imported(server, "boots", HELLO[0], start=start, ready="test -e /dev/shm/up")
     sandbox = server.create(image="boots")
     assert sh(sandbox, "cat /log") == "started\n"
-    server.restart()
+    put_to_sleep(sandbox)
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(sh, [sandbox] * 4, ["cat /log"] * 4)) == {"started\n" * 2}
 
@@ -392,7 +397,7 @@ def test_a_boot_can_be_cut_short(start_server):
 
     def wake_and_hang(pool):
         sandbox.write("hang", "")
-        server.restart()
+        put_to_sleep(sandbox)
         call = pool.submit(sandbox.request, "POST", "/exec", {"argv": ["true"]})
         eventually(lambda: host.processes_with("sleep\x004242"))
         return call
