@@ -3,7 +3,7 @@
 // Needs `node --experimental-vm-modules`.
 "use strict";
 const fs = require("node:fs");
-const { createRequire, isBuiltin } = require("node:module");
+const { Module, createRequire, isBuiltin } = require("node:module");
 const path = require("node:path");
 const { pathToFileURL } = require("node:url");
 const { types } = require("node:util");
@@ -73,7 +73,8 @@ class Loader {
     if (module) return module.exports;
     const run = script ?? this.compileScript(file);
     if (!run) throw new Error(`${file} is an ES module, which require() cannot load`);
-    module = { exports: {} };
+    // With a parent, it knows that it is not the main program.
+    module = Object.assign(new Module(file), { filename: file, parent: new Module("") });
     this.scripts.set(file, module);
     const native = createRequire(file);
     const require = (/** @type {string} */ specifier) => {
@@ -98,7 +99,12 @@ class Loader {
       ? wrap(this.require(file, run))
       : new vm.SourceTextModule(this.read(file), {
           identifier: file,
-          initializeImportMeta: (meta) => Object.assign(meta, { url: pathToFileURL(file).href }),
+          initializeImportMeta: (meta) =>
+            Object.assign(meta, {
+              url: pathToFileURL(file).href,
+              filename: file,
+              dirname: path.dirname(file),
+            }),
           importModuleDynamically: (specifier) => this.import(specifier, file),
         });
     this.modules.set(file, module);
@@ -114,7 +120,7 @@ class Loader {
     const own = this.resolve(specifier, from);
     if (own) return this.module(own);
     if (isBuiltin(specifier)) return wrap(require(specifier));
-    const namespace = await import(pathToFileURL(createRequire(from).resolve(specifier)).href);
+    const namespace = await importFrom(from)(specifier);
     return wrap(namespace, namespace.default);
   }
 
@@ -135,6 +141,18 @@ class Loader {
   async import(specifier, from) {
     return this.run(await this.find(specifier, from));
   }
+}
+
+/**
+ * Node's own import(), as that file would have it. require.resolve() misses ESM-only packages.
+ * @param {string} file
+ * @returns {(specifier: string) => Promise<any>}
+ */
+function importFrom(file) {
+  /** @type {any} */
+  const module = new Module(file);
+  module._compile("module.exports = (specifier) => import(specifier);", file);
+  return module.exports;
 }
 
 /**

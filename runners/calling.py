@@ -46,30 +46,43 @@ def decode(text: str) -> Any:
 
 
 def locate(path: str) -> str:
-    """Makes what lies beside `path` importable, and returns its module name."""
-    directory, file = os.path.split(os.path.abspath(path))
-    root = os.getcwd()
-    sys.path[:0] = [entry for entry in (directory, root) if entry not in sys.path]
-    name = os.path.relpath(os.path.join(directory, file[: -len(".py")]), root)
+    """Makes importable what the file at `path` would expect to be, and returns its module name."""
+    workspace, directory = os.getcwd(), os.path.dirname(path)
+    top = directory
+    while top != workspace and os.path.isfile(os.path.join(top, "__init__.py")):
+        top = os.path.dirname(top)
+    sys.path[:0] = [entry for entry in (top, workspace) if entry not in sys.path]
+    if directory not in sys.path:
+        sys.path.append(directory)  # last, or a package's own types.py would hide the library's
+    # A directory with no __init__.py is a package too, so relative imports work in it.
+    name = os.path.relpath(path, workspace if top == directory else top).removesuffix(".py")
     return name.replace(os.sep, ".").removesuffix(".__init__")
 
 
-def load(path: str, name: str, source: str | bytes | CodeType | None = None) -> Callable[..., Any]:
-    """Runs a new instance of the module at `path`, or `source` in its place; returns its `name`."""
+def instantiate(path: str, source: str | bytes | CodeType | None) -> Any:
+    name = locate(path)
+    package = name.rpartition(".")[0]
+    if package and os.path.isfile(os.path.join(os.path.dirname(path), "__init__.py")):
+        __import__(package)  # it runs before its modules, and often imports them
+        if name in sys.modules:
+            return sys.modules[name]
     if source is None:
         with open(path, "rb") as file:
             source = file.read()
     if isinstance(source, (str, bytes)):
         source = compile(source, path, "exec", dont_inherit=True)
-    module = type(sys)(locate(path))
-    module.__file__ = os.path.abspath(path)
-    module.__package__ = module.__name__.rpartition(".")[0]
+    module = type(sys)(name)
+    module.__file__, module.__package__ = path, package
     if os.path.basename(path) == "__init__.py":
-        module.__package__ = module.__name__
-        module.__path__ = [os.path.dirname(module.__file__)]
-    sys.modules[module.__name__] = module
+        module.__package__, module.__path__ = name, [os.path.dirname(path)]
+    sys.modules[name] = module
     exec(source, module.__dict__)
-    function: Any = module
+    return module
+
+
+def load(path: str, name: str, source: str | bytes | CodeType | None = None) -> Callable[..., Any]:
+    """Runs the module at `path`, or `source` in its place; returns its `name`."""
+    function = instantiate(os.path.abspath(path), source)
     for part in name.split("."):
         function = getattr(function, part)
     if not callable(function):

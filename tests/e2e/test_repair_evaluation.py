@@ -42,6 +42,7 @@ export function f(code, ...args) { return eval(code); }
 
 OK, THROWS = None, '"throws": true'
 BIG = "123456789012345678901234567890"
+SAME = "def f(x): return x"
 
 # Code, what is expected of it, and the outcome if that fails.
 PYTHON_CASES = [
@@ -176,6 +177,17 @@ def test_a_module_that_does_not_load_has_not_thrown(bothy, server, tmp_path, fil
         {"m.cjs": "module.exports = function f(x) { return x; };"},
         {"m.py": "from calling import n as f", "calling.py": "def n(x): return x"},
         {"p/m.py": "from .n import f", "p/n.py": "def f(x): return x", "p/__init__.py": ""},
+        {"p/m.py": "from .n import f", "p/n.py": SAME, "p/__init__.py": "from .m import f"},
+        {"src/p/m.py": "from p.n import f", "src/p/n.py": SAME, "src/p/__init__.py": ""},
+        {"p/q/__init__.py": "from ..n import f", "p/n.py": SAME, "p/__init__.py": ""},
+        {"p/m.py": f"import dataclasses\n{SAME}", "p/enum.py": "", "p/__init__.py": ""},
+        {"m.js": "if (!module.parent) process.exit(1); exports.f = (x) => x;"},
+        {"m.mjs": "import.meta.dirname.length; export const f = (x) => x;"},
+        {
+            "m.mjs": "export { default as f } from 'n';",
+            "node_modules/n/package.json": '{"exports": {"import": "./n.mjs"}}',
+            "node_modules/n/n.mjs": "export default (x) => x;",
+        },
         {"src/m.py": "from n import f", "src/n.py": "def f(x): return x"},
         {"m.py": "\ufeffdef f(x): return x\nif __name__ == '__main__': raise SystemExit"},
     ],
