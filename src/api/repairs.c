@@ -156,7 +156,7 @@ static int serve(struct job *job, struct http_request *request, struct error *er
     return sse_end(&sse, err);
 }
 
-int handle_repair_create(struct call *call, struct error *err)
+static int create(struct call *call, struct error *err)
 {
     cleanup(json_done) json_t *body = NULL;
     cleanup(task_done) struct full_task *task = NULL;
@@ -184,4 +184,17 @@ int handle_repair_create(struct call *call, struct error *err)
         return error_sys(err, "make an eventfd");
     job.messages = json_array();
     return job.messages ? serve(&job, call->request, err) : error_memory(err);
+}
+
+int handle_repair_create(struct call *call, struct error *err)
+{
+    static atomic_uint running;
+    unsigned limit = call->settings->repair.max_running;
+    int result = ++running <= limit ? create(call, err)
+                                    : error_set(err, EAGAIN,
+                                                "the server has its limit of %u repairs at once "
+                                                "(repair.max_running)",
+                                                limit);
+    running--;
+    return result;
 }

@@ -14,6 +14,7 @@ struct audit_settings {
 struct repair_settings {
     uint32_t evaluation_timeout_ms;
     uint32_t run_timeout_ms;
+    uint32_t max_running;
 };
 
 struct settings {

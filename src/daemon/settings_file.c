@@ -39,7 +39,9 @@ void settings_default(struct settings *ret)
         .instance_types = { { "default", default_limits } },
         .instance_type_count = 1,
         .audit = { .retention_days = 30, .max_entries = 1000000 },
-        .repair = { .evaluation_timeout_ms = 10 * 1000, .run_timeout_ms = 150 * 1000 },
+        .repair = { .evaluation_timeout_ms = 10 * 1000,
+                    .run_timeout_ms = 150 * 1000,
+                    .max_running = 64 },
     };
 }
 
@@ -232,6 +234,7 @@ static const struct setting repair_rows[] = {
     { "evaluation_timeout_s", read_millis, offsetof(struct repair_settings, evaluation_timeout_ms),
       0.01, DAY_S },
     { "run_timeout_s", read_millis, offsetof(struct repair_settings, run_timeout_ms), 0.01, DAY_S },
+    { "max_running", read_whole, offsetof(struct repair_settings, max_running), 1, INSTANCES_MAX },
     { 0 },
 };
 

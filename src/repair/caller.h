@@ -19,13 +19,13 @@ struct caller {
     struct sandbox *sandbox;
     int64_t deadline;
     struct buf *output; /* gets what the program prints, as far as it has room */
+    bool has_started;   /* the interpreter is known to work */
 
     /* Private; start them zeroed. */
     struct process *process;
     struct transfer *requests;
     struct buf answers;
     struct outcome broken; /* why no call can be made, if `detail` is set */
-    bool has_started;
 };
 
 /* The files that the sandbox needs, ending in NULL. */

@@ -16,6 +16,7 @@ struct outcome {
     enum outcome_kind kind;
     json_t *value; /* if it returned */
     char *detail;  /* otherwise, in UTF-8; may be NULL */
+    bool settled;  /* in an evaluation: the case has had all the time that it is due */
 };
 
 /* Reads a result as the runners encode it, "KIND TEXT": "returned" and value text, or "threw",

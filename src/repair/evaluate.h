@@ -8,15 +8,31 @@
 #define EVALUATION_OUTPUT_MAX (16 * KIB)
 
 struct evaluation {
-    struct outcome *outcomes; /* one for each check, in order */
-    size_t passed, total;
-    struct buf output; /* the start of what the program printed */
+    struct outcome *outcomes;     /* one for each check, in order */
+    size_t passed, failed, total; /* the rest ran out of a hasty limit, and may only be slow */
+    int64_t spent_ms;             /* on those that passed or failed */
+    struct buf output;            /* the start of what the program printed */
 };
 
-/* Evaluates the task's files with `changes` (may be NULL) laid over them. Whatever the program does
- * is an outcome; an error is the runtime's (-ENOEXEC: no interpreter) or run_check()'s. */
+enum pace {
+    PACE_PATIENT,       /* settles every case */
+    PACE_UNTIL_FAILURE, /* as patient, but stops at the first case that fails */
+    PACE_HASTY,         /* settles the quick ones */
+};
+
+/* Evaluates the task's files with `changes` (may be NULL) laid over them, on the cases that
+ * `evaluation` has not settled. Start it zeroed, and release it whatever the result. Whatever the
+ * program does is an outcome; an error is the runtime's (-ENOEXEC: no interpreter) or
+ * run_check()'s. */
 must_check int evaluate(const struct run *run, const struct task *task, const struct files *changes,
-                        const struct checks *checks, struct evaluation *ret, struct error *err);
+                        const struct checks *checks, enum pace pace, struct evaluation *evaluation,
+                        struct error *err);
+
+static inline size_t evaluation_unsettled(const struct evaluation *evaluation)
+{
+    return evaluation->total - evaluation->passed - evaluation->failed;
+}
+
 void evaluation_done(struct evaluation *evaluation);
 
 /* A fresh, unprivileged, ephemeral sandbox. Its workspace holds the task's files with `changes`

@@ -7,48 +7,50 @@
 struct hidden_job {
     const struct run *run;
     const struct full_task *full;
-    const struct files *changes;
-    struct score score;
+    enum pace pace;
+    struct evaluation *evaluation;
     int result;
     struct error err;
 };
 
-static void *score_hidden(void *context)
+static void *run_hidden(void *context)
 {
     struct hidden_job *job = context;
-    cleanup(evaluation_done) struct evaluation evaluation = { 0 };
-    if (job->full->hidden.count)
-        job->result = evaluate(job->run, &job->full->task, job->changes, &job->full->hidden,
-                               &evaluation, &job->err);
-    job->score = (struct score){ evaluation.passed, evaluation.total };
+    job->result = evaluate(job->run, &job->full->task, NULL, &job->full->hidden, job->pace,
+                           job->evaluation, &job->err);
     return NULL;
 }
 
-static int take_score(const struct hidden_job *job, struct score *ret, struct error *err)
+static int run_both(const struct run *run, const struct full_task *full, enum pace pace,
+                    struct evaluation *public, struct evaluation *hidden, struct error *err)
 {
-    if (job->result < 0)
-        return error_set(err, job->err.code, "%s", job->err.message);
-    *ret = job->score;
-    return 0;
+    struct hidden_job job = { run, full, pace, hidden };
+    pthread_t thread;
+    if ((errno = pthread_create(&thread, NULL, run_hidden, &job)))
+        return error_sys(err, "start a thread");
+    int result = evaluate(run, &full->task, NULL, &full->task.public, pace, public, err);
+    pthread_join(thread, NULL);
+    if (result >= 0 && job.result < 0)
+        *err = job.err;
+    return result < 0 ? result : job.result;
 }
 
-int judge_baseline(const struct run *run, const struct full_task *full,
+int judge_baseline(const struct run *run, const struct full_task *full, bool hasty,
                    struct evaluation *ret_public, struct score *ret_hidden, struct error *err)
 {
-    struct hidden_job job = { run, full };
-    pthread_t thread;
-    bool apart = pthread_create(&thread, NULL, score_hidden, &job) == 0;
-    struct evaluation public = { 0 };
-    int result = evaluate(run, &full->task, NULL, &full->task.public, &public, err);
-    if (apart)
-        pthread_join(thread, NULL);
-    else if (result >= 0)
-        score_hidden(&job);
-    if (result < 0 || take_score(&job, ret_hidden, err) < 0) {
-        evaluation_done(&public);
+    cleanup(evaluation_done) struct evaluation public = { 0 }, hidden = { 0 };
+    if (run_both(run, full, hasty ? PACE_HASTY : PACE_PATIENT, &public, &hidden, err) < 0)
         return error_code(err);
+    if (!public.failed && !hidden.failed &&
+        (evaluation_unsettled(&public) || evaluation_unsettled(&hidden))) {
+        run_progress(run, "baseline: waiting to see whether the slow checks end");
+        if (run_both(run, full, PACE_UNTIL_FAILURE, &public, &hidden, err) < 0)
+            return error_code(err);
     }
+    evaluation_done(ret_public);
     *ret_public = public;
+    public = (struct evaluation){ 0 };
+    *ret_hidden = (struct score){ hidden.passed, hidden.total };
     return 0;
 }
 
@@ -83,20 +85,21 @@ int judge_attempt(const struct run *run, const struct full_task *full, struct at
 {
     const struct task *task = &full->task;
     struct evaluation *public = &attempt->public;
-    if (check_changes(task, &attempt->changes, err) < 0 ||
-        evaluate(run, task, &attempt->changes, &task->public, public, err) < 0)
+    const struct files *changes = &attempt->changes;
+    if (check_changes(task, changes, err) < 0 ||
+        evaluate(run, task, changes, &task->public, PACE_PATIENT, public, err) < 0)
         return error_code(err);
     if (public->passed < public->total) {
         reject(attempt, VERDICT_FAILED_PUBLIC, "public", public->passed, public->total);
         return 0;
     }
 
-    struct hidden_job job = { run, full, &attempt->changes };
-    score_hidden(&job);
-    if (take_score(&job, &attempt->hidden, err) < 0)
+    cleanup(evaluation_done) struct evaluation hidden = { 0 };
+    if (evaluate(run, task, changes, &full->hidden, PACE_PATIENT, &hidden, err) < 0)
         return error_code(err);
-    if (job.score.passed < full->hidden.count)
-        reject(attempt, VERDICT_FAILED_HIDDEN, "hidden", job.score.passed, job.score.total);
+    attempt->hidden = (struct score){ hidden.passed, hidden.total };
+    if (hidden.passed < full->hidden.count)
+        reject(attempt, VERDICT_FAILED_HIDDEN, "hidden", hidden.passed, hidden.total);
     else
         attempt->verdict = VERDICT_ACCEPTED;
     return 0;

@@ -3,8 +3,9 @@
 #include "repair/load.h"
 #include "repair/proposer.h"
 
-/* The program as it is, on both sets at once. Errors are as for evaluate(). */
-must_check int judge_baseline(const struct run *run, const struct full_task *full,
+/* The program as it is, on both sets at once, in place of what `ret_public` held. If `hasty`, slow
+ * cases are waited for only until some check has surely failed. Errors are as for evaluate(). */
+must_check int judge_baseline(const struct run *run, const struct full_task *full, bool hasty,
                               struct evaluation *ret_public, struct score *ret_hidden,
                               struct error *err);
 

@@ -41,6 +41,7 @@ struct proposer_ops {
      * whatever the result. Errors:
      *   -EBADMSG  this attempt is spent without a patch; the message is its reason
      *   -ENODATA  there is nothing more to try; the run ends unrepaired, with the message
+     *   -EINPROGRESS  before any attempt: it wants to start again, from a settled baseline
      *   -ETIME    from run_check(); the run ends unrepaired
      * Any other ends the run as an error. Leave time for the winner to be evaluated. */
     must_check int (*propose)(void *state, struct attempt *attempt, struct error *err);

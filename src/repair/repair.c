@@ -109,14 +109,23 @@ static int find_patch(struct repair *r, struct error *err)
     return result;
 }
 
+static int take_baseline(struct repair *r, bool hasty, struct error *err)
+{
+    if (judge_baseline(r->run, r->full, hasty, &r->baseline, &r->baseline_hidden, err) < 0)
+        return error_code(err);
+    announce_baseline(r);
+    return 0;
+}
+
 static void run_steps(struct repair *r)
 {
     struct error err;
-    if (judge_baseline(r->run, r->full, &r->baseline, &r->baseline_hidden, &err) < 0) {
+    /* A model takes longer than any baseline, and would be misled by a hasty one. */
+    if (take_baseline(r, !r->options.check_only && streq(r->options.model, SEARCH_MODEL), &err) <
+        0) {
         conclude(r, REPAIR_ERROR, err.message);
         return;
     }
-    announce_baseline(r);
     bool has_hidden = r->full->hidden.count > 0;
     if (r->baseline.passed == r->baseline.total &&
         r->baseline_hidden.passed == r->baseline_hidden.total) {
@@ -129,6 +138,10 @@ static void run_steps(struct repair *r)
     }
 
     int result = find_patch(r, &err);
+    if (result == -EINPROGRESS) {
+        run_progress(r->run, "%s", err.message);
+        result = take_baseline(r, false, &err) < 0 ? error_code(&err) : find_patch(r, &err);
+    }
     if (result >= 0)
         conclude(r, REPAIR_REPAIRED,
                  has_hidden ? "the patch passes every public check, and every hidden one"

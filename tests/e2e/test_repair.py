@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from repairing import FIXES, MODELS, ScriptedModel, example, fixed, make_task, patch, repair
 
-from harness import WAIT, eventually
+from harness import WAIT, eventually, needs_root
 
 DOUBLE = "def f(x):\n    return x * 2\n"
 WRONG = "def f(x):\n    return x + 2\n"
@@ -176,3 +176,69 @@ def test_the_route_answers_in_plain_json_too(server, tmp_path):
     for extra in ("../x", "/x", "m.py"):
         body = {"files": [*files, {"path": extra, "content": ""}]}
         assert server.request("POST", "/v1/repairs", body).status == 400
+
+
+def test_one_repair_too_many_is_refused_at_once(bothy, start_server, tmp_path):
+    task = make_task(tmp_path, {"m.py": WRONG}, PUBLIC, HIDDEN)
+    with ScriptedModel(None) as model:
+        server = start_server({"repair": {"max_running": 1}}, model.env)
+        with bothy.popen("repair", task, env=server.client_env) as client:
+            eventually(lambda: model.requests)
+            report = repair(bothy, task, "--check", code=3, env=server.client_env)
+            client.kill()
+        assert "repair.max_running" in report["message"]
+        eventually(lambda: bothy("repair", task, "--check", env=server.client_env).returncode == 1)
+
+
+@needs_root
+def test_a_missing_interpreter_is_the_runtimes_failure(bothy, tmp_path):
+    task = make_task(tmp_path / "task", {"m.js": "exports.f = (x) => x * 2;"}, PUBLIC, HIDDEN)
+    # In a mount namespace of its own, /usr loses node.
+    script = """
+        mkdir -p upper/bin upper/local/bin work
+        mknod upper/bin/node c 0 0 && mknod upper/local/bin/node c 0 0
+        mount -t overlay overlay -o lowerdir=/usr,upperdir=upper,workdir=work /usr && exec "$@"
+    """
+    command = ["unshare", "--mount", "sh", "-c", script, "sh", bothy.programs / "bothy", "repair"]
+    env = {"PATH": os.environ["PATH"], "TMPDIR": str(bothy.tmp)}
+    done = subprocess.run([*command, task], cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert done.returncode == 3, done.stderr
+    assert "sandboxes have no node" in done.stderr
+
+
+SLOW = "import time\ndef f(x):\n    time.sleep(x == 7)\n    return x * 2\n"
+HALVING = "def f(x):\n    n = 0\n    while x >= 0:\n        x //= 2\n        n += 1\n    return n\n"
+BITS = [{"args": [x], "expect": x.bit_length()} for x in (1, 2, 5, 8, 100)]
+
+
+def test_a_slow_program_that_is_right_is_passing(bothy, server, tmp_path):
+    task = make_task(tmp_path, {"m.py": SLOW}, [*PUBLIC, {"args": [7], "expect": 14}], HIDDEN)
+    for flags in ([], ["--check"]):
+        report = repair(bothy, task, *flags, code=0, env=server.client_env)
+        assert (report["status"], report["public"]["passed"]) == ("passing", 3)
+
+
+def test_only_one_hang_is_waited_for(bothy, start_server, tmp_path):
+    server = start_server({"repair": {"evaluation_timeout_s": 3}})
+    task = make_task(tmp_path, {"m.py": HALVING}, BITS)
+    report = repair(bothy, task, code=0, env=server.client_env)
+    early = ["stopped early" in failure["actual"] for failure in report["baseline"]["failures"]]
+    assert early == [False, True, True, True, True]
+
+
+def test_no_hang_is_waited_for_once_a_check_has_failed(bothy, start_server, tmp_path):
+    server = start_server({"repair": {"evaluation_timeout_s": 3600}})
+    code = HALVING.replace("x >= 0", "x != 1")
+    task = make_task(tmp_path, {"m.py": code}, [{"args": [0], "expect": 0}, *BITS])
+    assert repair(bothy, task, code=0, env=server.client_env)["status"] == "repaired"
+
+
+def test_a_slow_check_beside_a_wrong_one_does_not_mislead_the_search(bothy, server, tmp_path):
+    code = "import helper\ndef f(x):\n    return helper.slowly(x) + 2\n"
+    helper = (
+        "import time\ndef slowly(x):\n    end = time.process_time() + 0.4 * (x == 7)\n"
+        "    while time.process_time() < end: pass\n    return x\n"
+    )
+    checks = [*PUBLIC, {"args": [7], "expect": 14}]
+    task = make_task(tmp_path, {"m.py": code, "helper.py": helper}, checks, HIDDEN)
+    assert repair(bothy, task, code=0, env=server.client_env)["verified"]

@@ -5,6 +5,7 @@
 
 #define SEARCH_MS_MAX 40000
 #define PROGRESS_MS 2000
+#define GUESSING_MS 3000 /* for taking the cases that were stopped early to be endless */
 #define WAVE_PER_TESTER 128
 #define WAVE_MAX (WAVE_PER_TESTER * TESTERS_MAX)
 #define WAVE_BYTES_MAX (16 * MIB)
@@ -25,7 +26,7 @@ struct search {
     struct frontier frontier;
     struct candidate original; /* its measurements; it has no files */
     bool started;
-    int64_t progress_at;
+    int64_t progress_at, guess_until;
 
     struct candidate wave[WAVE_MAX];
     struct candidate finalists[FINALISTS_MAX]; /* one that was offered has no files left */
@@ -166,6 +167,7 @@ static int start(struct search *s, struct error *err)
     s->run = *s->briefing->run;
     s->run.deadline = now + MIN((s->run.deadline - now) / 4 * 3, SEARCH_MS_MAX);
     s->progress_at = now + PROGRESS_MS;
+    s->guess_until = now + GUESSING_MS;
     s->frontier.trials = &s->trials;
     s->started = true;
     if (trials_open(&s->trials, s->briefing, &s->run, &s->original, err) < 0)
@@ -181,13 +183,28 @@ static void report_progress(struct search *s)
     run_progress(s->briefing->run, "search: %zu candidates tried", s->frontier.handed_out);
 }
 
+/* A case that was stopped early may be right but slow, and the search must then allow for it. That
+ * is unlikely if another had its full time and did not end. */
+static bool may_be_misled(const struct search *s)
+{
+    const struct evaluation *baseline = s->briefing->baseline;
+    for (size_t i = 0; i < baseline->total; i++)
+        if (baseline->outcomes[i].settled && baseline->outcomes[i].kind == OUTCOME_TIMED_OUT)
+            return false;
+    return !s->finalist_count && evaluation_unsettled(baseline);
+}
+
 /* Until nothing untried could beat the best finalist. */
 static int explore(struct search *s, struct error *err)
 {
     size_t linger_until = SIZE_MAX;
     while (clock_ms() < s->run.deadline) {
         int best, priority = frontier_priority(&s->frontier);
-        if (priority == PRIORITY_END && s->slow_retried)
+        bool exhausted = priority == PRIORITY_END && s->slow_retried;
+        if ((exhausted || clock_ms() >= s->guess_until) && may_be_misled(s))
+            return error_set(err, EINPROGRESS,
+                             "search: nothing yet, so slow checks get their time");
+        if (exhausted)
             break;
         const struct candidate *leader = best_finalist(s, &best);
         if (leader && best - leader->cost < COST_OF_LIKENESS) {
