@@ -187,3 +187,13 @@ def test_ignore_rules_agree_with_git(sandbox, tools):
             got = sorted(paths(tools.find(path=start, type="file")))
             assert got == [path for path in wanted if path.startswith(start + "/")], start
     assert 0.2 < kept / len(files) < 0.9
+
+
+def test_grep_reads_every_file_to_its_end(sandbox, tools):
+    sizes = [(128 << 10) + n for n in (-1, 0, 1)]
+    put(sandbox, {str(size): "a\n".ljust(size - 3) + "end" for size in sizes})
+    assert places(tools.grep(pattern="end$")) == [f"{size}:2" for size in sizes]
+    sleeper = sandbox.sh("sleep 60 >/dev/null 2>&1 & sleep 0.1; echo $!").text.strip()
+    smaps = f"/proc/{sleeper}/smaps"  # comes a page at a time
+    count = int(sandbox.exec("grep", "-c", "^Rss", smaps).text)
+    assert len(tools.grep(pattern="^Rss", path=smaps)["matches"]) == count > 10

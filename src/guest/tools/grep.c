@@ -168,8 +168,11 @@ static size_t empty_window(struct buf *window)
     return window->len;
 }
 
-static void search_file(struct grep *g, int fd, const char *path)
+static void search_file(struct grep *g, int fd, const struct walk_entry *entry)
 {
+    const char *path = entry->shown;
+    /* On a disk a short read is the end, which saves a system call for most files. */
+    size_t full_read = text_after(entry->real, "/proc/") ? 1 : READ_SIZE;
     struct buf *window = &g->window;
     size_t start = empty_window(window);
     struct scan scan = { path, start, start, start, .line = 1 };
@@ -195,10 +198,10 @@ static void search_file(struct grep *g, int fd, const char *path)
             g->searched += first;
             buf_commit(window, (size_t)n);
             const char *newline = memrchr(room, '\n', (size_t)n);
-            if (newline || n == 0)
-                search_lines(g, &scan,
-                             newline ? (size_t)(newline + 1 - window->data) : window->len);
-            scan.finished |= n == 0;
+            bool last = (size_t)n < full_read;
+            if (last || newline)
+                search_lines(g, &scan, last ? window->len : (size_t)(newline + 1 - window->data));
+            scan.finished |= last;
         }
     }
 }
@@ -214,7 +217,7 @@ static int visit(void *context, const struct walk_entry *entry, struct error *er
     cleanup(fd_done) int fd = openat(entry->parent, entry->name,
                                      O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd >= 0)
-        search_file(g, fd, entry->shown);
+        search_file(g, fd, entry);
     else if (named)
         return error_sys(err, "%s", entry->name);
     else

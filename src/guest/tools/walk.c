@@ -128,7 +128,9 @@ static int walk_item(struct walker *w, int parent, const char *item, uint64_t de
     if (w->real.error || w->shown.error)
         return error_memory(err);
     struct walk_entry entry = {
-        parent, name, w->real.data + w->root_len + 1, w->shown.data, (unsigned char)item[0],
+        parent,        name,
+        w->real.data,  w->real.data + w->root_len + 1,
+        w->shown.data, (unsigned char)item[0],
     };
     if (left_out(w, &entry))
         return 0;
@@ -181,7 +183,7 @@ int walk_tree(const struct walk *walk, struct error *err)
         return error_sys(err, "%s", walk->root);
     if (!S_ISDIR(st.st_mode)) {
         struct walk_entry entry = {
-            AT_FDCWD, real, basename(walk->root), walk->shown, IFTODT(st.st_mode),
+            AT_FDCWD, real, real, basename(walk->root), walk->shown, IFTODT(st.st_mode),
         };
         return walk->visit(walk->context, &entry, err) < 0 ? error_code(err) : 0;
     }

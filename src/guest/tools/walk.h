@@ -8,6 +8,7 @@
 struct walk_entry {
     int parent;           /* a directory's descriptor */
     const char *name;     /* in it */
+    const char *real;     /* absolute, and through no symlink */
     const char *relative; /* to the root */
     const char *shown;    /* to the caller: the root as it was asked for, then `relative` */
     unsigned char type;   /* DT_REG and so on; never DT_UNKNOWN */
