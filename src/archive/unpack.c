@@ -270,6 +270,7 @@ static int unpack_member(struct unpacker *u)
 {
     const struct tar_root *how = u->target.how;
     struct place place;
+    place.leaf[0] = '\0';
     if (locate(u, archive_entry_pathname(u->entry), &place) < 0 ||
         target_count_entry(&u->target, u->err) < 0)
         return error_code(u->err);

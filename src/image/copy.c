@@ -179,9 +179,11 @@ static int read_arguments(struct copy *copy, struct error *err)
     bool is_directory = text_ends_with(to, "/") || streq(to, ".") || text_ends_with(to, "/.");
     if (json_object_size(copy->sources) > 1 && !is_directory)
         return error_set(err, EINVAL, "with several sources, the destination must end in /");
-    if (path_resolve(build_workdir(copy->build), to, copy->destination, err) < 0)
+    char path[PATH_MAX];
+    if (path_resolve(build_workdir(copy->build), to, path, err) < 0)
         return error_code(err);
-    strcpy(strchr(copy->destination, '\0'), is_directory ? "/" : "");
+    text_format(copy->destination, sizeof(copy->destination), "%s%s", path,
+                is_directory ? "/" : "");
     return 0;
 }
 

@@ -206,7 +206,8 @@ int dockerfile_parse(const char *data, size_t len, struct dockerfile *ret, struc
     if (!p.has_base)
         return error_set(err, EINVAL, "Dockerfile:1: there is no FROM");
     *ret = file;
-    file = (struct dockerfile){ 0 };
+    file.instructions = NULL;
+    file.count = 0;
     return 0;
 }
 

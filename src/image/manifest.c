@@ -78,18 +78,19 @@ static int find_file(struct reader *r, const char *name, const struct member **r
     return 0;
 }
 
-static int digest_of(struct reader *r, const char *digest, const char **ret_hex)
+/* NULL after filling the error. */
+static const char *digest_of(struct reader *r, const char *digest)
 {
-    *ret_hex = digest ? hex_at(text_after(digest, "sha256:")) : NULL;
-    return *ret_hex ? 0
-                    : error_set(r->err, EINVAL, "\"%.200s\" is not a sha256 digest",
-                                digest ? digest : "");
+    const char *hex = digest ? hex_at(text_after(digest, "sha256:")) : NULL;
+    if (!hex)
+        error_format(r->err, EINVAL, "\"%.200s\" is not a sha256 digest", digest ? digest : "");
+    return hex;
 }
 
 static int find_blob(struct reader *r, const json_t *descriptor, const struct member **ret)
 {
-    const char *hex;
-    if (digest_of(r, json_text(descriptor, "digest"), &hex) < 0)
+    const char *hex = digest_of(r, json_text(descriptor, "digest"));
+    if (!hex)
         return error_code(r->err);
     char name[HEX_LEN + 16];
     text_format(name, sizeof(name), "blobs/sha256/%s", hex);
@@ -117,7 +118,7 @@ static int parse(struct reader *r, const struct member *member, json_t **ret)
 
 static int parse_blob(struct reader *r, const json_t *descriptor, json_t **ret)
 {
-    const struct member *member;
+    const struct member *member = NULL;
     return find_blob(r, descriptor, &member) < 0 ? error_code(r->err) : parse(r, member, ret);
 }
 
@@ -248,8 +249,8 @@ static int read_docker(struct reader *r, const json_t *entries, struct manifest 
         return error_set(r->err, EINVAL, "the manifest and the configuration list other layers");
     for (i = 0; i < manifest->count; i++) {
         name = json_string_value(json_array_get(layers, i));
-        if (digest_of(r, json_string_value(json_array_get(digests, i)), &hex) < 0 ||
-            find_file(r, name ? name : "", &manifest->layers[i]) < 0 ||
+        hex = digest_of(r, json_string_value(json_array_get(digests, i)));
+        if (!hex || find_file(r, name ? name : "", &manifest->layers[i]) < 0 ||
             verify(r, manifest->layers[i], hex, true) < 0)
             return error_code(r->err);
     }

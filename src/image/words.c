@@ -124,7 +124,9 @@ int path_resolve(const char *base, const char *path, char ret[static PATH_MAX], 
         else if (*part && !streq(part, "."))
             end = stpcpy(stpcpy(end, "/"), part);
     }
-    strcpy(end, end == ret ? "/" : "");
+    if (end == ret)
+        *end++ = '/';
+    *end = '\0';
     return 0;
 }
 

@@ -48,6 +48,7 @@ static int confine(const struct jail *jail, int draft, struct error *err)
         setrlimit(RLIMIT_NPROC, &(struct rlimit){ 0 }) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_sys(err, "confine the unpacker");
+    close(STDERR_FILENO); /* the server's log */
     if (filter_load(&jail->filter, err) < 0)
         return error_code(err);
 

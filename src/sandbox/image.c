@@ -51,7 +51,7 @@ int image_hold(struct engine *engine, const char *tenant, const char *name, stru
         return err->code == ENOENT ? no_such_image(parsed, err) : error_code(err);
     }
     *ret = layer;
-    layer = (struct layer){ 0 };
+    layer.row.id[0] = '\0'; /* the hold is the caller's */
     return 0;
 }
 
