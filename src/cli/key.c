@@ -47,8 +47,7 @@ static int list(const struct endpoint *server, const struct invocation *in, json
     cleanup(buf_done) struct buf path = { .limit = PATH_SIZE };
     const char *tenant = in->values[FLAG_TENANT];
     buf_adds(&path, tenant ? KEYS_PATH "?tenant=" : KEYS_PATH);
-    for (; tenant && *tenant; tenant++)
-        buf_addf(&path, "%%%02x", (unsigned char)*tenant);
+    text_add_percent_encoded(&path, tenant ? tenant : "");
     if (buf_check(&path, err) < 0)
         return error_set(err, EINVAL, "--tenant is too long");
     return call_json(server, &(struct call_request){ "GET", buf_str(&path) }, ret, err);

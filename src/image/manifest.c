@@ -119,7 +119,9 @@ static int parse(struct reader *r, const struct member *member, json_t **ret)
 static int parse_blob(struct reader *r, const json_t *descriptor, json_t **ret)
 {
     const struct member *member = NULL;
-    return find_blob(r, descriptor, &member) < 0 ? error_code(r->err) : parse(r, member, ret);
+    if (find_blob(r, descriptor, &member) < 0 || !member)
+        return error_code(r->err);
+    return parse(r, member, ret);
 }
 
 /* What does not say is taken to fit. amd64's variants above v1 need processors that we may lack. */
