@@ -289,6 +289,18 @@ void process_write_input(struct process *process)
     }
 }
 
+/* The kernel gives only a count of its kills. A failure after one is put down to it, unless another
+ * command has died of that kill. */
+static void blame_memory(struct process *failed)
+{
+    uint64_t kills = oom_kills();
+    failed->out_of_memory = kills > failed->oom_kills;
+    if (!failed->out_of_memory || failed->code != 128 + SIGKILL)
+        return;
+    for (struct process *other = processes; other; other = other->next)
+        other->oom_kills = MIN(other->oom_kills + 1, kills);
+}
+
 void processes_reap(void)
 {
     int status;
@@ -303,7 +315,8 @@ void processes_reap(void)
             if (process->capture)
                 capture_apply(process->capture);
             capture_done(&process->capture);
-            process->out_of_memory = status != 0 && oom_kills() > process->oom_kills;
+            if (status != 0)
+                blame_memory(process);
         }
     }
 }

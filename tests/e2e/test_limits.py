@@ -50,6 +50,16 @@ def full_limits(small):
 
 
 @pytest.mark.usefixtures("full_limits")
+def test_a_bystander_that_fails_is_not_said_to_be_out_of_memory(pair):
+    body = {"id": "job", "command": "until [ -e /tmp/go ]; do sleep 0.05; done; exit 3"}
+    assert pair.request("POST", "/processes", body).status == 200
+    assert pair.exec("python3", "-c", MEMORY_HOG).exit["reason"] == "oom"
+    pair.sh("touch /tmp/go")
+    record = pair.request("POST", "/processes/job/wait", {}).json()
+    assert (record["exit_code"], record["status"]) == (3, "failed")
+
+
+@pytest.mark.usefixtures("full_limits")
 def test_a_memory_hog_is_killed_and_named(pair):
     pid = pair.sh("sleep 600 >/dev/null 2>&1 & echo $!").text.strip()
     result = pair.exec("python3", "-c", MEMORY_HOG)
