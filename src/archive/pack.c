@@ -197,15 +197,19 @@ static int pack_member(struct packer *p, int parent, const char *name, int depth
     }
 }
 
-static int pack_extra(struct packer *p)
+static int pack_extras(struct packer *p)
 {
-    const struct buf *data = p->options->extra;
-    buf_addf(&p->path, "/%s", p->options->extra_name);
-    struct stat st = { .st_mode = S_IFREG | 0644, .st_size = (off_t)data->len };
-    if (buf_check(&p->path, p->err) < 0 || write_header(p, &st, NULL) < 0)
-        return error_code(p->err);
-    return archive_write_data(p->archive, buf_str(data), data->len) == st.st_size ? 0
-                                                                                  : write_error(p);
+    for (size_t i = 0; p->options && i < p->options->extra_count; i++) {
+        const struct tar_file *file = &p->options->extras[i];
+        buf_truncate(&p->path, strlen("."));
+        buf_addf(&p->path, "/%s", file->path);
+        struct stat st = { .st_mode = S_IFREG | file->mode, .st_size = (off_t)file->len };
+        if (buf_check(&p->path, p->err) < 0 || write_header(p, &st, NULL) < 0)
+            return error_code(p->err);
+        if (archive_write_data(p->archive, file->data, file->len) != st.st_size)
+            return write_error(p);
+    }
+    return 0;
 }
 
 int tar_pack(int dir_fd, const struct tar_options *options, tar_sink *sink, void *context,
@@ -229,8 +233,7 @@ int tar_pack(int dir_fd, const struct tar_options *options, tar_sink *sink, void
         archive_write_set_bytes_in_last_block(p.archive, 1) != ARCHIVE_OK ||
         archive_write_open(p.archive, &p, NULL, on_write, NULL) != ARCHIVE_OK)
         return write_error(&p);
-    if (pack_directory(&p, dir_fd, ".", 0, true) < 0 ||
-        (options && options->extra && pack_extra(&p) < 0))
+    if ((dir_fd >= 0 && pack_directory(&p, dir_fd, ".", 0, true) < 0) || pack_extras(&p) < 0)
         return error_code(err);
     return archive_write_close(p.archive) == ARCHIVE_OK && !p.failed ? 0 : write_error(&p);
 }

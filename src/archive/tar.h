@@ -21,6 +21,12 @@ enum tar_choice {
     TAR_SEARCH, /* leave out the directory, but ask about what is in it */
 };
 
+struct tar_file {
+    const char *path, *data;
+    size_t len;
+    mode_t mode;
+};
+
 struct tar_options {
     /* Shell patterns, anchored at the root; `*` matches "/" too, as in tar. A directory that
      * matches takes its contents with it. */
@@ -31,9 +37,9 @@ struct tar_options {
     enum tar_choice (*choose)(void *context, const char *path, bool is_directory);
     void *context;
 
-    /* Optional: one more file, which comes last. */
-    const char *extra_name;
-    const struct buf *extra;
+    /* Optional: files from memory, which come last. With these, `dir_fd` may be -1. */
+    const struct tar_file *extras;
+    size_t extra_count;
 };
 
 /* Packs what is below `dir_fd` (borrowed; O_PATH will do) as "./", "./a", "./dir/", in the order of

@@ -210,8 +210,9 @@ static int build(struct job *job, struct error *err)
     struct tar_options options = {
         .choose = ignore_choose,
         .context = &ignore,
-        .extra_name = DOCKERFILE_MEMBER,
-        .extra = &dockerfile,
+        .extras =
+            &(struct tar_file){ DOCKERFILE_MEMBER, buf_str(&dockerfile), dockerfile.len, 0644 },
+        .extra_count = 1,
     };
     if (add_build_args(job, err) < 0 || upload(job, "POST", dir_fd, &options, err) < 0)
         return error_code(err);

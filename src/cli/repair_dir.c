@@ -9,12 +9,14 @@
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 
+#define PACKAGES "node_modules"
 #define DEPTH_MAX 64
 #define ENTRIES_MAX (10 * TASK_FILES_MAX) /* links to directories can multiply empty ones */
 
 struct walk {
     int root_fd;
     json_t *files;
+    bool without_packages;
     size_t bytes, entries;
     struct stat ancestors[DEPTH_MAX];
 };
@@ -76,7 +78,8 @@ static int add_directory(struct walk *w, const char *path, int fd, const struct 
         return error_sys(err, "open %s/", path);
     dir_foreach(entry, dir) {
         char child[PATH_MAX];
-        if (streq(entry->d_name, ".git") || streq(entry->d_name, "__pycache__"))
+        if (streq(entry->d_name, ".git") || streq(entry->d_name, "__pycache__") ||
+            (w->without_packages && streq(entry->d_name, PACKAGES)))
             continue;
         if (!text_format(child, sizeof(child), "%s%s%s", path, *path ? "/" : "", entry->d_name))
             return error_set(err, ENAMETOOLONG, "a path below %.200s is too long", path);
@@ -119,8 +122,16 @@ int task_dir_read(int dir_fd, json_t **ret, struct error *err)
         return error_sys(err, TASK_FILE);
     cleanup(json_done) json_t *files = json_array();
     struct walk walk = { dir_fd, files };
-    if (add_entry(&walk, "", 0, err) < 0)
-        return error_code(err);
+    int result = add_entry(&walk, "", 0, err);
+    /* Most of it is usually tools, which the function does not import. */
+    if (result == -EFBIG && faccessat(dir_fd, PACKAGES, F_OK, 0) == 0) {
+        leave_out(PACKAGES, "with it, the task is too large");
+        json_array_clear(files);
+        walk = (struct walk){ dir_fd, files, .without_packages = true };
+        result = add_entry(&walk, "", 0, err);
+    }
+    if (result < 0)
+        return result;
     *ret = take_ptr(&files);
     return 0;
 }

@@ -5,8 +5,13 @@ repair_sources = files(
 )
 subdir('search')
 
+# The tar writer's unused neighbours name nettle, which libcurl happens to bring in too. Without
+# this flag the linker would want it listed, though nothing calls it.
+indirect_libraries = declare_dependency(link_args: '-Wl,--copy-dt-needed-entries')
+
 repair_dependencies = [
-  base, editing, model, get_variable('sandbox', []), threads, cc.find_library('m', required: false),
+  indirect_libraries, archive, base, editing, model, sandbox, threads,
+  cc.find_library('m', required: false),
 ]
 repair = declare_dependency(
   link_with: static_library(

@@ -201,7 +201,9 @@ def test_a_missing_interpreter_is_the_runtimes_failure(bothy, tmp_path):
     """
     command = ["unshare", "--mount", "sh", "-c", script, "sh", bothy.programs / "bothy", "repair"]
     env = {"PATH": os.environ["PATH"], "TMPDIR": str(bothy.tmp)}
-    done = subprocess.run([*command, task], cwd=tmp_path, env=env, capture_output=True, text=True)
+    done = subprocess.run(
+        [*command, task], cwd=tmp_path, env=env, capture_output=True, text=True, check=False
+    )
     assert done.returncode == 3, done.stderr
     assert "sandboxes have no node" in done.stderr
 

@@ -188,6 +188,7 @@ def test_a_module_that_does_not_load_has_not_thrown(bothy, server, tmp_path, fil
             "node_modules/n/package.json": '{"exports": {"import": "./n.mjs"}}',
             "node_modules/n/n.mjs": "export default (x) => x;",
         },
+        {"é" * 100 + "/m.py": "from n import f", "é" * 100 + "/n.py": SAME},
         {"src/m.py": "from n import f", "src/n.py": "def f(x): return x"},
         {"m.py": "\ufeffdef f(x): return x\nif __name__ == '__main__': raise SystemExit"},
     ],

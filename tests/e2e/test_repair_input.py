@@ -68,3 +68,12 @@ def test_errors_are_json_too(bothy, task):
     with (task / "huge").open("wb") as file:
         file.truncate(1 << 30)
     assert "huge takes the task past its limit" in repair(bothy, task, code=2)["message"]
+
+
+def test_packages_that_are_too_large_are_left_out(bothy, task):
+    (task / "node_modules").mkdir()
+    with (task / "node_modules/huge").open("wb") as file:
+        file.truncate(1 << 30)
+    done = bothy("repair", task, "--check")
+    assert done.returncode == 1
+    assert "leaving out node_modules" in done.stderr
