@@ -216,6 +216,7 @@ def test_a_setuid_file_is_harmless_on_the_host(server, sandbox):
 def test_nothing_runs_where_user_namespaces_are_forbidden(ordinary_bothy):
     # The limit is lowered inside a namespace of the test's own, and binds only what is below it.
     marker = ordinary_bothy.tmp / "ran"
+    others = set(host.processes_with(str(ordinary_bothy.programs)))  # unless root, build/ is shared
     become = ["setpriv", f"--reuid={ordinary_bothy.uid}", f"--regid={ordinary_bothy.uid}"]
     command = [
         *([*become, "--clear-groups"] if ordinary_bothy.uid else []),
@@ -241,4 +242,4 @@ def test_nothing_runs_where_user_namespaces_are_forbidden(ordinary_bothy):
         assert result.returncode != 0
         assert "sysctl user.max_user_namespaces" in result.stdout + result.stderr
     assert not marker.exists()
-    assert host.processes_with(str(ordinary_bothy.programs)) == []
+    assert set(host.processes_with(str(ordinary_bothy.programs))) <= others
