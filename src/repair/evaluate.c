@@ -9,15 +9,18 @@
 #define HASTE_MIN_MS 25
 #define WRONG_VALUES_MAX (4 * MIB) /* of text, kept to show for one evaluation */
 
-/* How long case `index` may take. A share of the time is set aside for each case, and the next one
- * gets most of its own and two thirds of what is spare: a slow one has seconds, and however many
- * hang, each other one has its turn. */
-static int64_t case_limit(const struct caller *caller, size_t index, size_t count)
+struct schedule {
+    int64_t to_come, share_ms, haste_ms;
+};
+
+/* How long the next case may take. A share of the time is set aside for each, and the next gets
+ * most of its own and two thirds of what is spare: a slow one has seconds, and however many hang,
+ * each other one has its turn. */
+static int64_t case_limit(const struct schedule *s, int64_t left)
 {
-    int64_t left = deadline_left(caller->deadline), to_come = (int64_t)(count - index);
-    int64_t share = MIN(CASE_SHARE_MAX_MS, caller->run->evaluation_ms * 2 / 3 / (int64_t)count);
-    share = MIN(share, left / to_come);
-    return MAX(CASE_MIN_MS, share * 3 / 4 + (left - share * to_come) * 2 / 3);
+    int64_t share = MIN(s->share_ms, left / s->to_come);
+    int64_t limit = MAX(CASE_MIN_MS, share * 3 / 4 + (left - share * s->to_come) * 2 / 3);
+    return MIN(limit, s->haste_ms);
 }
 
 static void keep_within(struct buf *kept, struct outcome *outcome)
@@ -31,8 +34,8 @@ static void keep_within(struct buf *kept, struct outcome *outcome)
     }
 }
 
-static int run_case(struct caller *caller, const struct checks *checks, size_t index,
-                    int64_t haste_ms, struct outcome *ret, struct error *err)
+static int run_case(struct caller *caller, const char *args, const struct schedule *schedule,
+                    struct outcome *ret, struct error *err)
 {
     if (!deadline_left(caller->deadline) && !caller->broken.detail) {
         *ret = outcome_of(OUTCOME_TIMED_OUT, "the evaluation ended before its turn");
@@ -40,28 +43,34 @@ static int run_case(struct caller *caller, const struct checks *checks, size_t i
     }
     if (caller_prepare(caller, err) < 0)
         return error_code(err);
-    int64_t limit = MIN(haste_ms, case_limit(caller, index, checks->count));
-    return caller_call(caller, checks->items[index].args, limit, ret, err);
+    return caller_call(caller, args, case_limit(schedule, deadline_left(caller->deadline)), ret,
+                       err);
 }
 
 static int run_cases(struct caller *caller, const struct checks *checks, enum pace pace,
                      struct evaluation *result, struct error *err)
 {
     cleanup(buf_done) struct buf wrong_values = { .limit = WRONG_VALUES_MAX };
-    int64_t haste_ms = pace == PACE_HASTY ? HASTE_FIRST_MS : NEVER;
+    int64_t count = (int64_t)evaluation_unsettled(result);
+    struct schedule schedule = {
+        .to_come = count,
+        .share_ms = MIN(CASE_SHARE_MAX_MS, deadline_left(caller->deadline) * 2 / 3 / count),
+        .haste_ms = pace == PACE_HASTY ? HASTE_FIRST_MS : NEVER,
+    };
     for (size_t i = 0; i < checks->count && !(pace == PACE_UNTIL_FAILURE && result->failed); i++) {
         struct outcome *outcome = &result->outcomes[i];
         if (outcome->settled)
             continue;
         outcome_done(outcome);
         int64_t start = clock_ms();
-        if (run_case(caller, checks, i, haste_ms, outcome, err) < 0)
+        if (run_case(caller, checks->items[i].args, &schedule, outcome, err) < 0)
             return error_code(err);
+        schedule.to_come--;
 
         if (pace == PACE_HASTY && outcome->kind == OUTCOME_TIMED_OUT && !caller->broken.detail) {
             outcome_done(outcome);
             *outcome = outcome_of(OUTCOME_TIMED_OUT, "stopped early, since another check fails");
-            haste_ms = MAX(haste_ms / 2, HASTE_MIN_MS);
+            schedule.haste_ms = MAX(schedule.haste_ms / 2, HASTE_MIN_MS);
             continue;
         }
         if (check_passes(&checks->items[i], outcome, caller->task->tolerance)) {
@@ -76,16 +85,10 @@ static int run_cases(struct caller *caller, const struct checks *checks, enum pa
     return 0;
 }
 
-int evaluate(const struct run *run, const struct task *task, const struct files *changes,
-             const struct checks *checks, enum pace pace, struct evaluation *evaluation,
-             struct error *err)
+static int run_unsettled(const struct run *run, const struct task *task,
+                         const struct files *changes, const struct checks *checks, enum pace pace,
+                         struct evaluation *evaluation, struct error *err)
 {
-    if (!evaluation->outcomes) {
-        if (!(evaluation->outcomes = calloc(checks->count + 1, sizeof(*evaluation->outcomes))))
-            return error_memory(err);
-        evaluation->total = checks->count;
-        evaluation->output.limit = EVALUATION_OUTPUT_MAX;
-    }
     if (!evaluation_unsettled(evaluation))
         return 0;
 
@@ -101,6 +104,23 @@ int evaluate(const struct run *run, const struct task *task, const struct files 
         .has_started = evaluation->spent_ms > 0,
     };
     return run_cases(&caller, checks, pace, evaluation, err);
+}
+
+int evaluate(const struct run *run, const struct task *task, const struct files *changes,
+             const struct checks *checks, enum pace pace, struct evaluation *evaluation,
+             struct error *err)
+{
+    /* The quick cases always go first, so that no time is set aside for them later. */
+    if (!evaluation->outcomes) {
+        if (!(evaluation->outcomes = calloc(checks->count + 1, sizeof(*evaluation->outcomes))))
+            return error_memory(err);
+        evaluation->total = checks->count;
+        evaluation->output.limit = EVALUATION_OUTPUT_MAX;
+        if (run_unsettled(run, task, changes, checks, PACE_HASTY, evaluation, err) < 0)
+            return error_code(err);
+    }
+    return pace == PACE_HASTY ? 0
+                              : run_unsettled(run, task, changes, checks, pace, evaluation, err);
 }
 
 void evaluation_done(struct evaluation *evaluation)

@@ -213,6 +213,18 @@ def test_running_out_of_memory_fails_one_case(bothy, start_server, tmp_path, fil
     assert outcomes(repair(bothy, task, "--check", code=1, env=server.client_env)) == {1: "crashed"}
 
 
+def test_quick_cases_take_no_time_from_a_slow_one(bothy, start_server, tmp_path):
+    server = start_server({"repair": {"evaluation_timeout_s": 6}})
+    checks = [check("time.sleep(2)", "null"), *[check("1", "1")] * 50]
+    repair(
+        bothy,
+        make_task(tmp_path, {"m.py": PYTHON}, checks),
+        "--check",
+        code=0,
+        env=server.client_env,
+    )
+
+
 def test_tolerance_applies_to_numbers(bothy, server, tmp_path):
     checks = [check("[0.1 + 0.2]", "[0.3]"), check("0.31", "0.3")]
     task = make_task(tmp_path, {"m.py": PYTHON}, checks, tolerance=0.001)
