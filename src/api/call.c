@@ -100,7 +100,8 @@ int call_create_sandbox(struct call *call, struct sandbox_spec *spec, struct san
 int call_ensure_sandbox(struct call *call, struct sandbox **ret, struct error *err)
 {
     int result = call_find_sandbox(call, ret, err);
-    if (result != -ENOENT)
+    const char *lazy = http_header(call->request, "Bothy-Lazy-Start");
+    if (result != -ENOENT || (lazy && streq(lazy, "false")))
         return result;
     struct sandbox_spec spec = { .name = call_param(call, "sandbox") };
     return call_create_sandbox(call, &spec, ret, err);

@@ -64,17 +64,45 @@ static int split_excludes(char *text, const char ***ret, struct error *err)
     return 0;
 }
 
+/* What persist and hydrate work on, and as whom. */
+struct tree {
+    struct buf path, user;
+};
+
+static void tree_done(struct tree *tree)
+{
+    buf_done(&tree->path);
+    buf_done(&tree->user);
+}
+
+/* Any path will do, as for the tools: it resolves inside the sandbox. */
+static int read_tree(const struct call *call, struct tree *tree, struct error *err)
+{
+    tree->path.limit = tree->user.limit = HTTP_HEAD_MAX;
+    int found = url_query_get(call->request->query, "path", &tree->path, err);
+    if (found < 0 || url_query_get(call->request->query, "user", &tree->user, err) < 0)
+        return error_code(err);
+    if (!found)
+        buf_adds(&tree->path, SANDBOX_WORKSPACE);
+    if (buf_str(&tree->path)[0] != '/' || tree->path.len >= PATH_MAX)
+        return error_set(err, EINVAL, "path must be absolute, and under %d bytes", PATH_MAX);
+    return 0;
+}
+
 int handle_persist(struct call *call, struct error *err)
 {
     cleanup(buf_done) struct buf text = { .limit = HTTP_HEAD_MAX };
     cleanup(mem_done) const char **excludes = NULL;
     cleanup(sandbox_done) struct sandbox *sandbox = NULL;
     cleanup(transfer_done) struct transfer *transfer = NULL;
-    if (url_query_get(call->request->query, "excludes", &text, err) < 0 ||
+    cleanup(tree_done) struct tree tree = { 0 };
+    if (read_tree(call, &tree, err) < 0 ||
+        url_query_get(call->request->query, "excludes", &text, err) < 0 ||
         (text.len > 0 && split_excludes(text.data, &excludes, err) < 0) ||
         call_find_sandbox(call, &sandbox, err) < 0)
         return error_code(err);
-    if (transfer_from_tree(sandbox, SANDBOX_WORKSPACE, excludes, &transfer, err) == 0 &&
+    if (transfer_from_tree(sandbox, tree.user.len ? tree.user.data : NULL, tree.path.data, excludes,
+                           &transfer, err) == 0 &&
         download(call, transfer, HTTP_LENGTH_UNKNOWN, err) == 0)
         return 0;
     /* Whatever is wrong with the files, the request was sound and the sandbox is there. */
@@ -115,8 +143,10 @@ int handle_hydrate(struct call *call, struct error *err)
 {
     cleanup(sandbox_done) struct sandbox *sandbox = NULL;
     cleanup(transfer_done) struct transfer *transfer = NULL;
-    if (call_ensure_sandbox(call, &sandbox, err) < 0 ||
-        transfer_to_tree(sandbox, SANDBOX_WORKSPACE, &transfer, err) < 0)
+    cleanup(tree_done) struct tree tree = { 0 };
+    if (read_tree(call, &tree, err) < 0 || call_ensure_sandbox(call, &sandbox, err) < 0 ||
+        transfer_to_tree(sandbox, tree.user.len ? tree.user.data : NULL, tree.path.data, &transfer,
+                         err) < 0)
         return error_code(err);
     return upload(call, transfer, "the request's body is empty: send a tar archive", err);
 }

@@ -88,13 +88,11 @@ static int unless_gone(struct packer *p)
     return errno == ENOENT ? 0 : error_sys(p->err, "%s", p->path.data);
 }
 
-static int pack_file(struct packer *p, int parent, const char *name)
+static int pack_open_file(struct packer *p, int fd)
 {
-    cleanup(fd_done) int fd =
-        openat(parent, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     struct stat st;
-    if (fd < 0 || fstat(fd, &st) < 0)
-        return unless_gone(p);
+    if (fstat(fd, &st) < 0)
+        return error_sys(p->err, "%s", p->path.data);
     if (!S_ISREG(st.st_mode))
         return error_set(p->err, EBUSY, "%s changed while it was being packed", p->path.data);
     if (write_header(p, &st, NULL) < 0)
@@ -111,6 +109,13 @@ static int pack_file(struct packer *p, int parent, const char *name)
         left -= n;
     }
     return 0;
+}
+
+static int pack_file(struct packer *p, int parent, const char *name)
+{
+    cleanup(fd_done) int fd =
+        openat(parent, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    return fd < 0 ? unless_gone(p) : pack_open_file(p, fd);
 }
 
 static int pack_symlink(struct packer *p, int parent, const char *name, const struct stat *st)
@@ -212,6 +217,19 @@ static int pack_extras(struct packer *p)
     return 0;
 }
 
+static int pack_root(struct packer *p, int fd)
+{
+    if (p->options && p->options->root_name) {
+        struct stat st;
+        buf_addf(&p->path, "/%s", p->options->root_name);
+        if (buf_check(&p->path, p->err) < 0)
+            return error_code(p->err);
+        if (fstat(fd, &st) == 0 && S_ISREG(st.st_mode))
+            return pack_open_file(p, fd);
+    }
+    return pack_directory(p, fd, ".", 0, true);
+}
+
 int tar_pack(int dir_fd, const struct tar_options *options, tar_sink *sink, void *context,
              struct error *err)
 {
@@ -233,7 +251,7 @@ int tar_pack(int dir_fd, const struct tar_options *options, tar_sink *sink, void
         archive_write_set_bytes_in_last_block(p.archive, 1) != ARCHIVE_OK ||
         archive_write_open(p.archive, &p, NULL, on_write, NULL) != ARCHIVE_OK)
         return write_error(&p);
-    if ((dir_fd >= 0 && pack_directory(&p, dir_fd, ".", 0, true) < 0) || pack_extras(&p) < 0)
+    if ((dir_fd >= 0 && pack_root(&p, dir_fd) < 0) || pack_extras(&p) < 0)
         return error_code(err);
     return archive_write_close(p.archive) == ARCHIVE_OK && !p.failed ? 0 : write_error(&p);
 }

@@ -40,6 +40,9 @@ struct tar_options {
     /* Optional: files from memory, which come last. With these, `dir_fd` may be -1. */
     const struct tar_file *extras;
     size_t extra_count;
+
+    /* Optional: the root is packed as "./NAME", and may then be a file that is open to read. */
+    const char *root_name;
 };
 
 /* Packs what is below `dir_fd` (borrowed; O_PATH will do) as "./", "./a", "./dir/", in the order of

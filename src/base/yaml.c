@@ -2,13 +2,12 @@
 
 #include "base/decode.h"
 #include "base/json.h"
+#include "base/suggest.h"
 #include "base/text.h"
 
 #include <ctype.h>
 #include <strings.h>
 #include <yaml.h>
-
-#define NAME_COMPARED_MAX 64
 
 struct reader {
     const char *file, *text;
@@ -285,36 +284,6 @@ const struct yaml *yaml_get(const struct yaml *map, const char *key)
         if (streq(map->items[i]->key, key))
             return absent(map->items[i]) ? NULL : map->items[i];
     return NULL;
-}
-
-static size_t edit_distance(const char *a, const char *b)
-{
-    size_t row[NAME_COMPARED_MAX + 1], len = strnlen(b, NAME_COMPARED_MAX);
-    for (size_t j = 0; j <= len; j++)
-        row[j] = j;
-    for (size_t i = 0; a[i] && i < NAME_COMPARED_MAX; i++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 0; j < len; j++) {
-            size_t swap = diagonal + (tolower((unsigned char)a[i]) != tolower((unsigned char)b[j]));
-            diagonal = row[j + 1];
-            row[j + 1] = MIN(swap, MIN(row[j], row[j + 1]) + 1);
-        }
-    }
-    return row[len];
-}
-
-const char *name_nearest(const char *name, const char *const *known)
-{
-    const char *best = NULL;
-    size_t bound = strlen(name) / 3 + 2;
-    for (; *known; known++) {
-        size_t distance = edit_distance(name, *known);
-        if (distance < bound) {
-            best = *known;
-            bound = distance;
-        }
-    }
-    return best;
 }
 
 static int must_be(const struct yaml *node, const char *what, struct error *err)

@@ -50,6 +50,3 @@ must_check int yaml_number(const struct yaml *node, double min, double max, doub
 /* Like error_set(), with the node's file and line in front. */
 #define yaml_error(node, err, ...)                                                                 \
     (error_format(err, EINVAL, __VA_ARGS__), error_wrap(err, "%s:%zu", (node)->file, (node)->line))
-
-/* The one of `known` (ending in NULL) that `name` is probably a slip for, or NULL. */
-const char *name_nearest(const char *name, const char *const *known);

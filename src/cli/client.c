@@ -1,5 +1,7 @@
 #include "cli/client.h"
 
+#include "base/base64.h"
+#include "base/random.h"
 #include "base/text.h"
 #include "cli/tls.h"
 
@@ -10,11 +12,12 @@
 #define INPUT_SIZE (128 * KIB)
 #define HEAD_MAX (64 * KIB)
 #define JSON_MAX (64 * MIB)
+#define HTTP_SWITCHING 101
 
 struct call {
     int fd;
     struct ssl_st *tls;
-    bool streams;
+    bool streams, upgrades;
     struct buf output; /* what is about to be sent */
     llhttp_t parser;
     struct buf headers; /* name, NUL, value, NUL, and so on */
@@ -36,10 +39,16 @@ static int on_header_text_complete(llhttp_t *parser)
     return on_header_text(parser, "", 1);
 }
 
+static bool is_upgraded(const struct call *call)
+{
+    return call->upgrades && call->parser.status_code == HTTP_SWITCHING;
+}
+
 static int on_headers_complete(llhttp_t *parser)
 {
     struct call *call = parser->data;
-    call->head_complete = parser->status_code >= 200; /* the real answer follows a 1xx */
+    /* The real answer follows any other 1xx. */
+    call->head_complete = parser->status_code >= 200 || is_upgraded(call);
     return 0;
 }
 
@@ -108,6 +117,10 @@ static int receive(struct call *call, struct error *err)
         return (int)n;
     llhttp_errno_t r = n ? llhttp_execute(&call->parser, call->input, (size_t)n)
                          : llhttp_finish(&call->parser); /* which may be what ends the body */
+    if (r == HPE_PAUSED_UPGRADE && is_upgraded(call)) {
+        const char *rest = llhttp_get_error_pos(&call->parser);
+        buf_add(&call->body, rest, (size_t)(call->input + n - rest));
+    }
     if (call->complete)
         return 0;
     if (n == 0)
@@ -149,7 +162,7 @@ static int refusal(struct call *call, struct error *err)
 
 static bool is_refused(const struct call *call)
 {
-    return call->head_complete && call->parser.status_code >= 300;
+    return call->head_complete && call->parser.status_code >= (call->upgrades ? 200 : 300);
 }
 
 static int receive_head(struct call *call, struct error *err)
@@ -171,12 +184,33 @@ static int flush_or_explain(struct call *call, struct error *err)
     return r;
 }
 
+static void write_upgrade(struct buf *out)
+{
+    char nonce[16];
+    random_bytes(nonce, sizeof(nonce));
+    buf_adds(out, "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
+                  "Sec-WebSocket-Key: ");
+    base64_encode(out, nonce, sizeof(nonce));
+    buf_adds(out, "\r\n");
+}
+
 static int write_request(struct buf *out, const struct endpoint *server,
                          const struct call_request *request, struct error *err)
 {
     buf_addf(out, "%s %s%s HTTP/1.1\r\nHost: %s\r\n", request->method, server->prefix,
              request->path, server->authority);
-    buf_adds(out, "User-Agent: bothy/" BOTHY_VERSION "\r\nConnection: close\r\n");
+    buf_adds(out, "User-Agent: bothy/" BOTHY_VERSION "\r\n");
+    buf_adds(out, "Bothy-Lazy-Start: false\r\n"); /* a sandbox that is gone stays gone */
+    if (request->upgrades)
+        write_upgrade(out);
+    else
+        buf_adds(out, "Connection: close\r\n");
+    if (request->session) {
+        buf_adds(out, "Session-Id: ");
+        text_add_percent_encoded(
+            out, request->session); /* which changes only an id that the server refuses */
+        buf_adds(out, "\r\n");
+    }
     if (server->key[0])
         buf_addf(out, "Authorization: Bearer %s\r\n", server->key);
     if (request->accept)
@@ -202,6 +236,7 @@ int call_open(const struct endpoint *server, const struct call_request *request,
     if (!call)
         return error_memory(err);
     call->streams = request->streams;
+    call->upgrades = request->upgrades;
     call->output.limit = HEAD_MAX + JSON_MAX;
     call->headers.limit = HEAD_MAX;
     call->body.limit = INPUT_SIZE;
@@ -209,6 +244,10 @@ int call_open(const struct endpoint *server, const struct call_request *request,
     call->parser.data = call;
 
     call->fd = endpoint_dial(server, err);
+    if (call->fd == -ECONNREFUSED)
+        return error_set(err, ENOTCONN,
+                         "connect to %s: %s; start a server with `bothy serve`, or set BOTHY_URL",
+                         server->authority, err->message);
     if (call->fd < 0 || (server->tls && tls_open(call->fd, server->host, &call->tls, err) < 0))
         return error_set(err, ENOTCONN, "connect to %s: %s", server->authority, err->message);
     socket_set_patience(call->fd, request->patient ? 0 : PATIENCE_SECONDS);
@@ -260,11 +299,31 @@ ssize_t call_read(struct call *call, const char **ret, struct error *err)
     if (call->body_given)
         buf_clear(&call->body);
     call->body_given = true;
+    if (is_upgraded(call) && call->body.len == 0) {
+        *ret = call->input;
+        return read_input(call, err);
+    }
     while (call->body.len == 0 && !call->complete)
         if (receive(call, err) < 0)
             return error_code(err);
     *ret = buf_str(&call->body);
     return (ssize_t)call->body.len;
+}
+
+int call_send(struct call *call, const void *data, size_t len, struct error *err)
+{
+    buf_add(&call->output, data, len);
+    return flush(call, err);
+}
+
+int call_fd(const struct call *call)
+{
+    return call->fd;
+}
+
+bool call_has_unread(const struct call *call)
+{
+    return call->body.len > 0 && !call->body_given;
 }
 
 int call_read_json(struct call *call, json_t **ret, struct error *err)

@@ -18,6 +18,8 @@ struct call_request {
     const json_t *json;  /* the whole body; or */
     const char *streams; /* the content type of a body that call_write() will send; or neither */
     const char *accept;  /* optional */
+    const char *session; /* optional */
+    bool upgrades;       /* to a WebSocket */
     bool patient;        /* waits without limit, rather than two minutes for each read or write */
 };
 
@@ -37,6 +39,13 @@ const char *call_header(const struct call *call, const char *name);
 
 /* Returns the length of the body's next piece, which is valid until the next call; 0 at the end. */
 must_check ssize_t call_read(struct call *call, const char **ret, struct error *err);
+
+/* After an upgrade, call_read() gives the connection's own bytes, and this sends them. */
+must_check int call_send(struct call *call, const void *data, size_t len, struct error *err);
+
+/* The socket, to poll or to shut down. First take what call_has_unread() says has come. */
+int call_fd(const struct call *call);
+bool call_has_unread(const struct call *call);
 
 /* The whole body, as JSON. */
 must_check int call_read_json(struct call *call, json_t **ret, struct error *err);

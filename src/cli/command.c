@@ -1,19 +1,19 @@
 #include "cli/command.h"
 
+#include "base/suggest.h"
 #include "base/text.h"
-#include "cli/suggest.h"
+#include "cli/output.h"
 
-#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
+
+static bool json_errors;
 
 printf_like(1, 0) static void complain_with(const char *format, va_list args)
 {
     char text[2 * ERROR_MESSAGE_MAX];
     vsnprintf(text, sizeof(text), format, args);
-    for (char *c = text; *c; c++)
-        if (iscntrl((unsigned char)*c))
-            *c = '?';
+    make_harmless(text);
     fprintf(stderr, "bothy: %s\n", text);
 }
 
@@ -25,12 +25,37 @@ void complain(const char *format, ...)
     va_end(args);
 }
 
+void command_guess_json(char **argv)
+{
+    for (; *argv && !streq(*argv, "--"); argv++)
+        json_errors = json_errors || streq(*argv, "--json");
+}
+
+static void report(const char *code, const char *message)
+{
+    complain("%s", message);
+    if (!json_errors)
+        return;
+    cleanup(json_done) json_t *error =
+        json_pack("{s:o, s:s}", "error", json_lossy(message, strlen(message)), "code", code);
+    print_json(error);
+    fflush(stdout);
+}
+
+int command_failed(int status, const char *message)
+{
+    report("failed", message);
+    return status;
+}
+
 int usage_error(const struct command *command, const char *format, ...)
 {
+    char text[2 * ERROR_MESSAGE_MAX];
     va_list args;
     va_start(args, format);
-    complain_with(format, args);
+    vsnprintf(text, sizeof(text), format, args);
     va_end(args);
+    report("usage", text);
     fprintf(stderr, "Try 'bothy %s%s--help'.\n", command ? command->name : "", command ? " " : "");
     return EXIT_USAGE;
 }
@@ -51,6 +76,14 @@ static size_t flag_count(const struct command *command)
     return count;
 }
 
+const char *flag_value(const struct invocation *in, const char *name)
+{
+    for (size_t i = 0; i < flag_count(in->command); i++)
+        if (streq(in->command->flags[i].name, name))
+            return in->values[i];
+    return NULL;
+}
+
 static int print_help(const struct command *command)
 {
     char forms[FLAGS_MAX][64];
@@ -66,7 +99,7 @@ static int print_help(const struct command *command)
         printf(" %s", command->operands);
     printf("\n\n%s.\n%s", command->summary, count ? "\n" : "");
     for (size_t i = 0; i < count; i++)
-        printf("  %-20s %s\n", forms[i], command->flags[i].help);
+        printf("  %-22s %s\n", forms[i], command->flags[i].help);
     printf("\n%s", command->details);
     return output_finish(EXIT_SUCCESS);
 }
@@ -142,7 +175,8 @@ int command_main(const struct command *command, int argc, char **argv)
         char *arg = argv[at];
         if (flags_over || arg[0] != '-' || !arg[1]) {
             operands[in.operand_count++] = arg;
-            flags_over = flags_over || command->takes_command;
+            flags_over =
+                flags_over || (command->takes_command && in.operand_count > command->subjects);
         } else if (streq(arg, "--")) {
             flags_over = true;
         } else if (streq(arg, "--help") || streq(arg, "-h")) {
@@ -151,6 +185,7 @@ int command_main(const struct command *command, int argc, char **argv)
             return EXIT_USAGE;
         }
     }
+    json_errors = flag_value(&in, "--json");
     if (in.operand_count < command->operands_min)
         return usage_error(command, "%s needs %s", command->name, command->operands);
     if (in.operand_count > command->operands_max)
@@ -161,6 +196,7 @@ int command_main(const struct command *command, int argc, char **argv)
 int command_dispatch(const struct invocation *in, const struct command *actions, size_t count)
 {
     const char *typed = in->operands[0];
+    command_guess_json(in->operands);
     struct suggestion suggestion = { .typed = typed };
     for (size_t i = 0; i < count; i++) {
         const char *name = strchr(actions[i].name, ' ') + 1;

@@ -27,6 +27,7 @@ struct command {
     const char *operands; /* for the usage line: "DIR" */
     int operands_min, operands_max;
     bool takes_command;                      /* flags end at the first operand */
+    int subjects;                            /* or at the one after this many */
     const char *details;                     /* the rest of --help, with examples */
     int (*run)(const struct invocation *in); /* returns the exit status */
 };
@@ -41,7 +42,16 @@ int command_dispatch(const struct invocation *in, const struct command *actions,
 /* Prints "bothy: TEXT" on stderr, with control characters made harmless. */
 printf_like(1, 2) void complain(const char *format, ...);
 
-/* Complains, points to --help, and returns EXIT_USAGE. */
+/* Until a command line is parsed, a --json anywhere before "--" asks for errors as JSON. */
+void command_guess_json(char **argv);
+
+/* Complains and returns `status`. Under --json it also prints {"error","code"} on stdout. */
+int command_failed(int status, const char *message);
+
+/* The value of the flag called `name`, or NULL; for code that several commands share. */
+const char *flag_value(const struct invocation *in, const char *name);
+
+/* Fails likewise, points to --help, and returns EXIT_USAGE. */
 printf_like(2, 3) int usage_error(const struct command *command, const char *format, ...);
 
 /* Flushes stdout and returns `status`; or complains and returns a failure, if output was lost. */

@@ -1,9 +1,18 @@
 #pragma once
 #include "cli/command.h"
 
+extern const struct command command_cp;
+extern const struct command command_create;
 extern const struct command command_doctor;
-extern const struct command command_key;
+extern const struct command command_exec;
 extern const struct command command_image;
+extern const struct command command_key;
+extern const struct command command_kill;
+extern const struct command command_logs;
+extern const struct command command_ls;
+extern const struct command command_ps;
 extern const struct command command_repair;
+extern const struct command command_rm;
 extern const struct command command_run;
 extern const struct command command_serve;
+extern const struct command command_shell;

@@ -46,6 +46,10 @@ int connection_find_lasting(struct endpoint *ret, struct error *err)
     struct error missing = found < 0 ? *err : (struct error){ 0 };
     if (endpoint_parse(url ? url : DEFAULT_URL, key ? key : buf_str(&local), ret, err) < 0)
         return error_wrap(err, "%s", url ? "BOTHY_URL" : DEFAULT_URL);
+    if (!key && !endpoint_is_loopback(ret))
+        return error_set(err, ENOKEY,
+                         "BOTHY_URL needs a key: set " KEY_VARIABLE
+                         " (this machine's own key is sent only to loopback)");
     if (found < 0)
         return error_set(err, ENOKEY, "%s " KEY_VARIABLE " (%s)",
                          url ? "BOTHY_URL needs a key: set"

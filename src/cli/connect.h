@@ -13,8 +13,9 @@ struct connection {
     char data_dir[PATH_MAX];
 };
 
-/* The server that BOTHY_URL names, with BOTHY_API_KEY or else the key in the default data
- * directory. Without BOTHY_URL, a private one. -EINVAL if either variable is malformed. */
+/* The server that BOTHY_URL names, with BOTHY_API_KEY or else, for loopback, the key in the
+ * default data directory. Without BOTHY_URL, a private one. -EINVAL if either variable is
+ * malformed. */
 must_check int connection_open(struct connection *ret, struct error *err);
 
 /* For commands whose work outlasts them: the same, but without BOTHY_URL the server at the default

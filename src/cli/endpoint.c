@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <arpa/inet.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -103,4 +104,15 @@ int endpoint_dial(const struct endpoint *endpoint, struct error *err)
         fd = dial_address(address, err);
     freeaddrinfo(addresses);
     return fd;
+}
+
+bool endpoint_is_loopback(const struct endpoint *endpoint)
+{
+    struct in_addr v4;
+    struct in6_addr v6;
+    if (inet_pton(AF_INET, endpoint->host, &v4) == 1)
+        return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    if (inet_pton(AF_INET6, endpoint->host, &v6) == 1)
+        return IN6_IS_ADDR_LOOPBACK(&v6);
+    return strcasecmp(endpoint->host, "localhost") == 0;
 }

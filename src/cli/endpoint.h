@@ -17,6 +17,9 @@ struct endpoint {
 must_check int endpoint_parse(const char *url, const char *key, struct endpoint *ret,
                               struct error *err);
 
+/* Whether it is on this machine, by its spelling alone. */
+bool endpoint_is_loopback(const struct endpoint *endpoint);
+
 /* Returns a blocking socket, with TLS not begun. */
 must_check int endpoint_dial(const struct endpoint *endpoint, struct error *err);
 

@@ -1,13 +1,15 @@
 /* bothy, the command line. It links nothing heavy, so that it starts in about a millisecond. */
+#include "base/suggest.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/suggest.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 
 static const struct command *const commands[] = {
-    &command_run, &command_repair, &command_image, &command_serve, &command_key, &command_doctor,
+    &command_run,    &command_create, &command_ls,    &command_exec, &command_shell,
+    &command_cp,     &command_ps,     &command_logs,  &command_kill, &command_rm,
+    &command_repair, &command_image,  &command_serve, &command_key,  &command_doctor,
 };
 
 static void print_overview(FILE *to)
@@ -19,6 +21,7 @@ static void print_overview(FILE *to)
         fprintf(to, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\nExamples:\n"
           "  bothy run -- python3 -c 'print(6 * 7)'\n"
+          "  bothy create --name dev && bothy shell dev\n"
           "  bothy repair examples/delivery-quote\n"
           "  bothy serve --listen 127.0.0.1:8787\n\n"
           "'bothy COMMAND --help' describes a command; 'bothy --version' prints the version.\n",
@@ -66,5 +69,6 @@ int main(int argc, char **argv)
         print_overview(stdout);
         return output_finish(EXIT_SUCCESS);
     }
+    command_guess_json(argv);
     return dispatch(argc - 1, argv + 1);
 }

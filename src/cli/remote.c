@@ -3,6 +3,7 @@
 #include "base/base64.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "cli/command.h"
 #include "cli/events.h"
 
 #define OUTPUT_MAX (64 * MIB) /* in one event */
@@ -18,11 +19,48 @@ static bool copy_id(char ret[static REMOTE_ID_SIZE], const char *id)
            text_copy(ret, REMOTE_ID_SIZE, id);
 }
 
-static const char *route(char ret[static REMOTE_PATH_SIZE], const struct remote *sandbox,
-                         const char *rest)
+int remote_from_json(const struct endpoint *server, const json_t *description, struct remote *ret,
+                     struct error *err)
 {
-    text_format(ret, REMOTE_PATH_SIZE, "/v1/sandbox/%s%s", sandbox->id, rest);
-    return ret;
+    if (!copy_id(ret->id, json_text(description, "id")))
+        return error_set(err, EPROTO, "the server gave no sandbox id");
+    ret->server = server;
+    return 0;
+}
+
+int remote_find(const struct endpoint *server, const char *name, struct remote *ret,
+                struct error *err)
+{
+    cleanup(buf_done) struct buf path = { .limit = REMOTE_URL_MAX };
+    cleanup(json_done) json_t *answer = NULL;
+    buf_adds(&path, "/v1/sandbox/");
+    text_add_percent_encoded(&path, name);
+    int r = -ENOENT;
+    if (*name && !path.error)
+        r = call_json(server, &(struct call_request){ "GET", path.data }, &answer, err);
+    if (r == -ENOENT || r == -EINVAL)
+        return error_set(err, ENOENT, "there is no sandbox %s; `bothy ls` lists them", name);
+    return r < 0 ? r : remote_from_json(server, answer, ret, err);
+}
+
+int remote_open(const struct remote *sandbox, struct call_request request, struct call **ret,
+                struct error *err)
+{
+    cleanup(buf_done) struct buf path = { .limit = REMOTE_URL_MAX };
+    buf_addf(&path, "/v1/sandbox/%s%s", sandbox->id, request.path);
+    if (buf_check(&path, err) < 0)
+        return error_wrap(err, "the request's path");
+    request.path = path.data;
+    return call_open(sandbox->server, &request, ret, err);
+}
+
+int remote_json(const struct remote *sandbox, struct call_request request, json_t **ret,
+                struct error *err)
+{
+    cleanup(call_done) struct call *call = NULL;
+    if (remote_open(sandbox, request, &call, err) < 0 || call_response(call, err) < 0)
+        return error_code(err);
+    return ret ? call_read_json(call, ret, err) : 0;
 }
 
 int remote_create(const struct endpoint *server, struct remote *ret, struct error *err)
@@ -34,19 +72,15 @@ int remote_create(const struct endpoint *server, struct remote *ret, struct erro
     struct call_request request = { "POST", "/v1/sandbox", .json = body };
     if (call_json(server, &request, &answer, err) < 0)
         return error_wrap(err, "create a sandbox");
-    if (!copy_id(ret->id, json_string_value(json_object_get(answer, "id"))))
-        return error_set(err, EPROTO, "the server gave no sandbox id");
-    ret->server = server;
-    return 0;
+    return remote_from_json(server, answer, ret, err);
 }
 
 int remote_delete(const struct remote *sandbox, struct error *err)
 {
     if (!sandbox->id[0])
         return 0;
-    char path[REMOTE_PATH_SIZE];
-    struct call_request request = { "DELETE", route(path, sandbox, "") };
-    if (call_json(sandbox->server, &request, NULL, err) < 0)
+    struct call_request request = { "DELETE", "" };
+    if (remote_json(sandbox, request, NULL, err) < 0)
         return error_wrap(err, "delete the sandbox %s", sandbox->id);
     return 0;
 }
@@ -54,11 +88,9 @@ int remote_delete(const struct remote *sandbox, struct error *err)
 int remote_upload(const struct remote *sandbox, int dir_fd, const struct tar_options *options,
                   struct error *err)
 {
-    char path[REMOTE_PATH_SIZE];
-    struct call_request request = { "POST", route(path, sandbox, "/hydrate"),
-                                    .streams = "application/x-tar" };
+    struct call_request request = { "POST", "/hydrate", .streams = "application/x-tar" };
     cleanup(call_done) struct call *call = NULL;
-    if (call_open(sandbox->server, &request, &call, err) < 0 ||
+    if (remote_open(sandbox, request, &call, err) < 0 ||
         tar_pack(dir_fd, options, call_write, call, err) < 0)
         return error_code(err);
     return call_response(call, err);
@@ -67,10 +99,10 @@ int remote_upload(const struct remote *sandbox, int dir_fd, const struct tar_opt
 int remote_exec(const struct remote *sandbox, const json_t *request, struct call **ret,
                 struct error *err)
 {
-    char path[REMOTE_PATH_SIZE];
-    struct call_request exec = { "POST", route(path, sandbox, "/exec"), request, .patient = true };
+    struct call_request exec = { "POST", "/exec", request, .session = sandbox->session,
+                                 .patient = true };
     cleanup(call_done) struct call *call = NULL;
-    if (call_open(sandbox->server, &exec, &call, err) < 0 || call_response(call, err) < 0)
+    if (remote_open(sandbox, exec, &call, err) < 0 || call_response(call, err) < 0)
         return error_wrap(err, "start the command");
     *ret = take_ptr(&call);
     return 0;
@@ -94,7 +126,8 @@ static int parse_last_event(const struct events *event, struct ending *ret, stru
     return 0;
 }
 
-int remote_follow(struct call *exec, int out_fd, int err_fd, struct ending *ret, struct error *err)
+int remote_watch(struct call *exec, output_sink *sink, void *context, struct ending *ret,
+                 struct error *err)
 {
     cleanup(events_done) struct events events = events_of(exec);
     cleanup(buf_done) struct buf output = { .limit = OUTPUT_MAX };
@@ -102,16 +135,33 @@ int remote_follow(struct call *exec, int out_fd, int err_fd, struct ending *ret,
     while ((r = events_next(&events, err)) > 0) {
         if (streq(events.name, "exit") || streq(events.name, "error"))
             return parse_last_event(&events, ret, err);
-        bool is_stdout = streq(events.name, "stdout");
-        if (!is_stdout && !streq(events.name, "stderr"))
+        if (streq(events.name, "dropped"))
+            complain("some output is no longer kept: %s", buf_str(&events.data));
+        if (!streq(events.name, "stdout") && !streq(events.name, "stderr"))
             continue;
         buf_clear(&output);
         if (base64_decode(&output, buf_str(&events.data), events.data.len, err) < 0 ||
-            fd_write_all(is_stdout ? out_fd : err_fd, output.data, output.len, err) < 0)
+            sink(context, events.name, &output, err) < 0)
             return error_wrap(err, "the command's %s", events.name);
     }
     return error_set(err, ECONNRESET, "the command's exit status was lost: %s",
                      r < 0 ? err->message : "the server ended the stream");
+}
+
+static int write_output(void *fds, const char *stream, const struct buf *data, struct error *err)
+{
+    return fd_write_all(((int *)fds)[streq(stream, "stderr")], data->data, data->len, err);
+}
+
+int remote_follow(struct call *exec, int out_fd, int err_fd, struct ending *ret, struct error *err)
+{
+    return remote_watch(exec, write_output, (int[]){ out_fd, err_fd }, ret, err);
+}
+
+json_t *ending_json(const struct ending *ending)
+{
+    json_t *signal = ending->signal[0] ? json_lossy(ending->signal, strlen(ending->signal)) : NULL;
+    return json_pack("{s:i, s:o*}", "exit_code", ending->exit_code, "signal", signal);
 }
 
 int remote_process_id(const struct call *exec, char ret[static REMOTE_ID_SIZE], struct error *err)
@@ -156,12 +206,11 @@ static int feed_read(struct feed *feed, int64_t deadline, struct error *err)
 static int feed_request(struct feed *feed, const char *query, struct error *err)
 {
     char rest[REMOTE_PATH_SIZE];
-    char path[REMOTE_PATH_SIZE];
     text_format(rest, sizeof(rest), "/processes/%s/stdin%s", feed->process_id, query);
-    struct call_request request = { "POST", route(path, feed->sandbox, rest),
-                                    .streams = "application/octet-stream", .patient = true };
+    struct call_request request = { "POST", rest, .streams = "application/octet-stream",
+                                    .patient = true };
     cleanup(call_done) struct call *call = NULL;
-    if (call_open(feed->sandbox->server, &request, &call, err) < 0)
+    if (remote_open(feed->sandbox, request, &call, err) < 0)
         return error_code(err);
     while (feed->len > 0)
         if (call_write(call, feed->data, feed->len, err) < 0 ||

@@ -12,6 +12,9 @@
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 #define EXIT_BAD_INPUT 2
 #define SETTLE_MS 500
@@ -180,6 +183,9 @@ int main(int argc, char **argv)
     bool failed = start(&d, &err) < 0 || serve(&d, &err) < 0;
     if (failed)
         log_error("%s", err.message);
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_do_leak_check(); /* _exit() would skip it. What a live thread holds is no leak. */
+#endif
     /* Not exit(): threads may still be inside libraries that its handlers would take apart. */
     _exit(failed ? EXIT_FAILURE : EXIT_SUCCESS);
 }

@@ -1,6 +1,7 @@
 /* The settings file. Each level of it is a table: a new setting is a field and a row. */
 #include "daemon/settings_file.h"
 #include "base/fs.h"
+#include "base/suggest.h"
 #include "base/text.h"
 #include "base/yaml.h"
 #include "sandbox/sandbox.h"

@@ -6,6 +6,8 @@
 #include "wire/fields.h"
 #include "wire/guest.h"
 
+#include <string.h>
+
 static const struct tar_limits unpack_limits = { GUEST_UNPACK_BYTES_MAX, GUEST_UNPACK_ENTRIES_MAX };
 
 static const char *path_of(const struct frame *request)
@@ -90,11 +92,15 @@ int files_pack(struct channel *channel, const struct frame *request, struct erro
         excludes[options.exclude_count++] = field.data;
     }
     const char *path = path_of(request);
-    cleanup(fd_done) int dir = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (dir < 0)
+    cleanup(fd_done) int root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (root < 0 && errno != ENOTDIR)
         return error_sys(err, "%s", path);
-    if (worker_send(channel, GUEST_OK, NULL, err) < 0 ||
-        tar_pack(dir, &options, send_piece, channel, err) < 0)
+    if (root < 0) {
+        options.root_name = basename(path);
+        root = file_open_regular(AT_FDCWD, path, O_RDONLY, NULL, err);
+    }
+    if (root < 0 || worker_send(channel, GUEST_OK, NULL, err) < 0 ||
+        tar_pack(root, &options, send_piece, channel, err) < 0)
         return error_code(err);
     return worker_send(channel, GUEST_END, NULL, err);
 }

@@ -1,6 +1,7 @@
 #include "repair/checks.h"
 
 #include "base/decode.h"
+#include "base/suggest.h"
 #include "base/text.h"
 #include "base/yaml.h"
 #include "repair/value.h"

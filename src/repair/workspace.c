@@ -32,7 +32,7 @@ static int put_files(const struct run *run, struct sandbox *sandbox, const struc
     }
     struct tar_options options = { .extras = members, .extra_count = files->count };
     cleanup(transfer_done) struct transfer *transfer = NULL;
-    if (transfer_to_tree(sandbox, SANDBOX_WORKSPACE, &transfer, err) < 0 ||
+    if (transfer_to_tree(sandbox, NULL, SANDBOX_WORKSPACE, &transfer, err) < 0 ||
         tar_pack(-1, &options, send_piece, &(struct upload){ run, transfer }, err) < 0 ||
         transfer_finish(transfer, err) < 0)
         return error_wrap(err, "copy the task into a sandbox");

@@ -11,10 +11,10 @@ struct transfer {
     uint64_t left; /* of a download */
 };
 
-static struct buf path_fields(const struct sandbox *sandbox, const char *path)
+static struct buf path_fields(const struct sandbox *sandbox, const char *user, const char *path)
 {
     struct buf fields = { .limit = GUEST_REQUEST_MAX };
-    field_add_text(&fields, FIELD_USER, sandbox_user(sandbox));
+    field_add_text(&fields, FIELD_USER, user ? user : sandbox_user(sandbox));
     field_add_text(&fields, FIELD_PATH, path);
     return fields;
 }
@@ -39,17 +39,17 @@ int transfer_begin(struct sandbox *sandbox, uint32_t type, const struct buf *fie
 int transfer_from_file(struct sandbox *sandbox, const char *path, uint64_t *ret_size,
                        struct transfer **ret, struct error *err)
 {
-    cleanup(buf_done) struct buf fields = path_fields(sandbox, path);
+    cleanup(buf_done) struct buf fields = path_fields(sandbox, NULL, path);
     if (transfer_begin(sandbox, GUEST_READ_FILE, &fields, ret, err) < 0)
         return error_code(err);
     *ret_size = (*ret)->left;
     return 0;
 }
 
-int transfer_from_tree(struct sandbox *sandbox, const char *dir, const char *const *excludes,
-                       struct transfer **ret, struct error *err)
+int transfer_from_tree(struct sandbox *sandbox, const char *user, const char *dir,
+                       const char *const *excludes, struct transfer **ret, struct error *err)
 {
-    cleanup(buf_done) struct buf fields = path_fields(sandbox, dir);
+    cleanup(buf_done) struct buf fields = path_fields(sandbox, user, dir);
     field_add_texts(&fields, FIELD_EXCLUDE, excludes);
     return transfer_begin(sandbox, GUEST_PACK, &fields, ret, err);
 }
@@ -73,15 +73,15 @@ ssize_t transfer_read(struct transfer *transfer, const char **ret, struct error 
 int transfer_to_file(struct sandbox *sandbox, const char *path, mode_t mode, struct transfer **ret,
                      struct error *err)
 {
-    cleanup(buf_done) struct buf fields = path_fields(sandbox, path);
+    cleanup(buf_done) struct buf fields = path_fields(sandbox, NULL, path);
     field_add_number(&fields, FIELD_MODE, mode);
     return transfer_begin(sandbox, GUEST_WRITE_FILE, &fields, ret, err);
 }
 
-int transfer_to_tree(struct sandbox *sandbox, const char *dir, struct transfer **ret,
-                     struct error *err)
+int transfer_to_tree(struct sandbox *sandbox, const char *user, const char *dir,
+                     struct transfer **ret, struct error *err)
 {
-    cleanup(buf_done) struct buf fields = path_fields(sandbox, dir);
+    cleanup(buf_done) struct buf fields = path_fields(sandbox, user, dir);
     return transfer_begin(sandbox, GUEST_UNPACK, &fields, ret, err);
 }
 

@@ -14,8 +14,8 @@ must_check int transfer_from_file(struct sandbox *sandbox, const char *path, uin
                                   struct transfer **ret, struct error *err);
 
 /* A tar archive of `dir`, less what `excludes` match: tar patterns, anchored at `dir`, in a list
- * that ends in NULL, or NULL. */
-must_check int transfer_from_tree(struct sandbox *sandbox, const char *dir,
+ * that ends in NULL, or NULL. A file gives an archive of itself. A NULL `user` is the sandbox's. */
+must_check int transfer_from_tree(struct sandbox *sandbox, const char *user, const char *dir,
                                   const char *const *excludes, struct transfer **ret,
                                   struct error *err);
 
@@ -30,8 +30,8 @@ must_check int transfer_to_file(struct sandbox *sandbox, const char *path, mode_
                                 struct transfer **ret, struct error *err);
 
 /* Unpacks a tar archive over `dir`, making it if need be. -EINVAL for a bad archive. */
-must_check int transfer_to_tree(struct sandbox *sandbox, const char *dir, struct transfer **ret,
-                                struct error *err);
+must_check int transfer_to_tree(struct sandbox *sandbox, const char *user, const char *dir,
+                                struct transfer **ret, struct error *err);
 
 /* Feeds a process started with `keep_stdin`; with `close`, its input ends when the transfer does.
  * Writes wait while the process does not read. -ESRCH if there is no such process; -EPIPE once it

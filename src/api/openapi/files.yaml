@@ -21,6 +21,14 @@ paths:
           in: query
           schema: {type: string}
           description: Patterns to leave out, from the workspace's root, with commas between.
+        - name: path
+          in: query
+          schema: {type: string, default: /workspace}
+          description: The absolute path of a directory or a file to pack instead.
+        - name: user
+          in: query
+          schema: {type: string}
+          description: Who reads the files.
       responses:
         "200":
           description: A tar archive.
@@ -28,6 +36,15 @@ paths:
   /v1/sandbox/{sandbox}/hydrate:
     post:
       summary: Unpack a tar archive over the workspace
+      parameters:
+        - name: path
+          in: query
+          schema: {type: string, default: /workspace}
+          description: The absolute path of a directory to unpack over instead.
+        - name: user
+          in: query
+          schema: {type: string}
+          description: Who writes the files.
       requestBody:
         required: true
         content: {application/octet-stream: {}}

@@ -9,3 +9,6 @@ struct suggestion {
 };
 
 void suggestion_offer(struct suggestion *s, const char *word);
+
+/* The one of `known` (ending in NULL) that `name` is probably a slip for, or NULL. */
+const char *name_nearest(const char *name, const char *const *known);

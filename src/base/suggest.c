@@ -1,8 +1,15 @@
-#include "cli/suggest.h"
+#include "base/suggest.h"
 
 #include "base/text.h"
 
-#define WORD_MAX 32
+#include <ctype.h>
+
+#define WORD_MAX 64
+
+static bool alike(char a, char b)
+{
+    return tolower((unsigned char)a) == tolower((unsigned char)b);
+}
 
 /* The fewest insertions, deletions, changes and swaps of neighbours that turn `a` into `b`. */
 static size_t edit_distance(const char *a, size_t a_len, const char *b, size_t b_len)
@@ -15,8 +22,8 @@ static size_t edit_distance(const char *a, size_t a_len, const char *b, size_t b
                 continue;
             }
             size_t best = MIN(d[i - 1][j], d[i][j - 1]) + 1;
-            best = MIN(best, d[i - 1][j - 1] + (a[i - 1] != b[j - 1]));
-            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+            best = MIN(best, d[i - 1][j - 1] + !alike(a[i - 1], b[j - 1]));
+            if (i > 1 && j > 1 && alike(a[i - 1], b[j - 2]) && alike(a[i - 2], b[j - 1]))
                 best = MIN(best, d[i - 2][j - 2] + 1);
             d[i][j] = best;
         }
@@ -38,4 +45,12 @@ void suggestion_offer(struct suggestion *s, const char *word)
         s->best = word;
         s->distance = distance;
     }
+}
+
+const char *name_nearest(const char *name, const char *const *known)
+{
+    struct suggestion suggestion = { .typed = name };
+    for (; *known; known++)
+        suggestion_offer(&suggestion, *known);
+    return suggestion.best;
 }
