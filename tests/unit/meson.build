@@ -13,6 +13,7 @@ unit_tests = [
   ['http', http],
   ['settings', daemon],
   ['workspace_path', api],
+  ['typed_command', api],
   ['openapi', api],
   ['tar', archive],
 ]
