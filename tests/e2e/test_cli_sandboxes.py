@@ -16,7 +16,7 @@ import threading
 
 import pytest
 
-from harness import WAIT, eventually
+from harness import WAIT, eventually, needs_root
 
 
 @pytest.fixture
@@ -176,3 +176,34 @@ def test_shell(bothy, server, sandbox, ending, status):
         shell.kill()
         os.close(ours)
         os.close(theirs)
+
+
+def test_the_local_key_needs_a_plainly_loopback_url(bothy, server):
+    for host, status in (("127.0.0.1", 0), ("127.1", 1)):  # the same server, spelt two ways
+        env = {"BOTHY_URL": f"http://{host}:{server.port}", "BOTHY_DATA_DIR": server.data_dir}
+        done = bothy("ls", env=env)
+        assert (done.returncode, "only to loopback" in done.stderr) == (status, bool(status))
+
+
+def test_an_interrupted_copy_leaves_no_half_file(bothy, server, sandbox):
+    def interrupt(source, destination, has_begun):
+        with bothy.popen("cp", source, destination, env=server.client_env) as copy:
+            eventually(has_begun)
+            copy.terminate()
+        assert copy.returncode == -signal.SIGTERM
+
+    sandbox.exec("truncate", "-s2G", "/tmp/big")
+    interrupt(f"{sandbox.id}:/tmp/big", "tmp", lambda: any(bothy.tmp.rglob("big")))
+    assert list(bothy.tmp.iterdir()) == []
+
+    with (bothy.home / "big").open("wb") as big:
+        big.truncate(2 << 30)
+    interrupt("big", f"{sandbox.id}:", lambda: sandbox.exec("ls", "-A").text)
+    eventually(lambda: not sandbox.exec("ls", "-A").text, timeout=10)
+
+
+@needs_root
+def test_copying_as_another_user(cli, bothy, sandbox):
+    (bothy.home / "f").write_text("hi")
+    assert cli("cp", "--user=root", "f", f"{sandbox.id}:/etc").returncode == 0
+    assert cli("exec", "--user=root", sandbox.id, "sh", "-c", "id -u; cat /etc/f").stdout == "0\nhi"
