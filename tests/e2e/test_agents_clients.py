@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import WAIT
+from harness import WAIT, needs_root
 
 NO_TRACING = {"OPENAI_AGENTS_DISABLE_TRACING": "1"}
 
@@ -96,3 +96,31 @@ def test_python(start_server, tmp_path, monkeypatch):
         asyncio.run(use_python_client(server, tmp_path))
     finally:
         server.sandboxes.update(each["id"] for each in server.get("/v1/sandbox")["sandboxes"])
+
+
+async def use_accounts(server):
+    from agents.extensions.sandbox import cloudflare
+    from agents.sandbox import Manifest
+    from agents.sandbox.types import Group, User
+
+    session = await cloudflare.CloudflareSandboxClient().create(
+        manifest=Manifest(groups=[Group(name="crew", users=[User(name="ann")])]),
+        options=cloudflare.CloudflareSandboxClientOptions(
+            worker_url=server.url, api_key=server.key
+        ),
+    )
+    # The client runs useradd without sudo, and cannot ask for an image whose user is root.
+    server.delete(session.state.sandbox_id)
+    server.create(name=session.state.sandbox_id, image="rooted")
+    async with session:
+        assert (await session.exec("id", "-Gn", shell=False, user="ann")).stdout == b"ann crew\n"
+
+
+@needs_root
+def test_python_manifest_accounts(start_server, bothy, monkeypatch):
+    server = start_server()
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
+    (bothy.tmp / "Dockerfile").write_text("FROM host\nUSER root\n")
+    built = bothy("image", "build", "rooted", bothy.tmp, env=server.client_env)
+    assert built.returncode == 0, built.stderr
+    asyncio.run(use_accounts(server))
