@@ -1,6 +1,6 @@
 base_sources = files(
   'base64.c', 'buf.c', 'clock.c', 'data_dir.c', 'error.c', 'fs.c', 'io.c', 'json.c', 'log.c', 'random.c',
-  'suggest.c', 'text.c', 'decode.c', 'yaml.c',
+  'suggest.c', 'text.c', 'decode.c', 'diff.c', 'yaml.c',
 )
 libyaml = dependency('yaml-0.1')
 base = declare_dependency(

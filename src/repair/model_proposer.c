@@ -1,7 +1,7 @@
 /* Asks a language model for whole files. */
+#include "base/diff.h"
 #include "base/text.h"
 #include "model/model.h"
-#include "repair/diff.h"
 #include "repair/mismatch.h"
 #include "repair/reply.h"
 

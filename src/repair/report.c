@@ -1,7 +1,7 @@
 #include "repair/report.h"
 
+#include "base/diff.h"
 #include "base/text.h"
-#include "repair/diff.h"
 #include "repair/mismatch.h"
 
 #define FAILURES_MAX 100

@@ -8,7 +8,7 @@ unit_tests = [
   ['editing', editing],
   ['yaml', base],
   ['compare', repair],
-  ['diff', repair],
+  ['diff', base],
   ['reply', repair],
   ['http', http],
   ['settings', daemon],

@@ -1,8 +1,8 @@
 #include "unit.h"
 
+#include "base/diff.h"
 #include "base/fs.h"
 #include "base/text.h"
-#include "repair/diff.h"
 
 #include <spawn.h>
 #include <sys/wait.h>

@@ -1,4 +1,4 @@
-#include "repair/diff.h"
+#include "base/diff.h"
 
 #include "base/text.h"
 
