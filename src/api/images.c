@@ -120,7 +120,8 @@ static int on_wait(void *context, int fd, int64_t deadline, struct error *err)
 
 static int read_args(const char *text, json_t **ret, struct error *err)
 {
-    if (text && !json_is_object(*ret = json_loads(text, 0, NULL)))
+    *ret = text ? json_loads(text, 0, NULL) : NULL;
+    if (text && !json_is_object(*ret))
         return error_set(err, EINVAL, "args must be a JSON object of strings");
     return 0;
 }

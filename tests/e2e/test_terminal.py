@@ -110,9 +110,12 @@ def test_a_sessions_terminal_is_shared_replayed_and_outlives_the_server(start_se
 
 def test_a_stalled_viewer_does_not_stall_another(sandbox):
     with Terminal(sandbox, session="s"), Terminal(sandbox, session="s") as reader:
-        reader.type("head -c 30000000 /dev/zero; echo end$((1+1))\r")
-        reader.until(lambda: b"end2" in reader.output[-200:])
-        assert reader.output.count(0) == 30000000
+        # Until its buffers are full the other may be the faster, so only the second round counts.
+        for size in (30000000, 5000000):
+            reader.output = b""
+            reader.type(f"head -c {size} /dev/zero; echo end$((1+1))\r")
+            reader.until(lambda: b"end2" in reader.output[-200:])
+        assert reader.output.count(0) == size
 
 
 def test_bad_requests_and_frames(sandbox):
