@@ -3,7 +3,7 @@
 
 # A layer may include those of a lower rank.
 declare -A LAYER_RANK=(
-    [base]=0 [wire]=1 [http]=1 [archive]=1 [jail]=2 [guest]=2 [catalog]=2 [cli]=2 [store]=3
+    [base]=0 [wire]=1 [http]=1 [archive]=1 [jail]=2 [guest]=2 [catalog]=2 [cli]=2 [store]=1
     [sandbox]=4 [image]=5 [model]=5 [repair]=6 [api]=7 [daemon]=8
 )
 

@@ -117,7 +117,8 @@ static int copy(int root, const char *path, int depth, struct error *err)
     if (dir_make(root, path + 1, 0755, err) < 0)
         return error_code(err);
     dir_foreach(entry, dir)
-        if (text_format(other, sizeof(other), "%s/%s", path, entry->d_name) &&
+        if (!text_ends_with(entry->d_name, ".gz") && /* half of all alternatives are manual pages */
+            text_format(other, sizeof(other), "%s/%s", path, entry->d_name) &&
             copy(root, other, depth + 1, err) < 0)
             return error_code(err);
     return 0;

@@ -7,6 +7,7 @@
 #include "jail/instance.h"
 
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/wait.h>
 
 #define LOCK_WAIT_MS 30000
@@ -14,8 +15,9 @@
 #define BOOT_FILE_MAX (64 * KIB)
 
 static const char *const directories[] = {
-    "awake",  "drafts", "empty",     "host",       "layers",     "sandboxes",
-    "spares", "stage",  "stage/dev", "stage/proc", "stage/root", "stage/usr",
+    "awake",     "cache",      "cache/chains", "cache/layers", "store",  "drafts",
+    "empty",     "host",       "layers",       "sandboxes",    "spares", "stage",
+    "stage/dev", "stage/proc", "stage/root",   "stage/usr",
 };
 
 static int path_of(int fd, char ret[static PATH_MAX], struct error *err)
@@ -103,6 +105,16 @@ static int empty_directory(const char *path, struct error *err)
                                                 : dir_make(AT_FDCWD, path, 0755, err);
 }
 
+/* A checkpoint that the last jail began must be over before the daemon can tell it to be forgotten.
+ */
+static void await_store_workers(void)
+{
+    cleanup(fd_done) int fd = open("store", O_DIRECTORY | O_CLOEXEC);
+    int64_t deadline = clock_ms() + LOCK_WAIT_MS;
+    while (flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK && clock_ms() < deadline)
+        sleep_ms(2);
+}
+
 /* Returns how many sandboxes still run. While any does, the cgroups stay where they were. */
 static int recover(struct jail *jail, struct error *err)
 {
@@ -110,8 +122,9 @@ static int recover(struct jail *jail, struct error *err)
     if (file_read(AT_FDCWD, "boot", &saved, err) < 0 && err->code != ENOENT)
         return error_code(err);
     const char *paths = text_after(buf_str(&saved), jail->boot);
-    if (!paths)
-        return empty_directory("awake", err);
+    if (!paths) /* the cache was never synced */
+        return empty_directory("cache/chains", err) < 0 ? error_code(err)
+                                                        : empty_directory("awake", err);
 
     cleanup(cgroups_done) struct cgroups old = jail->cgroups;
     if (cgroups_reopen(&old, paths, err) < 0)
@@ -138,6 +151,7 @@ static int set_up(struct jail *jail, int data_fd, struct error *err)
     }
     if (enter_directory(jail, data_fd, err) < 0 || read_boot_id(jail, err) < 0)
         return error_code(err);
+    await_store_workers();
     int running = recover(jail, err);
     if (running < 0 || write_boot_file(jail, err) < 0 || empty_directory("spares", err) < 0 ||
         copy_guest(err) < 0 || filter_compile(&jail->filter, err) < 0 ||

@@ -6,6 +6,8 @@
  *   empty/          what lies under the layers of any other image
  *   layers/ID/      a layer, in overlay format 1 (see docs/images.md), which never changes
  *   drafts/ID/      a layer that is being made or removed
+ *   store/          checkpoints (see store/objects.h)
+ *   cache/          the same as layers (see cache.h)
  *   sandboxes/ID/   the writable layers root/ and usr/, and the overlays' work directories
  *   spares/TOKEN/   the same, made ahead
  *   awake/NAME      the record of a running process, by sandbox id or by a spare's token

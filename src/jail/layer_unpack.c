@@ -2,8 +2,8 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "jail/ids.h"
+#include "jail/image_view.h"
 #include "jail/layer.h"
-#include "jail/spare.h"
 
 #include <grp.h>
 #include <linux/capability.h>
@@ -29,20 +29,11 @@ static int become_disk_root(struct error *err)
     return 0;
 }
 
-static int enter_single_id(struct error *err)
-{
-    uid_t uid = geteuid();
-    gid_t gid = getegid();
-    if (unshare(CLONE_NEWUSER) < 0)
-        return error_sys(err, "%s", userns_advice());
-    return ids_map_single(uid, gid, err);
-}
-
 static int confine(const struct jail *jail, int draft, struct error *err)
 {
     if (fchdir(draft) < 0)
         return error_sys(err, "enter the draft");
-    if ((jail->privileged ? become_disk_root(err) : enter_single_id(err)) < 0)
+    if ((jail->privileged ? become_disk_root(err) : worker_take_power(jail, err)) < 0)
         return error_code(err);
     if (unshare(CLONE_NEWNET | CLONE_NEWIPC) < 0 || chroot(".") < 0 ||
         setrlimit(RLIMIT_NPROC, &(struct rlimit){ 0 }) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||

@@ -4,20 +4,18 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "jail/checkpoint.h"
 #include "jail/instance.h"
 #include "jail/layer.h"
-#include "jail/spare.h"
+#include "jail/stock.h"
 
 #include <signal.h>
-
-#define SPARES_MAX 4 /* one for each of the groups that started a sandbox most recently */
 
 #define MEMORY_MB_MIN 16
 #define CPU_MILLIS_MIN 10
 #define PROCESSES_MAX 4000000
 
 static struct jail jail;
-static struct spare spares[SPARES_MAX];
 
 static void reply_with(int socket, int result, struct jail_amount amount, const struct error *err)
 {
@@ -34,26 +32,6 @@ static void reply_with(int socket, int result, struct jail_amount amount, const 
 static void reply(int socket, int result, const struct error *err)
 {
     reply_with(socket, result, (struct jail_amount){ 0 }, err);
-}
-
-/* Brings the group's place to the front; a group that has none takes the least recent. */
-static struct spare *place_for(const char *group)
-{
-    size_t at = 0;
-    while (at < SPARES_MAX - 1 && !streq(spares[at].group, group))
-        at++;
-    struct spare found = spares[at];
-    memmove(spares + 1, spares, at * sizeof(*spares));
-    spares[0] = found;
-    if (!streq(found.group, group))
-        spare_discard(&jail, &spares[0]);
-    return &spares[0];
-}
-
-static bool is_gone(const struct spare *spare)
-{
-    struct pollfd hang_up = { .fd = spare->socket };
-    return spare->socket < 0 || poll(&hang_up, 1, 0) != 0;
 }
 
 /* Safe whatever the daemon sends: the id only names a directory under sandboxes/, the group only a
@@ -78,19 +56,13 @@ static int handle_start(const struct jail_request *request, const struct packet_
     char group[JAIL_GROUP_SIZE];
     if (!text_format(group, sizeof(group), "g-%s", request->group))
         return error_set(err, EINVAL, "the group's name is too long");
-    struct spare *spare = place_for(group);
-    if (is_gone(spare)) {
-        spare_discard(&jail, spare);
-        if (spare_make(&jail, group, spare, err) < 0)
-            return error_code(err);
-    }
-    if (spare_start(&jail, spare, request, fds, err) < 0)
+    struct chain chain = { 0 };
+    cleanup(fd_done) int held = *request->base ? cache_hold(request->base, &chain, err) : -1;
+    struct spare *spare;
+    if ((*request->base && held < 0) || stock_take(&jail, group, &spare, err) < 0)
         return error_code(err);
-
-    struct error later; /* the next start tries again, and reports it */
-    if (spare_make(&jail, group, spare, &later) < 0 && later.code != EAGAIN)
-        log_warn("prepare for the next sandbox: %s", later.message);
-    return 0;
+    struct packet_fds passed = { { fds->fd[0], fds->fd[1], held }, held >= 0 ? 3 : 2 };
+    return spare_start(&jail, spare, request, &chain, &passed, err);
 }
 
 /* Safe: it acts only on the jail's own record of that id, and on that directory. */
@@ -106,7 +78,13 @@ static int handle_end(const struct jail_request *request, const struct packet_fd
     struct ending how = { 0 };
     if (request->op == JAIL_REMOVE)
         how = (struct ending){ .remove_files = true, .ret_mounts = &mounts };
-    reply(fds->fd[0], instance_end(&jail.cgroups, request->id, how, err), err);
+    int r = instance_end(&jail.cgroups, request->id, how, err);
+    /* A restore: the old files must not come back over the new base after a power cut. */
+    if (r == 0 && request->op == JAIL_REMOVE && *request->base) {
+        cleanup(fd_done) int dir = open("sandboxes", O_DIRECTORY | O_CLOEXEC);
+        r = fsync(dir) < 0 ? error_sys(err, "sync sandboxes") : 0;
+    }
+    reply(fds->fd[0], r, err);
     _exit(EXIT_SUCCESS);
 }
 
@@ -148,15 +126,34 @@ static int handle_layer(const struct jail_request *request, const struct packet_
     _exit(EXIT_SUCCESS);
 }
 
+/* checkpoint.h says why these are safe. */
+static int handle_checkpoint(const struct jail_request *request, const struct packet_fds *fds,
+                             struct error *err)
+{
+    if (host_image_refresh(&jail.host, jail.boot, err) < 0)
+        return error_code(err);
+    pid_t pid = fork();
+    if (pid != 0)
+        return pid < 0 ? error_sys(err, "start a worker") : 0;
+    close(JAIL_FD_CONTROL);
+    job_run(&jail, request, fds->fd[0], fds->count > 1 ? fds->fd[1] : -1);
+    _exit(EXIT_SUCCESS);
+}
+
 /* A handler that succeeds has passed on the duty to reply. */
 static const struct {
     int fds;
     int (*handle)(const struct jail_request *, const struct packet_fds *, struct error *);
 } requests[JAIL_OPS] = {
-    [JAIL_START] = { 2, handle_start }, [JAIL_STOP] = { 1, handle_end },
-    [JAIL_REMOVE] = { 1, handle_end },  [JAIL_UNPACK] = { 2, handle_layer },
-    [JAIL_SEAL] = { 1, handle_layer },  [JAIL_COMMIT] = { 1, handle_layer },
-    [JAIL_DROP] = { 1, handle_layer },
+    [JAIL_START] = { 2, handle_start },        [JAIL_STOP] = { 1, handle_end },
+    [JAIL_REMOVE] = { 1, handle_end },         [JAIL_UNPACK] = { 2, handle_layer },
+    [JAIL_SEAL] = { 1, handle_layer },         [JAIL_COMMIT] = { 1, handle_layer },
+    [JAIL_DROP] = { 1, handle_layer },         [JAIL_CHECKPOINT] = { 1, handle_checkpoint },
+    [JAIL_PREPARE] = { 1, handle_checkpoint }, [JAIL_EXTRACT] = { 1, handle_checkpoint },
+    [JAIL_FLATTEN] = { 1, handle_checkpoint }, [JAIL_CHANGES] = { 2, handle_checkpoint },
+    [JAIL_READ] = { 2, handle_checkpoint },    [JAIL_EXPORT] = { 2, handle_checkpoint },
+    [JAIL_IMPORT] = { 2, handle_checkpoint },  [JAIL_FORGET] = { 1, handle_checkpoint },
+    [JAIL_COLLECT] = { 1, handle_checkpoint }, [JAIL_VERIFY] = { 2, handle_checkpoint },
 };
 
 static bool is_id(const char id[static ID_SIZE])
@@ -173,13 +170,21 @@ static bool is_well_formed(const struct jail_request *request, const struct pack
     for (uint32_t i = 0; i < request->layer_count; i++)
         if (!is_id(request->layers[i]))
             return false;
-    return is_id(request->id);
+    const char *optional[] = { request->base, request->parent, request->target };
+    for (size_t i = 0; i < ARRAY_LEN(optional); i++)
+        if (*optional[i] && !is_id(optional[i]))
+            return false;
+    bool nameless = request->op == JAIL_COLLECT || request->op == JAIL_VERIFY;
+    return nameless || is_id(request->id);
 }
 
 /* Until the daemon has gone, or sends what no honest daemon would. */
 static int serve(struct error *err)
 {
     for (;;) {
+        for (int64_t due; (due = stock_refill(&jail)) != NEVER;)
+            if (fd_wait(JAIL_FD_CONTROL, POLLIN, due, err) == 0)
+                break;
         struct jail_request request;
         cleanup(packet_fds_done) struct packet_fds fds = { 0 };
         int r = packet_receive(JAIL_FD_CONTROL, &request, sizeof(request), &fds, err);
@@ -216,8 +221,6 @@ int main(int argc, char **argv)
     static const int ignored[] = { SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM };
     for (size_t i = 0; i < ARRAY_LEN(ignored); i++)
         signal(ignored[i], SIG_IGN);
-    for (size_t i = 0; i < SPARES_MAX; i++)
-        spares[i].socket = -1;
 
     r = serve(&err);
     if (r < 0)

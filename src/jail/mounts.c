@@ -140,40 +140,48 @@ int mounts_stage(const struct ids *ids, const char *token, struct error *err)
     return guest < 0 ? error_sys(err, "open the guest") : guest;
 }
 
-#define OPTIONS_MAX 4095 /* mount(2) takes one page, and silently cuts the rest */
-
-/* Layers are named by descriptors, as "7:8:9" from /proc/self/fd. That is short, and what has been
- * found to be a directory, and not a symlink out of the layer, stays one. They close at exec. */
-static int add_layers(struct buf *options, const struct jail_request *request, const char *part,
-                      struct error *err)
+static int add_lower(const char *dir, const char *name, const char *part, struct buf *options,
+                     struct error *err)
 {
-    for (uint32_t i = 0; i < request->layer_count; i++) {
-        char path[64];
-        text_format(path, sizeof(path), "/layers/%s%s", request->layers[i], part);
-        int fd = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        if (fd >= 0)
-            buf_addf(options, "%d:", fd);
-        else if (!*part || errno != ENOENT)
-            return error_sys(err, "open %s", path + 1);
-    }
-    if (request->layer_count > 0 && chdir("/stage/proc/self/fd") < 0)
-        return error_sys(err, "enter /proc/self/fd");
+    char path[64];
+    text_format(path, sizeof(path), "%s/%s%s", dir, name, part);
+    int fd = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd >= 0)
+        buf_addf(options, "%d:", fd);
+    return fd < 0 && (!*part || errno != ENOENT) ? error_sys(err, "open %s", path) : 0;
+}
+
+int stack_add_lowers(const struct stack *stack, const char *part, struct buf *options,
+                     struct error *err)
+{
+    for (uint32_t i = 0; stack->chain && i < stack->chain->count; i++)
+        if (add_lower("cache/layers", stack->chain->layers[i], part, options, err) < 0)
+            return error_code(err);
+    for (uint32_t i = 0; stack->request && i < stack->request->layer_count; i++)
+        if (add_lower("layers", stack->request->layers[i], part, options, err) < 0)
+            return error_code(err);
     return 0;
 }
 
-/* `name` is "root" or "usr". */
-static int mount_overlay(const struct ids *ids, const struct jail_request *request,
-                         const char *base, const char *name, struct error *err)
+const char *overlay_features(bool privileged)
 {
-    /* Spelt out, so that the layers' format does not depend on how the kernel was configured. */
-    const char *features = ids->first ? "index=off,metacopy=off,xino=off,redirect_dir=on"
-                                      : "index=off,xino=off,userxattr";
-    cleanup(buf_done) struct buf options = { .limit = OPTIONS_MAX };
+    return privileged ? "index=off,metacopy=off,xino=off,redirect_dir=on"
+                      : "index=off,xino=off,userxattr";
+}
+
+/* `name` is "root" or "usr". */
+static int mount_overlay(const struct ids *ids, const struct stack *stack, const char *base,
+                         const char *name, struct error *err)
+{
+    const struct jail_request *request = stack->request;
+    cleanup(buf_done) struct buf options = { .limit = MOUNT_OPTIONS_MAX };
     buf_adds(&options, "lowerdir=");
-    if (add_layers(&options, request, streq(name, "usr") ? "/usr" : "", err) < 0)
+    if (stack_add_lowers(stack, streq(name, "usr") ? "/usr" : "", &options, err) < 0)
         return error_code(err);
+    if (request->layer_count + stack->chain->count > 0 && chdir("/stage/proc/self/fd") < 0)
+        return error_sys(err, "enter /proc/self/fd");
     buf_addf(&options, "/%s,upperdir=/sandboxes/%s/%s,workdir=/sandboxes/%s/%s.work,%s%s", base,
-             request->id, name, request->id, name, features,
+             request->id, name, request->id, name, overlay_features(ids->first),
              request->flags & JAIL_VOLATILE ? ",volatile" : "");
     if (buf_check(&options, err) < 0)
         return error_wrap(err, "the list of %u layers", request->layer_count);
@@ -202,8 +210,9 @@ static int move_inside(const char *name, struct error *err)
 }
 
 int mounts_enter(const struct ids *ids, const char *token, const char *image,
-                 const struct jail_request *request, struct error *err)
+                 const struct stack *stack, struct error *err)
 {
+    const struct jail_request *request = stack->request;
     char spare[64], home[64], size[32];
     text_format(spare, sizeof(spare), "spares/%s", token);
     text_format(home, sizeof(home), "sandboxes/%s", request->id);
@@ -216,11 +225,11 @@ int mounts_enter(const struct ids *ids, const char *token, const char *image,
         return error_sys(err, "size /dev/shm");
 
     bool on_host = !(request->flags & JAIL_NO_HOST);
-    if (mount_overlay(ids, request, on_host ? image : "empty", "root", err) < 0)
+    if (mount_overlay(ids, stack, on_host ? image : "empty", "root", err) < 0)
         return error_code(err);
     /* An overlay does not follow mounts in its layers, so the host's /usr needs one of its own. To
      * an ordinary user those files belong to nobody, and could not be copied up. */
-    if (on_host && ids->first && mount_overlay(ids, request, "stage/usr", "usr", err) < 0)
+    if (on_host && ids->first && mount_overlay(ids, stack, "stage/usr", "usr", err) < 0)
         return error_code(err);
     if ((on_host && move_inside("usr", err) < 0) || move_inside("proc", err) < 0 ||
         move_inside("dev", err) < 0)

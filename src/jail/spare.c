@@ -29,6 +29,7 @@ static const uint64_t kept_capabilities = 1 << CAP_CHOWN | 1 << CAP_DAC_OVERRIDE
 
 struct order {
     struct jail_request request;
+    struct chain chain;
     char image[HOST_IMAGE_PATH_SIZE];
 };
 
@@ -150,12 +151,13 @@ static int confine(const struct self *self, bool unprivileged, struct error *err
 }
 
 /* Returns only on failure. */
-static int become_guest(struct self *self, const struct order *order, int reply, int listener,
-                        struct error *err)
+static int become_guest(struct self *self, const struct order *order,
+                        const struct packet_fds *passed, struct error *err)
 {
     const struct cgroups *cgroups = &self->jail->cgroups;
     if (set_limits(self, &order->request.limits, err) < 0 ||
-        mounts_enter(&self->ids, self->token, order->image, &order->request, err) < 0)
+        mounts_enter(&self->ids, self->token, order->image,
+                     &(struct stack){ &order->request, &order->chain }, err) < 0)
         return error_code(err);
     int null = open("/dev/null", O_RDWR);
     if (null < 0)
@@ -166,15 +168,17 @@ static int become_guest(struct self *self, const struct order *order, int reply,
         return error_code(err);
 
     /* The listener already queues connections, so the client's next call overlaps the exec. */
-    if (packet_send(reply, &(struct jail_reply){ 0 }, sizeof(struct jail_reply), NULL, err) < 0)
+    if (packet_send(passed->fd[0], &(struct jail_reply){ 0 }, sizeof(struct jail_reply), NULL,
+                    err) < 0)
         return error_code(err);
     int fds[] = {
         null,
         null,
         null,
-        [GUEST_FD_LISTENER] = listener,
+        [GUEST_FD_LISTENER] = passed->fd[1],
         [GUEST_FD_OOM] = oom,
         [GUEST_FD_LEASE] = self->ids.lease >= 0 ? self->ids.lease : null,
+        [GUEST_FD_BASE] = passed->count > 2 ? passed->fd[2] : null,
         [GUEST_FD_END] = self->guest,
     };
     if (fds_arrange(fds, ARRAY_LEN(fds), 0) == 0 && fcntl(GUEST_FD_END, F_SETFD, FD_CLOEXEC) == 0)
@@ -202,7 +206,7 @@ static _Noreturn void live(struct self *self, int socket)
     if (packet_receive(socket, &order, sizeof(order), &fds, &ignored) < 0)
         _exit(EXIT_SUCCESS);
     if (r == 0)
-        become_guest(self, &order, fds.fd[0], fds.fd[1], &reply.error);
+        become_guest(self, &order, &fds, &reply.error);
     if (packet_send(fds.fd[0], &reply, sizeof(reply), NULL, &ignored) < 0)
         log_error("start %s: %s", order.request.id, reply.error.message);
     _exit(EXIT_FAILURE);
@@ -282,14 +286,14 @@ int spare_make(const struct jail *jail, const char *group, struct spare *ret, st
 }
 
 int spare_start(const struct jail *jail, struct spare *spare, const struct jail_request *request,
-                const struct packet_fds *fds, struct error *err)
+                const struct chain *chain, const struct packet_fds *fds, struct error *err)
 {
     int r = instance_assign(spare->token, request->id, err);
     if (r < 0 && r != -EEXIST)
         spare_discard(jail, spare);
     if (r < 0)
         return r;
-    struct order order = { .request = *request };
+    struct order order = { *request, *chain };
     text_copy(order.image, sizeof(order.image), jail->host.path);
     cleanup(fd_done) int socket = take_fd(&spare->socket);
     if (packet_send(socket, &order, sizeof(order), fds, err) < 0)

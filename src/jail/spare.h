@@ -1,6 +1,7 @@
 /* A spare is a process with namespaces, cgroups and empty directories that belong to no sandbox
  * yet. Told which sandbox to be, it mounts the files, confines itself and becomes the guest. */
 #pragma once
+#include "jail/cache.h"
 #include "jail/jail.h"
 #include "wire/packet.h"
 
@@ -14,11 +15,11 @@ struct spare {
 must_check int spare_make(const struct jail *jail, const char *group, struct spare *ret,
                           struct error *err);
 
-/* Hands over a start request with its descriptors; the spare sends the reply. Unless the error is
- * -EEXIST, the spare is used up. */
+/* Hands over a start request with its descriptors and the one that holds `chain`, if any; the spare
+ * sends the reply. Unless the error is -EEXIST, the spare is used up. */
 must_check int spare_start(const struct jail *jail, struct spare *spare,
-                           const struct jail_request *request, const struct packet_fds *fds,
-                           struct error *err);
+                           const struct jail_request *request, const struct chain *chain,
+                           const struct packet_fds *fds, struct error *err);
 
 void spare_discard(const struct jail *jail, struct spare *spare);
 

@@ -13,6 +13,7 @@ enum {
     GUEST_FD_LISTENER = 3,
     GUEST_FD_OOM,   /* has a line "oom_kill N", or is empty where there are no cgroups */
     GUEST_FD_LEASE, /* holds the sandbox's range of host ids for as long as it is open */
+    GUEST_FD_BASE,  /* likewise the layers of the checkpoint that it lies on */
     GUEST_FD_END,
 };
 
