@@ -4,6 +4,7 @@ cmocka = dependency('cmocka', required: false, disabler: true)
 unit_tests = [
   ['base', base],
   ['wire', wire],
+  ['store', store],
   ['catalog', catalog],
   ['editing', editing],
   ['yaml', base],
