@@ -25,4 +25,4 @@ void environment_apply(struct environment *env, const char *item);
 
 /* Items packed one after another, each with its NUL. */
 #define packed_foreach(item, data, len)                                                            \
-    for (const char *item = (data); item < (data) + (len); item += strlen(item) + 1)
+    for (const char *item = (data); (item) < (data) + (len); (item) += strlen(item) + 1)

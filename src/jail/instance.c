@@ -2,6 +2,7 @@
 
 #include "base/fs.h"
 #include "base/io.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "jail/layer.h"
 
@@ -124,6 +125,37 @@ int instance_end(const struct cgroups *cgroups, const char *name, struct ending 
     if (how.remove_files && tree_remove(AT_FDCWD, files, err) < 0)
         return error_code(err);
     return unlink(path) < 0 ? error_sys(err, "remove %s", path) : 0;
+}
+
+int instance_hold(const struct cgroups *cgroups, const char *id, struct hold *ret,
+                  struct error *err)
+{
+    cleanup(instance_release) struct hold hold = HOLD_NONE;
+    text_format(hold.path, sizeof(hold.path), "awake/%s", id);
+    if ((hold.record = lock_record(hold.path, err)) < 0)
+        return hold.record;
+    struct record record;
+    if (read_record(hold.record, &record)) {
+        *hold.path = '\0';
+        hold.frozen_in = cgroups;
+        text_format(hold.cgroup, sizeof(hold.cgroup), "%s/%s", record.group, record.token);
+        if (cgroup_freeze(cgroups, hold.cgroup, true, err) < 0)
+            return error_code(err);
+    }
+    *ret = hold;
+    hold = HOLD_NONE;
+    return 0;
+}
+
+void instance_release(struct hold *hold)
+{
+    struct error err;
+    if (hold->frozen_in && cgroup_freeze(hold->frozen_in, hold->cgroup, false, &err) < 0)
+        log_warn("%s", err.message);
+    if (hold->record >= 0 && *hold->path)
+        unlink(hold->path);
+    fd_done(&hold->record);
+    *hold = HOLD_NONE;
 }
 
 static bool is_running_sandbox(int dir_fd, const char *name)

@@ -25,5 +25,19 @@ struct ending {
 must_check int instance_end(const struct cgroups *cgroups, const char *name, struct ending how,
                             struct error *err);
 
+/* Keeps a sandbox's files still: it cannot be started or ended, and if it runs it is frozen. */
+struct hold {
+    int record;
+    const struct cgroups *frozen_in; /* NULL unless this hold froze it */
+    char cgroup[CGROUP_NAME_SIZE];
+    char path[64]; /* of a record that only stands in for a sleeping sandbox's; else empty */
+};
+
+#define HOLD_NONE ((struct hold){ .record = -1 })
+
+must_check int instance_hold(const struct cgroups *cgroups, const char *id, struct hold *ret,
+                             struct error *err);
+void instance_release(struct hold *hold);
+
 /* Ends spares and the dead; with `all`, everything. Returns how many sandboxes still run. */
 must_check int instances_sweep(const struct cgroups *cgroups, bool all, struct error *err);

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 
-#define STOCK_MAX 8
+#define STOCK_MAX 16
 #define PER_GROUP 2 /* so that one is ready while the other is being prepared */
 
 /* Preparing a spare takes more CPU than starting a sandbox and its first command. It waits until
@@ -24,7 +24,12 @@ static bool is_waiting(const struct spare *spare)
 
 static void remove_at(const struct jail *jail, size_t at)
 {
-    spare_discard(jail, &stock[at]);
+    if (stock[at].socket >= 0 && fork() == 0) { /* it waits for a death, which the jail must not */
+        close(JAIL_FD_CONTROL);
+        spare_discard(jail, &stock[at]);
+        _exit(EXIT_SUCCESS);
+    }
+    fd_done(&stock[at].socket);
     memmove(stock + at, stock + at + 1, (--count - at) * sizeof(*stock));
 }
 

@@ -40,7 +40,8 @@ static struct entry directory(const char *name, const struct entry *entries, siz
     cleanup(buf_done) struct buf bytes = { .limit = MIB };
     for (size_t i = 0; i < count; i++)
         tree_add(&bytes, &dir.meta, &entries[i]);
-    assert_int_equal(object_put(store, OBJECT_TREE, bytes.data, bytes.len, &dir.meta.hash, &err), 0);
+    assert_int_equal(object_put(store, OBJECT_TREE, bytes.data, bytes.len, &dir.meta.hash, &err),
+                     0);
     return dir;
 }
 
@@ -152,7 +153,8 @@ TEST(collection_takes_only_what_no_root_needs)
     cleanup(buf_done) struct buf bytes = { .limit = MIB };
     assert_int_equal(object_get(store, &kept.meta.hash, &bytes, &err), 0);
     struct entry twin = { { .size = bytes.len, .bytes = bytes.len, .mode = S_IFREG }, "a" };
-    assert_int_equal(object_put(store, OBJECT_DATA, bytes.data, bytes.len, &twin.meta.hash, &err), 0);
+    assert_int_equal(object_put(store, OBJECT_DATA, bytes.data, bytes.len, &twin.meta.hash, &err),
+                     0);
     keep(directory("", &twin, 1));
     keep(kept);
     struct root doomed = keep(directory("", (struct entry[]){ shared, lost }, 2));
