@@ -9,7 +9,6 @@
 
 #define CPU_PERIOD_US 100000 /* the kernel's default */
 #define REMOVE_WAIT_MS 2000
-#define FREEZE_WAIT_MS 30000
 
 const struct hierarchy *cgroups_with(const struct cgroups *cgroups, unsigned controller)
 {
@@ -104,28 +103,6 @@ int cgroup_open_oom(const struct cgroups *cgroups, const char *name, struct erro
     text_format(path, sizeof(path), "%s/memory.%s", name, cgroups->v2 ? "events" : "oom_control");
     int fd = openat(cgroups_with(cgroups, CGROUP_MEMORY)->fd, path, O_RDONLY | O_CLOEXEC);
     return fd < 0 ? error_sys(err, "open %s", path) : fd;
-}
-
-int cgroup_freeze(const struct cgroups *cgroups, const char *name, bool frozen, struct error *err)
-{
-    const struct hierarchy *h = cgroups_with(cgroups, CGROUP_FREEZER);
-    if (!h)
-        return frozen ? error_set(err, ENOTSUP, "freezing a sandbox needs cgroups") : 0;
-    char knob[PATH_MAX], state[PATH_MAX];
-    text_format(knob, sizeof(knob), "%s/%s", name, cgroups->v2 ? "cgroup.freeze" : "freezer.state");
-    text_format(state, sizeof(state), "%s/%s", name,
-                cgroups->v2 ? "cgroup.events" : "freezer.state");
-    const char *value = cgroups->v2 ? frozen ? "1" : "0" : frozen ? "FROZEN" : "THAWED";
-    for (int64_t deadline = clock_ms() + FREEZE_WAIT_MS; clock_ms() < deadline; usleep(50)) {
-        cleanup(buf_done) struct buf text = { .limit = KIB };
-        if (knob_write(h->fd, knob, err, "%s", value) < 0 ||
-            file_read(h->fd, state, &text, err) < 0)
-            return error_code(err);
-        if (!frozen || strstr(buf_str(&text), cgroups->v2 ? "frozen 1" : "FROZEN"))
-            return 0;
-    }
-    return error_set(err, EBUSY, "the sandbox's processes did not stop within %d ms",
-                     FREEZE_WAIT_MS);
 }
 
 int cgroup_remove(const struct cgroups *cgroups, const char *name, struct error *err)

@@ -68,8 +68,4 @@ const struct hierarchy *cgroups_with(const struct cgroups *cgroups, unsigned con
 /* Opens the file that counts out-of-memory kills. Needs the memory controller. */
 must_check int cgroup_open_oom(const struct cgroups *cgroups, const char *name, struct error *err);
 
-/* Freezing returns once every process has stopped. */
-must_check int cgroup_freeze(const struct cgroups *cgroups, const char *name, bool frozen,
-                             struct error *err);
-
 must_check int cgroup_remove(const struct cgroups *cgroups, const char *name, struct error *err);

@@ -20,6 +20,7 @@ struct record {
     uint64_t started; /* in clock ticks since boot: tells a reused pid from ours */
     char token[ID_SIZE];
     char group[JAIL_GROUP_SIZE];
+    bool paused; /* set after a freeze and cleared before a thaw, so never wrongly true */
 };
 
 /* 0 if there is no such process, or only its zombie. */
@@ -64,7 +65,7 @@ int instance_assign(const char *token, const char *id, struct error *err)
 static int lock_record(const char *path, struct error *err)
 {
     for (;;) {
-        cleanup(fd_done) int fd = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
+        cleanup(fd_done) int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
         struct stat st;
         if (fd < 0 || flock(fd, LOCK_EX) < 0 || fstat(fd, &st) < 0)
             return error_sys(err, "lock %s", path);
@@ -78,8 +79,21 @@ static bool read_record(int fd, struct record *ret)
     return read(fd, ret, sizeof(*ret)) == sizeof(*ret) && ret->version == RECORD_VERSION;
 }
 
+static bool is_alive(const struct record *record)
+{
+    return record->started != 0 && start_time(record->pid) == record->started;
+}
+
+static struct freezer freezer_of(const struct cgroups *cgroups, const struct record *record)
+{
+    struct freezer freezer = { .cgroups = cgroups, .first = record->pid };
+    text_format(freezer.cgroup, sizeof(freezer.cgroup), "%s/%s", record->group, record->token);
+    return freezer;
+}
+
 /* Killing the first process of a PID namespace kills the rest, and it is the last to go. */
-static int kill_all(const struct record *record, int *ret_mounts, struct error *err)
+static int kill_all(const struct cgroups *cgroups, const struct record *record, int *ret_mounts,
+                    struct error *err)
 {
     cleanup(fd_done) int pidfd = (int)syscall(SYS_pidfd_open, record->pid, 0);
     if (pidfd < 0 && errno != ESRCH && errno != EINVAL && errno != ENOENT)
@@ -93,6 +107,10 @@ static int kill_all(const struct record *record, int *ret_mounts, struct error *
     }
     if (syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0) < 0 && errno != ESRCH)
         return error_sys(err, "kill process %d", record->pid);
+    /* On v1 the frozen do not die. */
+    struct freezer freezer = freezer_of(cgroups, record);
+    if (cgroups->count > 0 && !cgroups->v2 && freezer_thaw(&freezer, err) < 0)
+        return error_code(err);
     if (fd_wait(pidfd, POLLIN, clock_ms() + DEATH_WAIT_MS, err) < 0)
         return error_wrap(err, "wait for process %d to die", record->pid);
     return 0;
@@ -100,11 +118,11 @@ static int kill_all(const struct record *record, int *ret_mounts, struct error *
 
 static int release(const struct cgroups *cgroups, const struct record *record, struct error *err)
 {
-    char cgroup[CGROUP_NAME_SIZE], layers[64];
-    text_format(cgroup, sizeof(cgroup), "%s/%s", record->group, record->token);
+    char layers[64];
     text_format(layers, sizeof(layers), "spares/%s", record->token);
-    return cgroup_remove(cgroups, cgroup, err) < 0 ? error_code(err)
-                                                   : tree_remove(AT_FDCWD, layers, err);
+    if (cgroup_remove(cgroups, freezer_of(cgroups, record).cgroup, err) < 0)
+        return error_code(err);
+    return tree_remove(AT_FDCWD, layers, err);
 }
 
 int instance_end(const struct cgroups *cgroups, const char *name, struct ending how,
@@ -118,7 +136,7 @@ int instance_end(const struct cgroups *cgroups, const char *name, struct ending 
         return fd;
     struct record record;
     if (read_record(fd, &record) &&
-        (kill_all(&record, how.ret_mounts, err) < 0 || release(cgroups, &record, err) < 0))
+        (kill_all(cgroups, &record, how.ret_mounts, err) < 0 || release(cgroups, &record, err) < 0))
         return error_code(err);
     if (how.seal_as && layer_seal(files, how.seal_as, err) < 0)
         return error_code(err);
@@ -127,21 +145,33 @@ int instance_end(const struct cgroups *cgroups, const char *name, struct ending 
     return unlink(path) < 0 ? error_sys(err, "remove %s", path) : 0;
 }
 
+/* A hold that has frozen nothing yet. */
+static int lock_instance(const struct cgroups *cgroups, const char *id, struct hold *ret,
+                         struct error *err)
+{
+    char path[PATH_MAX];
+    text_format(path, sizeof(path), "awake/%s", id);
+    int fd = lock_record(path, err);
+    if (fd < 0)
+        return fd;
+    *ret = (struct hold){ .record = fd };
+    text_copy(ret->id, sizeof(ret->id), id);
+    struct record record;
+    if (read_record(fd, &record) && is_alive(&record)) {
+        ret->running = true;
+        ret->paused = record.paused;
+        ret->freezer = freezer_of(cgroups, &record);
+    }
+    return 0;
+}
+
 int instance_hold(const struct cgroups *cgroups, const char *id, struct hold *ret,
                   struct error *err)
 {
     cleanup(instance_release) struct hold hold = HOLD_NONE;
-    text_format(hold.path, sizeof(hold.path), "awake/%s", id);
-    if ((hold.record = lock_record(hold.path, err)) < 0)
-        return hold.record;
-    struct record record;
-    if (read_record(hold.record, &record)) {
-        *hold.path = '\0';
-        hold.frozen_in = cgroups;
-        text_format(hold.cgroup, sizeof(hold.cgroup), "%s/%s", record.group, record.token);
-        if (cgroup_freeze(cgroups, hold.cgroup, true, err) < 0)
-            return error_code(err);
-    }
+    if (lock_instance(cgroups, id, &hold, err) < 0 ||
+        (hold.running && freezer_freeze(&hold.freezer, err) < 0))
+        return error_code(err);
     *ret = hold;
     hold = HOLD_NONE;
     return 0;
@@ -149,21 +179,54 @@ int instance_hold(const struct cgroups *cgroups, const char *id, struct hold *re
 
 void instance_release(struct hold *hold)
 {
+    if (hold->record < 0)
+        return;
     struct error err;
-    if (hold->frozen_in && cgroup_freeze(hold->frozen_in, hold->cgroup, false, &err) < 0)
-        log_warn("%s", err.message);
-    if (hold->record >= 0 && *hold->path)
-        unlink(hold->path);
+    if (hold->running && !hold->paused && freezer_thaw(&hold->freezer, &err) < 0)
+        log_error("sandbox %s: %s", hold->id, err.message);
+    char path[64];
+    text_format(path, sizeof(path), "awake/%s", hold->id);
+    if (lseek(hold->record, 0, SEEK_END) == 0) /* it was made only to be locked */
+        unlink(path);
+    flock(hold->record, LOCK_UN); /* the holder's children may have copies */
     fd_done(&hold->record);
-    *hold = HOLD_NONE;
+}
+
+int instance_set_paused(const struct cgroups *cgroups, const char *id, bool paused,
+                        struct error *err)
+{
+    cleanup(instance_release) struct hold hold = HOLD_NONE;
+    if (lock_instance(cgroups, id, &hold, err) < 0)
+        return error_code(err);
+    if (!hold.running)
+        return error_set(err, ESRCH, "the sandbox has no processes");
+    if (paused && freezer_freeze(&hold.freezer, err) < 0)
+        return error_code(err);
+    if (pwrite(hold.record, &paused, sizeof(paused), offsetof(struct record, paused)) < 0)
+        return error_sys(err, "write the sandbox's record");
+    hold.paused = paused;
+    return paused ? 0 : freezer_thaw(&hold.freezer, err);
 }
 
 static bool is_running_sandbox(int dir_fd, const char *name)
 {
     cleanup(fd_done) int fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC);
     struct record record;
-    return read_record(fd, &record) && !streq(name, record.token) && record.started != 0 &&
-           start_time(record.pid) == record.started;
+    return read_record(fd, &record) && !streq(name, record.token) && is_alive(&record);
+}
+
+int instances_thaw(const struct cgroups *cgroups, struct error *err)
+{
+    cleanup(dir_done) DIR *dir = dir_open(AT_FDCWD, "awake");
+    if (!dir)
+        return error_sys(err, "open awake");
+    dir_foreach(entry, dir) {
+        cleanup(instance_release) struct hold hold = HOLD_NONE;
+        if (is_running_sandbox(dirfd(dir), entry->d_name) &&
+            lock_instance(cgroups, entry->d_name, &hold, err) < 0)
+            return error_code(err);
+    }
+    return 0;
 }
 
 int instances_sweep(const struct cgroups *cgroups, bool all, struct error *err)
@@ -171,6 +234,8 @@ int instances_sweep(const struct cgroups *cgroups, bool all, struct error *err)
     cleanup(dir_done) DIR *dir = dir_open(AT_FDCWD, "awake");
     if (!dir)
         return error_sys(err, "open awake");
+    if (!all && instances_thaw(cgroups, err) < 0)
+        return error_code(err);
     int running = 0;
     dir_foreach(entry, dir) {
         if (!all && is_running_sandbox(dirfd(dir), entry->d_name))

@@ -2,7 +2,7 @@
  * killed one stopped; and a sandbox cannot be started while it has one, so its layers are never
  * mounted twice. */
 #pragma once
-#include "jail/cgroup.h"
+#include "jail/freezer.h"
 
 #include <sys/types.h>
 
@@ -25,19 +25,30 @@ struct ending {
 must_check int instance_end(const struct cgroups *cgroups, const char *name, struct ending how,
                             struct error *err);
 
-/* Keeps a sandbox's files still: it cannot be started or ended, and if it runs it is frozen. */
 struct hold {
-    int record;
-    const struct cgroups *frozen_in; /* NULL unless this hold froze it */
-    char cgroup[CGROUP_NAME_SIZE];
-    char path[64]; /* of a record that only stands in for a sleeping sandbox's; else empty */
+    int record; /* locked; -1 for no hold */
+    char id[ID_SIZE];
+    bool running; /* it has processes, frozen now */
+    bool paused;  /* and they stay so after the release */
+    struct freezer freezer;
 };
 
 #define HOLD_NONE ((struct hold){ .record = -1 })
 
+/* Keeps a sandbox's files still until the release: its processes are frozen, and if it has none, it
+ * cannot start. Waits for another holder, and keeps instance_end() waiting, so it is for workers,
+ * and they must keep the cgroups' descriptors open. If the holder dies, the next sweep thaws. */
 must_check int instance_hold(const struct cgroups *cgroups, const char *id, struct hold *ret,
                              struct error *err);
 void instance_release(struct hold *hold);
 
-/* Ends spares and the dead; with `all`, everything. Returns how many sandboxes still run. */
+/* Freezes a sandbox until further notice, or thaws it. -ESRCH if it has no processes. */
+must_check int instance_set_paused(const struct cgroups *cgroups, const char *id, bool paused,
+                                   struct error *err);
+
+/* Thaws what a holder that died has left frozen. Waits for those that live. */
+must_check int instances_thaw(const struct cgroups *cgroups, struct error *err);
+
+/* Does that, and ends spares and the dead; with `all`, everything. Returns how many sandboxes still
+ * run. */
 must_check int instances_sweep(const struct cgroups *cgroups, bool all, struct error *err);

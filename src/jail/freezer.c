@@ -1,0 +1,116 @@
+#include "jail/freezer.h"
+
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/text.h"
+
+#include <signal.h>
+#include <sys/syscall.h>
+
+#define PAUSE_MIN_US 10
+#define PAUSE_MAX_US 10000
+#define PID_LIST_MAX (16 * MIB) /* the kernel's limit on pids, four bytes each */
+
+static const struct {
+    const char *knob, *freeze, *thaw, *report, *frozen;
+} dialects[] = {
+    [false] = { "freezer.state", "FROZEN", "THAWED", "freezer.state", "FROZEN" },
+    [true] = { "cgroup.freeze", "1", "0", "cgroup.events", "frozen 1" },
+};
+
+/* These three return 1 once all is still. */
+static int set_cgroup(const struct freezer *freezer, const struct hierarchy *h, bool frozen,
+                      struct error *err)
+{
+    const __typeof__(*dialects) *dialect = &dialects[freezer->cgroups->v2];
+    char path[PATH_MAX];
+    text_format(path, sizeof(path), "%s/%s", freezer->cgroup, dialect->knob);
+    int r = knob_write(h->fd, path, err, "%s", frozen ? dialect->freeze : dialect->thaw);
+    if (r < 0 || !frozen)
+        return r;
+    cleanup(buf_done) struct buf report = { .limit = 4 * KIB };
+    text_format(path, sizeof(path), "%s/%s", freezer->cgroup, dialect->report);
+    if (file_read(h->fd, path, &report, err) < 0)
+        return error_code(err);
+    return strstr(buf_str(&report), dialect->frozen) != NULL;
+}
+
+static bool has_running_thread(int process_fd)
+{
+    cleanup(dir_done) DIR *threads = dir_open(process_fd, "task");
+    if (!threads)
+        return false;
+    dir_foreach(entry, threads) {
+        char path[NAME_MAX + 8];
+        text_format(path, sizeof(path), "%s/stat", entry->d_name);
+        cleanup(buf_done) struct buf stat = { .limit = 4 * KIB };
+        struct error gone;
+        if (file_read(dirfd(threads), path, &stat, &gone) < 0)
+            continue;
+        /* Not 'D', in which the parent of a stopped vfork() stays for good. */
+        const char *state = strrchr(buf_str(&stat), ')');
+        if (state && (text_after(state, ") R") || text_after(state, ") S")))
+            return true;
+    }
+    return false;
+}
+
+/* Parents stop first and continue last, or a shell would see its job stop. */
+static int signal_all(pid_t first, bool stop, struct error *err)
+{
+    char path[32];
+    text_format(path, sizeof(path), "/proc/%d/root/proc", first);
+    cleanup(dir_done) DIR *proc = dir_open(AT_FDCWD, path);
+    if (!proc)
+        return error_sys(err, "list the sandbox's processes");
+    cleanup(buf_done) struct buf list = { .limit = PID_LIST_MAX };
+    uint64_t pid;
+    dir_foreach(entry, proc)
+        if (text_to_u64(entry->d_name, INT32_MAX, &pid))
+            buf_add(&list, &(pid_t){ (pid_t)pid }, sizeof(pid_t));
+    if (buf_check(&list, err) < 0)
+        return error_code(err);
+
+    bool still = true;
+    for (size_t i = 0, count = list.len / sizeof(pid_t); i < count; i++) {
+        text_format(path, sizeof(path), "%d", ((pid_t *)list.data)[stop ? i : count - 1 - i]);
+        cleanup(fd_done) int fd = openat(dirfd(proc), path, O_DIRECTORY | O_CLOEXEC);
+        if (fd < 0 || (stop && has_running_thread(fd)))
+            still = false; /* one that has gone may have left a child that is not listed */
+        if (fd >= 0 && syscall(SYS_pidfd_send_signal, fd, stop ? SIGSTOP : SIGCONT, NULL, 0) < 0 &&
+            errno != ESRCH)
+            return error_sys(err, "signal the sandbox's process %s", path);
+    }
+    return still;
+}
+
+static int set(const struct freezer *freezer, bool frozen, struct error *err)
+{
+    const struct hierarchy *h = cgroups_with(freezer->cgroups, CGROUP_FREEZER);
+    int r = h ? set_cgroup(freezer, h, frozen, err) : signal_all(freezer->first, frozen, err);
+    return r == -ENOENT ? 1 : r;
+}
+
+int freezer_thaw(const struct freezer *freezer, struct error *err)
+{
+    return set(freezer, false, err) < 0 ? error_wrap(err, "thaw the sandbox") : 0;
+}
+
+/* By looking: v1 announces nothing, and v2 at most once in 10 ms. */
+int freezer_freeze(const struct freezer *freezer, struct error *err)
+{
+    int64_t deadline = clock_ms() + FREEZE_WAIT_MS;
+    int r;
+    for (unsigned pause = PAUSE_MIN_US; (r = set(freezer, true, err)) == 0 && clock_ms() < deadline;
+         pause = MIN(pause * 2, PAUSE_MAX_US))
+        usleep(pause);
+    if (r > 0)
+        return 0;
+    if (r == 0)
+        error_format(err, EBUSY, "a process has been busy in the kernel for %d s",
+                     FREEZE_WAIT_MS / 1000);
+    struct error second;
+    if (freezer_thaw(freezer, &second) < 0)
+        *err = second;
+    return error_wrap(err, "freeze the sandbox");
+}

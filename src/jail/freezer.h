@@ -1,0 +1,21 @@
+/* Stops and continues all the processes of a sandbox. */
+#pragma once
+#include "jail/cgroup.h"
+
+#include <sys/types.h>
+
+#define FREEZE_WAIT_MS 10000
+
+/* By the cgroup if there is one. Otherwise by signals, to what `first` has in its /proc: that is
+ * weaker, since a thaw also continues what the user had stopped. */
+struct freezer {
+    const struct cgroups *cgroups;
+    char cgroup[CGROUP_NAME_SIZE];
+    pid_t first;
+};
+
+/* Returns once nothing runs. -EBUSY, with everything thawed, if that takes over FREEZE_WAIT_MS. */
+must_check int freezer_freeze(const struct freezer *freezer, struct error *err);
+
+/* Success if the sandbox has gone. */
+must_check int freezer_thaw(const struct freezer *freezer, struct error *err);
