@@ -17,6 +17,7 @@ static const struct failure common[] = {
     { ESRCH, 404, "not_found" },
     { ETIME, 408, "request_timeout" },
     { EMSGSIZE, 413, "payload_too_large" },
+    { EPROTONOSUPPORT, 501, "not_implemented" },
     { EHOSTDOWN, 502, "pool_error" },
     { EAGAIN, 503, "capacity_exceeded" },
     { 0, 500, "internal_error" },

@@ -50,6 +50,7 @@ route_handler handle_process_logs, handle_process_signal, handle_process_wait;
 route_handler handle_repair_create;
 route_handler handle_file_read, handle_file_write, handle_hydrate, handle_persist, handle_stdin;
 route_handler handle_tool, handle_watch;
+route_handler handle_tunnel, handle_mount;
 
 extern const struct failure tool_failures[];
 

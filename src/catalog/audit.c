@@ -22,6 +22,23 @@ int audit_add(struct db *db, const struct audit_entry *entry, struct error *err)
         err);
 }
 
+int audit_add_own(struct db *db, const char *operation, const struct sandbox_row *sandbox,
+                  struct error *err)
+{
+    const struct audit_entry entry = {
+        .time_ms = clock_wall_ms(),
+        .tenant = sandbox->tenant,
+        .key_id = "server",
+        .operation = operation,
+        .sandbox = sandbox->id,
+        .runtime = "none",
+        .result = "ok",
+        .exit_code = -1,
+        .detail = sandbox->name,
+    };
+    return audit_add(db, &entry, err);
+}
+
 struct search {
     audit_visitor *visit;
     void *context;
@@ -79,7 +96,7 @@ int audit_list(struct db *db, const struct audit_selection *selection, audit_vis
         if (rows < 0)
             return rows;
         wanted -= rows;
-        sleep_ms(0);
+        db_give_way();
     }
     return 0;
 }
@@ -91,6 +108,6 @@ int audit_prune(struct db *db, int64_t before_ms, int64_t kept, struct error *er
                           "DELETE FROM audit WHERE serial < " FIRST " + $1"
                           " AND (time_ms < $2 OR serial <= " LAST " - $3)",
                           VALUES(INT(STRETCH / 4), INT(before_ms), INT(kept)), err)) > 0)
-        sleep_ms(0);
+        db_give_way();
     return rows;
 }

@@ -1,6 +1,6 @@
 /* The audit log's table. */
 #pragma once
-#include "catalog/db.h"
+#include "catalog/sandboxes.h"
 
 /* Text is borrowed, and empty where it does not apply. */
 struct audit_entry {
@@ -15,6 +15,10 @@ struct audit_entry {
 };
 
 must_check int audit_add(struct db *db, const struct audit_entry *entry, struct error *err);
+
+/* For what the server does to a sandbox by itself. */
+must_check int audit_add_own(struct db *db, const char *operation,
+                             const struct sandbox_row *sandbox, struct error *err);
 
 /* Text that is NULL matches anything. */
 struct audit_selection {

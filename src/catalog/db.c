@@ -10,6 +10,7 @@
 
 #define STATEMENTS_MAX 256
 #define BUSY_WAIT_MS 5000
+#define GIVE_WAY_NS 50000
 
 /* In pages of the write-ahead log. The first commit after a checkpoint waits for the disk, so they
  * are kept rare. */
@@ -212,6 +213,11 @@ int db_query(struct db *db, const char *sql, const struct db_value *values, db_e
     if (step != SQLITE_DONE)
         return fail(db->main, err);
     return sqlite3_stmt_readonly(statement) ? rows : sqlite3_changes(db->main);
+}
+
+void db_give_way(void)
+{
+    nanosleep(&(struct timespec){ .tv_nsec = GIVE_WAY_NS }, NULL);
 }
 
 int db_transact(struct db *db, db_work *work, void *context, struct error *err)

@@ -41,6 +41,10 @@ static inline must_check int db_run(struct db *db, const char *sql, const struct
     return db_query(db, sql, values, NULL, NULL, err);
 }
 
+/* Between the parts of a long job. The lock is not fair: without a pause, whoever has just let go
+ * of it takes it again before anybody who waits has woken. */
+void db_give_way(void);
+
 typedef int db_work(struct db *db, void *context, struct error *err);
 
 /* All that `work` does to the database happens, or if it fails, none. Others wait meanwhile. */

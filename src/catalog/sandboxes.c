@@ -7,6 +7,7 @@
     "expires_ms, image, layer"
 #define VISIBLE "deleted = 0 AND pooled = 0"
 #define LABEL_COUNT_MAX 2000 /* past this, one label is taken to be as common as another */
+#define STRETCH_PAIRS 512    /* compared under the lock at one time */
 #define SELECTION_TEXT_MAX (64 * MIB)
 
 static void read_row_from(const struct db_row *row, int column, struct sandbox_row *ret)
@@ -77,7 +78,7 @@ int sandboxes_get_env(struct db *db, const char *id, json_t **ret, struct error 
 /* Every listing applies every condition. They differ in the index that leads to the rows. */
 #define LISTING(from, where)                                                                       \
     "SELECT metadata, " COLUMNS " FROM " from " WHERE " where " AND tenant = $1"                   \
-    " AND " VISIBLE " AND (created_ms, id) < ($3, $4)"                                             \
+    " AND " VISIBLE " AND (created_ms, id) < ($3, $4) AND (created_ms, id) >= ($11, $12)"          \
     " AND ($6 IS NULL OR id IN (SELECT value FROM json_each($6)))"                                 \
     " AND ($7 IS NULL OR id NOT IN (SELECT value FROM json_each($7)))"                             \
     " AND ($8 IS NULL OR NOT EXISTS (SELECT 1 FROM json_each($8) wanted WHERE NOT EXISTS ("        \
@@ -145,6 +146,39 @@ static int write_optional(struct buf *text, const json_t *value, struct error *e
     return buf_check(text, err);
 }
 
+/* A place in the order of a listing. Zero is the very end. */
+struct place {
+    int64_t created_ms;
+    char id[ID_SIZE];
+};
+
+static int read_place(const struct db_row *row, void *context, maybe_unused struct error *err)
+{
+    struct place *ret = context;
+    ret->created_ms = db_int(row, 0);
+    text_copy(ret->id, sizeof(ret->id), db_text(row, 1));
+    return 0;
+}
+
+/* Pairs that are each common may never be found together, so the rows that have `label` are looked
+ * through a stretch at a time. Leaves `ret` alone if one stretch from `top` reaches the end. */
+static int end_of_stretch(struct db *db, const struct sandbox_selection *selection,
+                          const char *label, const struct place *top, struct place *ret,
+                          struct error *err)
+{
+    size_t pairs = json_object_size(selection->metadata);
+    if (pairs < 2 || selection->name || selection->among)
+        return 0;
+    return db_query(db,
+                    "SELECT created_ms, id FROM sandbox_labels"
+                    " WHERE tenant = $1 AND key = $2 AND value = $3 AND (created_ms, id) < ($4, $5)"
+                    " ORDER BY created_ms DESC, id DESC LIMIT 1 OFFSET $6",
+                    VALUES(TEXT(selection->tenant), TEXT(label),
+                           TEXT(json_text(selection->metadata, label)), INT(top->created_ms),
+                           TEXT(top->id), INT((int64_t)(STRETCH_PAIRS / pairs))),
+                    read_place, ret, err);
+}
+
 int sandboxes_list(struct db *db, const struct sandbox_selection *selection, sandbox_visitor *visit,
                    void *context, struct error *err)
 {
@@ -157,14 +191,27 @@ int sandboxes_list(struct db *db, const struct sandbox_selection *selection, san
         write_optional(&except, selection->except, err) < 0 ||
         write_optional(&metadata, selection->metadata, err) < 0)
         return error_code(err);
-    bool resumed = selection->before_id;
-    return db_query(db, listing_for(selection),
-                    VALUES(TEXT(selection->tenant), INT(selection->limit),
-                           INT(resumed ? selection->before_ms : INT64_MAX),
-                           TEXT(resumed ? selection->before_id : ""), TEXT(selection->name),
-                           TEXT(among.data), TEXT(except.data), TEXT(metadata.data), TEXT(label),
-                           TEXT(label ? json_text(selection->metadata, label) : NULL)),
-                    visit_row, &(struct visit){ visit, context }, err);
+    struct place top = { selection->before_id ? selection->before_ms : INT64_MAX };
+    text_copy(top.id, sizeof(top.id), selection->before_id ? selection->before_id : "");
+
+    for (int64_t wanted = selection->limit;; db_give_way()) {
+        struct place end = { 0 };
+        if (end_of_stretch(db, selection, label, &top, &end, err) < 0)
+            return error_code(err);
+        int rows = db_query(db, listing_for(selection),
+                            VALUES(TEXT(selection->tenant), INT(wanted), INT(top.created_ms),
+                                   TEXT(top.id), TEXT(selection->name), TEXT(among.data),
+                                   TEXT(except.data), TEXT(metadata.data), TEXT(label),
+                                   TEXT(label ? json_text(selection->metadata, label) : NULL),
+                                   INT(end.created_ms), TEXT(end.id)),
+                            visit_row, &(struct visit){ visit, context }, err);
+        if (rows < 0)
+            return rows;
+        wanted -= rows;
+        if (wanted == 0 || !*end.id)
+            return (int)(selection->limit - wanted);
+        top = end;
+    }
 }
 
 int sandboxes_set_expiry(struct db *db, const char *id, int64_t expires_ms, int64_t now_ms,

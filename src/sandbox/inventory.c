@@ -2,15 +2,15 @@
 
 #include "sandbox/internal.h"
 
-#include <string.h>
-
+/* The metadata stays text until the catalog is unlocked: a page can have megabytes of it. */
 static int collect(const struct sandbox_row *row, const char *metadata, void *context,
                    struct error *err)
 {
     struct inventory *inventory = context;
     struct sandbox_info *info = &inventory->items[inventory->count++];
     info->row = *row;
-    return json_parse(metadata, strlen(metadata), &info->metadata, err);
+    info->metadata = json_string_nocheck(metadata);
+    return info->metadata ? 0 : error_memory(err);
 }
 
 int inventory_list(struct engine *engine, const struct sandbox_selection *selection,
@@ -28,6 +28,9 @@ int inventory_list(struct engine *engine, const struct sandbox_selection *select
     if (sandboxes_list(engine->db, &narrowed, collect, ret, err) < 0)
         return error_code(err);
     for (struct sandbox_info *info = ret->items; info < ret->items + ret->count; info++) {
+        cleanup(json_done) json_t *text = take_ptr(&info->metadata);
+        if (json_parse(json_string_value(text), json_string_length(text), &info->metadata, err) < 0)
+            return error_code(err);
         info->type = row_type(engine, &info->row);
         info->idle_s = row_idle_s(engine, &info->row);
         info->awake = awake ? state == SANDBOX_RUNNING : registry_is_awake(engine, info->row.id);

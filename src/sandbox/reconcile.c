@@ -2,6 +2,7 @@
  * callback that might not come. */
 #include "base/fs.h"
 #include "base/log.h"
+#include "catalog/audit.h"
 #include "catalog/images.h"
 #include "sandbox/internal.h"
 #include "wire/fields.h"
@@ -109,6 +110,9 @@ static void settle_if_dead(struct sandbox *sandbox)
 
 static void expire(struct sandbox *sandbox)
 {
+    struct error err;
+    if (audit_add_own(sandbox->engine->db, "sandbox.expire", &sandbox->row, &err) < 0)
+        log_warn("sandbox %s: %s", sandbox->row.id, err.message);
     sandbox_discard(&sandbox);
 }
 

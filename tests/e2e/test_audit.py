@@ -68,6 +68,26 @@ def test_an_entry_can_be_read_at_once_and_pages_miss_none(server):
     assert seen == names[::-1]
 
 
+def test_a_cursor_says_nothing_and_cannot_be_made_up(server):
+    acme = server.tenant("curious")
+    acme.get("/v1/sandbox")
+    acme.get("/v1/sandbox")
+    query = {"operation": "sandbox.list", "limit": 1}
+    first, again = (acme.get("/v1/audit", **query)["next_cursor"] for _ in range(2))
+    assert first != again
+    assert entries(acme, cursor=first, **query) == entries(acme, cursor=again, **query) != []
+    for forged in ("1", "1000000", first[:-4], first[::-1], first + "AAAA"):
+        assert acme.request("GET", f"/v1/audit?cursor={forged}").status == 400
+
+
+def test_the_end_of_a_lifetime_is_recorded(server):
+    acme = server.tenant("expiring")
+    sandbox = acme.create(name="brief", timeout_s=1)
+    eventually(lambda: sandbox.request("GET", "").status == 404)
+    (entry,) = entries(acme, operation="sandbox.expire")
+    assert (entry["sandbox"], entry["key_id"], entry["detail"]) == (sandbox.id, "server", "brief")
+
+
 def test_strangers_are_recorded_but_cannot_flood_it(start_server):
     server = start_server()
     for _ in range(50):

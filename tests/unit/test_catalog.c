@@ -3,6 +3,7 @@
 #include "catalog/audit.h"
 #include "unit.h"
 
+#define SANDBOXES 5000
 #define ENTRIES 10000 /* more than two of the stretches in which the log is searched */
 
 static char dir[32];
@@ -102,6 +103,48 @@ TEST(syncing_keeps_the_write_ahead_log_short)
     assert_in_range(st.st_size, 1, 16 * MIB);
 }
 
+/* A sandbox's two values differ, except that every 97th has 0 for both. Three
+ * share each time of creation, so that stretches end in the middle of a tie. */
+static int add_sandboxes(struct db *into, maybe_unused void *context, struct error *failure)
+{
+    for (int n = 1; n <= SANDBOXES; n++) {
+        struct sandbox_row row = { .tenant = "t", .created_ms = 1 + n / 3 };
+        text_format(row.id, sizeof(row.id), "%026d", n);
+        const char *metadata = n % 97 == 0 ? "{\"a\":\"0\",\"b\":\"0\"}"
+                               : n % 2     ? "{\"a\":\"0\",\"b\":\"1\"}"
+                                           : "{\"a\":\"1\",\"b\":\"0\"}";
+        assert_int_equal(sandboxes_put(into, &row, "{}", metadata, failure), 1);
+    }
+    return 0;
+}
+
+static int expect_sandbox(const struct sandbox_row *row, maybe_unused const char *metadata,
+                          void *context, maybe_unused struct error *failure)
+{
+    struct expectation *expected = context;
+    assert_int_equal(strtol(row->id, NULL, 10), expected->next);
+    expected->next -= expected->step;
+    return 0;
+}
+
+static void pairs_that_seldom_meet_are_all_found(maybe_unused void **state)
+{
+    assert_int_equal(db_transact(db, add_sandboxes, NULL, &err), 0);
+    cleanup(json_done) json_t *seldom = json_pack("{ssss}", "a", "0", "b", "0");
+    cleanup(json_done) json_t *never = json_pack("{ssss}", "a", "1", "b", "1");
+    const struct {
+        const json_t *metadata;
+        uint32_t limit;
+        int want;
+    } cases[] = { { seldom, SANDBOXES, SANDBOXES / 97 }, { seldom, 20, 20 }, { never, 1, 0 } };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        struct expectation expected = { SANDBOXES - SANDBOXES % 97, 97 };
+        struct sandbox_selection selection = { "t", cases[i].limit, .metadata = cases[i].metadata };
+        assert_int_equal(sandboxes_list(db, &selection, expect_sandbox, &expected, &err),
+                         cases[i].want);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -110,6 +153,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(pruning_keeps_exactly_the_newest, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_failed_transaction_leaves_nothing, set_up, tear_down),
         cmocka_unit_test_setup_teardown(syncing_keeps_the_write_ahead_log_short, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(pairs_that_seldom_meet_are_all_found, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

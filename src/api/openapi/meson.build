@@ -7,6 +7,7 @@ openapi_files = files(
   'exec.yaml',
   'files.yaml',
   'tools.yaml',
+  'network.yaml',
   'images.yaml',
   'repairs.yaml',
   'operations.yaml',

@@ -51,6 +51,12 @@ components:
     Limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
     Cursor: {name: cursor, in: query, schema: {type: string}, description: A page's next_cursor.}
   schemas:
+    Error:
+      type: object
+      required: [error, code]
+      properties:
+        error: {type: string, description: A sentence that names the cause.}
+        code: {type: string, examples: [invalid_request, not_found, capacity_exceeded]}
     NextCursor: {type: [string, "null"], description: Null on the last page.}
     Strings: {type: object, additionalProperties: {type: string}}
     Time: {type: string, format: date-time}
@@ -62,11 +68,4 @@ components:
           schema: {type: object, required: [ok], properties: {ok: {const: true}}}
     Error:
       description: A failure. With 503, Retry-After says when to try again.
-      content:
-        application/json:
-          schema:
-            type: object
-            required: [error, code]
-            properties:
-              error: {type: string, description: A sentence that names the cause.}
-              code: {type: string, examples: [invalid_request, not_found, capacity_exceeded]}
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
