@@ -24,5 +24,7 @@ void environment_put(struct environment *env, const char *item);
 void environment_apply(struct environment *env, const char *item);
 
 /* Items packed one after another, each with its NUL. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `item` is being declared */
 #define packed_foreach(item, data, len)                                                            \
     for (const char *item = (data); (item) < (data) + (len); (item) += strlen(item) + 1)
+/* NOLINTEND(bugprone-macro-parentheses) */

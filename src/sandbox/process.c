@@ -237,7 +237,7 @@ int process_run(struct sandbox *sandbox, const struct process_spec *spec, struct
     int64_t deadline =
         spec->timeout_ms ? clock_ms() + (int64_t)spec->timeout_ms + GUEST_ANSWER_MS : NEVER;
     for (;;) {
-        struct process_event event;
+        struct process_event event = { 0 };
         if (process_next(process, deadline, &event, err) < 0)
             return error_code(err);
         if (event.kind == PROCESS_EXIT) {
@@ -283,7 +283,7 @@ int process_kill(struct sandbox *sandbox, const char *id, struct process_record 
     cleanup(buf_done) struct buf fields = fields_for(id);
     field_add_number(&fields, FIELD_TIMEOUT_MS, KILL_GRACE_MS);
     cleanup(process_done) struct process *process = NULL;
-    struct process_event event;
+    struct process_event event = { 0 };
     if (open_handle(sandbox, GUEST_KILL, &fields, &process, err) < 0)
         return error_code(err);
     int r = process_next(process, clock_ms() + GUEST_ANSWER_MS, &event, err);

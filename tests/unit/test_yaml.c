@@ -36,7 +36,7 @@ TEST(aliases_cannot_multiply_without_limit)
 {
     cleanup(buf_done) struct buf text = { .limit = KIB };
     buf_adds(&text, "a: &a [1, 2]\n");
-    for (char c = 'a'; c < 'p'; c++)
+    for (int c = 'a'; c < 'p'; c++)
         buf_addf(&text, "%c: &%c [*%c, *%c, *%c, *%c]\n", c + 1, c + 1, c, c, c, c);
     assert_refused(text.data, "counting aliases");
 }
