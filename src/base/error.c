@@ -10,10 +10,10 @@ printf_like(3, 0) static void compose(struct error *err, const char *cause, cons
 {
     char text[ERROR_MESSAGE_MAX];
     /* Leave room for the cause: a long path must not push out the reason. */
-    size_t reserved = cause ? MIN(strlen(cause) + 2, sizeof(text) * 3 / 4) : 0;
+    size_t reserved = *cause ? MIN(strlen(cause) + 2, sizeof(text) * 3 / 4) : 0;
     vsnprintf(text, sizeof(text) - reserved, format, args);
     size_t len = strlen(text);
-    if (cause)
+    if (*cause)
         snprintf(text + len, sizeof(text) - len, ": %.*s", (int)(sizeof(text) - len - 3), cause);
     memcpy(err->message, text, strlen(text) + 1);
 }
@@ -22,7 +22,7 @@ void error_format(struct error *err, int code, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    compose(err, NULL, format, args);
+    compose(err, "", format, args);
     va_end(args);
     err->code = code > 0 ? code : EIO;
 }

@@ -144,7 +144,7 @@ static int find_unused(struct store *store, int64_t idle_s, struct buf *ret, str
     if (!chains || !layers)
         return error_sys(err, "open the cache");
     dir_foreach(entry, chains) {
-        struct chain chain;
+        struct chain chain = { 0 };
         cleanup(fd_done) int fd = open_chain(dirfd(chains), entry->d_name, &chain);
         if (fd < 0 && fd != -ENOENT)
             return error_set(err, -fd, "cannot open cache/chains/%s", entry->d_name);

@@ -44,6 +44,10 @@ enum statement {
     STATEMENTS,
 };
 
+static const char adopt_orphans[] =
+    "UPDATE roots SET parent = coalesce((SELECT parent FROM roots WHERE id = ?1), '')"
+    " WHERE parent = ?1";
+
 static const char *const sql[STATEMENTS] = {
     [GET] = "SELECT data FROM objects WHERE hash = ?1",
     [EXISTS] = "SELECT 1 FROM objects WHERE hash = ?1",
@@ -54,9 +58,7 @@ static const char *const sql[STATEMENTS] = {
     [ROOT_ADD] = "INSERT INTO roots (id, parent, tree) VALUES (?1, ?2, ?3)",
     [ROOT_GET] = "SELECT serial, id, parent, tree FROM roots WHERE id = ?1",
     [ROOT_NEXT] = "SELECT serial, id, parent, tree FROM roots WHERE serial > ?1 ORDER BY 1 LIMIT 1",
-    [ROOT_ORPHANS] =
-        "UPDATE roots SET parent = coalesce((SELECT parent FROM roots WHERE id = ?1), '')"
-        " WHERE parent = ?1",
+    [ROOT_ORPHANS] = adopt_orphans,
     [ROOT_REMOVE] = "DELETE FROM roots WHERE id = ?1",
     [VERSION] = "PRAGMA user_version",
     [FREE_PAGES] = "PRAGMA freelist_count",

@@ -40,7 +40,7 @@ struct store;
 must_check int store_open(const char *dir, struct store **ret, struct error *err);
 
 /* Slow, since it moves the log into the database: reply first. */
-void store_close(struct store **store);
+void store_close(struct store **pointer);
 
 enum store_lock {
     STORE_UNLOCKED,

@@ -111,9 +111,8 @@ int tree_load_root(struct store *store, const struct hash *hash, struct tree *re
         previous = entry->name;
         at += len;
     }
-    *ret = tree;
+    *ret = (struct tree){ buf_take(&tree.bytes), take_ptr(&tree.entries), tree.count };
     *ret_totals = totals;
-    tree = (struct tree){ 0 };
     return 0;
 }
 
