@@ -1,5 +1,7 @@
 #include "store/changes.h"
 
+#define SECTOR 512UL /* holes begin and end at multiples of it */
+
 struct comparison {
     const struct view *view;
     const char *below;
@@ -24,7 +26,29 @@ static bool is_dir(const struct side *side)
     return side->exists && S_ISDIR(side->entry.meta.mode);
 }
 
-static int has_same_content(struct change *change, struct error *err)
+/* The same wherever the holes are: an overlay fills some, even for a change of mode. */
+static int digest_piece(void *digest, uint64_t offset, const char *data, size_t len,
+                        maybe_unused struct error *err)
+{
+    static const char zeros[SECTOR];
+    struct {
+        struct hash before;
+        uint64_t offset;
+        char bytes[SECTOR];
+    } link;
+    for (size_t at = 0; at < len; at += SECTOR) {
+        size_t used = MIN(SECTOR, len - at);
+        if (memcmp(data + at, zeros, used) == 0)
+            continue;
+        link.before = *(struct hash *)digest;
+        link.offset = offset + at;
+        memcpy(link.bytes, data + at, used);
+        *(struct hash *)digest = hash_of(OBJECT_DATA, &link, sizeof(link) - SECTOR + used);
+    }
+    return 0;
+}
+
+static int has_same_content(const struct view *view, struct change *change, struct error *err)
 {
     struct side *sides[] = { &change->old, &change->new };
     const struct meta *old = &change->old.entry.meta, *new = &change->new.entry.meta;
@@ -38,7 +62,13 @@ static int has_same_content(struct change *change, struct error *err)
             content_put(NULL, sides[i]->place->image, entry->name, &entry->meta, NULL, err) < 0)
             return error_code(err);
     }
-    return hash_equal(&old->hash, &new->hash);
+    if (hash_equal(&old->hash, &new->hash) || MIN(old->bytes, new->bytes) == old->size)
+        return hash_equal(&old->hash, &new->hash);
+    struct hash digests[ARRAY_LEN(sides)] = { 0 };
+    for (size_t i = 0; i < ARRAY_LEN(sides); i++)
+        if (place_read(view, sides[i]->place, &sides[i]->entry, digest_piece, &digests[i], err) < 0)
+            return error_code(err);
+    return hash_equal(&digests[0], &digests[1]);
 }
 
 static int report(struct comparison *c, struct change *change, struct error *err)
@@ -46,7 +76,7 @@ static int report(struct comparison *c, struct change *change, struct error *err
     const struct meta *old = &change->old.entry.meta, *new = &change->new.entry.meta;
     if (c->path.len < c->below_len)
         return 0;
-    int same = has_same_content(change, err);
+    int same = has_same_content(c->view, change, err);
     if (same > 0 && old->mode == new->mode && old->uid == new->uid && old->gid == new->gid)
         return 0;
     change->same_content = same > 0;

@@ -4,6 +4,8 @@
 #include "base/fs.h"
 #include "base/text.h"
 
+#include <libgen.h>
+#include <pthread.h>
 #include <sodium.h>
 #include <sqlite3.h>
 #include <sys/file.h>
@@ -74,6 +76,7 @@ struct store {
     sqlite3 *db;
     sqlite3_stmt *statements[STATEMENTS];
     int dir, upkeep; /* both are there to be locked */
+    bool reading;
     struct buf batch;
     uint64_t added;
 };
@@ -153,6 +156,18 @@ static int run(struct store *store, sqlite3_stmt *prepared, int64_t *ret, struct
     return rows;
 }
 
+void store_begin_reading(struct store *store)
+{
+    store->reading = sqlite3_exec(store->db, "BEGIN", NULL, NULL, NULL) == SQLITE_OK;
+}
+
+void store_end_reading(struct store *store)
+{
+    if (store->reading)
+        sqlite3_exec(store->db, "ROLLBACK", NULL, NULL, NULL);
+    store->reading = false;
+}
+
 static int end_transaction(struct store *store, int result, struct error *err)
 {
     if (result >= 0 && (result = execute(store, "COMMIT", err)) == 0)
@@ -178,6 +193,12 @@ static int create(struct store *store, struct error *err)
     return r;
 }
 
+/* Counting memory puts one lock around every thread's allocations. */
+static void configure(void)
+{
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+}
+
 int store_open(const char *dir, struct store **ret, struct error *err)
 {
     cleanup(store_close) struct store *store = malloc(sizeof(*store));
@@ -190,6 +211,8 @@ int store_open(const char *dir, struct store **ret, struct error *err)
     };
     if (store->dir < 0 || sodium_init() < 0)
         return error_sys(err, "open %s", dir);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, configure);
     char path[PATH_MAX];
     text_format(path, sizeof(path), "%s/objects.db", dir);
     if (sqlite3_open_v2(path, &store->db,
@@ -214,6 +237,13 @@ int store_open(const char *dir, struct store **ret, struct error *err)
     return 0;
 }
 
+int store_open_again(const struct store *store, struct store **ret, struct error *err)
+{
+    char dir[PATH_MAX];
+    text_copy(dir, sizeof(dir), sqlite3_db_filename(store->db, "main"));
+    return store_open(dirname(dir), ret, err);
+}
+
 void store_close(struct store **pointer)
 {
     cleanup(mem_done) struct store *store = take_ptr(pointer);
@@ -224,7 +254,7 @@ void store_close(struct store **pointer)
     for (size_t i = 0; i < STATEMENTS; i++)
         sqlite3_finalize(store->statements[i]);
     /* The last to close would do this too, but with everybody else locked out. */
-    if (store->db)
+    if (store->db && sqlite3_total_changes64(store->db) > 0)
         sqlite3_wal_checkpoint(store->db, NULL);
     sqlite3_close(store->db);
     buf_done(&store->batch);
@@ -272,8 +302,13 @@ static int write_batch(struct store *store, struct error *err)
 
 static int flush(struct store *store, struct error *err)
 {
+    bool was_reading = store->reading;
+    store_end_reading(store);
     int r = execute(store, "BEGIN IMMEDIATE", err);
-    return end_transaction(store, r < 0 ? r : write_batch(store, err), err);
+    r = end_transaction(store, r < 0 ? r : write_batch(store, err), err);
+    if (was_reading)
+        store_begin_reading(store);
+    return r;
 }
 
 /* Comparing costs little more than looking, and a checkpoint must not lean on a damaged copy. */

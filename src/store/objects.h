@@ -1,7 +1,7 @@
 /* Objects, named by their contents, and the roots that keep them: one for each checkpoint. They
  * live in one SQLite database, so that 40,000 small files cost one sync and not 40,000.
  *
- * Any number of processes may have the store open, each with one thread. Whatever is read is
+ * Any number of processes and threads may have the store open, each for itself. Whatever is read is
  * checked against its name: -EUCLEAN is an object that is damaged or missing. */
 #pragma once
 #include "base/buf.h"
@@ -39,7 +39,10 @@ struct store;
 /* Makes it if need be. `dir` must exist. */
 must_check int store_open(const char *dir, struct store **ret, struct error *err);
 
-/* Slow, since it moves the log into the database: reply first. */
+/* The same store, with no lock, for another thread. */
+must_check int store_open_again(const struct store *store, struct store **ret, struct error *err);
+
+/* Slow after a change, since it moves the log into the database: reply first. */
 void store_close(struct store **pointer);
 
 enum store_lock {
@@ -51,6 +54,11 @@ enum store_lock {
 };
 
 must_check int store_lock(struct store *store, enum store_lock lock, struct error *err);
+
+/* In between, reads share a transaction instead of taking one each, and may miss what others add.
+ * That keeps the log from being emptied, so nothing slow belongs there. Needs STORE_SHARED. */
+void store_begin_reading(struct store *store);
+void store_end_reading(struct store *store);
 
 /* Keeps out other collectors and verifiers until the store is closed. */
 must_check int store_claim_upkeep(struct store *store, struct error *err);

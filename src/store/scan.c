@@ -234,9 +234,11 @@ int scan_layer(const struct scan *scan, struct meta *ret, struct error *err)
     cleanup(fd_done) int cwd = open(".", O_PATH | O_CLOEXEC);
     cleanup(place_done) struct place under = PLACE_NONE;
     struct meta root = { .mode = S_IFDIR };
+    store_begin_reading(scan->view->store);
     int r = place_root(scan->view, &scan->base, &under, err);
     if (r == 0)
         r = scan_dir(&s, &(struct sources){ scan->root, under }, &root, err);
+    store_end_reading(scan->view->store);
     if (r < 0 && s.path.len > 0)
         error_prefix(err, "%s", s.path.data);
     buf_done(&s.path);
