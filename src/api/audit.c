@@ -3,47 +3,13 @@
 #include "api/paging.h"
 #include "base/text.h"
 
-#include <pthread.h>
-#include <sodium.h>
-
-/* An entry's serial counts every tenant's calls, so a cursor holds it sealed. */
-struct cursor {
-    unsigned char nonce[crypto_secretbox_NONCEBYTES];
-    unsigned char box[crypto_secretbox_MACBYTES + sizeof(int64_t)];
-};
-
-#define CURSOR_FORM sodium_base64_VARIANT_URLSAFE_NO_PADDING
-#define CURSOR_SIZE sodium_base64_ENCODED_LEN(sizeof(struct cursor), CURSOR_FORM)
-
-static unsigned char cursor_key[crypto_secretbox_KEYBYTES];
-
-static void make_cursor_key(void)
-{
-    random_bytes(cursor_key, sizeof(cursor_key));
-}
-
-static void cursor_write(int64_t serial, char ret[static CURSOR_SIZE])
-{
-    struct cursor cursor;
-    random_bytes(cursor.nonce, sizeof(cursor.nonce));
-    crypto_secretbox_easy(cursor.box, (void *)&serial, sizeof(serial), cursor.nonce, cursor_key);
-    sodium_bin2base64(ret, CURSOR_SIZE, (void *)&cursor, sizeof(cursor), CURSOR_FORM);
-}
-
-static bool cursor_read(const char *text, int64_t *ret)
-{
-    struct cursor cursor = { 0 };
-    return sodium_base642bin((void *)&cursor, sizeof(cursor), text, strlen(text), NULL, NULL, NULL,
-                             CURSOR_FORM) == 0 &&
-           crypto_secretbox_open_easy((void *)ret, cursor.box, sizeof(cursor.box), cursor.nonce,
-                                      cursor_key) == 0;
-}
+#include <inttypes.h>
 
 struct page {
     json_t *items;
     size_t limit;
     int64_t last_serial;
-    char next_cursor[CURSOR_SIZE];
+    char next_cursor[24];
 };
 
 static json_t *describe(const struct audit_entry *entry)
@@ -69,7 +35,7 @@ static int collect(const struct audit_entry *entry, void *context, struct error 
 {
     struct page *page = context;
     if (json_array_size(page->items) == page->limit) {
-        cursor_write(page->last_serial, page->next_cursor);
+        text_format(page->next_cursor, sizeof(page->next_cursor), "%" PRId64, page->last_serial);
         return 0;
     }
     page->last_serial = entry->serial;
@@ -87,11 +53,9 @@ static int read_time(const struct paging *paging, const char *name, int64_t *ret
 static int read_selection(const struct call *call, const struct paging *paging,
                           struct audit_selection *ret, struct error *err)
 {
-    int64_t before = INT64_MAX;
-    if (paging->cursor && !cursor_read(paging->cursor, &before))
-        return error_set(err, EINVAL,
-                         "cursor must be the next_cursor of a page read since the server started: "
-                         "to go on from an older one, give until");
+    uint64_t before = INT64_MAX;
+    if (paging->cursor && !text_to_u64(paging->cursor, INT64_MAX, &before))
+        return paging_bad_cursor(err);
     const char *tenant = paging_filter(paging, "tenant");
     if (!call->is_operator && tenant && !streq(tenant, call->tenant))
         return error_set(err, ENOKEY, "another tenant's entries need the server's own key");
@@ -102,7 +66,7 @@ static int read_selection(const struct call *call, const struct paging *paging,
         .sandbox = paging_filter(paging, "sandbox"),
         .result = paging_filter(paging, "result"),
         .until_ms = INT64_MAX,
-        .before_serial = before,
+        .before_serial = (int64_t)before,
         .limit = paging->limit + 1,
     };
     if (read_time(paging, "since", &ret->since_ms, err) < 0)
@@ -115,8 +79,6 @@ int handle_audit_list(struct call *call, struct error *err)
     static const char *const filters[] = {
         "tenant", "key_id", "operation", "sandbox", "result", "since", "until", NULL,
     };
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_cursor_key);
     cleanup(paging_done) struct paging paging = { 0 };
     struct audit_selection selection;
     if (paging_read(call, filters, &paging, err) < 0 ||

@@ -87,7 +87,7 @@ static int read_cursor(const char *cursor, char id[static ID_SIZE],
     uint64_t created_ms;
     text_copy(id, ID_SIZE, cursor);
     if (!id_valid(id) || !text_to_u64(cursor + ID_SIZE - 1, INT64_MAX, &created_ms))
-        return error_set(err, EINVAL, "cursor must be the next_cursor of an earlier page");
+        return paging_bad_cursor(err);
     selection->before_id = id;
     selection->before_ms = (int64_t)created_ms;
     return 0;

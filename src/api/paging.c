@@ -47,6 +47,11 @@ const char *paging_filter(const struct paging *paging, const char *name)
     return json_string_value(json_object_get(paging->query, name));
 }
 
+int paging_bad_cursor(struct error *err)
+{
+    return error_set(err, EINVAL, "cursor must be the next_cursor of an earlier page");
+}
+
 void paging_respond(struct call *call, const char *name, json_t *items, const char *next_cursor)
 {
     http_respond_json(

@@ -20,5 +20,7 @@ void paging_done(struct paging *paging);
 /* NULL if it was not given. */
 const char *paging_filter(const struct paging *paging, const char *name);
 
+must_check int paging_bad_cursor(struct error *err);
+
 /* {NAME: items, "next_cursor"}. `next_cursor` is empty on the last page. */
 void paging_respond(struct call *call, const char *name, json_t *items, const char *next_cursor);

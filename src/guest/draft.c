@@ -73,10 +73,8 @@ int draft_open(const char *path, mode_t mode, struct draft *draft, struct error 
         create_temp(draft, "/tmp/", exists);
     if (draft->fd < 0)
         return error_sys(err, "%s", path);
-    if (!draft->in_place && fchmod(draft->fd, mode     ? mode
-                                              : exists ? old.st_mode & 07777
-                                                       : 0644) < 0)
-        return error_sys(err, "%s", path);
+    draft->mode = mode ? mode : exists ? old.st_mode & 07777 : 0644;
+    draft->must_set_mode = !exists || draft->mode != (old.st_mode & 07777);
     return 0;
 }
 
@@ -85,18 +83,24 @@ static int copy_in_place(const struct draft *draft, struct error *err)
     cleanup(fd_done) int to = file_open_regular(AT_FDCWD, draft->target, O_WRONLY, NULL, err);
     if (to < 0)
         return to;
+    if (draft->must_set_mode && fchmod(to, draft->mode) < 0)
+        return error_sys(err, "set the mode of %s", draft->target);
     off_t at = 0;
     ssize_t n;
     while ((n = TEMP_FAILURE_RETRY(sendfile(to, draft->fd, &at, GIB))) > 0)
         continue;
-    return n < 0 || ftruncate(to, at) < 0 ? error_sys(err, "write %s", draft->target) : 0;
+    if (n < 0 || ftruncate(to, at) < 0)
+        return error_sys(err, "write %s", draft->target);
+    fchmod(to, draft->mode); /* only its owner may give setuid back */
+    return 0;
 }
 
 int draft_commit(struct draft *draft, struct error *err)
 {
     if (draft->in_place)
         return copy_in_place(draft, err);
-    if (rename(draft->temp, draft->target) < 0)
+    /* The mode comes last, because writing clears setuid. */
+    if (fchmod(draft->fd, draft->mode) < 0 || rename(draft->temp, draft->target) < 0)
         return error_sys(err, "replace %s", draft->target);
     fd_done(&draft->fd);
     return 0;

@@ -11,7 +11,8 @@ must_check bool draft_name_beside(const char *path, const char *prefix, char ret
 
 struct draft {
     int fd; /* write here */
-    bool in_place;
+    mode_t mode;
+    bool in_place, must_set_mode;
     char target[PATH_MAX], temp[PATH_MAX];
 };
 

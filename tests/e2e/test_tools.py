@@ -256,6 +256,29 @@ def test_mkdir_and_delete(sandbox, tools):
     assert tools.delete(path="a", missing_ok=True) == {"deleted": False}
 
 
+@pytest.mark.parametrize("linked", [False, True])
+def test_a_write_keeps_setuid_and_sets_the_mode_asked_for(sandbox, tools, linked):
+    assert sandbox.sh(f"echo a >f; {'ln f g;' * linked} chmod 6755 f").code == 0
+    for write in (
+        lambda: tools.write(path="f", content="b"),
+        lambda: tools.edit(path="f", old_text="b", new_text="c"),
+        lambda: sandbox.write("f", "d"),
+    ):
+        write()
+        assert tools.stat(path="f")["entry"]["mode"] == "6755"
+    tools.write(path="f", content="private", mode="0600")
+    assert tools.stat(path="f")["entry"]["mode"] == "0600"
+
+
+def test_a_move_that_cannot_be_made_changes_nothing(sandbox, tools):
+    assert sandbox.sh("echo a >a; ln a b; mkdir d; ln -s d link").code == 0
+    tools.refused("move", 409, "already_exists", source="a", destination="b", overwrite=True)
+    for inside in ("./d/e/f", "link/e/f", "/workspace//d/e/f"):
+        tools.refused("move", 400, "invalid_request", source="d", destination=inside)
+    assert paths(tools.find()) == ["a", "b", "d", "link"]
+    tools.move(source="d", destination="dd/e")
+
+
 def test_move(sandbox, tools):
     assert sandbox.sh("echo a >a; echo b >b; mkdir d").code == 0
     tools.refused("move", 409, "already_exists", source="a", destination="b")

@@ -137,16 +137,38 @@ static int move_by_copy(const char *from, mode_t mode, const char *to, unsigned 
     return unlink(from) < 0 ? error_sys(err, "it was copied, but the source remains") : 0;
 }
 
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* Whether `path`, of which only a part may exist yet, would be below the directory `dir`. */
+static bool lies_below(const char *path, const char *dir)
+{
+    char above[PATH_MAX], real[PATH_MAX], real_dir[PATH_MAX];
+    text_copy(above, sizeof(above), path);
+    for (char *slash; (slash = strrchr(above, '/'));) {
+        *slash = '\0';
+        if (realpath(above, real)) {
+            const char *rest = realpath(dir, real_dir) ? text_after(real, real_dir) : NULL;
+            return rest && (*rest == '/' || *rest == '\0');
+        }
+    }
+    return false;
+}
+
 int tool_move(struct job *job, struct error *err)
 {
     char from[PATH_MAX], to[PATH_MAX];
-    struct stat st;
+    struct stat st, there;
     if (entry_path(job, "source", from, err) < 0 || entry_path(job, "destination", to, err) < 0)
         return error_code(err);
     if (lstat(from, &st) < 0)
         return error_sys(err, "%s", from);
-    const char *below = text_after(to, from);
-    if (S_ISDIR(st.st_mode) && below && *below == '/' && !strstr(below, "/.."))
+    /* rename() would call that done, and leave the source. */
+    if (lstat(to, &there) == 0 && is_same_file(&st, &there))
+        return error_set(err, EEXIST, "%s and %s are the same file", from, to);
+    if (S_ISDIR(st.st_mode) && lies_below(to, from))
         return error_set(err, EINVAL, "%s cannot move into itself", from);
     if (dir_make_parents(AT_FDCWD, to, 0755, err) < 0)
         return error_code(err);
