@@ -77,7 +77,7 @@ static int read_selection(const struct call *call, const struct paging *paging,
 int handle_audit_list(struct call *call, struct error *err)
 {
     static const char *const filters[] = {
-        "tenant", "key_id", "operation", "sandbox", "result", "since", "until", NULL,
+        "tenant", "key_id", "operation", "sandbox", "result", "since", "until", PAGING_NAMES,
     };
     cleanup(paging_done) struct paging paging = { 0 };
     struct audit_selection selection;

@@ -49,6 +49,34 @@ int call_query_count(const struct call *call, const char *name, uint64_t max, ui
     return MIN(found, 0);
 }
 
+static int check_parameter(const char *name, const char *const *names, struct error *err)
+{
+    cleanup(buf_done) struct buf known = { .limit = ERROR_MESSAGE_MAX };
+    for (; *names; names++) {
+        bool is_prefix = text_ends_with(*names, ".");
+        if (is_prefix ? text_after(name, *names) != NULL : streq(name, *names))
+            return 0;
+        buf_addf(&known, "%s%s%s", known.len ? ", " : "", *names, is_prefix ? "KEY" : "");
+    }
+    return error_set(err, EINVAL, "unknown query parameter \"%.64s\"; this route takes: %s", name,
+                     buf_str(&known));
+}
+
+int call_read_query(const struct call *call, const char *const *names, json_t **ret,
+                    struct error *err)
+{
+    cleanup(json_done) json_t *query = NULL;
+    if (url_query_parse(call->request->query, &query, err) < 0)
+        return error_code(err);
+    const char *name;
+    const json_t *value;
+    json_object_foreach(query, name, value)
+        if (check_parameter(name, names, err) < 0)
+            return error_code(err);
+    *ret = take_ptr(&query);
+    return 0;
+}
+
 int call_read_object(struct call *call, json_t **ret, struct error *err)
 {
     cleanup(buf_done) struct buf body = { .limit = JSON_BODY_MAX };

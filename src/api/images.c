@@ -1,19 +1,45 @@
 /* Images: made from the request's body, listed and removed. */
 #include "api/route.h"
+#include "base/lock.h"
 #include "base/text.h"
 #include "http/sse.h"
-#include "http/url.h"
 #include "image/image.h"
+
+#include <sys/queue.h>
+
+/* Each takes the server's own memory to decompress, and its disk to keep the upload. */
+#define ORDERS_PER_TENANT 8
+#define ORDER_NAMES "start", "ready", "ready_timeout_s", NULL
 
 struct parameters {
     char name[IMAGE_NAME_SIZE];
-    json_t *query; /* those of `known` that were given */
+    json_t *query;
     struct image_order order;
+    LIST_ENTRY(parameters) link;
 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, parameters) under_way;
+
+static int take_turn(struct parameters *parameters, struct error *err)
+{
+    HOLD(&lock);
+    int count = 0;
+    for (struct parameters *each = LIST_FIRST(&under_way); each; each = LIST_NEXT(each, link))
+        count += streq(each->order.tenant, parameters->order.tenant);
+    if (count >= ORDERS_PER_TENANT)
+        return error_set(err, EAGAIN, "a tenant may import and build %d images at once",
+                         ORDERS_PER_TENANT);
+    LIST_INSERT_HEAD(&under_way, parameters, link);
+    return 0;
+}
 
 static void parameters_done(struct parameters *parameters)
 {
     json_done(&parameters->query);
+    HOLD(&lock);
+    if (parameters->link.le_prev)
+        LIST_REMOVE(parameters, link);
 }
 
 static ssize_t read_body(void *request, const char **ret, struct error *err)
@@ -34,21 +60,11 @@ static const char *parameter(const struct parameters *parameters, const char *na
     return json_string_value(json_object_get(parameters->query, name));
 }
 
-static int read_parameters(struct call *call, struct parameters *ret, struct error *err)
+static int read_parameters(struct call *call, const char *const *names, struct parameters *ret,
+                           struct error *err)
 {
-    static const char *const known[] = { "start", "ready",      "ready_timeout_s",
-                                         "tag",   "dockerfile", "args" };
-    if (read_name(call, ret->name, err) < 0)
+    if (read_name(call, ret->name, err) < 0 || call_read_query(call, names, &ret->query, err) < 0)
         return error_code(err);
-    ret->query = json_object();
-    for (size_t i = 0; i < ARRAY_LEN(known); i++) {
-        cleanup(buf_done) struct buf value = { .limit = HTTP_HEAD_MAX };
-        int given = url_query_get(call->request->query, known[i], &value, err);
-        if (given < 0)
-            return given;
-        if (given && json_object_set_new(ret->query, known[i], json_string(buf_str(&value))) < 0)
-            return error_set(err, EINVAL, "%s must be UTF-8", known[i]);
-    }
     const char *timeout = parameter(ret, "ready_timeout_s");
     uint64_t seconds = 0;
     if (timeout && (!text_to_u64(timeout, IMAGE_READY_MAX_S, &seconds) || seconds == 0))
@@ -65,7 +81,7 @@ static int read_parameters(struct call *call, struct parameters *ret, struct err
         .ready = parameter(ret, "ready"),
         .ready_timeout_s = (uint32_t)seconds,
     };
-    return 0;
+    return take_turn(ret, err);
 }
 
 static int respond_with_image(struct call *call, const char *name, struct error *err)
@@ -79,8 +95,9 @@ static int respond_with_image(struct call *call, const char *name, struct error 
 
 int handle_image_import(struct call *call, struct error *err)
 {
+    static const char *const names[] = { "tag", ORDER_NAMES };
     cleanup(parameters_done) struct parameters parameters = { 0 };
-    if (read_parameters(call, &parameters, err) < 0 ||
+    if (read_parameters(call, names, &parameters, err) < 0 ||
         image_import(&parameters.order, parameter(&parameters, "tag"), err) < 0)
         return error_code(err);
     return respond_with_image(call, parameters.name, err);
@@ -128,10 +145,11 @@ static int read_args(const char *text, json_t **ret, struct error *err)
 
 int handle_image_build(struct call *call, struct error *err)
 {
+    static const char *const names[] = { "dockerfile", "args", "no_cache", ORDER_NAMES };
     cleanup(parameters_done) struct parameters parameters = { 0 };
     cleanup(json_done) json_t *args = NULL, *result = NULL;
     struct build_options options = { 0 };
-    if (read_parameters(call, &parameters, err) < 0 ||
+    if (read_parameters(call, names, &parameters, err) < 0 ||
         read_args(parameter(&parameters, "args"), &args, err) < 0 ||
         call_query_flag(call, "no_cache", &options.no_cache, err) < 0)
         return error_code(err);

@@ -111,7 +111,7 @@ static int respond_with_page(struct call *call, const struct inventory *inventor
 
 int handle_sandbox_list(struct call *call, struct error *err)
 {
-    static const char *const filters[] = { "name", "state", METADATA_FILTER, NULL };
+    static const char *const filters[] = { "name", "state", METADATA_FILTER, PAGING_NAMES };
     cleanup(paging_done) struct paging paging = { 0 };
     cleanup(json_done) json_t *metadata = NULL;
     enum sandbox_state state = SANDBOX_ANY;

@@ -2,7 +2,6 @@
 #include "api/bearer.h"
 #include "api/fields.h"
 #include "base/text.h"
-#include "http/url.h"
 
 static json_t *describe(const struct key_row *key, const char *secret)
 {
@@ -53,11 +52,11 @@ int handle_key_create(struct call *call, struct error *err)
 
 int handle_key_list(struct call *call, struct error *err)
 {
-    cleanup(buf_done) struct buf tenant = { .limit = HTTP_HEAD_MAX };
+    cleanup(json_done) json_t *query = NULL;
     cleanup(buf_done) struct buf rows = { .limit = KEYS_MAX * sizeof(struct key_row) };
-    int filtered = url_query_get(call->request->query, "tenant", &tenant, err);
-    if (filtered < 0 ||
-        keys_list(engine_catalog(call->engine), filtered ? buf_str(&tenant) : NULL, &rows, err) < 0)
+    if (call_read_query(call, (const char *[]){ "tenant", NULL }, &query, err) < 0 ||
+        keys_list(engine_catalog(call->engine), json_string_value(json_object_get(query, "tenant")),
+                  &rows, err) < 0)
         return error_code(err);
     cleanup(json_done) json_t *items = json_array();
     const struct key_row *keys = (const void *)rows.data;

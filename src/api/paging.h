@@ -11,9 +11,9 @@ struct paging {
     const char *cursor; /* NULL for the first page */
 };
 
-/* `filters` ends in NULL, and one that ends in '.' stands for every name that starts so. Any other
- * parameter is refused: a misspelt filter must not select everything. */
-must_check int paging_read(const struct call *call, const char *const *filters, struct paging *ret,
+/* `names` is as for call_read_query(), and ends in PAGING_NAMES. */
+#define PAGING_NAMES "limit", "cursor", NULL
+must_check int paging_read(const struct call *call, const char *const *names, struct paging *ret,
                            struct error *err);
 void paging_done(struct paging *paging);
 

@@ -1,25 +1,28 @@
-/* The table has no index, so that writing is cheap. Whatever searches it takes a stretch at a time,
- * and lets others at the database in between. */
+/* The table has one index, so that writing is cheap. Whatever searches it takes a stretch at a
+ * time, and lets others at the database in between. */
 #include "catalog/audit.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 
 #define COLUMNS                                                                                    \
-    "time_ms, tenant, key_id, operation, sandbox, runtime, duration_us, status, result, "          \
+    "tenant, time_ms, key_id, operation, sandbox, runtime, duration_us, status, result, "          \
     "exit_code, detail"
-#define FIRST "(SELECT min(serial) FROM audit)"
-#define LAST "(SELECT max(serial) FROM audit)"
+#define TENANTS_FIRST "(SELECT min(number) FROM audit WHERE tenant = $1)"
+#define TENANTS_LAST "(SELECT max(number) FROM audit WHERE tenant = $1)"
 #define STRETCH 4096
 
 int audit_add(struct db *db, const struct audit_entry *entry, struct error *err)
 {
-    return db_run(
-        db, "INSERT INTO audit (" COLUMNS ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
-        VALUES(INT(entry->time_ms), TEXT(entry->tenant), TEXT(entry->key_id),
-               TEXT(entry->operation), TEXT(entry->sandbox), TEXT(entry->runtime),
-               INT(entry->duration_us), INT(entry->status), TEXT(entry->result),
-               INT(entry->exit_code), TEXT(entry->detail)),
-        err);
+    return db_run(db,
+                  "INSERT INTO audit (" COLUMNS ", number)"
+                  " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11,"
+                  " coalesce(" TENANTS_LAST ", 0) + 1)",
+                  VALUES(TEXT(entry->tenant), INT(entry->time_ms), TEXT(entry->key_id),
+                         TEXT(entry->operation), TEXT(entry->sandbox), TEXT(entry->runtime),
+                         INT(entry->duration_us), INT(entry->status), TEXT(entry->result),
+                         INT(entry->exit_code), TEXT(entry->detail)),
+                  err);
 }
 
 int audit_add_own(struct db *db, const char *operation, const struct sandbox_row *sandbox,
@@ -42,14 +45,11 @@ int audit_add_own(struct db *db, const char *operation, const struct sandbox_row
 struct search {
     audit_visitor *visit;
     void *context;
-    int64_t first, last;
 };
 
-static int read_range(const struct db_row *row, void *context, maybe_unused struct error *err)
+static int read_number(const struct db_row *row, void *ret, maybe_unused struct error *err)
 {
-    struct search *search = context;
-    search->first = db_int(row, 0);
-    search->last = db_int(row, 1);
+    *(int64_t *)ret = db_int(row, 0);
     return 0;
 }
 
@@ -58,8 +58,8 @@ static int visit_row(const struct db_row *row, void *context, struct error *err)
     const struct search *search = context;
     const struct audit_entry entry = {
         .serial = db_int(row, 0),
-        .time_ms = db_int(row, 1),
-        .tenant = db_text(row, 2),
+        .tenant = db_text(row, 1),
+        .time_ms = db_int(row, 2),
         .key_id = db_text(row, 3),
         .operation = db_text(row, 4),
         .sandbox = db_text(row, 5),
@@ -73,26 +73,40 @@ static int visit_row(const struct db_row *row, void *context, struct error *err)
     return search->visit(&entry, search->context, err);
 }
 
+#define SEARCH(order, whose)                                                                       \
+    "SELECT " order ", " COLUMNS " FROM audit WHERE " whose " AND " order " <= $2 AND " order      \
+    " > $3"                                                                                        \
+    " AND key_id = coalesce($4, key_id) AND operation = coalesce($5, operation)"                   \
+    " AND sandbox = coalesce($6, sandbox) AND result = coalesce($7, result)"                       \
+    " AND time_ms >= $8 AND time_ms < $9 ORDER BY " order " DESC LIMIT $10"
+
+#define NEWEST(order, whose)                                                                       \
+    "SELECT " order " FROM audit WHERE " whose " AND " order " <= $2 ORDER BY " order              \
+    " DESC LIMIT 1"
+
+static const struct view {
+    const char *newest, *search;
+} overall = { NEWEST("serial", "TRUE"), SEARCH("serial", "TRUE") },
+  of_tenant = { NEWEST("number", "tenant = $1"), SEARCH("number", "tenant = $1") };
+
 int audit_list(struct db *db, const struct audit_selection *selection, audit_visitor *visit,
                void *context, struct error *err)
 {
+    const struct view *view = selection->tenant ? &of_tenant : &overall;
     struct search search = { visit, context };
-    if (db_query(db, "SELECT " FIRST ", " LAST, NULL, read_range, &search, err) < 0)
-        return error_code(err);
-    int64_t wanted = selection->limit;
-    for (int64_t top = MIN(search.last, selection->before_serial - 1);
-         wanted > 0 && top >= search.first; top -= STRETCH) {
-        int rows = db_query(
-            db,
-            "SELECT serial, " COLUMNS " FROM audit WHERE serial <= $1 AND serial > $2"
-            " AND tenant = coalesce($3, tenant) AND key_id = coalesce($4, key_id)"
-            " AND operation = coalesce($5, operation) AND sandbox = coalesce($6, sandbox)"
-            " AND result = coalesce($7, result) AND time_ms >= $8 AND time_ms < $9"
-            " ORDER BY serial DESC LIMIT $10",
-            VALUES(INT(top), INT(top - STRETCH), TEXT(selection->tenant), TEXT(selection->key_id),
-                   TEXT(selection->operation), TEXT(selection->sandbox), TEXT(selection->result),
-                   INT(selection->since_ms), INT(selection->until_ms), INT(wanted)),
-            visit_row, &search, err);
+    for (int64_t wanted = selection->limit, top = selection->before_serial - 1; wanted > 0;
+         top -= STRETCH) {
+        /* Past any gap that pruning has left. */
+        int found = db_query(db, view->newest, VALUES(TEXT(selection->tenant), INT(top)),
+                             read_number, &top, err);
+        if (found <= 0)
+            return found;
+        int rows = db_query(db, view->search,
+                            VALUES(TEXT(selection->tenant), INT(top), INT(top - STRETCH),
+                                   TEXT(selection->key_id), TEXT(selection->operation),
+                                   TEXT(selection->sandbox), TEXT(selection->result),
+                                   INT(selection->since_ms), INT(selection->until_ms), INT(wanted)),
+                            visit_row, &search, err);
         if (rows < 0)
             return rows;
         wanted -= rows;
@@ -101,13 +115,38 @@ int audit_list(struct db *db, const struct audit_selection *selection, audit_vis
     return 0;
 }
 
-int audit_prune(struct db *db, int64_t before_ms, int64_t kept, struct error *err)
+static int delete_all(struct db *db, const char *sql, const struct db_value *values,
+                      struct error *err)
 {
     int rows;
-    while ((rows = db_run(db,
-                          "DELETE FROM audit WHERE serial < " FIRST " + $1"
-                          " AND (time_ms < $2 OR serial <= " LAST " - $3)",
-                          VALUES(INT(STRETCH / 4), INT(before_ms), INT(kept)), err)) > 0)
+    while ((rows = db_run(db, sql, values, err)) > 0)
         db_give_way();
     return rows;
+}
+
+static int read_tenant(const struct db_row *row, void *ret, maybe_unused struct error *err)
+{
+    text_copy(ret, TENANT_SIZE, db_text(row, 0));
+    return 0;
+}
+
+int audit_prune(struct db *db, int64_t before_ms, int64_t kept, struct error *err)
+{
+    /* By rows, not by a range of serials: removing a tenant's surplus leaves gaps in those. */
+    static const char old[] = "DELETE FROM audit WHERE time_ms < $1"
+                              " AND serial IN (SELECT serial FROM audit ORDER BY serial LIMIT $2)";
+    static const char surplus[] =
+        "DELETE FROM audit WHERE tenant = $1"
+        " AND number <= min(" TENANTS_FIRST " + $2, " TENANTS_LAST " - $3)";
+    static const char next[] = "SELECT tenant FROM audit WHERE tenant > $1 ORDER BY tenant LIMIT 1";
+    if (delete_all(db, old, VALUES(INT(before_ms), INT(STRETCH / 16)), err) < 0)
+        return error_code(err);
+    int found = 1;
+    for (char tenant[TENANT_SIZE] = "", done[TENANT_SIZE]; found > 0;) { /* strangers come first */
+        if (delete_all(db, surplus, VALUES(TEXT(tenant), INT(STRETCH / 4), INT(kept)), err) < 0)
+            return error_code(err);
+        text_copy(done, sizeof(done), tenant);
+        found = db_query(db, next, VALUES(TEXT(done)), read_tenant, tenant, err);
+    }
+    return found;
 }

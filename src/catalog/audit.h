@@ -4,7 +4,7 @@
 
 /* Text is borrowed, and empty where it does not apply. */
 struct audit_entry {
-    int64_t serial;  /* the table's own */
+    int64_t serial;  /* the table's own: among the selected tenant's entries, or else among all */
     int64_t time_ms; /* when the operation ended */
     const char *tenant, *key_id, *operation, *sandbox, *runtime;
     int64_t duration_us;
@@ -35,5 +35,5 @@ typedef int audit_visitor(const struct audit_entry *entry, void *context, struct
 must_check int audit_list(struct db *db, const struct audit_selection *selection,
                           audit_visitor *visit, void *context, struct error *err);
 
-/* Removes entries from before `before_ms`, and all but the newest `kept`. */
+/* Removes entries from before `before_ms`, and all but each tenant's newest `kept`. */
 must_check int audit_prune(struct db *db, int64_t before_ms, int64_t kept, struct error *err);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "catalog/sandboxes.h"
 
 #define COMMITTED "state = 'committed'"
 #define HOLD_ONE(id)                                                                               \
@@ -132,11 +133,13 @@ int layers_forget(struct db *db, const char *id, struct error *err)
 struct visit {
     image_visitor *visit;
     void *context;
+    char name[IMAGE_NAME_SIZE]; /* of the last one visited */
 };
 
 static int visit_image(const struct db_row *row, void *context, struct error *err)
 {
-    const struct visit *visit = context;
+    struct visit *visit = context;
+    text_copy(visit->name, sizeof(visit->name), db_text(row, 0));
     struct image_row image = {
         .name = db_text(row, 0),
         .layer = db_text(row, 1),
@@ -156,9 +159,18 @@ static int visit_image(const struct db_row *row, void *context, struct error *er
 int images_visit(struct db *db, const char *tenant, const char *name, image_visitor *visit,
                  void *context, struct error *err)
 {
-    return db_query(db, name ? IMAGES("AND name = $2") : IMAGES("AND $2 IS NULL ORDER BY name"),
-                    VALUES(TEXT(tenant), TEXT(name)), visit_image,
-                    &(struct visit){ visit, context }, err);
+    struct visit state = { visit, context };
+    if (name)
+        return db_query(db, IMAGES("AND name = $2"), VALUES(TEXT(tenant), TEXT(name)), visit_image,
+                        &state, err);
+    /* One at a time, since each config can be large. */
+    for (int count = 0;; count++, db_give_way()) {
+        const struct visit before = state;
+        int rows = db_query(db, IMAGES("AND name > $2 ORDER BY name LIMIT 1"),
+                            VALUES(TEXT(tenant), TEXT(before.name)), visit_image, &state, err);
+        if (rows <= 0)
+            return rows < 0 ? rows : count;
+    }
 }
 
 int images_put(struct db *db, const char *tenant, const char *name, const char *layer, uint32_t max,

@@ -95,6 +95,10 @@ const char *const schema_steps[] = {
     "  exit_code INTEGER NOT NULL,"
     "  detail TEXT NOT NULL"
     ");",
+
+    "ALTER TABLE audit ADD COLUMN number BIGINT NOT NULL DEFAULT 0;" /* among its tenant's */
+    "UPDATE audit SET number = serial;"
+    "CREATE UNIQUE INDEX audit_by_tenant ON audit (tenant, number);",
 };
 
 const int schema_version = ARRAY_LEN(schema_steps);

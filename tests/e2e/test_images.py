@@ -1,11 +1,13 @@
 """Importing images, and sandboxes that start from them."""
 
+import contextlib
 import gzip
 import http.server
 import json
 import lzma
 import os
 import random
+import socket
 import subprocess
 import tarfile
 import threading
@@ -367,11 +369,11 @@ def test_start_and_ready_run_at_every_wake(start_server):
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(sh, [sandbox] * 4, ["cat /log"] * 4)) == {"started\n" * 2}
 
-    web = "echo up >index.html; seq 500000; exec httpd -f -p 8000"
+    web = "echo up >>index.html; seq 500000; exec httpd -f -p 8000"
     imported(server, "serves", HELLO[0], start=web, ready="wget -qO- 127.0.0.1:8000")
     serving = server.create(image="serves")
     server.restart()
-    assert sh(serving, "wget -qO- 127.0.0.1:8000; pidof httpd | wc -w") == "up\n1\n"
+    assert sh(serving, "wget -qO- 127.0.0.1:8000") == "up\n"  # a second start would add a line
     assert b'"image-start"' in serving.request("GET", "/processes").body
 
 
@@ -434,3 +436,25 @@ def test_the_cli_explains_itself(server, bothy):
         "image", "import", "piped", "-", input=HELLO[0], text=False, env=server.client_env
     )
     assert (piped.returncode, piped.stdout) == (0, b"piped\n")
+
+
+@pytest.mark.parametrize(
+    ("method", "path"),
+    [("PUT", "/images/a?strat=x"), ("POST", "/images/a/build?tag=x"), ("GET", "/keys?tenat=x")],
+)
+def test_a_misspelt_query_parameter_is_refused(server, method, path):
+    response = server.request(method, f"/v1{path}")
+    assert (response.status, "unknown query parameter" in response.json()["error"]) == (400, True)
+
+
+def test_a_tenant_has_only_so_many_imports_under_way(server):
+    greedy = server.tenant("greedy")
+    head = f"PUT /v1/images/a HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {greedy.key}\r\n"
+    with contextlib.ExitStack() as stack:
+        for _ in range(8):
+            stalled = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            stalled.sendall(f"{head}Content-Length: 9\r\nExpect: 100-continue\r\n\r\n".encode())
+            assert stalled.recv(64).startswith(b"HTTP/1.1 100")
+        assert greedy.request("PUT", "/v1/images/a").status == 503
+        assert server.request("PUT", "/v1/images/a").status == 400
+    eventually(lambda: greedy.request("PUT", "/v1/images/a").status == 400)

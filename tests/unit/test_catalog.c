@@ -45,7 +45,8 @@ static int expect_next(const struct audit_entry *entry, void *context,
                        maybe_unused struct error *failure)
 {
     struct expectation *expected = context;
-    assert_int_equal(entry->serial, expected->next);
+    assert_int_equal(entry->time_ms, expected->next);
+    assert_int_equal(entry->serial, expected->next / expected->step);
     expected->next -= expected->step;
     expected->seen++;
     return 0;
@@ -57,7 +58,7 @@ static int64_t count_from(int64_t first, const char *tenant, uint32_t limit)
     const struct audit_selection selection = {
         tenant,
         .until_ms = INT64_MAX,
-        .before_serial = first + 1,
+        .before_serial = first / expected.step + 1,
         .limit = limit,
     };
     assert_int_equal(audit_list(db, &selection, expect_next, &expected, &err), 0);
@@ -80,7 +81,8 @@ TEST(pruning_keeps_exactly_the_newest)
 {
     assert_int_equal(db_transact(db, add_entries, NULL, &err), 0);
     assert_int_equal(audit_prune(db, 0, 6000, &err), 0);
-    assert_int_equal(count_from(ENTRIES, NULL, UINT32_MAX), 6000);
+    assert_int_equal(db_run(db, "SELECT 1 FROM audit WHERE tenant = 'usual'", NULL, &err), 6000);
+    assert_int_equal(count_from(ENTRIES - ENTRIES % 7, "rare", UINT32_MAX), ENTRIES / 7);
     assert_int_equal(audit_prune(db, ENTRIES - 9, 6000, &err), 0);
     assert_int_equal(count_from(ENTRIES, NULL, UINT32_MAX), 10);
 }
