@@ -18,6 +18,7 @@ static const struct failure common[] = {
     { ETIME, 408, "request_timeout" },
     { EMSGSIZE, 413, "payload_too_large" },
     { EPROTONOSUPPORT, 501, "not_implemented" },
+    { EUCLEAN, 500, "checkpoint_damaged" },
     { EHOSTDOWN, 502, "pool_error" },
     { EAGAIN, 503, "capacity_exceeded" },
     { 0, 500, "internal_error" },

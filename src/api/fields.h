@@ -4,6 +4,8 @@
 #pragma once
 #include "base/json.h"
 
+#define SECONDS_MAX (UINT64_C(10) * 365 * 24 * 60 * 60) /* for any length of life */
+
 must_check int field_bool(const json_t *object, const char *name, bool *ret, struct error *err);
 must_check int field_text(const json_t *object, const char *name, const char **ret,
                           struct error *err);

@@ -5,10 +5,7 @@
 #include "base/text.h"
 #include "sandbox/inventory.h"
 
-#include <inttypes.h>
-
 #define METADATA_FILTER "metadata."
-#define CURSOR_SIZE 64 /* a sandbox's id, and then its time of creation */
 
 static json_t *describe_limits(const struct sandbox_limits *limits)
 {
@@ -79,20 +76,6 @@ static int read_metadata(json_t *query, json_t **ret, struct error *err)
     return 0;
 }
 
-static int read_cursor(const char *cursor, char id[static ID_SIZE],
-                       struct sandbox_selection *selection, struct error *err)
-{
-    if (!cursor)
-        return 0;
-    uint64_t created_ms;
-    text_copy(id, ID_SIZE, cursor);
-    if (!id_valid(id) || !text_to_u64(cursor + ID_SIZE - 1, INT64_MAX, &created_ms))
-        return paging_bad_cursor(err);
-    selection->before_id = id;
-    selection->before_ms = (int64_t)created_ms;
-    return 0;
-}
-
 static int respond_with_page(struct call *call, const struct inventory *inventory, size_t limit,
                              struct error *err)
 {
@@ -100,10 +83,10 @@ static int respond_with_page(struct call *call, const struct inventory *inventor
     for (size_t i = 0; i < MIN(inventory->count, limit); i++)
         if (json_array_append_new(items, describe(&inventory->items[i])) < 0)
             return error_memory(err);
-    char cursor[CURSOR_SIZE] = "";
+    char cursor[PAGING_PLACE_SIZE] = "";
     if (inventory->count > limit) {
         const struct sandbox_row *last = &inventory->items[limit - 1].row;
-        text_format(cursor, sizeof(cursor), "%s%" PRId64, last->id, last->created_ms);
+        paging_write_place(last->id, last->created_ms, cursor);
     }
     paging_respond(call, "sandboxes", items, cursor);
     return 0;
@@ -115,7 +98,9 @@ int handle_sandbox_list(struct call *call, struct error *err)
     cleanup(paging_done) struct paging paging = { 0 };
     cleanup(json_done) json_t *metadata = NULL;
     enum sandbox_state state = SANDBOX_ANY;
+    struct paging_place after = { 0 };
     if (paging_read(call, filters, &paging, err) < 0 ||
+        paging_read_place(&paging, &after, err) < 0 ||
         read_state(paging_filter(&paging, "state"), &state, err) < 0 ||
         read_metadata(paging.query, &metadata, err) < 0)
         return error_code(err);
@@ -125,11 +110,11 @@ int handle_sandbox_list(struct call *call, struct error *err)
         .limit = paging.limit + 1, /* to learn whether there is another page */
         .name = paging_filter(&paging, "name"),
         .metadata = metadata,
+        .before_ms = after.created_ms,
+        .before_id = *after.id ? after.id : NULL,
     };
-    char last_id[ID_SIZE];
     cleanup(inventory_done) struct inventory inventory = { 0 };
-    if (read_cursor(paging.cursor, last_id, &selection, err) < 0 ||
-        inventory_list(call->engine, &selection, state, &inventory, err) < 0)
+    if (inventory_list(call->engine, &selection, state, &inventory, err) < 0)
         return error_code(err);
     return respond_with_page(call, &inventory, paging.limit, err);
 }

@@ -1,10 +1,10 @@
 /* The server's health, and the beginning and end of sandboxes. */
 #include "api/fields.h"
 #include "api/inventory.h"
+#include "sandbox/checkpoint.h"
 
 #include <string.h>
 
-#define SECONDS_MAX (UINT64_C(10) * 365 * 24 * 60 * 60)
 #define ABSENT UINT64_MAX
 
 int handle_health(struct call *call, struct error *err)
@@ -18,29 +18,62 @@ int handle_health(struct call *call, struct error *err)
     return 0;
 }
 
+/* `spec` borrows from `body`, and may point to `own_idle_s`. */
+static int read_spec(const json_t *body, struct sandbox_spec *spec, uint32_t *own_idle_s,
+                     struct error *err)
+{
+    uint64_t timeout_s = 0, idle_s = ABSENT;
+    if (field_text(body, "name", &spec->name, err) < 0 ||
+        field_text(body, "image", &spec->image, err) < 0 ||
+        field_text(body, "instance_type", &spec->instance_type, err) < 0 ||
+        field_strings(body, "env", &spec->env, err) < 0 ||
+        field_strings(body, "metadata", &spec->metadata, err) < 0 ||
+        field_count(body, "timeout_s", SECONDS_MAX, &timeout_s, err) < 0 ||
+        field_count(body, "idle_s", SECONDS_MAX, &idle_s, err) < 0 ||
+        field_bool(body, "ephemeral", &spec->ephemeral, err) < 0)
+        return error_code(err);
+    *own_idle_s = (uint32_t)idle_s;
+    spec->idle_s = idle_s == ABSENT ? NULL : own_idle_s;
+    spec->timeout_s = (uint32_t)timeout_s;
+    return 0;
+}
+
 int handle_sandbox_create(struct call *call, struct error *err)
 {
     cleanup(json_done) json_t *body = NULL;
     struct sandbox_spec spec = { 0 };
-    uint64_t timeout_s = 0, idle_s = ABSENT;
-    if (call_read_object(call, &body, err) < 0 || field_text(body, "name", &spec.name, err) < 0 ||
-        field_text(body, "image", &spec.image, err) < 0 ||
-        field_text(body, "instance_type", &spec.instance_type, err) < 0 ||
-        field_strings(body, "env", &spec.env, err) < 0 ||
-        field_strings(body, "metadata", &spec.metadata, err) < 0 ||
-        field_count(body, "timeout_s", SECONDS_MAX, &timeout_s, err) < 0 ||
-        field_count(body, "idle_s", SECONDS_MAX, &idle_s, err) < 0 ||
-        field_bool(body, "ephemeral", &spec.ephemeral, err) < 0)
+    uint32_t idle_s;
+    const char *from = NULL;
+    if (call_read_object(call, &body, err) < 0 || read_spec(body, &spec, &idle_s, err) < 0 ||
+        field_text(body, "from", &from, err) < 0)
         return error_code(err);
-    uint32_t own_idle_s = (uint32_t)idle_s;
-    spec.idle_s = idle_s == ABSENT ? NULL : &own_idle_s;
-    spec.timeout_s = (uint32_t)timeout_s;
+    cleanup(checkpoint_done) struct checkpoint *checkpoint = NULL;
+    if (from && checkpoint_find(call->engine, call->tenant, NULL, from, &checkpoint, err) < 0)
+        return error_code(err);
+    spec.from = checkpoint;
 
     cleanup(sandbox_done) struct sandbox *sandbox = NULL;
     if (call_create_sandbox(call, &spec, &sandbox, err) < 0)
         return error_code(err);
     call_note(call, "%s", spec.name ? spec.name : "");
     http_respond_json(call->request, 200, json_pack("{s:s}", "id", sandbox_id(sandbox)));
+    return 0;
+}
+
+int handle_sandbox_fork(struct call *call, struct error *err)
+{
+    cleanup(json_done) json_t *body = NULL;
+    cleanup(sandbox_done) struct sandbox *parent = NULL, *child = NULL;
+    if (call_read_object(call, &body, err) < 0 || call_find_sandbox(call, &parent, err) < 0)
+        return error_code(err);
+    if (json_is_string(json_object_get(body, "from")))
+        return error_set(err, EINVAL, "a fork is of the present: give from to POST /v1/sandbox");
+    struct sandbox_spec spec = { .ephemeral = sandbox_is_ephemeral(parent) };
+    uint32_t idle_s;
+    if (read_spec(body, &spec, &idle_s, err) < 0 || sandbox_fork(parent, &spec, &child, err) < 0)
+        return error_code(err);
+    call_note(call, "%s", sandbox_id(child));
+    http_respond_json(call->request, 200, json_pack("{s:s}", "id", sandbox_id(child)));
     return 0;
 }
 

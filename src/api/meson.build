@@ -7,6 +7,7 @@ api = declare_dependency(
     'repairs.c', 'tools.c', 'transfers.c', 'workspace_path.c',
     'audit.c', 'bearer.c', 'inventory.c', 'keys.c', 'paging.c', 'pool.c', 'recorder.c',
     'command.c', 'output.c', 'processes.c', 'sessions.c', 'terminal.c', 'typed_command.c', 'wait.c',
+    'checkpoints.c', 'checkpoints_files.c',
     'network.c', 'openapi.c', 'openapi_page.c', openapi_source,
     dependencies: api_dependencies,
   ),

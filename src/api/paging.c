@@ -31,6 +31,23 @@ int paging_bad_cursor(struct error *err)
     return error_set(err, EINVAL, "cursor must be the next_cursor of an earlier page");
 }
 
+int paging_read_place(const struct paging *paging, struct paging_place *ret, struct error *err)
+{
+    if (!paging->cursor)
+        return 0;
+    uint64_t created_ms;
+    text_copy(ret->id, sizeof(ret->id), paging->cursor);
+    if (!id_valid(ret->id) || !text_to_u64(paging->cursor + ID_SIZE - 1, INT64_MAX, &created_ms))
+        return paging_bad_cursor(err);
+    ret->created_ms = (int64_t)created_ms;
+    return 0;
+}
+
+void paging_write_place(const char *id, int64_t created_ms, char ret[static PAGING_PLACE_SIZE])
+{
+    text_format(ret, PAGING_PLACE_SIZE, "%s%jd", id, (intmax_t)created_ms);
+}
+
 void paging_respond(struct call *call, const char *name, json_t *items, const char *next_cursor)
 {
     http_respond_json(

@@ -50,6 +50,11 @@ route_handler handle_process_logs, handle_process_signal, handle_process_wait;
 route_handler handle_repair_create;
 route_handler handle_file_read, handle_file_write, handle_hydrate, handle_persist, handle_stdin;
 route_handler handle_tool, handle_watch;
+route_handler handle_checkpoint_create, handle_checkpoint_list, handle_checkpoint_history;
+route_handler handle_checkpoint_get, handle_checkpoint_update, handle_checkpoint_delete;
+route_handler handle_checkpoint_file, handle_checkpoint_export, handle_checkpoint_import;
+route_handler handle_checkpoint_image, handle_restore, handle_sandbox_fork, handle_diff;
+route_handler handle_gc, handle_fsck;
 route_handler handle_tunnel, handle_mount;
 
 extern const struct failure tool_failures[];

@@ -1,4 +1,5 @@
 /* Bodies that stream between the client and a sandbox, a piece at a time. */
+#include "api/checkpoints.h"
 #include "api/command.h"
 #include "api/route.h"
 #include "api/workspace_path.h"
@@ -38,10 +39,17 @@ static int download(struct call *call, struct transfer *transfer, uint64_t size,
 int handle_file_read(struct call *call, struct error *err)
 {
     char path[PATH_MAX];
+    cleanup(buf_done) struct buf checkpoint = { .limit = HTTP_HEAD_MAX };
+    int is_old = url_query_get(call->request->query, "checkpoint", &checkpoint, err);
+    if (is_old < 0 || file_path(call, path, err) < 0)
+        return error_code(err);
+    if (is_old)
+        return respond_with_old_file(call, buf_str(&checkpoint), path, err);
+
     uint64_t size;
     cleanup(sandbox_done) struct sandbox *sandbox = NULL;
     cleanup(transfer_done) struct transfer *transfer = NULL;
-    if (file_path(call, path, err) < 0 || call_find_sandbox(call, &sandbox, err) < 0 ||
+    if (call_find_sandbox(call, &sandbox, err) < 0 ||
         transfer_from_file(sandbox, path, &size, &transfer, err) < 0)
         return error_code(err);
     return download(call, transfer, size, err);

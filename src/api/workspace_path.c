@@ -23,15 +23,24 @@ static bool fold(char out[static PATH_MAX], size_t *len, const char *path)
     return true;
 }
 
+int path_fold(const char *base, const char *path, char ret[static PATH_MAX], struct error *err)
+{
+    size_t len = 0;
+    if (!fold(ret, &len, *path == '/' ? "" : base) || !fold(ret, &len, path))
+        return error_set(err, ENAMETOOLONG, "a path may be %d bytes at most", PATH_MAX - 1);
+    if (len == 0)
+        text_copy(ret, PATH_MAX, "/");
+    return 0;
+}
+
 int workspace_path(const char *base, const char *path, char ret[static PATH_MAX], struct error *err)
 {
     char folded[PATH_MAX];
-    size_t len = 0;
-    if (!fold(folded, &len, *path == '/' ? "" : base) || !fold(folded, &len, path))
-        return error_set(err, ENAMETOOLONG, "a path may be %d bytes at most", PATH_MAX - 1);
+    if (path_fold(base, path, folded, err) < 0)
+        return error_code(err);
     const char *below = text_after(folded, SANDBOX_WORKSPACE);
     if (!below || (*below != '\0' && *below != '/'))
-        return error_set(err, EACCES, "%.512s is outside " SANDBOX_WORKSPACE, len ? folded : "/");
-    memcpy(ret, folded, len + 1);
+        return error_set(err, EACCES, "%.512s is outside " SANDBOX_WORKSPACE, folded);
+    text_copy(ret, PATH_MAX, folded);
     return 0;
 }

@@ -6,6 +6,10 @@
 #include <limits.h>
 
 /* Takes a relative `path` from the absolute `base`, drops empty and "." segments and folds "..".
- * -EACCES unless the result is the workspace or below it; -ENAMETOOLONG from PATH_MAX bytes. */
+ * -ENAMETOOLONG from PATH_MAX bytes. */
+must_check int path_fold(const char *base, const char *path, char ret[static PATH_MAX],
+                         struct error *err);
+
+/* The same, and -EACCES unless the result is the workspace or below it. */
 must_check int workspace_path(const char *base, const char *path, char ret[static PATH_MAX],
                               struct error *err);

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#include <sys/stat.h>
+
 #define CONTEXT 3
 #define EDITS_MAX 1000 /* past this, all between the first and last change is replaced */
 
@@ -84,23 +86,36 @@ static void mark_changes(struct line *a, int n, struct line *b, int m)
         b[--m].changed = true;
 }
 
-static void write_name(struct buf *out, const char *lead, char side, const char *path)
+static bool is_plain(const char *path)
 {
-    bool plain = !text_ends_with(path, " ");
+    bool plain = !text_ends_with(path, " ") && utf8_valid(path, strlen(path));
     for (const char *p = path; *p; p++)
         plain &= (unsigned char)*p >= ' ' && *p != '"' && *p != '\\';
-    if (plain) {
-        buf_addf(out, "%s %c/%s%s\n", lead, side, path, strchr(path, ' ') ? "\t" : "");
+    return plain;
+}
+
+void diff_write_name(struct buf *out, const char *prefix, const char *path)
+{
+    if (is_plain(path)) {
+        buf_addf(out, "%s%s", prefix, path);
         return;
     }
-    buf_addf(out, "%s \"%c/", lead, side);
-    for (const char *p = path; *p; p++) {
-        if ((unsigned char)*p < ' ')
+    buf_addf(out, "\"%s", prefix);
+    for (const unsigned char *p = (const unsigned char *)path; *p; p++) {
+        if (*p < ' ' || *p > '~')
             buf_addf(out, "\\%03o", *p);
         else
             buf_addf(out, "%s%c", *p == '"' || *p == '\\' ? "\\" : "", *p);
     }
-    buf_adds(out, "\"\n");
+    buf_addc(out, '"');
+}
+
+/* A NULL `path` is a side on which there is no file. */
+static void write_name_line(struct buf *out, const char *lead, const char *prefix, const char *path)
+{
+    buf_adds(out, lead);
+    diff_write_name(out, path ? prefix : "", path ? path : "/dev/null");
+    buf_adds(out, path && is_plain(path) && strchr(path, ' ') ? "\t\n" : "\n");
 }
 
 static void write_line(struct buf *out, char sign, const struct line *line)
@@ -153,7 +168,8 @@ static bool change_at(const struct line *a, const struct line *b, struct place a
     return a[at.old].changed || b[at.new].changed;
 }
 
-void diff_write(struct buf *out, const char *path, const char *old, const char *new)
+static void write_texts(struct buf *out, const char *old_path, const char *new_path,
+                        const char *old, const char *new)
 {
     if (streq(old, new))
         return;
@@ -165,9 +181,8 @@ void diff_write(struct buf *out, const char *path, const char *old, const char *
     }
     mark_changes(a, n, b, m);
 
-    /* With a "diff --git" line, `git apply` in a subdirectory of a repository would skip it. */
-    write_name(out, "---", 'a', path);
-    write_name(out, "+++", 'b', path);
+    write_name_line(out, "--- ", "a/", old_path);
+    write_name_line(out, "+++ ", "b/", new_path);
     int gap = unchanged(a, b, (struct place){ 0 });
     for (struct place at = { gap, gap }; change_at(a, b, at);) {
         struct place start = moved(at, -MIN(gap, CONTEXT));
@@ -181,4 +196,43 @@ void diff_write(struct buf *out, const char *path, const char *old, const char *
         } while (gap <= 2 * CONTEXT && change_at(a, b, at));
         write_hunk(out, a, b, start, moved(at, MIN(gap, CONTEXT) - gap));
     }
+}
+
+/* With a "diff --git" line, `git apply` in a subdirectory of a repository would skip it. */
+void diff_write(struct buf *out, const char *path, const char *old, const char *new)
+{
+    write_texts(out, path, path, old, new);
+}
+
+static uint32_t git_mode(uint32_t mode)
+{
+    return S_ISREG(mode) ? S_IFREG | (mode & S_IXUSR ? 0755 : 0644) : mode & S_IFMT;
+}
+
+static void write_git_file(struct buf *out, const char *path, struct diff_side old,
+                           struct diff_side new)
+{
+    uint32_t before = git_mode(old.mode), after = git_mode(new.mode);
+    const char *old_text = before ? old.text : "", *new_text = after ? new.text : "";
+    if (before == after && streq(old_text, new_text))
+        return;
+    buf_adds(out, "diff --git ");
+    diff_write_name(out, "a/", path);
+    buf_addc(out, ' ');
+    diff_write_name(out, "b/", path);
+    buf_addc(out, '\n');
+    if (!before || !after)
+        buf_addf(out, "%s file mode %06o\n", before ? "deleted" : "new", before | after);
+    else if (before != after)
+        buf_addf(out, "old mode %06o\nnew mode %06o\n", before, after);
+    write_texts(out, before ? path : NULL, after ? path : NULL, old_text, new_text);
+}
+
+void diff_write_git(struct buf *out, const char *path, struct diff_side old, struct diff_side new)
+{
+    if (S_ISLNK(old.mode) != S_ISLNK(new.mode)) { /* one goes, and another comes */
+        write_git_file(out, path, old, (struct diff_side){ 0 });
+        old = (struct diff_side){ 0 };
+    }
+    write_git_file(out, path, old, new);
 }

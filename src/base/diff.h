@@ -4,3 +4,14 @@
 
 /* Appends the diff of one file; nothing if the texts are equal. Failure sticks in `out`. */
 void diff_write(struct buf *out, const char *path, const char *old, const char *new);
+
+struct diff_side {
+    uint32_t mode;    /* st_mode, of a regular file or a symlink; 0 if there is neither */
+    const char *text; /* a symlink's is its target */
+};
+
+/* The same with git's headers, which can also tell of a file that comes, goes or changes mode. */
+void diff_write_git(struct buf *out, const char *path, struct diff_side old, struct diff_side new);
+
+/* Appends `prefix` and `path` as one name, quoted if git needs that. The result is UTF-8. */
+void diff_write_name(struct buf *out, const char *prefix, const char *path);

@@ -54,6 +54,13 @@ int layers_hold_named(struct db *db, const char *tenant, const char *image, stru
                  err);
 }
 
+int layers_hold(struct db *db, const char *id, struct layer_row *ret, struct error *err)
+{
+    return found(db_query(db, HOLD_ONE("SELECT id FROM layers WHERE id = $1 AND " COMMITTED),
+                          VALUES(TEXT(id)), read_layer, ret, err),
+                 err);
+}
+
 int layers_hold_cached(struct db *db, const char *tenant, const char *cache_key,
                        struct layer_row *ret, struct error *err)
 {
@@ -118,6 +125,7 @@ int layers_condemn(struct db *db, int64_t now_ms, struct buf *ids, struct error 
                " WHERE state <> 'condemned' AND holds = 0 AND keep_until_ms <= $1"
                " AND NOT EXISTS (SELECT 1 FROM layers above WHERE above.parent = layers.id)"
                " AND NOT EXISTS (SELECT 1 FROM images WHERE layer = layers.id)"
+               " AND NOT EXISTS (SELECT 1 FROM checkpoints WHERE layer = layers.id)"
                " AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE layer = layers.id)",
                VALUES(INT(now_ms)), err) < 0)
         return error_code(err);

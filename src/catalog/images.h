@@ -1,7 +1,7 @@
 /* Layers, each of which lies on its parent, and images, which are names for layers.
  *
  * A layer has a row before it has files and until they are gone. It lives while it is held, or an
- * image, a sandbox or another layer refers to it, or it is being kept for a while. */
+ * image, a sandbox, a checkpoint or another layer refers to it, or it is being kept for a while. */
 #pragma once
 #include "catalog/sandboxes.h"
 
@@ -22,6 +22,7 @@ must_check int layers_commit(struct db *db, const struct layer_row *row, const c
                              const char *config, struct error *err);
 
 /* These find a committed layer and hold it, in one step. -ENOENT for none. */
+must_check int layers_hold(struct db *db, const char *id, struct layer_row *ret, struct error *err);
 must_check int layers_hold_named(struct db *db, const char *tenant, const char *image,
                                  struct layer_row *ret, struct error *err);
 must_check int layers_hold_cached(struct db *db, const char *tenant, const char *cache_key,

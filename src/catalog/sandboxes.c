@@ -4,7 +4,7 @@
 
 #define COLUMNS                                                                                    \
     "id, tenant, name, ephemeral, unprivileged, created_ms, pooled, instance_type, idle_s, "       \
-    "expires_ms, image, layer"
+    "expires_ms, image, layer, base, resetting"
 #define VISIBLE "deleted = 0 AND pooled = 0"
 #define LABEL_COUNT_MAX 2000 /* past this, one label is taken to be as common as another */
 #define STRETCH_PAIRS 512    /* compared under the lock at one time */
@@ -23,7 +23,9 @@ static void read_row_from(const struct db_row *row, int column, struct sandbox_r
     ret->idle_s = db_int(row, column++);
     ret->expires_ms = db_int(row, column++);
     text_copy(ret->image, sizeof(ret->image), db_text(row, column++));
-    text_copy(ret->layer, sizeof(ret->layer), db_text(row, column));
+    text_copy(ret->layer, sizeof(ret->layer), db_text(row, column++));
+    text_copy(ret->base, sizeof(ret->base), db_text(row, column++));
+    ret->resetting = db_int(row, column);
 }
 
 static int read_row(const struct db_row *row, void *ret, maybe_unused struct error *err)
@@ -36,15 +38,17 @@ int sandboxes_put(struct db *db, const struct sandbox_row *row, const char *env,
                   const char *metadata, struct error *err)
 {
     return db_run(db,
-                  "INSERT INTO sandboxes (env, metadata, " COLUMNS ")"
-                  " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)"
+                  "INSERT INTO sandboxes (env, metadata, " COLUMNS ", head)"
+                  " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14,"
+                  " $15, 0, $15)"
                   " ON CONFLICT (id) DO UPDATE SET env = $1, metadata = $2, name = $5,"
                   " created_ms = $8, pooled = $9, idle_s = $11, expires_ms = $12",
                   VALUES(TEXT(env), TEXT(metadata), TEXT(row->id), TEXT(row->tenant),
                          TEXT(*row->name ? row->name : NULL), INT(row->ephemeral),
                          INT(row->unprivileged), INT(row->created_ms), INT(row->pooled),
                          TEXT(row->instance_type), INT(row->idle_s), INT(row->expires_ms),
-                         TEXT(row->image), TEXT(*row->layer ? row->layer : NULL)),
+                         TEXT(row->image), TEXT(*row->layer ? row->layer : NULL),
+                         TEXT(*row->base ? row->base : NULL)),
                   err);
 }
 

@@ -18,6 +18,8 @@ struct sandbox_row {
     char instance_type[INSTANCE_TYPE_NAME_SIZE];
     char image[IMAGE_NAME_SIZE]; /* as it was named then */
     char layer[ID_SIZE];         /* what lies under its own files; empty for only the base */
+    char base[ID_SIZE];          /* the checkpoint between the two, or empty */
+    bool resetting;              /* it was restored, and its own files have yet to go */
     bool ephemeral, unprivileged;
     bool pooled;    /* it waits in the warm pool, where no tenant can see it */
     int64_t idle_s; /* 0 for never, or IDLE_OF_SERVER */

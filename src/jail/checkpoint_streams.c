@@ -146,13 +146,24 @@ static int send_damage(const char *id, const char *path, const char *message, vo
     return send_fields(talk, CHECKPOINT_DAMAGE, err);
 }
 
+/* A list that cannot be read to its end has been reported as damage already. */
+static int send_present(struct talk *talk, struct error *err)
+{
+    for (struct root root = { 0 }; root_next(talk->job->view.store, &root, err) > 0;) {
+        field_add_text(&talk->fields, CHANGE_ID, root.id);
+        if (send_fields(talk, CHECKPOINT_PRESENT, err) < 0)
+            return error_code(err);
+    }
+    return 0;
+}
+
 /* Layers are not verified but dropped, so that the next start builds them from what was. */
 int job_verify(struct job *job, struct error *err)
 {
     cleanup(talk_done) struct talk talk = talk_make(job);
     struct tally checked;
     if (store_verify(job->view.store, send_damage, &talk, &checked, err) < 0 ||
-        cache_evict(job->view.store, INT64_MIN, err) < 0)
+        send_present(&talk, err) < 0 || cache_evict(job->view.store, INT64_MIN, err) < 0)
         return error_code(err);
     job->reply->amount = (struct jail_amount){ checked.bytes, checked.objects };
     return 0;

@@ -36,6 +36,8 @@ int engine_open(int data_fd, const struct engine_config *config, struct engine *
     static struct engine only = {
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .filling = PTHREAD_MUTEX_INITIALIZER,
+        .holds_lock = PTHREAD_MUTEX_INITIALIZER,
+        .upkeep_lock = PTHREAD_MUTEX_INITIALIZER,
     };
     struct engine *engine = &only;
     engine->config = *config;

@@ -112,7 +112,7 @@ static int take_layer(const struct image_row *image, void *context, maybe_unused
 /* No hold is needed: once the sandbox's row is in, the layer is either safe or visibly gone. */
 int image_resolve(struct engine *engine, struct sandbox_row *row, struct error *err)
 {
-    if (is_base(row->image))
+    if (is_base(row->image) || *row->base)
         return 0;
     int count = images_visit(engine->db, row->tenant, row->image, take_layer, row, err);
     if (count == 0 && no_such_image(row->image, err) < 0)
@@ -120,18 +120,18 @@ int image_resolve(struct engine *engine, struct sandbox_row *row, struct error *
     return count > 0 ? 0 : error_code(err);
 }
 
-int image_load_config(struct engine *engine, const struct sandbox_row *row, json_t **ret,
+int image_load_config(struct engine *engine, const char *image, const char *layer, json_t **ret,
                       struct error *err)
 {
-    return is_base(row->image) ? 0 : layers_get_config(engine->db, row->layer, ret, err);
+    return is_base(image) ? 0 : layers_get_config(engine->db, layer, ret, err);
 }
 
-int image_add_layers(const struct sandbox *sandbox, struct jail_request *request, struct error *err)
+int image_add_layers(struct engine *engine, const char *image, const char *layer,
+                     struct jail_request *request, struct error *err)
 {
-    bool on_host = streq(sandbox->row.image, IMAGE_HOST);
+    bool on_host = streq(image, IMAGE_HOST);
     cleanup(buf_done) struct buf ids = { .limit = sizeof(request->layers) };
-    if (*sandbox->row.layer &&
-        layers_chain(sandbox->engine->db, sandbox->row.layer, &ids, &on_host, err) < 0)
+    if (*layer && layers_chain(engine->db, layer, &ids, &on_host, err) < 0)
         return error_code(err);
     memcpy(request->layers, buf_str(&ids), ids.len);
     request->layer_count = (uint32_t)(ids.len / ID_SIZE);

@@ -1,9 +1,10 @@
 /* What the files of the engine share. The daemon's working directory is `daemon/` in the data
  * directory; it holds the catalog, and in `sockets/` a socket for each sandbox that is awake.
  *
- * Locks are taken in this order: `filling`; a sandbox's boot lock, then its lock; a pooled
- * sandbox's; the engine's; the catalog's. */
+ * Locks are taken in this order: `filling` or `upkeep_lock`; a sandbox's history lock or boot lock,
+ * then its lock; a pooled sandbox's; the engine's or `holds_lock`; the catalog's. */
 #pragma once
+#include "archive/tar.h"
 #include "base/lock.h"
 #include "catalog/sandboxes.h"
 #include "sandbox/sandbox.h"
@@ -40,6 +41,14 @@ struct engine {
     struct tenant *tenants;
 
     pthread_mutex_t filling; /* held while a sandbox is being made for a pool */
+
+    pthread_mutex_t holds_lock;
+    struct checkpoint *held;
+    int64_t last_checkpoint_ms;
+
+    pthread_mutex_t upkeep_lock; /* held to forget checkpoints and layers, and to check them */
+    int64_t collected_ms;
+    bool has_garbage;
 };
 
 struct sandbox {
@@ -47,10 +56,12 @@ struct sandbox {
     struct tenant *tenant;
     struct sandbox_row row; /* but for `expires_ms`, which only the catalog has up to date */
     json_t *env;            /* an object of strings, or NULL */
-    json_t *config;         /* its image's, or NULL */
+    json_t *_Atomic config; /* its image's, or NULL */
+    json_t *old_configs;    /* those that restores have replaced, or NULL */
     atomic_bool deleted;
     atomic_bool unready; /* it has started, and its image's commands have yet to succeed */
     pthread_mutex_t boot_lock;
+    pthread_mutex_t history_lock; /* held for a checkpoint or a restore */
 
     pthread_mutex_t lock; /* held while it starts or stops, and to connect */
 
@@ -72,6 +83,8 @@ must_check int data_dir_enter(int data_fd, struct error *err);
 /* Returns the control socket, once the jail is ready. */
 must_check int jail_launch(int data_fd, int private_fd, struct error *err);
 
+struct jail_request jail_request_for(enum jail_op op, const char *id);
+
 /* `fd` is the request's second descriptor, or -1. */
 must_check int jail_call(struct engine *engine, const struct jail_request *request, int fd,
                          struct error *err);
@@ -80,6 +93,7 @@ must_check int jail_call(struct engine *engine, const struct jail_request *reque
 must_check int jail_send(struct engine *engine, const struct jail_request *request, int fd,
                          struct error *err);
 must_check int jail_await(int socket, struct jail_amount *ret, struct error *err);
+must_check int jail_await_reply(int socket, struct jail_reply *ret, struct error *err);
 
 /* registry.c */
 
@@ -208,11 +222,11 @@ must_check int transfer_begin(struct sandbox *sandbox, uint32_t type, const stru
 /* Sets the row's layer from its image's name. */
 must_check int image_resolve(struct engine *engine, struct sandbox_row *row, struct error *err);
 
-/* Leaves `ret` alone if the row has no image with a config. */
-must_check int image_load_config(struct engine *engine, const struct sandbox_row *row, json_t **ret,
-                                 struct error *err);
-must_check int image_add_layers(const struct sandbox *sandbox, struct jail_request *request,
-                                struct error *err);
+/* Leaves `ret` alone if the image has no config. */
+must_check int image_load_config(struct engine *engine, const char *image, const char *layer,
+                                 json_t **ret, struct error *err);
+must_check int image_add_layers(struct engine *engine, const char *image, const char *layer,
+                                struct jail_request *request, struct error *err);
 
 /* The user that a call acts as, and the directory that a command starts in, if they name none. */
 const char *sandbox_user(const struct sandbox *sandbox);
@@ -220,7 +234,22 @@ const char *sandbox_workdir(const struct sandbox *sandbox);
 
 /* layer.c */
 
+/* Sends all of `source` to a worker. One that has given up is no failure here: its reply says why.
+ */
+must_check int jail_pump(int stream, tar_source *source, void *context, struct error *err);
+
 must_check int layers_collect(struct engine *engine, struct error *err);
+
+/* checkpoint*.c */
+
+/* Builds the layers that a start on that checkpoint needs. */
+must_check int checkpoint_prepare(struct engine *engine, const char *id, struct error *err);
+
+/* Removes the files that a restore has left behind, if it has. Needs the sandbox's lock. */
+must_check int restore_finish(struct sandbox *sandbox, struct error *err);
+
+/* Gives up the checkpoints and layers that nothing needs, and now and then frees their space. */
+must_check int store_tidy(struct engine *engine, struct error *err);
 
 /* boot.c */
 

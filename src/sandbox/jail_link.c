@@ -1,5 +1,6 @@
 #include "base/fs.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "sandbox/internal.h"
 #include "wire/packet.h"
 
@@ -8,7 +9,14 @@
 
 #define REPLY_WAIT_MS (10 * 60 * 1000) /* removing millions of files is slow */
 
-int jail_await(int socket, struct jail_amount *ret, struct error *err)
+struct jail_request jail_request_for(enum jail_op op, const char *id)
+{
+    struct jail_request request = { .op = op };
+    text_copy(request.id, sizeof(request.id), id);
+    return request;
+}
+
+int jail_await_reply(int socket, struct jail_reply *ret, struct error *err)
 {
     struct jail_reply reply;
     if (fd_wait(socket, POLLIN, clock_ms() + REPLY_WAIT_MS, err) < 0 ||
@@ -17,6 +25,15 @@ int jail_await(int socket, struct jail_amount *ret, struct error *err)
     reply.error.message[ERROR_MESSAGE_MAX - 1] = '\0';
     if (reply.error.code)
         return error_set(err, reply.error.code, "%s", reply.error.message);
+    *ret = reply;
+    return 0;
+}
+
+int jail_await(int socket, struct jail_amount *ret, struct error *err)
+{
+    struct jail_reply reply;
+    if (jail_await_reply(socket, &reply, err) < 0)
+        return error_code(err);
     if (ret)
         *ret = reply.amount;
     return 0;

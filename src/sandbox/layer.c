@@ -10,13 +10,6 @@
 #define COLLECT_BATCH 64
 #define UNPACK_STALL_MS (10L * 60 * 1000)
 
-static struct jail_request request_for(enum jail_op op, const char *id)
-{
-    struct jail_request request = { .op = op };
-    text_copy(request.id, sizeof(request.id), id);
-    return request;
-}
-
 int layer_begin(const struct layer *parent, struct layer *ret, struct error *err)
 {
     if (parent->row.depth >= IMAGE_LAYERS_MAX)
@@ -37,8 +30,7 @@ int layer_begin(const struct layer *parent, struct layer *ret, struct error *err
     return 0;
 }
 
-/* A worker that has given up is no failure here: its reply says why. */
-static int pump(int stream, tar_source *source, void *context, struct error *err)
+int jail_pump(int stream, tar_source *source, void *context, struct error *err)
 {
     for (;;) {
         const char *piece = NULL;
@@ -59,7 +51,7 @@ int layer_unpack(const struct layer *draft, bool whiteouts, struct tar_limits *l
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
         return error_sys(err, "make a socket pair");
     cleanup(fd_done) int ours = pair[0];
-    struct jail_request request = request_for(JAIL_UNPACK, draft->row.id);
+    struct jail_request request = jail_request_for(JAIL_UNPACK, draft->row.id);
     request.flags = whiteouts ? JAIL_WHITEOUTS : 0;
     request.allowed = (struct jail_amount){ left->bytes, left->entries };
     cleanup(fd_done) int reply = jail_send(draft->engine, &request, pair[1], err);
@@ -67,7 +59,7 @@ int layer_unpack(const struct layer *draft, bool whiteouts, struct tar_limits *l
     if (reply < 0)
         return reply;
 
-    int pumped = pump(ours, source, context, err);
+    int pumped = jail_pump(ours, source, context, err);
     fd_done(&ours);
     struct error later;
     struct jail_amount rest;
@@ -79,7 +71,7 @@ int layer_unpack(const struct layer *draft, bool whiteouts, struct tar_limits *l
 
 int layer_seal(const struct layer *draft, struct sandbox *sandbox, struct error *err)
 {
-    struct jail_request request = request_for(JAIL_SEAL, sandbox->row.id);
+    struct jail_request request = jail_request_for(JAIL_SEAL, sandbox->row.id);
     text_copy(request.layers[request.layer_count++], ID_SIZE, draft->row.id);
     HOLD(&sandbox->lock);
     if (sandbox->deleted)
@@ -98,7 +90,7 @@ int layer_commit(struct layer *draft, const char *cache_key, const json_t *confi
     if (buf_check(&text, err) < 0)
         return error_set(err, E2BIG, "the image's settings are %s", err->message);
 
-    struct jail_request request = request_for(JAIL_COMMIT, draft->row.id);
+    struct jail_request request = jail_request_for(JAIL_COMMIT, draft->row.id);
     struct jail_amount size;
     cleanup(fd_done) int reply = jail_send(draft->engine, &request, -1, err);
     if (reply < 0 || jail_await(reply, &size, err) < 0)
@@ -138,7 +130,7 @@ int layers_collect(struct engine *engine, struct error *err)
         if (db_sync(engine->db, err) < 0) /* or a power cut could bring back a row without files */
             return error_code(err);
         for (size_t at = 0; at < ids.len; at += ID_SIZE) {
-            struct jail_request request = request_for(JAIL_DROP, ids.data + at);
+            struct jail_request request = jail_request_for(JAIL_DROP, ids.data + at);
             if (jail_call(engine, &request, -1, err) < 0 ||
                 layers_forget(engine->db, ids.data + at, err) < 0)
                 return error_wrap(err, "remove layer %s", ids.data + at);

@@ -6,6 +6,8 @@ sandbox = declare_dependency(
       'data_dir.c', 'engine.c', 'guest_link.c', 'jail_link.c', 'memento.c', 'process.c', 'session.c', 'reconcile.c',
       'registry.c', 'sandbox.c', 'spec.c', 'transfer.c',
       'boot.c', 'image.c', 'install.c', 'layer.c',
+      'checkpoint.c', 'checkpoint_diff.c', 'checkpoint_link.c', 'checkpoint_restore.c',
+      'checkpoint_transfer.c', 'checkpoint_upkeep.c',
       'inventory.c', 'pool.c', 'tenant.c',
     ),
     files(

@@ -23,8 +23,8 @@ static struct sandbox *pop(struct tenant *tenant)
 static bool fits(const struct sandbox_row *have, const struct sandbox_row *want)
 {
     return streq(have->instance_type, want->instance_type) && streq(have->image, want->image) &&
-           streq(have->layer, want->layer) && have->ephemeral == want->ephemeral &&
-           have->unprivileged == want->unprivileged;
+           streq(have->layer, want->layer) && streq(have->base, want->base) &&
+           have->ephemeral == want->ephemeral && have->unprivileged == want->unprivileged;
 }
 
 /* Nobody can find the sandbox before it is all that was asked for, since this holds the lock. */

@@ -248,7 +248,7 @@ static void *collect_loop(void *context)
     struct engine *engine = context;
     struct error err;
     for (sleep_ms(COLLECT_PERIOD_MS); !engine->stopping; sleep_ms(COLLECT_PERIOD_MS))
-        if (layers_collect(engine, &err) < 0 && !engine->stopping)
+        if (store_tidy(engine, &err) < 0 && !engine->stopping)
             log_warn("%s", err.message);
     return NULL;
 }

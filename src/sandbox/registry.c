@@ -59,7 +59,7 @@ int registry_add(struct engine *engine, const struct sandbox_row *row, bool fres
         if (!fresh && (sandboxes_get(engine->db, NULL, row->id, &current, err) < 0 ||
                        sandboxes_get_env(engine->db, row->id, &env, err) < 0))
             return error_code(err);
-        if (image_load_config(engine, &current, &config, err) < 0)
+        if (image_load_config(engine, current.image, current.layer, &config, err) < 0)
             return error_code(err);
         struct tenant *tenant = tenant_get(engine, row->tenant);
         if (!tenant || !(*link = malloc(sizeof(**link))))
@@ -70,6 +70,7 @@ int registry_add(struct engine *engine, const struct sandbox_row *row, bool fres
         (*link)->config = take_ptr(&config);
         pthread_mutex_init(&(*link)->lock, NULL);
         pthread_mutex_init(&(*link)->boot_lock, NULL);
+        pthread_mutex_init(&(*link)->history_lock, NULL);
     }
     (*link)->handles++;
     *ret = *link;
@@ -88,6 +89,8 @@ static void release(struct sandbox *sandbox, bool used)
     *link_to(sandbox->engine, sandbox->row.id) = sandbox->next;
     pthread_mutex_destroy(&sandbox->lock);
     pthread_mutex_destroy(&sandbox->boot_lock);
+    pthread_mutex_destroy(&sandbox->history_lock);
+    json_decref(sandbox->old_configs);
     json_decref(sandbox->env);
     json_decref(sandbox->config);
     free(sandbox);

@@ -3,6 +3,7 @@
 #include "sandbox/internal.h"
 #include "wire/guest.h"
 
+#define PREPARE_TRIES 8
 #define CREATE_TRIES 8 /* each lost to another caller who makes and deletes the same name */
 
 const char *sandbox_id(const struct sandbox *sandbox)
@@ -32,7 +33,9 @@ static int start_instance(struct sandbox *sandbox, struct error *err)
     };
     text_copy(request.id, sizeof(request.id), row->id);
     text_copy(request.group, sizeof(request.group), row->tenant);
-    if (image_add_layers(sandbox, &request, err) < 0 || boot_expect(sandbox, err) < 0)
+    text_copy(request.base, sizeof(request.base), row->base);
+    if (image_add_layers(sandbox->engine, row->image, row->layer, &request, err) < 0 ||
+        boot_expect(sandbox, err) < 0)
         return error_code(err);
     cleanup(fd_done) int listener = guest_listen(row->id, err);
     return listener < 0 ? listener : jail_call(sandbox->engine, &request, listener, err);
@@ -47,12 +50,16 @@ int sandbox_wake(struct sandbox *sandbox, struct error *err)
         return 0;
     if (engine->stopping)
         return error_set(err, EAGAIN, "the server is stopping");
-    if (slot_take(sandbox, err) < 0)
+    if (restore_finish(sandbox, err) < 0 || slot_take(sandbox, err) < 0)
         return error_code(err);
 
     int r = start_instance(sandbox, err);
     if (r == -EEXIST && (r = end_instance(engine, JAIL_STOP, sandbox->row.id, err)) == 0)
         r = start_instance(sandbox, err);
+    /* A collection can take the layers again before the start has them. */
+    for (int tries = 0; r == -ENODATA && tries < PREPARE_TRIES; tries++)
+        if ((r = checkpoint_prepare(engine, sandbox->row.base, err)) == 0)
+            r = start_instance(sandbox, err);
     if (r == 0) {
         memento_restore(sandbox);
         return 0;
@@ -60,6 +67,8 @@ int sandbox_wake(struct sandbox *sandbox, struct error *err)
     struct error second;
     if (sandbox_halt(sandbox, &second) < 0)
         log_warn("sandbox %s: %s", sandbox->row.id, second.message);
+    if (r == -EUCLEAN)
+        return r;
     bool exhausted = r == -EAGAIN || r == -EMFILE || r == -ENFILE || r == -ENOMEM;
     return error_set(err, exhausted ? EAGAIN : EHOSTDOWN, "the sandbox could not be started: %s",
                      err->message);

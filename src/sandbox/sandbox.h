@@ -17,6 +17,7 @@
 
 struct sandbox;
 struct layer;
+struct checkpoint;
 
 struct sandbox_spec {
     const char *tenant;
@@ -24,11 +25,12 @@ struct sandbox_spec {
     bool ephemeral;    /* fsync does nothing; deleted when idle for 30 s or the server restarts */
     bool unprivileged; /* no process can become root: no sudo, no `user: root` */
     const char *image; /* NULL for the host's */
-    const struct layer *layer;    /* instead of an image: its files, and none of its config */
-    const char *instance_type;    /* NULL for the default */
-    const json_t *env, *metadata; /* optional objects of strings */
-    uint32_t timeout_s;           /* until it is deleted; 0 for never */
-    const uint32_t *idle_s;       /* until it sleeps: 0 for never, NULL for the server's */
+    const struct layer *layer;     /* instead of an image: its files, and none of its config */
+    const struct checkpoint *from; /* instead of either. It has the defaults of the next two */
+    const char *instance_type;     /* NULL for the default */
+    const json_t *env, *metadata;  /* optional objects of strings */
+    uint32_t timeout_s;            /* until it is deleted; 0 for never */
+    const uint32_t *idle_s;        /* until it sleeps: 0 for never, NULL for the server's */
 };
 
 /* 1 to SANDBOX_NAME_MAX letters, digits, '-', '_' and '.', and fit to be a segment of a URL. */

@@ -1,5 +1,6 @@
 /* From what a caller asks for to what is stored, and from that to what applies. */
 #include "base/text.h"
+#include "sandbox/checkpoint.h"
 #include "sandbox/image.h"
 #include "sandbox/internal.h"
 #include "wire/fields.h"
@@ -44,6 +45,16 @@ static int write_object(struct buf *out, const char *name, const json_t *object,
 
 static int choose_image(const struct sandbox_spec *spec, struct sandbox_row *row, struct error *err)
 {
+    if (spec->from) {
+        const struct checkpoint_row *from = &spec->from->row;
+        if (spec->image)
+            return error_set(err, EINVAL, "a checkpoint brings its own image: leave image out");
+        text_copy(row->image, sizeof(row->image), from->image);
+        text_copy(row->layer, sizeof(row->layer), from->layer);
+        text_copy(row->base, sizeof(row->base), from->id);
+        row->unprivileged |= from->unprivileged;
+        return 0;
+    }
     if (!spec->layer) {
         if (image_name_parse(spec->image ? spec->image : IMAGE_HOST, false, row->image, err) < 0)
             return error_code(err);
@@ -57,11 +68,20 @@ static int choose_image(const struct sandbox_spec *spec, struct sandbox_row *row
     return 0;
 }
 
+static const struct instance_type *choose_type(const struct engine *engine,
+                                               const struct sandbox_spec *spec)
+{
+    if (spec->instance_type)
+        return find_type(engine, spec->instance_type);
+    const struct instance_type *inherited =
+        spec->from ? find_type(engine, spec->from->row.instance_type) : NULL;
+    return inherited ? inherited : engine->config.default_type;
+}
+
 int blueprint_draw(const struct engine *engine, const struct sandbox_spec *spec,
                    struct blueprint *ret, struct error *err)
 {
-    const struct instance_type *type =
-        spec->instance_type ? find_type(engine, spec->instance_type) : engine->config.default_type;
+    const struct instance_type *type = choose_type(engine, spec);
     if (!type)
         return unknown_type(engine, spec->instance_type, err);
     if (spec->name && !sandbox_name_valid(spec->name))
@@ -84,7 +104,8 @@ int blueprint_draw(const struct engine *engine, const struct sandbox_spec *spec,
     text_copy(row->instance_type, sizeof(row->instance_type), type->name);
     ret->env.limit = SANDBOX_ENV_MAX;
     ret->metadata.limit = SANDBOX_METADATA_MAX;
-    if (choose_image(spec, row, err) < 0 || write_object(&ret->env, "env", spec->env, err) < 0)
+    const json_t *env = spec->from && !spec->env ? spec->from->env : spec->env;
+    if (choose_image(spec, row, err) < 0 || write_object(&ret->env, "env", env, err) < 0)
         return error_code(err);
     return write_object(&ret->metadata, "metadata", spec->metadata, err);
 }

@@ -7,7 +7,8 @@
  *   JAIL_READ     to the jail: one ASK with PATH, whose symlinks resolve inside the checkpoint.
  *                 From it: FILE with NEW_MODE and NEW_SIZE, then DATA. Fails as open() would.
  *   JAIL_EXPORT   from the jail, and JAIL_IMPORT to it: unframed bytes.
- *   JAIL_VERIFY   from the jail: a DAMAGE for each thing that is wrong. */
+ *   JAIL_VERIFY   from the jail: a DAMAGE for each thing that is wrong, and a PRESENT for each
+ * checkpoint. */
 #pragma once
 #include "base/base.h"
 
@@ -20,8 +21,9 @@ enum checkpoint_frame {
      * at most CONTENT_MAX bytes, CONTENT. SAME_CONTENT if only the mode or the owner differs. */
     CHECKPOINT_CHANGE,
     CHECKPOINT_FILE,
-    CHECKPOINT_DATA,   /* raw */
-    CHECKPOINT_DAMAGE, /* MESSAGE; and ID and PATH, if it harms a checkpoint */
+    CHECKPOINT_DATA,    /* raw */
+    CHECKPOINT_DAMAGE,  /* MESSAGE; and ID and PATH, if it harms a checkpoint */
+    CHECKPOINT_PRESENT, /* ID */
 };
 
 enum checkpoint_field {

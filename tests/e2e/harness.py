@@ -262,7 +262,8 @@ class Server:
     def request(self, method, path, body=None, **options):
         with self.stream(method, path, body, **options) as raw:
             response = Response(raw.status, raw.headers, raw.read())
-        if (method, path, response.status) == ("POST", "/v1/sandbox", 200):
+        makes_one = method == "POST" and re.fullmatch(r"/v1/sandbox(/[^/]+/fork)?", path)
+        if makes_one and response.status == 200:
             self.sandboxes.add(response.json()["id"])
         return response
 
@@ -321,6 +322,23 @@ class Sandbox:
         body = data.encode() if isinstance(data, str) else data
         response = self.request("PUT", file_route(path), body)
         assert response.status == 200, response
+
+    def post(self, route, **fields):
+        """The JSON answer to a POST that has to succeed."""
+        response = self.request("POST", route, fields)
+        assert response.status == 200, response
+        return response.json()
+
+    def checkpoint(self, **fields):
+        """Returns its id."""
+        return self.post("/checkpoints", **fields)["id"]
+
+    def restore(self, checkpoint):
+        """Returns the id of the checkpoint that undoes it."""
+        return self.post("/restore", checkpoint=checkpoint)["undo"]
+
+    def fork(self, **fields):
+        return Sandbox(self.server, self.post("/fork", **fields)["id"])
 
     def delete(self):
         self.server.delete(self.id)

@@ -3,6 +3,8 @@ paths:
     get:
       summary: Read a file
       description: The path is absolute but for its first slash, and lies under workspace/.
+      parameters:
+        - {name: checkpoint, in: query, schema: {type: string}, description: Read it as of this.}
       responses:
         "200":
           description: The file's bytes.

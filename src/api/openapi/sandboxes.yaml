@@ -13,6 +13,11 @@ paths:
                   pattern: "^[A-Za-z0-9._-]{1,128}$"
                   description: If the tenant has a sandbox of this name, it is returned unchanged.
                 image: {type: string, default: host}
+                from:
+                  type: string
+                  description: >-
+                    A checkpoint's id, instead of an image. It has the defaults of instance_type
+                    and env.
                 instance_type: {type: string, description: One of the server's settings.}
                 env: {$ref: "#/components/schemas/Strings"}
                 metadata: {$ref: "#/components/schemas/Strings"}

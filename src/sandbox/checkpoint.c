@@ -1,0 +1,248 @@
+/* Making, finding and holding checkpoints. Holds are only in memory, so a crash releases them. */
+#include "base/text.h"
+#include "sandbox/checkpoint_internal.h"
+
+#define HELD_TEXT_MAX (16 * MIB)
+
+/* Needs `holds_lock`, which must have been held since the row was read. */
+static int hold(struct engine *engine, const struct checkpoint_row *row, json_t *env,
+                struct checkpoint **ret, struct error *err)
+{
+    struct checkpoint *checkpoint = malloc(sizeof(*checkpoint));
+    if (!checkpoint)
+        return error_memory(err);
+    *checkpoint = (struct checkpoint){ engine, *row, json_incref(env), engine->held };
+    *ret = engine->held = checkpoint;
+    return 0;
+}
+
+void checkpoint_done(struct checkpoint **pointer)
+{
+    cleanup(mem_done) struct checkpoint *checkpoint = take_ptr(pointer);
+    if (!checkpoint)
+        return;
+    json_decref(checkpoint->env);
+    HOLD(&checkpoint->engine->holds_lock);
+    struct checkpoint **link = &checkpoint->engine->held;
+    while (*link != checkpoint)
+        link = &(*link)->next_held;
+    *link = checkpoint->next_held;
+}
+
+int checkpoint_condemn_unneeded(struct engine *engine, struct error *err)
+{
+    HOLD(&engine->holds_lock);
+    cleanup(buf_done) struct buf held = { .limit = HELD_TEXT_MAX };
+    buf_addc(&held, '[');
+    for (const struct checkpoint *each = engine->held; each; each = each->next_held)
+        buf_addf(&held, "\"%s\"%s", each->row.id, each->next_held ? "," : "");
+    buf_addc(&held, ']');
+    return buf_check(&held, err) < 0 ? error_code(err)
+                                     : checkpoints_condemn(engine->db, held.data, err);
+}
+
+static int no_such_checkpoint(const char *id_or_name, struct error *err)
+{
+    return error_set(err, ESRCH, "there is no checkpoint %.*s", SANDBOX_NAME_MAX, id_or_name);
+}
+
+int checkpoint_find(struct engine *engine, const char *tenant, const char *sandbox,
+                    const char *id_or_name, struct checkpoint **ret, struct error *err)
+{
+    HOLD(&engine->holds_lock);
+    struct checkpoint_row row;
+    cleanup(json_done) json_t *env = NULL;
+    int count = checkpoints_get(engine->db, tenant, sandbox, id_or_name, &row, &env, err);
+    if (count <= 0)
+        return count < 0 ? count : no_such_checkpoint(id_or_name, err);
+    return hold(engine, &row, env, ret, err);
+}
+
+int checkpoint_find_last(struct sandbox *sandbox, struct checkpoint **ret, struct error *err)
+{
+    struct engine *engine = sandbox->engine;
+    HOLD(&engine->holds_lock);
+    struct checkpoint_row row;
+    int count = checkpoints_get_head(engine->db, sandbox->row.id, &row, err);
+    *ret = NULL;
+    return count <= 0 ? count : hold(engine, &row, NULL, ret, err);
+}
+
+/* Later than any before it, so that a history is in order even if it grows within a millisecond. */
+static int64_t next_time(struct engine *engine)
+{
+    HOLD(&engine->holds_lock);
+    int64_t now = clock_wall_ms(), last = engine->last_checkpoint_ms;
+    bool clock_was_set = last - now > 1000;
+    return engine->last_checkpoint_ms = now > last || clock_was_set ? now : last + 1;
+}
+
+int checkpoint_begin(struct engine *engine, const struct checkpoint_row *like,
+                     struct checkpoint **ret, struct error *err)
+{
+    struct checkpoint_row row = *like;
+    random_id(row.id);
+    row.created_ms = next_time(engine);
+    HOLD(&engine->holds_lock);
+    if (checkpoints_add(engine->db, &row, err) < 0)
+        return error_code(err);
+    return hold(engine, &row, NULL, ret, err);
+}
+
+int checkpoint_begin_of(struct sandbox *sandbox, struct checkpoint **ret, struct error *err)
+{
+    const struct sandbox_row *own = &sandbox->row;
+    struct checkpoint_row row = { .unprivileged = own->unprivileged };
+    text_copy(row.tenant, sizeof(row.tenant), own->tenant);
+    text_copy(row.sandbox, sizeof(row.sandbox), own->id);
+    text_copy(row.image, sizeof(row.image), own->image);
+    text_copy(row.layer, sizeof(row.layer), own->layer);
+    text_copy(row.instance_type, sizeof(row.instance_type), own->instance_type);
+    if (checkpoint_begin(sandbox->engine, &row, ret, err) < 0)
+        return error_code(err);
+    (*ret)->env = json_incref(sandbox->env);
+    return 0;
+}
+
+/* The jail keeps starts and stops out meanwhile, so the sandbox's lock is not needed. */
+int checkpoint_capture(struct sandbox *sandbox, struct checkpoint *draft, uint32_t flags,
+                       struct error *err)
+{
+    struct checkpoint_row head = { 0 };
+    struct jail_request request;
+    if (checkpoints_get_head(sandbox->engine->db, sandbox->row.id, &head, err) < 0 ||
+        checkpoint_request(draft, JAIL_CHECKPOINT, &request, err) < 0)
+        return error_code(err);
+    request.flags |= flags;
+    text_copy(request.id, sizeof(request.id), sandbox->row.id);
+    text_copy(request.base, sizeof(request.base), sandbox->row.base);
+    text_copy(request.parent, sizeof(request.parent), head.id);
+    text_copy(request.target, sizeof(request.target), draft->row.id);
+    cleanup(fd_done) int reply = jail_send(sandbox->engine, &request, -1, err);
+    int r = reply < 0 ? reply : checkpoint_await(reply, draft, err);
+    if (sandbox->deleted) /* it may have had no files left to store */
+        return error_set(err, EIDRM, "the sandbox was deleted");
+    return checkpoint_expected(r, err);
+}
+
+int checkpoint_check_room(struct engine *engine, const char *tenant, const char *sandbox,
+                          struct error *err)
+{
+    int count = checkpoints_count(engine->db, tenant, sandbox, err);
+    if (count >= CHECKPOINTS_MAX)
+        return error_set(err, EMLINK, "there are %d %s already: delete some", CHECKPOINTS_MAX,
+                         *sandbox ? "checkpoints of this sandbox" : "imported checkpoints");
+    return MIN(count, 0);
+}
+
+static int check_name(const char *name, struct error *err)
+{
+    if (!sandbox_name_valid(name))
+        return error_set(err, EINVAL, "a name is 1 to %d letters, digits, '-', '_' and '.'",
+                         SANDBOX_NAME_MAX);
+    if (streq(name, CHECKPOINT_IMAGE) || streq(name, CHECKPOINT_NOW))
+        return error_set(err, EINVAL, "the name %s has a meaning of its own in a diff", name);
+    return 0;
+}
+
+static int name_taken(const char *name, struct error *err)
+{
+    return error_set(err, EEXIST, "the sandbox has a checkpoint named %s already", name);
+}
+
+static int64_t expiry_in(uint32_t seconds)
+{
+    return seconds ? clock_wall_ms() + seconds * INT64_C(1000) : 0;
+}
+
+int checkpoint_publish(struct checkpoint *draft, const struct checkpoint_label *label,
+                       struct error *err)
+{
+    struct checkpoint_row *row = &draft->row;
+    text_copy(row->name, sizeof(row->name), label->name ? label->name : "");
+    row->expires_ms = expiry_in(label->expires_s);
+    int r = checkpoints_commit(draft->engine->db, row, true, err);
+    if (r < 0)
+        return r == -EEXIST ? name_taken(row->name, err) : r;
+    return db_sync(draft->engine->db, err);
+}
+
+static int settle_files(struct sandbox *sandbox, struct error *err)
+{
+    HOLD(&sandbox->lock);
+    return restore_finish(sandbox, err);
+}
+
+/* Needs `history_lock`. */
+static int make_draft(struct sandbox *sandbox, uint32_t flags, struct checkpoint **ret,
+                      struct error *err)
+{
+    if (settle_files(sandbox, err) < 0 || checkpoint_begin_of(sandbox, ret, err) < 0)
+        return error_code(err);
+    return checkpoint_capture(sandbox, *ret, flags, err);
+}
+
+int checkpoint_create(struct sandbox *sandbox, const struct checkpoint_label *label,
+                      struct checkpoint **ret, struct error *err)
+{
+    if (label->name && check_name(label->name, err) < 0)
+        return error_code(err);
+    HOLD(&sandbox->history_lock);
+    cleanup(checkpoint_done) struct checkpoint *checkpoint = NULL;
+    if (checkpoint_check_room(sandbox->engine, sandbox->row.tenant, sandbox->row.id, err) < 0 ||
+        make_draft(sandbox, 0, &checkpoint, err) < 0 ||
+        checkpoint_publish(checkpoint, label, err) < 0)
+        return error_code(err);
+    *ret = take_ptr(&checkpoint);
+    return 0;
+}
+
+/* The catalog is not synced: its log keeps this row ahead of any sandbox's that needs it. */
+int checkpoint_create_hidden(struct sandbox *sandbox, bool durable, struct checkpoint **ret,
+                             struct error *err)
+{
+    HOLD(&sandbox->history_lock);
+    cleanup(checkpoint_done) struct checkpoint *checkpoint = NULL;
+    if (make_draft(sandbox, durable ? 0 : JAIL_VOLATILE, &checkpoint, err) < 0 ||
+        checkpoints_commit(sandbox->engine->db, &checkpoint->row, false, err) < 0)
+        return error_code(err);
+    *ret = take_ptr(&checkpoint);
+    return 0;
+}
+
+int checkpoint_relabel(struct checkpoint *checkpoint, const char *name, const uint32_t *expires_s,
+                       struct error *err)
+{
+    struct db *db = checkpoint->engine->db;
+    struct checkpoint_row *row = &checkpoint->row;
+    if (name && *name && check_name(name, err) < 0)
+        return error_code(err);
+    int64_t expires_ms = expires_s ? expiry_in(*expires_s) : 0;
+    int count = checkpoints_update(db, row->id, name, expires_s ? &expires_ms : NULL, row, err);
+    if (count == -EEXIST && name)
+        return name_taken(name, err);
+    if (count <= 0)
+        return count < 0 ? count : no_such_checkpoint(row->id, err);
+    return db_sync(db, err);
+}
+
+int checkpoint_delete(const struct checkpoint *checkpoint, struct error *err)
+{
+    return MIN(checkpoints_hide(checkpoint->engine->db, checkpoint->row.id, err), 0);
+}
+
+json_t *checkpoint_describe(const struct checkpoint_row *row)
+{
+    /* clang-format off */
+    return json_pack("{s:s, s:o, s:o, s:o, s:s, s:o, s:o, s:I, s:I}",
+                     "id", row->id,
+                     "name", json_optional(row->name),
+                     "sandbox", json_optional(row->sandbox),
+                     "parent", json_optional(row->parent),
+                     "image", row->image,
+                     "created_at", json_timestamp(row->created_ms),
+                     "expires_at", json_timestamp(row->expires_ms),
+                     "size", (json_int_t)row->bytes,
+                     "stored", (json_int_t)row->stored);
+    /* clang-format on */
+}
