@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/fs.h"
-#include "base/io.h"
 #include "base/text.h"
 #include "store/build.h"
 #include "store/table.h"
@@ -100,28 +99,32 @@ static int build_chain(const struct view *view, const char *id, struct chain *re
 
 int cache_prepare(const struct view *view, const char *id, struct chain *ret, struct error *err)
 {
-    char path[PATH_SIZE], draft[PATH_SIZE];
+    char path[PATH_SIZE], draft[PATH_SIZE], lock[PATH_SIZE];
     text_format(path, sizeof(path), "cache/chains/%s", id);
     text_format(draft, sizeof(draft), "cache/chains/%s.new", id);
+    text_format(lock, sizeof(lock), "cache/chains/%s.lock", id);
     for (;;) {
         int held = cache_hold(id, ret, err);
         if (held >= 0)
             return held;
-        /* Ten forks at once wait here for one of them to build. */
-        cleanup(fd_done) int fd = open(draft, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+        /* Ten forks at once wait here for one of them to build. Not on the chain's own file: the
+         * first to start would hold that for as long as it runs. */
+        cleanup(fd_done) int fd = open(lock, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
         struct stat locked, named;
         if (fd < 0 || flock(fd, LOCK_EX) < 0 || fstat(fd, &locked) < 0)
-            return error_sys(err, "lock %s", draft);
-        if (stat(draft, &named) < 0 || named.st_ino != locked.st_ino)
+            return error_sys(err, "lock %s", lock);
+        if (stat(lock, &named) < 0 || named.st_ino != locked.st_ino)
             continue;
         if ((held = cache_hold(id, ret, err)) >= 0) {
-            unlink(draft);
+            unlink(lock);
             return held;
         }
-        if (build_chain(view, id, ret, err) < 0 || fd_write_all(fd, ret, sizeof(*ret), err) < 0)
+        if (build_chain(view, id, ret, err) < 0 ||
+            file_write(AT_FDCWD, draft, ret, sizeof(*ret), 0600, err) < 0)
             return error_code(err);
-        if (flock(fd, LOCK_SH) < 0 || rename(draft, path) < 0)
+        if (rename(draft, path) < 0)
             return error_sys(err, "rename %s", draft);
+        unlink(lock);
     }
 }
 
