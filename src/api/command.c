@@ -94,7 +94,8 @@ int command_start(struct call *call, bool background, struct sandbox **ret_sandb
     call_note(call, "%s", command.spec.label ? "a shell command" : command.argv[0]);
     if (ret_timeout_ms)
         *ret_timeout_ms = command.spec.timeout_ms;
-    if (call_ensure_sandbox(call, ret_sandbox, err) < 0)
+    /* Only the bridge's own routes start a sandbox that is not there. */
+    if ((background ? call_find_sandbox : call_ensure_sandbox)(call, ret_sandbox, err) < 0)
         return error_code(err);
     return process_start(*ret_sandbox, &command.spec, ret, err);
 }

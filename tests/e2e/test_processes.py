@@ -213,3 +213,8 @@ def test_processes_and_their_records_outlive_the_server(start_server, how):
     assert idle.request("GET", "/processes").json() == records
     logs = idle.request("GET", f"{finished[1]}/logs").json()
     assert (logs["stdout"], logs["stderr"]) == ("out1\n", "err\n")
+
+
+def test_starting_a_process_starts_no_sandbox(server):
+    assert server.request("POST", "/v1/sandbox/absent/processes", {"argv": ["true"]}).status == 404
+    assert server.request("GET", "/v1/sandbox/absent").status == 404
