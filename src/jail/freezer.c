@@ -56,13 +56,14 @@ static bool has_running_thread(int process_fd)
 }
 
 /* Parents stop first and continue last, or a shell would see its job stop. */
-static int signal_all(pid_t first, bool stop, struct error *err)
+static int signal_all(struct freezer *freezer, bool stop, struct error *err)
 {
     char path[32];
-    text_format(path, sizeof(path), "/proc/%d/root/proc", first);
-    cleanup(dir_done) DIR *proc = dir_open(AT_FDCWD, path);
+    text_format(path, sizeof(path), "/proc/%d/root/proc", freezer->first);
+    DIR *proc = freezer->proc = freezer->proc ? freezer->proc : dir_open(AT_FDCWD, path);
     if (!proc)
         return error_sys(err, "list the sandbox's processes");
+    rewinddir(proc);
     cleanup(buf_done) struct buf list = { .limit = PID_LIST_MAX };
     uint64_t pid;
     dir_foreach(entry, proc)
@@ -84,20 +85,20 @@ static int signal_all(pid_t first, bool stop, struct error *err)
     return still;
 }
 
-static int set(const struct freezer *freezer, bool frozen, struct error *err)
+static int set(struct freezer *freezer, bool frozen, struct error *err)
 {
     const struct hierarchy *h = cgroups_with(freezer->cgroups, CGROUP_FREEZER);
-    int r = h ? set_cgroup(freezer, h, frozen, err) : signal_all(freezer->first, frozen, err);
+    int r = h ? set_cgroup(freezer, h, frozen, err) : signal_all(freezer, frozen, err);
     return r == -ENOENT ? 1 : r;
 }
 
-int freezer_thaw(const struct freezer *freezer, struct error *err)
+int freezer_thaw(struct freezer *freezer, struct error *err)
 {
     return set(freezer, false, err) < 0 ? error_wrap(err, "thaw the sandbox") : 0;
 }
 
 /* By looking: v1 announces nothing, and v2 at most once in 10 ms. */
-int freezer_freeze(const struct freezer *freezer, struct error *err)
+int freezer_freeze(struct freezer *freezer, struct error *err)
 {
     int64_t deadline = clock_ms() + FREEZE_WAIT_MS;
     int r;

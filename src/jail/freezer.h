@@ -2,6 +2,7 @@
 #pragma once
 #include "jail/cgroup.h"
 
+#include <dirent.h>
 #include <sys/types.h>
 
 #define FREEZE_WAIT_MS 10000
@@ -12,10 +13,13 @@ struct freezer {
     const struct cgroups *cgroups;
     char cgroup[CGROUP_NAME_SIZE];
     pid_t first;
+    /* That /proc, kept for the thaw: an ordinary user's worker has by then entered a user
+     * namespace, from which it cannot be opened. The owner closes it. */
+    DIR *proc;
 };
 
 /* Returns once nothing runs. -EBUSY, with everything thawed, if that takes over FREEZE_WAIT_MS. */
-must_check int freezer_freeze(const struct freezer *freezer, struct error *err);
+must_check int freezer_freeze(struct freezer *freezer, struct error *err);
 
 /* Success if the sandbox has gone. */
-must_check int freezer_thaw(const struct freezer *freezer, struct error *err);
+must_check int freezer_thaw(struct freezer *freezer, struct error *err);

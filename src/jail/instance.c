@@ -109,7 +109,7 @@ static int kill_all(const struct cgroups *cgroups, const struct record *record, 
         return error_sys(err, "kill process %d", record->pid);
     /* On v1 the frozen do not die. */
     struct freezer freezer = freezer_of(cgroups, record);
-    if (cgroups->count > 0 && !cgroups->v2 && freezer_thaw(&freezer, err) < 0)
+    if (!cgroups->v2 && cgroups_with(cgroups, CGROUP_FREEZER) && freezer_thaw(&freezer, err) < 0)
         return error_code(err);
     if (fd_wait(pidfd, POLLIN, clock_ms() + DEATH_WAIT_MS, err) < 0)
         return error_wrap(err, "wait for process %d to die", record->pid);
@@ -184,6 +184,7 @@ void instance_release(struct hold *hold)
     struct error err;
     if (hold->running && !hold->paused && freezer_thaw(&hold->freezer, &err) < 0)
         log_error("sandbox %s: %s", hold->id, err.message);
+    dir_done(&hold->freezer.proc);
     char path[64];
     text_format(path, sizeof(path), "awake/%s", hold->id);
     if (lseek(hold->record, 0, SEEK_END) == 0) /* it was made only to be locked */
