@@ -167,9 +167,8 @@ static int from_usr(struct scanner *s, const struct sources *from, struct entry 
                     struct error *err)
 {
     entry->meta = (struct meta){ .mode = S_IFDIR | 0755 };
-    if (descend(s, from, s->scan->usr, ".", entry, err) < 0)
-        return error_code(err);
-    return entry->meta.size > 0;
+    /* Kept even when empty: a name that leaves a tree is one that was deleted. */
+    return descend(s, from, s->scan->usr, ".", entry, err) < 0 ? error_code(err) : 1;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */

@@ -1,0 +1,14 @@
+"""Corners of the store, seen through forks."""
+
+from harness import Sandbox, needs_root
+
+
+@needs_root
+def test_emptying_usr_again_does_not_hide_it(server, sandbox):
+    for script in ("sudo touch /usr/mine", "sudo rm /usr/mine"):
+        assert sandbox.sh(script).code == 0
+        forked = sandbox.request("POST", "/fork")
+        assert forked.status == 200, forked
+        child = Sandbox(server, forked.json()["id"])
+        server.sandboxes.add(child.id)
+        assert child.sh("ls /usr").text == sandbox.sh("ls /usr").text
