@@ -432,7 +432,7 @@ int root_next(struct store *store, struct root *root, struct error *err)
 
 int root_remove(struct store *store, const char *id, struct error *err)
 {
-    int r = execute(store, "BEGIN IMMEDIATE", err);
+    int r = execute(store, "PRAGMA synchronous = FULL; BEGIN IMMEDIATE", err);
     if (r == 0 && (r = run(store, with_id(store, ROOT_ORPHANS, id), NULL, err)) == 0)
         r = run(store, with_id(store, ROOT_REMOVE, id), NULL, err);
     return end_transaction(store, r, err);

@@ -89,6 +89,8 @@ struct root {
 /* With `sync`, it and all that it names survive a power cut. Replaces nothing: -EEXIST. */
 must_check int root_add(struct store *store, const struct root *root, bool sync, struct error *err);
 must_check int root_get(struct store *store, const char *id, struct root *ret, struct error *err);
+
+/* Synced: a root that came back after a power cut would have nobody to remove it. */
 must_check int root_remove(struct store *store, const char *id, struct error *err);
 
 /* Replaces `root` by the one added next after it; start with it zeroed. Returns 0 at the end. */
