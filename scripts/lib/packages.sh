@@ -10,7 +10,7 @@ BUILD_PACKAGES=(
 )
 TEST_PACKAGES=(
     bubblewrap busybox-static git libcmocka-dev openssl python3-venv shellcheck
-    musl-tools skopeo zstd
+    musl-tools skopeo strace zstd
 )
 
 # COMMAND:PACKAGE. Another package may have brought the command, and would conflict with this one.
