@@ -71,7 +71,7 @@ static int respond_with_page(struct call *call, const struct paging *paging, con
 int handle_checkpoint_list(struct call *call, struct error *err)
 {
     cleanup(paging_done) struct paging paging = { 0 };
-    if (paging_read(call, (const char *[]){ "sandbox", NULL }, &paging, err) < 0)
+    if (paging_read(call, (const char *[]){ "sandbox", PAGING_NAMES }, &paging, err) < 0)
         return error_code(err);
     const char *sandbox = paging_filter(&paging, "sandbox");
     if (sandbox && !id_valid(sandbox))
@@ -83,7 +83,7 @@ int handle_checkpoint_history(struct call *call, struct error *err)
 {
     cleanup(paging_done) struct paging paging = { 0 };
     cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
-    if (paging_read(call, (const char *[]){ NULL }, &paging, err) < 0 ||
+    if (paging_read(call, (const char *[]){ PAGING_NAMES }, &paging, err) < 0 ||
         call_find_sandbox(call, &sandbox, err) < 0)
         return error_code(err);
     return respond_with_page(call, &paging, sandbox_id(sandbox), err);

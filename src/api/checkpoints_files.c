@@ -3,25 +3,11 @@
 #include "api/fields.h"
 #include "api/workspace_path.h"
 #include "base/text.h"
-#include "http/url.h"
 #include "image/image.h"
 
 static const char *parameter(const json_t *query, const char *name, const char *otherwise)
 {
     return *json_text(query, name) ? json_text(query, name) : otherwise;
-}
-
-static int read_diff_query(const struct call *call, json_t **ret, struct error *err)
-{
-    if (url_query_parse(call->request->query, ret, err) < 0)
-        return error_code(err);
-    const char *name;
-    const json_t *value;
-    json_object_foreach(*ret, name, value)
-        if (!streq(name, "from") && !streq(name, "to") && !streq(name, "path"))
-            return error_set(err, EINVAL,
-                             "unknown query parameter \"%.64s\"; there are: from, to, path", name);
-    return 0;
 }
 
 static int find_side(struct call *call, struct sandbox *sandbox, const char *wanted,
@@ -44,7 +30,7 @@ int handle_diff(struct call *call, struct error *err)
 {
     cleanup(json_done) json_t *query = NULL, *diff = NULL;
     char path[PATH_MAX];
-    if (read_diff_query(call, &query, err) < 0 ||
+    if (call_read_query(call, (const char *[]){ "from", "to", "path", NULL }, &query, err) < 0 ||
         path_fold(SANDBOX_WORKSPACE, parameter(query, "path", "/"), path, err) < 0)
         return error_code(err);
     call_note(call, "%s", path);

@@ -4,6 +4,8 @@
 #include "cli/connect.h"
 #include "cli/output.h"
 
+#define PAGE_SIZE 1000
+
 int ask_failed(const struct invocation *in, int status, const struct error *err)
 {
     return err->code == EINVAL ? usage_error(in->command, "%s", err->message)
@@ -86,4 +88,42 @@ void query_add(struct buf *url, const char *name, const char *value)
     text_add_percent_encoded(url, name);
     buf_addc(url, '=');
     text_add_percent_encoded(url, value);
+}
+
+int ask_all_pages(const struct endpoint *server, const char *path, const char *key, json_t *filters,
+                  json_t **ret, struct error *err)
+{
+    cleanup(json_done) json_t *all = json_array(), *page = NULL;
+    const char *cursor = NULL, *name;
+    do {
+        cleanup(buf_done) struct buf url = { .limit = REMOTE_URL_MAX };
+        json_t *value;
+        buf_addf(&url, "%s?limit=%d", path, PAGE_SIZE);
+        query_add(&url, "cursor", cursor);
+        json_object_foreach(filters, name, value)
+            query_add(&url, name, json_string_value(value));
+        if (url.error)
+            return error_set(err, EINVAL, "the filters are too long");
+        json_done(&page);
+        if (call_json(server, &(struct call_request){ "GET", url.data }, &page, err) < 0)
+            return error_code(err);
+        if (json_array_extend(all, json_object_get(page, key)) < 0)
+            return error_set(err, EPROTO, "the server gave no list of %s", key);
+        cursor = json_string_value(json_object_get(page, "next_cursor"));
+    } while (cursor);
+    *ret = take_ptr(&all);
+    return 0;
+}
+
+void show_id(const json_t *answer)
+{
+    print_line(json_text(answer, "id"));
+}
+
+void show_deleted(const json_t *answer)
+{
+    size_t i;
+    const json_t *id;
+    json_array_foreach(json_object_get(answer, "deleted"), i, id)
+        print_line(json_string_value(id));
 }

@@ -33,3 +33,11 @@ must_check int set_pairs(json_t *object, const char *key, const struct invocatio
 
 /* Appends "?NAME=VALUE" or "&NAME=VALUE", unless `value` is NULL. */
 void query_add(struct buf *url, const char *name, const char *value);
+
+/* The array `key` of every page, joined. `filters` is an object of query parameters, or NULL. */
+must_check int ask_all_pages(const struct endpoint *server, const char *path, const char *key,
+                             json_t *filters, json_t **ret, struct error *err);
+
+/* These print an answer's "id", and each of its "deleted". */
+void show_id(const json_t *answer);
+void show_deleted(const json_t *answer);

@@ -1,10 +1,16 @@
 #pragma once
 #include "cli/command.h"
 
+extern const struct command command_checkpoint;
 extern const struct command command_cp;
 extern const struct command command_create;
+extern const struct command command_diff;
 extern const struct command command_doctor;
 extern const struct command command_exec;
+extern const struct command command_fork;
+extern const struct command command_fsck;
+extern const struct command command_gc;
+extern const struct command command_history;
 extern const struct command command_image;
 extern const struct command command_key;
 extern const struct command command_kill;
@@ -12,6 +18,7 @@ extern const struct command command_logs;
 extern const struct command command_ls;
 extern const struct command command_ps;
 extern const struct command command_repair;
+extern const struct command command_restore;
 extern const struct command command_rm;
 extern const struct command command_run;
 extern const struct command command_serve;

@@ -6,6 +6,7 @@ cli_sources = files(
   'repair.c', 'repair_dir.c', 'run.c', 'serve.c', 'tls.c',
   'image.c', 'image_ignore.c', 'image_pull.c', 'progress.c',
   'key.c',
+  'checkpoint.c', 'history.c',
 )
 cli_sources += files(
   'ask.c', 'copy.c', 'exec.c', 'foreground.c', 'output.c', 'processes.c', 'raw_mode.c',

@@ -1,48 +1,53 @@
-/* create, ls and rm. */
+/* create, fork, ls and rm. */
 #include "base/text.h"
-#include "cli/ask.h"
+#include "cli/checkpoint.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 
 #include <limits.h>
 
 #define SANDBOXES "/v1/sandbox"
-#define PAGE_SIZE "1000"
 
 enum {
     CREATE_NAME,
-    CREATE_IMAGE,
     CREATE_TYPE,
     CREATE_ENV,
     CREATE_METADATA,
     CREATE_TIMEOUT,
     CREATE_IDLE,
-    CREATE_JSON
+    CREATE_JSON,
+    CREATE_IMAGE, /* a fork has the flags before this one */
+    CREATE_FROM
 };
 
-static int create(const struct endpoint *server, const struct invocation *in, json_t **ret,
-                  struct error *err)
+static int set_fields(json_t *body, const struct invocation *in, struct error *err)
 {
-    cleanup(json_done) json_t *body = json_object();
     if (set_text(body, "name", in, CREATE_NAME, err) < 0 ||
         set_text(body, "image", in, CREATE_IMAGE, err) < 0 ||
         set_text(body, "instance_type", in, CREATE_TYPE, err) < 0 ||
         set_pairs(body, "env", in, CREATE_ENV, true, err) < 0 ||
         set_pairs(body, "metadata", in, CREATE_METADATA, false, err) < 0 ||
-        set_seconds(body, "timeout_s", in, CREATE_TIMEOUT, err) < 0 ||
-        set_seconds(body, "idle_s", in, CREATE_IDLE, err) < 0)
+        set_seconds(body, "timeout_s", in, CREATE_TIMEOUT, err) < 0)
         return error_code(err);
-    return call_json(server, &(struct call_request){ "POST", SANDBOXES, body }, ret, err);
+    return set_seconds(body, "idle_s", in, CREATE_IDLE, err);
 }
 
-static void show_created(const json_t *sandbox)
+static int create(const struct endpoint *server, const struct invocation *in, json_t **ret,
+                  struct error *err)
 {
-    print_line(json_text(sandbox, "id"));
+    cleanup(json_done) json_t *body = json_object(), *from = NULL;
+    if (set_fields(body, in, err) < 0 ||
+        (in->values[CREATE_FROM] && checkpoint_id(server, in->values[CREATE_FROM], &from, err) < 0))
+        return error_code(err);
+    if (from && json_object_set(body, "from", from) < 0)
+        return error_memory(err);
+    return call_json(server, &(struct call_request){ "POST", SANDBOXES, body, .patient = from },
+                     ret, err);
 }
 
 static int create_main(const struct invocation *in)
 {
-    return ask_and_show(in, create, show_created);
+    return ask_and_show(in, create, show_id);
 }
 
 const struct command command_create = {
@@ -51,6 +56,7 @@ const struct command command_create = {
     .flags = {
         [CREATE_NAME] = { "--name", "NAME", "if one has this name already, get that one as it is" },
         [CREATE_IMAGE] = { "--image", "IMAGE", "what it starts from (host)" },
+        [CREATE_FROM] = { "--from", "CHECKPOINT", "start with these files: an id, or SANDBOX:NAME" },
         [CREATE_TYPE] = { "--type", "TYPE", "its instance type, from the server's settings" },
         [CREATE_ENV] = { "--env", "KEY=VALUE", "a variable; a bare KEY passes yours on", true },
         [CREATE_METADATA] = { "--metadata", "KEY=VALUE", "a label to find it by", true },
@@ -66,30 +72,42 @@ const struct command command_create = {
     .run = create_main,
 };
 
-/* Every page. `filters` is an object of query parameters, or NULL. */
-static int list_all(const struct endpoint *server, json_t *filters, json_t **ret, struct error *err)
+static int ask_for_fork(const struct endpoint *server, const struct invocation *in, json_t **ret,
+                        struct error *err)
 {
-    cleanup(json_done) json_t *all = json_array(), *page = NULL;
-    const char *cursor = NULL, *name;
-    do {
-        cleanup(buf_done) struct buf url = { .limit = REMOTE_URL_MAX };
-        json_t *value;
-        buf_adds(&url, SANDBOXES "?limit=" PAGE_SIZE);
-        query_add(&url, "cursor", cursor);
-        json_object_foreach(filters, name, value)
-            query_add(&url, name, json_string_value(value));
-        if (url.error)
-            return error_set(err, EINVAL, "the filters are too long");
-        json_done(&page);
-        if (call_json(server, &(struct call_request){ "GET", url.data }, &page, err) < 0)
-            return error_code(err);
-        if (json_array_extend(all, json_object_get(page, "sandboxes")) < 0)
-            return error_set(err, EPROTO, "the server gave no list of sandboxes");
-        cursor = json_string_value(json_object_get(page, "next_cursor"));
-    } while (cursor);
-    *ret = take_ptr(&all);
-    return 0;
+    cleanup(json_done) json_t *body = json_object();
+    struct remote parent = { 0 };
+    if (set_fields(body, in, err) < 0 || remote_find(server, in->operands[0], &parent, err) < 0)
+        return error_code(err);
+    return remote_json(&parent, (struct call_request){ "POST", "/fork", body, .patient = true },
+                       ret, err);
 }
+
+static int fork_main(const struct invocation *in)
+{
+    return ask_and_show(in, ask_for_fork, show_id);
+}
+
+const struct command command_fork = {
+    .name = "fork",
+    .summary = "Start an independent sandbox with another's files, and print its id",
+    .flags = {
+        [CREATE_NAME] = { "--name", "NAME", "what to call it" },
+        [CREATE_TYPE] = { "--type", "TYPE", "its instance type (the parent's)" },
+        [CREATE_ENV] = { "--env", "KEY=VALUE", "a variable, in place of all the parent's", true },
+        [CREATE_METADATA] = { "--metadata", "KEY=VALUE", "a label, likewise", true },
+        [CREATE_TIMEOUT] = { "--timeout", "SECONDS", "delete it after this long" },
+        [CREATE_IDLE] = { "--idle", "SECONDS", "sleep when unused for this long (as the parent)" },
+        [CREATE_JSON] = FLAG_FOR_JSON,
+    },
+    .operands = "SANDBOX",
+    .operands_min = 1,
+    .operands_max = 1,
+    .details = "Files are forked, and processes are not. The parent's go on running.\n\n"
+               "Example:\n"
+               "  bothy fork dev --name attempt-2 --timeout 600\n",
+    .run = fork_main,
+};
 
 enum {
     LS_NAME,
@@ -114,7 +132,7 @@ static int list(const struct endpoint *server, const struct invocation *in, json
         if (json_object_set(filters, name, value) < 0)
             return error_memory(err);
     }
-    if (list_all(server, filters, &all, err) < 0)
+    if (ask_all_pages(server, SANDBOXES, "sandboxes", filters, &all, err) < 0)
         return error_code(err);
     *ret = json_pack("{s:o}", "sandboxes", all);
     return *ret ? 0 : error_memory(err);
@@ -178,7 +196,7 @@ static int delete (const struct endpoint *server, const struct invocation *in, j
                    struct error *err)
 {
     cleanup(json_done) json_t *doomed = NULL, *deleted = json_array();
-    if ((in->values[RM_ALL] ? list_all(server, NULL, &doomed, err)
+    if ((in->values[RM_ALL] ? ask_all_pages(server, SANDBOXES, "sandboxes", NULL, &doomed, err)
                             : find_named(server, in->operands, &doomed, err)) < 0)
         return error_code(err);
     size_t i;
@@ -192,14 +210,6 @@ static int delete (const struct endpoint *server, const struct invocation *in, j
     }
     *ret = json_pack("{s:O}", "deleted", deleted);
     return *ret ? 0 : error_memory(err);
-}
-
-static void show_deleted(const json_t *answer)
-{
-    size_t i;
-    const json_t *id;
-    json_array_foreach(json_object_get(answer, "deleted"), i, id)
-        print_line(json_string_value(id));
 }
 
 static int rm_main(const struct invocation *in)

@@ -274,7 +274,7 @@ class Server:
         view.key, view.key_id, view.sandboxes = made["key"], made["id"], set()
         return view
 
-    def get(self, path, **query):
+    def get(self, path, /, **query):
         """The JSON answer to a GET that has to succeed."""
         response = self.request("GET", f"{path}?{urlencode(query)}" if query else path)
         assert response.status == 200, response
