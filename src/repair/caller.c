@@ -13,24 +13,11 @@
 
 static const struct interpreter {
     const char *program, *option, *script, *package;
-    const char *const files[3];
 } interpreters[] = {
-    [LANGUAGE_JAVASCRIPT] = { "node",
-                              "--experimental-vm-modules",
-                              RUNNERS_DIR "/evaluate.cjs",
-                              "nodejs",
-                              { "calling.cjs", "evaluate.cjs" } },
-    [LANGUAGE_PYTHON] = { "python3",
-                          "-Bs",
-                          RUNNERS_DIR "/evaluate.py",
-                          "python3",
-                          { "calling.py", "evaluate.py" } },
+    [LANGUAGE_JAVASCRIPT] = { "node", "--experimental-vm-modules", RUNNERS_DIR "/evaluate.cjs",
+                              "nodejs" },
+    [LANGUAGE_PYTHON] = { "python3", "-Bs", RUNNERS_DIR "/evaluate.py", "python3" },
 };
-
-const char *const *caller_runners(enum language language)
-{
-    return interpreters[language].files;
-}
 
 static void stop(struct caller *c)
 {

@@ -28,9 +28,6 @@ struct caller {
     struct outcome broken; /* why no call can be made, if `detail` is set */
 };
 
-/* The files that the sandbox needs, ending in NULL. */
-const char *const *caller_runners(enum language language);
-
 /* Loads the module, unless it is loaded, taking until the deadline if need be. */
 must_check int caller_prepare(struct caller *caller, struct error *err);
 

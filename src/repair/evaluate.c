@@ -93,7 +93,7 @@ static int run_unsettled(const struct run *run, const struct task *task,
         return 0;
 
     cleanup(sandbox_discard) struct sandbox *sandbox = NULL;
-    if (evaluation_sandbox(run, task, changes, caller_runners(task->language), &sandbox, err) < 0)
+    if (evaluation_sandbox(run, task, changes, &sandbox, err) < 0)
         return error_code(err);
     cleanup(caller_done) struct caller caller = {
         .run = run,

@@ -35,9 +35,13 @@ static inline size_t evaluation_unsettled(const struct evaluation *evaluation)
 
 void evaluation_done(struct evaluation *evaluation);
 
-/* A fresh, unprivileged, ephemeral sandbox. Its workspace holds the task's files with `changes`
- * (may be NULL) over them, and RUNNERS_DIR the named `runners` (ending in NULL). Waits while the
- * server is full. Release it with sandbox_discard(). */
+/* A checkpoint whose workspace holds the task's files, and RUNNERS_DIR the runners. Nothing of the
+ * task's has run in it. It goes once it is released, or the server stops. */
+must_check int evaluation_prepare(const struct run *run, const struct task *task,
+                                  struct checkpoint **ret, struct error *err);
+
+/* An unprivileged, ephemeral fork of that, with `changes` (may be NULL) over the task's files.
+ * Waits while the server is full. Release it with sandbox_discard(). */
 must_check int evaluation_sandbox(const struct run *run, const struct task *task,
-                                  const struct files *changes, const char *const *runners,
-                                  struct sandbox **ret, struct error *err);
+                                  const struct files *changes, struct sandbox **ret,
+                                  struct error *err);

@@ -4,6 +4,7 @@
 #include "model/model.h"
 #include "repair/judge.h"
 #include "repair/mismatch.h"
+#include "sandbox/checkpoint.h"
 
 #define FAILURES_ANNOUNCED_MAX 100
 #define VALUE_ANNOUNCED_MAX 500
@@ -155,6 +156,17 @@ static void run_steps(struct repair *r)
 void repair_run(struct repair *repair)
 {
     int64_t start = clock_ms();
-    run_steps(repair);
+    const struct run *given = repair->run;
+    cleanup(checkpoint_done) struct checkpoint *prepared = NULL;
+    struct error err;
+    if (evaluation_prepare(given, &repair->full->task, &prepared, &err) < 0) {
+        conclude(repair, REPAIR_ERROR, err.message);
+    } else {
+        struct run run = *given;
+        run.prepared = prepared;
+        repair->run = &run;
+        run_steps(repair);
+        repair->run = given;
+    }
     repair->elapsed_ms = clock_ms() - start;
 }

@@ -2,6 +2,7 @@
 #pragma once
 #include "base/clock.h"
 
+struct checkpoint;
 struct engine;
 
 #define RUN_POLL_MS 100 /* no step waits longer than this without calling run_check() */
@@ -10,7 +11,8 @@ struct run {
     struct engine *engine;
     const char *tenant;
     int64_t deadline;
-    int64_t evaluation_ms; /* the limit for one evaluation */
+    int64_t evaluation_ms;             /* the limit for one evaluation */
+    const struct checkpoint *prepared; /* from evaluation_prepare(); repair_run() sets it */
     void *context;
     bool (*cancelled)(void *context);                     /* called from any thread */
     void (*progress)(void *context, const char *message); /* called from one thread at a time */

@@ -22,18 +22,15 @@ _Static_assert(TASK_PATCHABLE_MAX <= PROBE_FILES, "a probe must be able to name 
 
 static const struct {
     const struct dialect *dialect;
-    const char *files[3];
     const char *command;
 } runners[] = {
     [LANGUAGE_JAVASCRIPT] = {
         &dialect_javascript,
-        { "calling.cjs", "search.cjs" },
         PLUMBING "node --experimental-vm-modules --no-warnings --max-old-space-size=256 "
                  RUNNERS_DIR "/search.cjs \"$@\"",
     },
     [LANGUAGE_PYTHON] = {
         &dialect_python,
-        { "calling.py", "search.py" },
         PLUMBING "env PYTHONHASHSEED=0 python3 -Bs " RUNNERS_DIR "/search.py \"$@\"",
     },
 };
@@ -80,8 +77,7 @@ int tester_start(struct tester *tester, int64_t deadline, struct error *err)
 
     struct run run = *tester->run;
     run.deadline = MIN(run.deadline, deadline);
-    return evaluation_sandbox(&run, task, &counted, runners[task->language].files, &tester->sandbox,
-                              err);
+    return evaluation_sandbox(&run, task, &counted, &tester->sandbox, err);
 }
 
 static void interpreter_stop(struct tester *tester)
