@@ -77,8 +77,8 @@ static int64_t next_time(struct engine *engine)
     return engine->last_checkpoint_ms = now > last || clock_was_set ? now : last + 1;
 }
 
-int checkpoint_begin(struct engine *engine, const struct checkpoint_row *like,
-                     struct checkpoint **ret, struct error *err)
+static int begin(struct engine *engine, const struct checkpoint_row *like, json_t *env,
+                 struct checkpoint **ret, struct error *err)
 {
     struct checkpoint_row row = *like;
     random_id(row.id);
@@ -86,7 +86,13 @@ int checkpoint_begin(struct engine *engine, const struct checkpoint_row *like,
     HOLD(&engine->holds_lock);
     if (checkpoints_add(engine->db, &row, err) < 0)
         return error_code(err);
-    return hold(engine, &row, NULL, ret, err);
+    return hold(engine, &row, env, ret, err);
+}
+
+int checkpoint_begin(struct engine *engine, const struct checkpoint_row *row,
+                     struct checkpoint **ret, struct error *err)
+{
+    return begin(engine, row, NULL, ret, err);
 }
 
 int checkpoint_begin_of(struct sandbox *sandbox, struct checkpoint **ret, struct error *err)
@@ -98,10 +104,7 @@ int checkpoint_begin_of(struct sandbox *sandbox, struct checkpoint **ret, struct
     text_copy(row.image, sizeof(row.image), own->image);
     text_copy(row.layer, sizeof(row.layer), own->layer);
     text_copy(row.instance_type, sizeof(row.instance_type), own->instance_type);
-    if (checkpoint_begin(sandbox->engine, &row, ret, err) < 0)
-        return error_code(err);
-    (*ret)->env = json_incref(sandbox->env);
-    return 0;
+    return begin(sandbox->engine, &row, sandbox->env, ret, err);
 }
 
 /* The jail keeps starts and stops out meanwhile, so the sandbox's lock is not needed. */

@@ -53,7 +53,7 @@ must_check int checkpoint_relabel(struct checkpoint *checkpoint, const char *nam
 /* Sandboxes that lie on it keep their files. */
 must_check int checkpoint_delete(const struct checkpoint *checkpoint, struct error *err);
 
-void checkpoint_done(struct checkpoint **checkpoint);
+void checkpoint_done(struct checkpoint **pointer);
 
 /* As the API shows it. NULL if memory ran out. */
 json_t *checkpoint_describe(const struct checkpoint_row *row);

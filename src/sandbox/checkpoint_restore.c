@@ -77,12 +77,11 @@ static int stop_and_go_back(struct sandbox *sandbox, const struct checkpoint *ta
         if (sandbox_halt(sandbox, err) < 0)
             return error_code(err);
     }
-    if (go_back(sandbox, target, ret_undo, err) < 0)
-        return error_code(err);
-    struct error later; /* the restore is done, and the next call will try again */
+    int r = go_back(sandbox, target, ret_undo, err);
+    struct error later; /* the next call will try again */
     if (was_awake && sandbox_wake(sandbox, &later) < 0)
         log_warn("sandbox %s: %s", sandbox->row.id, later.message);
-    return 0;
+    return r;
 }
 
 int sandbox_restore(struct sandbox *sandbox, const struct checkpoint *target,

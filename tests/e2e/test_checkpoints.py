@@ -347,3 +347,58 @@ def test_a_change_through_mmap_is_kept(sandbox):
         route = f"/file/workspace/f?checkpoint={sandbox.checkpoint()}"
         assert sandbox.request("GET", route).body == word.encode()
         sandbox.write(f"{word}.seen", "")
+
+
+def test_a_restore_ends_background_processes_and_starts_the_images_anew(server):
+    start = "echo x >> /tmp/starts; touch /dev/shm/up; exec sleep 600"
+    imported(server, "busy", oci([tar(*busybox())]), start=start, ready="test -e /dev/shm/up")
+    sandbox = server.create(image="busy")
+    sandbox.post("/processes", id="nap", argv=["sleep", "600"])
+    sandbox.restore(sandbox.checkpoint())
+    assert sh(sandbox, "cat /tmp/starts") == "x\nx\n"
+    assert sh(sandbox.fork(), "cat /tmp/starts") == "x\nx\nx\n"
+    waited = sandbox.request("POST", "/processes/nap/wait", {"timeout_ms": 5000})
+    assert waited.status == 404
+
+
+def test_an_ordinary_users_server_does_it_all(start_server):
+    server = start_server(ordinary=True)
+    sandbox = server.create()
+    assert sandbox.sh(VARIED + "echo s > secret; chmod 0 secret").code == 0
+    script = "stat -c '%n %a %h %s' hard soft pipe sparse secret; cat a/b/f"
+    expected, point = sandbox.sh(script).text, sandbox.checkpoint()
+    path = f"/v1/checkpoints/{point}"
+    copy = server.request(
+        "POST", "/v1/checkpoints/import", server.request("GET", f"{path}/export").body
+    )
+    assert server.request("POST", f"{path}/image", {"name": "made"}).status == 200
+    others = [
+        sandbox.fork(),
+        server.create(image="made"),
+        server.create(**{"from": copy.json()["id"]}),
+    ]
+    assert sandbox.sh("rm -f secret").code == 0
+    assert server.get(f"{sandbox.path}/diff")["diff"].endswith("\n-s\n")
+    sandbox.restore(point)
+    assert {each.sh(script).text for each in (sandbox, *others)} == {expected}
+    gc(server)
+    assert server.request("POST", "/v1/fsck").json()["ok"]
+
+
+def test_a_sandbox_has_room_for_so_many(start_server):
+    server = start_server()
+    sandbox = server.create()
+    point = sandbox.checkpoint()
+    with contextlib.closing(sqlite3.connect(server.data_dir / "daemon/catalog.db")) as db, db:
+        db.executemany(
+            "INSERT INTO checkpoints (id, tenant, sandbox, state, image, instance_type,"
+            " unprivileged, created_ms, env)"
+            " VALUES (?, 'default', ?, 'listed', '', '', 0, 1, '{}')",
+            [(str(n), sandbox.id) for n in range(9999)],
+        )
+    for route in ("/checkpoints", "/restore"):
+        response = sandbox.request("POST", route, {"checkpoint": point})
+        assert refusal(response) == (409, "too_many_checkpoints")
+    sandbox.fork()
+    assert sandbox.request("DELETE", f"/checkpoints/{point}").status == 204
+    sandbox.checkpoint()

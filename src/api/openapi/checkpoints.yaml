@@ -53,7 +53,7 @@ paths:
               type: object
               required: [checkpoint]
               properties:
-                checkpoint: {type: string, description: "Any checkpoint's id, or its own one's name."}
+                checkpoint: {type: string, description: "An id, or the name of one of its own."}
       responses:
         "200":
           description: It has the checkpoint's files.
