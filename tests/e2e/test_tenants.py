@@ -11,6 +11,8 @@ from harness import WAIT, Sandbox, collect, declared_routes, eventually, fill_ro
 # Enough for any route to get as far as looking for its sandbox.
 TEXTS = ("path", "pattern", "content", "old", "old_text", "from", "message", "url")
 BODY = {
+    "checkpoint": "x",
+    "expires_s": 1,
     **dict.fromkeys(TEXTS, "/workspace/a"),
     **dict.fromkeys(("new", "new_text", "to"), "b"),
     "argv": ["test", "-e", "a"],
