@@ -6,9 +6,9 @@ from harness import Sandbox, needs_root
 @needs_root
 def test_emptying_usr_again_does_not_hide_it(server, sandbox):
     for script in ("sudo touch /usr/mine", "sudo rm /usr/mine"):
-        assert sandbox.sh(script).code == 0
+        listing = sandbox.sh(f"{script} && ls /usr").text
         forked = sandbox.request("POST", "/fork")
         assert forked.status == 200, forked
-        child = Sandbox(server, forked.json()["id"])
-        server.sandboxes.add(child.id)
-        assert child.sh("ls /usr").text == sandbox.sh("ls /usr").text
+        sandbox = Sandbox(server, forked.json()["id"])
+        server.sandboxes.add(sandbox.id)
+        assert sandbox.sh("ls /usr").text == listing
