@@ -118,6 +118,8 @@ json_t *describe_exit(const struct process_exit *exit)
         return json_pack("{s:i, s:s}", "exit_code", exit->code, "reason", "timeout");
     case PROCESS_OUT_OF_MEMORY:
         return json_pack("{s:i, s:s}", "exit_code", exit->code, "reason", "oom");
+    case PROCESS_DISK_FULL:
+        return json_pack("{s:i, s:s}", "exit_code", exit->code, "reason", "disk_full");
     }
     return NULL;
 }
@@ -126,7 +128,9 @@ static const char *status_of(const struct process_record *record)
 {
     if (!record->ended_ms)
         return "running";
-    if (record->killed || record->exit.how != PROCESS_EXITED)
+    bool unforced = record->exit.how == PROCESS_EXITED ||
+                    (record->exit.how == PROCESS_DISK_FULL && !record->exit.signal);
+    if (record->killed || !unforced)
         return "killed";
     return record->exit.code == 0 ? "completed" : "failed";
 }

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "http/url.h"
+#include "sandbox/disk.h"
 
 struct match {
     struct capture {
@@ -151,6 +152,7 @@ void api_handle(struct http_request *request, void *context)
     struct error err;
     if (decode_params(&call, &match, &err) < 0 || admit(api, route, &bearer, &call, &err) < 0 ||
         http_body_limit(request, body_limit(api, route), &err) < 0 ||
+        (route->body_limit == BODY_UPLOAD && disk_check_reserve(api->engine, &err) < 0) ||
         route->handle(&call, &err) < 0)
         report(&call, route, &err);
     if (route->access != ACCESS_PUBLIC)

@@ -21,6 +21,8 @@ static const struct failure common[] = {
     { EUCLEAN, 500, "checkpoint_damaged" },
     { EHOSTDOWN, 502, "pool_error" },
     { EAGAIN, 503, "capacity_exceeded" },
+    { ENOSPC, 507, "disk_full" },
+    { EDQUOT, 507, "disk_full" },
     { 0, 500, "internal_error" },
 };
 

@@ -3,25 +3,60 @@
 
 #include "api/paging.h"
 #include "base/text.h"
+#include "sandbox/disk.h"
 #include "sandbox/inventory.h"
 
 #define METADATA_FILTER "metadata."
 
+static const char *const state_names[] = {
+    [SANDBOX_RUNNING] = "running",
+    [SANDBOX_SLEEPING] = "sleeping",
+    [SANDBOX_PAUSED] = "paused",
+};
+
 static json_t *describe_limits(const struct sandbox_limits *limits)
 {
-    return json_pack("{s:I, s:f, s:I, s:I}", "memory_mb", (json_int_t)limits->memory_mb, "cpus",
-                     limits->cpu_millis / 1000.0, "processes", (json_int_t)limits->processes,
-                     "disk_mb", (json_int_t)limits->disk_mb);
+    return json_pack("{s:I, s:f, s:I, s:I, s:I}", "memory_mb", (json_int_t)limits->memory_mb,
+                     "cpus", limits->cpu_millis / 1000.0, "processes",
+                     (json_int_t)limits->processes, "disk_mb", (json_int_t)limits->disk_mb, "files",
+                     (json_int_t)limits->files);
+}
+
+static json_t *describe_use(struct disk_use used)
+{
+    return json_pack("{s:I, s:I}", "bytes", (json_int_t)used.bytes, "files",
+                     (json_int_t)used.files);
+}
+
+static json_t *optional_limit(uint32_t limit)
+{
+    return limit ? json_integer(limit) : json_null();
+}
+
+static json_t *describe_allowances(const struct disk_report *report)
+{
+    /* clang-format off */
+    return json_pack("{s:o, s:o, s:{s:o, s:o}}",
+                     "write_barred", json_optional(report->barred.code ? report->barred.message : ""),
+                     "tenant_disk_used", describe_use(report->tenant_used),
+                     "tenant_limits", "disk_mb", optional_limit(report->tenant_disk_mb),
+                                      "files", optional_limit(report->tenant_files));
+    /* clang-format on */
 }
 
 static json_t *describe(const struct sandbox_info *info)
 {
     const struct sandbox_row *row = &info->row;
+    enum sandbox_state state = info->awake  ? SANDBOX_RUNNING
+                               : row->pause ? SANDBOX_PAUSED
+                                            : SANDBOX_SLEEPING;
     /* clang-format off */
-    return json_pack("{s:s, s:o, s:s, s:s, s:s, s:o, s:O, s:b, s:I, s:o, s:o}",
+    return json_pack("{s:s, s:o, s:s, s:b, s:o, s:s, s:s, s:o, s:O, s:b, s:I, s:o, s:o}",
                      "id", row->id,
                      "name", json_optional(row->name),
-                     "state", info->awake ? "running" : "sleeping",
+                     "state", state_names[state],
+                     "processes_lost", row->processes_lost,
+                     "disk_used", describe_use(row->used),
                      "image", row->image,
                      "instance_type", info->type->name,
                      "limits", describe_limits(&info->type->limits),
@@ -36,10 +71,12 @@ static json_t *describe(const struct sandbox_info *info)
 int respond_with_sandbox(struct call *call, const struct sandbox *sandbox, struct error *err)
 {
     cleanup(inventory_done) struct inventory inventory = { 0 };
-    if (inventory_of(sandbox, &inventory, err) < 0)
+    struct disk_report disk;
+    if (inventory_of(sandbox, &inventory, err) < 0 || disk_report(sandbox, &disk, err) < 0)
         return error_code(err);
     cleanup(json_done) json_t *description = describe(inventory.items);
-    if (json_object_set_new(description, "env_names", sandbox_env_names(sandbox)) < 0)
+    if (json_object_set_new(description, "env_names", sandbox_env_names(sandbox)) < 0 ||
+        json_object_update_new(description, describe_allowances(&disk)) < 0)
         return error_memory(err);
     http_respond_json(call->request, 200, take_ptr(&description));
     return 0;
@@ -50,15 +87,16 @@ int handle_sandbox_get(struct call *call, struct error *err)
     cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
     if (call_find_sandbox(call, &sandbox, err) < 0)
         return error_code(err);
+    disk_freshen(sandbox);
     return respond_with_sandbox(call, sandbox, err);
 }
 
 static int read_state(const char *text, enum sandbox_state *ret, struct error *err)
 {
-    if (text && !streq(text, "running") && !streq(text, "sleeping"))
-        return error_set(err, EINVAL, "state must be running or sleeping");
-    *ret = !text ? SANDBOX_ANY : streq(text, "running") ? SANDBOX_RUNNING : SANDBOX_SLEEPING;
-    return 0;
+    for (*ret = SANDBOX_PAUSED; *ret != SANDBOX_ANY; (*ret)--)
+        if (text && streq(text, state_names[*ret]))
+            return 0;
+    return text ? error_set(err, EINVAL, "state must be running, sleeping or paused") : 0;
 }
 
 /* Leaves `ret` NULL if no metadata is asked for. */

@@ -77,6 +77,9 @@ static void add_explanation(struct relay *relay, enum process_end how)
                     *relay->timeout_ms);
     else if (how == PROCESS_OUT_OF_MEMORY)
         text_copy(line, sizeof(line), "Command was killed: the sandbox ran out of memory\n");
+    else if (how == PROCESS_DISK_FULL)
+        text_copy(line, sizeof(line),
+                  "The sandbox is out of disk space, and cannot write until files are deleted\n");
     if (*line)
         sse_add_base64(&relay->sse, "stderr", line, strlen(line));
 }

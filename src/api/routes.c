@@ -10,6 +10,10 @@
 static const struct failure lifecycle_failures[] = {
     { 0, 502, "pool_error" },
 };
+static const struct failure rest_failures[] = {
+    { EBUSY, 409, "sandbox_busy" },
+    { 0, 502, "pool_error" },
+};
 static const struct failure key_failures[] = {
     { EDQUOT, 409, "too_many_keys" },
     { 0, 500, "internal_error" },
@@ -48,9 +52,10 @@ static const struct failure image_failures[] = {
     { 0, 502, "image_error" },
 };
 static const struct failure checkpoint_failures[] = {
-    { EEXIST, 409, "already_exists" },   { EMLINK, 409, "too_many_checkpoints" },
-    { EFBIG, 413, "payload_too_large" }, { ENOSPC, 507, "disk_full" },
-    { EDQUOT, 507, "disk_full" },        { 0, 502, "checkpoint_error" },
+    { EEXIST, 409, "already_exists" },
+    { EMLINK, 409, "too_many_checkpoints" },
+    { EFBIG, 413, "payload_too_large" },
+    { 0, 502, "checkpoint_error" },
 };
 static const struct failure old_file_failures[] = {
     { ENOENT, 404, "file_not_found" },
@@ -82,8 +87,6 @@ const struct failure tool_failures[] = {
     { ENOPKG, 409, "git_missing" },
     { EFBIG, 413, "file_too_large" },
     { ECANCELED, 504, "timeout" },
-    { ENOSPC, 507, "disk_full" },
-    { EDQUOT, 507, "disk_full" },
     { 0, 502, "tool_error" },
 };
 
@@ -107,6 +110,12 @@ const struct route api_routes[] = {
       ACCESS_KEY, BODY_SMALL, handle_sandbox_get },
     { "POST", SANDBOX "/extend", "sandbox.extend", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_sandbox_extend },
+    { "POST", SANDBOX "/sleep", "sandbox.sleep", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_sandbox_sleep, rest_failures },
+    { "POST", SANDBOX "/pause", "sandbox.pause", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_sandbox_pause, rest_failures },
+    { "POST", SANDBOX "/resume", "sandbox.resume", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_sandbox_resume, rest_failures },
     { "DELETE", SANDBOX, "sandbox.delete", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_sandbox_delete, lifecycle_failures },
     { "GET", SANDBOX "/running", "sandbox.running", RUNTIME_BUILTIN,

@@ -22,6 +22,7 @@ struct settings {
     uint32_t max_instances; /* 0 derives it from the machine's memory */
     uint32_t idle_s;
     uint32_t max_upload_mb;
+    uint32_t disk_reserve_mb;
     struct instance_type instance_types[INSTANCE_TYPES_MAX];
     size_t instance_type_count;
     size_t default_instance_type; /* an index */

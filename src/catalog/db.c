@@ -16,6 +16,7 @@
  * are kept rare. */
 #define LOG_LONG 2000
 #define LOG_TOO_LONG 8000
+#define LOG_ROOM (16 * MIB) /* as journal_size_limit */
 
 struct db {
     pthread_mutex_t lock;
@@ -123,6 +124,12 @@ static int migrate(struct db *db, struct error *err)
     return execute(db->main, commit, err);
 }
 
+/* SQLite has no lock on this file, so it may be opened and closed. */
+static const char *log_path(const struct db *db)
+{
+    return sqlite3_filename_wal(sqlite3_db_filename(db->syncer, "main"));
+}
+
 static int on_commit(void *context, maybe_unused sqlite3 *connection, maybe_unused const char *name,
                      int log_pages)
 {
@@ -130,6 +137,14 @@ static int on_commit(void *context, maybe_unused sqlite3 *connection, maybe_unus
     db->log_pages = log_pages;
     db->changed = true;
     return SQLITE_OK;
+}
+
+/* So that a sandbox can be deleted on a disk that is quite full. Where it cannot be had, only that
+ * is lost. */
+static void set_log_room_aside(const struct db *db)
+{
+    cleanup(fd_done) int fd = open(log_path(db), O_WRONLY | O_CLOEXEC);
+    fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, LOG_ROOM);
 }
 
 int db_open(const char *path, bool durable, struct db **ret, struct error *err)
@@ -145,6 +160,8 @@ int db_open(const char *path, bool durable, struct db **ret, struct error *err)
     sqlite3_wal_hook(db->main, on_commit, db);
     if (migrate(db, err) < 0 || connect_to(path, durable, &db->syncer, err) < 0)
         return error_code(err);
+    if (durable)
+        set_log_room_aside(db);
     *ret = take_ptr(&db);
     return 0;
 }
@@ -245,8 +262,7 @@ int64_t db_int(const struct db_row *row, int column)
 
 static int sync_log(struct db *db, struct error *err)
 {
-    const char *path = sqlite3_filename_wal(sqlite3_db_filename(db->syncer, "main"));
-    cleanup(fd_done) int fd = open(path, O_RDONLY | O_CLOEXEC); /* SQLite has no lock on this one */
+    cleanup(fd_done) int fd = open(log_path(db), O_RDONLY | O_CLOEXEC);
     return fd < 0 || fdatasync(fd) < 0 ? error_sys(err, "sync the catalog") : 0;
 }
 

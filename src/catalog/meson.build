@@ -3,7 +3,8 @@ catalog_dependencies = [
 ]
 catalog = declare_dependency(
   link_with: static_library(
-    'catalog', files('audit.c', 'checkpoints.c', 'db.c', 'images.c', 'keys.c', 'rows.c', 'sandboxes.c', 'schema.c'),
+    'catalog', files('audit.c', 'checkpoints.c', 'db.c', 'images.c', 'keys.c', 'rows.c', 'sandboxes.c', 'schema.c',
+    'usage.c'),
     dependencies: catalog_dependencies,
   ),
   dependencies: catalog_dependencies,

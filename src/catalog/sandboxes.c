@@ -5,6 +5,7 @@
 #define COLUMNS                                                                                    \
     "id, tenant, name, ephemeral, unprivileged, created_ms, pooled, instance_type, idle_s, "       \
     "expires_ms, image, layer, base, resetting"
+#define ALL_COLUMNS COLUMNS ", pause, processes_lost, disk_bytes, disk_files"
 #define VISIBLE "deleted = 0 AND pooled = 0"
 #define LABEL_COUNT_MAX 2000 /* past this, one label is taken to be as common as another */
 #define STRETCH_PAIRS 512    /* compared under the lock at one time */
@@ -25,7 +26,11 @@ static void read_row_from(const struct db_row *row, int column, struct sandbox_r
     text_copy(ret->image, sizeof(ret->image), db_text(row, column++));
     text_copy(ret->layer, sizeof(ret->layer), db_text(row, column++));
     text_copy(ret->base, sizeof(ret->base), db_text(row, column++));
-    ret->resetting = db_int(row, column);
+    ret->resetting = db_int(row, column++);
+    ret->pause = (enum pause)db_int(row, column++);
+    ret->processes_lost = db_int(row, column++);
+    ret->used.bytes = db_int(row, column++);
+    ret->used.files = db_int(row, column);
 }
 
 static int read_row(const struct db_row *row, void *ret, maybe_unused struct error *err)
@@ -63,11 +68,11 @@ int sandboxes_get(struct db *db, const char *tenant, const char *id_or_name,
 {
     const struct db_value *values = VALUES(TEXT(tenant), TEXT(id_or_name));
     int rows = db_query(db,
-                        "SELECT " COLUMNS " FROM sandboxes"
+                        "SELECT " ALL_COLUMNS " FROM sandboxes"
                         " WHERE id = $2 AND " VISIBLE " AND tenant = coalesce($1, tenant)",
                         values, read_row, ret, err);
     if (rows == 0)
-        rows = db_query(db, "SELECT " COLUMNS " FROM sandboxes WHERE tenant = $1 AND name = $2",
+        rows = db_query(db, "SELECT " ALL_COLUMNS " FROM sandboxes WHERE tenant = $1 AND name = $2",
                         values, read_row, ret, err);
     return found(rows, err);
 }
@@ -81,8 +86,9 @@ int sandboxes_get_env(struct db *db, const char *id, json_t **ret, struct error 
 
 /* Every listing applies every condition. They differ in the index that leads to the rows. */
 #define LISTING(from, where)                                                                       \
-    "SELECT metadata, " COLUMNS " FROM " from " WHERE " where " AND tenant = $1"                   \
+    "SELECT metadata, " ALL_COLUMNS " FROM " from " WHERE " where " AND tenant = $1"               \
     " AND " VISIBLE " AND (created_ms, id) < ($3, $4) AND (created_ms, id) >= ($11, $12)"          \
+    " AND ($13 = 0 OR pause > 0) AND ($14 = 0 OR pause = 0)"                                       \
     " AND ($6 IS NULL OR id IN (SELECT value FROM json_each($6)))"                                 \
     " AND ($7 IS NULL OR id NOT IN (SELECT value FROM json_each($7)))"                             \
     " AND ($8 IS NULL OR NOT EXISTS (SELECT 1 FROM json_each($8) wanted WHERE NOT EXISTS ("        \
@@ -99,6 +105,8 @@ static const char *listing_for(const struct sandbox_selection *selection)
     if (json_object_size(selection->metadata) > 0)
         return LISTING("sandbox_labels CROSS JOIN sandboxes USING (id, tenant, created_ms)",
                        "key = $9 AND value = $10");
+    if (selection->paused)
+        return LISTING("sandboxes INDEXED BY sandboxes_paused", "pause > 0");
     return LISTING("sandboxes", "TRUE");
 }
 
@@ -207,7 +215,8 @@ int sandboxes_list(struct db *db, const struct sandbox_selection *selection, san
                                    TEXT(top.id), TEXT(selection->name), TEXT(among.data),
                                    TEXT(except.data), TEXT(metadata.data), TEXT(label),
                                    TEXT(label ? json_text(selection->metadata, label) : NULL),
-                                   INT(end.created_ms), TEXT(end.id)),
+                                   INT(end.created_ms), TEXT(end.id), INT(selection->paused),
+                                   INT(selection->unpaused)),
                             visit_row, &(struct visit){ visit, context }, err);
         if (rows < 0)
             return rows;
@@ -226,6 +235,22 @@ int sandboxes_set_expiry(struct db *db, const char *id, int64_t expires_ms, int6
                         " WHERE id = $1 AND deleted = 0 AND (expires_ms = 0 OR expires_ms > $3)",
                         VALUES(TEXT(id), INT(expires_ms), INT(now_ms)), err),
                  err);
+}
+
+int sandboxes_set_pause(struct db *db, const char *id, enum pause pause, bool processes_lost,
+                        struct error *err)
+{
+    return found(db_run(db, "UPDATE sandboxes SET pause = $2, processes_lost = $3 WHERE id = $1",
+                        VALUES(TEXT(id), INT(pause), INT(processes_lost)), err),
+                 err);
+}
+
+int sandboxes_count_frozen(struct db *db, const char *tenant, struct error *err)
+{
+    return db_run(db,
+                  "SELECT 1 FROM sandboxes INDEXED BY sandboxes_frozen"
+                  " WHERE pause = 1 AND tenant = coalesce($1, tenant)",
+                  VALUES(TEXT(tenant)), err);
 }
 
 int sandboxes_mark_deleted(struct db *db, const char *id, struct error *err)

@@ -3,13 +3,20 @@
 #pragma once
 #include "base/json.h"
 #include "base/random.h"
-#include "catalog/db.h"
+#include "catalog/usage.h"
 
 #define TENANT_SIZE 49
 #define SANDBOX_NAME_SIZE 129
 #define INSTANCE_TYPE_NAME_SIZE 64
 #define IMAGE_NAME_SIZE 201
 #define IDLE_OF_SERVER (-1)
+
+/* Stored: never renumber. */
+enum pause {
+    PAUSE_NONE = 0,
+    PAUSE_FROZEN = 1,
+    PAUSE_ASLEEP = 2, /* it has no processes to freeze */
+};
 
 struct sandbox_row {
     char id[ID_SIZE];
@@ -25,6 +32,9 @@ struct sandbox_row {
     int64_t idle_s; /* 0 for never, or IDLE_OF_SERVER */
     int64_t created_ms;
     int64_t expires_ms; /* 0 for never */
+    enum pause pause;
+    bool processes_lost; /* during its latest pause */
+    struct disk_use used;
 };
 
 /* Adds the row, or gives a pooled one to its owner. `env` and `metadata` are JSON objects of
@@ -47,6 +57,7 @@ struct sandbox_selection {
     const json_t *among, *except; /* arrays of ids */
     int64_t before_ms;            /* with `before_id`, the last row of the previous page */
     const char *before_id;
+    bool paused, unpaused; /* only those */
 };
 
 /* Called with the database locked. `metadata` is JSON. */
@@ -60,6 +71,12 @@ must_check int sandboxes_list(struct db *db, const struct sandbox_selection *sel
 /* -ENOENT if its time was up at `now_ms`: an extension never races with the deletion. */
 must_check int sandboxes_set_expiry(struct db *db, const char *id, int64_t expires_ms,
                                     int64_t now_ms, struct error *err);
+
+must_check int sandboxes_set_pause(struct db *db, const char *id, enum pause pause,
+                                   bool processes_lost, struct error *err);
+
+/* With `tenant` NULL, of all tenants. */
+must_check int sandboxes_count_frozen(struct db *db, const char *tenant, struct error *err);
 
 /* Deleting takes two steps, so that files are never left without a row. A marked sandbox cannot be
  * found, and its name is free. The transient ones are the ephemeral and the pooled. */

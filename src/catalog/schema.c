@@ -151,6 +151,36 @@ const char *const schema_steps[] = {
     "CREATE TRIGGER base_abandoned AFTER DELETE ON sandboxes WHEN old.base IS NOT NULL BEGIN"
     "  UPDATE checkpoints SET state = 'hidden' WHERE id = old.base AND state = 'needed';"
     "END;",
+
+    "ALTER TABLE sandboxes ADD COLUMN pause INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN processes_lost INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN disk_bytes BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN disk_files BIGINT NOT NULL DEFAULT 0;"
+    "CREATE INDEX sandboxes_paused ON sandboxes (tenant, created_ms, id) WHERE pause > 0;"
+    "CREATE INDEX sandboxes_frozen ON sandboxes (tenant) WHERE pause = 1;"
+    "CREATE TABLE tenant_usage ("
+    "  tenant TEXT PRIMARY KEY,"
+    "  bytes BIGINT NOT NULL,"
+    "  files BIGINT NOT NULL"
+    ") WITHOUT ROWID;"
+    "INSERT INTO tenant_usage SELECT tenant, sum(stored), 0 FROM checkpoints GROUP BY tenant;"
+    "CREATE TRIGGER sandbox_measured AFTER UPDATE OF disk_bytes, disk_files ON sandboxes BEGIN"
+    "  INSERT INTO tenant_usage"
+    "  VALUES (new.tenant, new.disk_bytes - old.disk_bytes, new.disk_files - old.disk_files)"
+    "  ON CONFLICT (tenant) DO UPDATE"
+    "  SET bytes = bytes + excluded.bytes, files = files + excluded.files;"
+    "END;"
+    "CREATE TRIGGER sandbox_uncounted AFTER DELETE ON sandboxes WHEN old.disk_files > 0 BEGIN"
+    "  UPDATE tenant_usage SET bytes = bytes - old.disk_bytes, files = files - old.disk_files"
+    "  WHERE tenant = old.tenant;"
+    "END;"
+    "CREATE TRIGGER checkpoint_counted AFTER UPDATE OF stored ON checkpoints BEGIN"
+    "  INSERT INTO tenant_usage VALUES (new.tenant, new.stored - old.stored, 0)"
+    "  ON CONFLICT (tenant) DO UPDATE SET bytes = bytes + excluded.bytes;"
+    "END;"
+    "CREATE TRIGGER checkpoint_uncounted AFTER DELETE ON checkpoints BEGIN"
+    "  UPDATE tenant_usage SET bytes = bytes - old.stored WHERE tenant = old.tenant;"
+    "END;",
 };
 
 const int schema_version = ARRAY_LEN(schema_steps);

@@ -10,6 +10,6 @@ cli_sources = files(
 )
 cli_sources += files(
   'ask.c', 'copy.c', 'exec.c', 'foreground.c', 'output.c', 'processes.c', 'raw_mode.c',
-  'sandboxes.c', 'shell.c', 'websocket.c',
+  'sandboxes.c', 'rest.c', 'shell.c', 'websocket.c',
 )
 cli_dependencies = [base, archive, llhttp, openssl_headers, threads]

@@ -162,7 +162,7 @@ const struct command command_ls = {
     .summary = "List sandboxes, the newest first",
     .flags = {
         [LS_NAME] = { "--name", "NAME", "only the one of this name" },
-        [LS_STATE] = { "--state", "STATE", "only those that are running, or sleeping" },
+        [LS_STATE] = { "--state", "STATE", "only those that are running, sleeping or paused" },
         [LS_METADATA] = { "--metadata", "KEY=VALUE", "only those with every such label", true },
         [LS_JSON] = FLAG_FOR_JSON,
     },

@@ -97,6 +97,7 @@ static int open_engine(struct daemon *d, int data_fd, struct error *err)
         .tenant_count = settings->tenant_count,
         .max_instances = settings->max_instances,
         .idle_s = settings->idle_s,
+        .disk_reserve_mb = settings->disk_reserve_mb,
         .private_fd = d->options.private_fd,
     };
     return engine_open(data_fd, &config, &d->api.engine, err);

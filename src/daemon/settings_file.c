@@ -9,6 +9,7 @@
 #define SECTION_ROWS_MAX 64
 #define INSTANCES_MAX 1000000
 #define WARM_POOL_MAX 1000
+#define FILES_MAX 1000000000
 #define DAY_S (24 * 60 * 60)
 #define TEBIBYTE_MB (1024 * 1024)
 
@@ -29,6 +30,7 @@ static const struct sandbox_limits default_limits = {
     .cpu_millis = 2000,
     .processes = 1024,
     .disk_mb = 10240,
+    .files = 1000000,
 };
 
 void settings_default(struct settings *ret)
@@ -37,6 +39,7 @@ void settings_default(struct settings *ret)
         .listen = "127.0.0.1:8787",
         .idle_s = 600,
         .max_upload_mb = 16 * 1024,
+        .disk_reserve_mb = 512,
         .instance_types = { { "default", default_limits } },
         .instance_type_count = 1,
         .audit = { .retention_days = 30, .max_entries = 1000000 },
@@ -205,12 +208,16 @@ static int read_tenants(const struct setting *row, const struct yaml *node, void
 }
 
 static const struct setting tenant_default_rows[] = {
+    { "disk_mb", read_whole, offsetof(struct tenant_config, disk_mb), 1, 1024 * TEBIBYTE_MB },
+    { "files", read_whole, offsetof(struct tenant_config, files), 1, FILES_MAX },
     { "max_instances", read_whole, offsetof(struct tenant_config, max_instances), 1,
       INSTANCES_MAX },
     { 0 },
 };
 
 static const struct setting tenant_rows[] = {
+    { "disk_mb", read_whole, offsetof(struct tenant_config, disk_mb), 1, 1024 * TEBIBYTE_MB },
+    { "files", read_whole, offsetof(struct tenant_config, files), 1, FILES_MAX },
     { "max_instances", read_whole, offsetof(struct tenant_config, max_instances), 1,
       INSTANCES_MAX },
     { "warm_pool", read_whole, offsetof(struct tenant_config, warm_pool), 0, WARM_POOL_MAX },
@@ -228,6 +235,7 @@ static const struct setting limit_rows[] = {
     { "cpus", read_millis, offsetof(struct sandbox_limits, cpu_millis), 0.01, 4096 },
     { "processes", read_whole, offsetof(struct sandbox_limits, processes), 8, 4000000 },
     { "disk_mb", read_whole, offsetof(struct sandbox_limits, disk_mb), 1, 1024 * TEBIBYTE_MB },
+    { "files", read_whole, offsetof(struct sandbox_limits, files), 100, FILES_MAX },
     { 0 },
 };
 
@@ -244,6 +252,8 @@ static const struct setting top_rows[] = {
     { "max_instances", read_whole, offsetof(struct settings, max_instances), 1, INSTANCES_MAX },
     { "idle_s", read_whole, offsetof(struct settings, idle_s), 0, 365 * DAY_S },
     { "max_upload_mb", read_whole, offsetof(struct settings, max_upload_mb), 1, 16 * TEBIBYTE_MB },
+    { "disk_reserve_mb", read_whole, offsetof(struct settings, disk_reserve_mb), 0,
+      16 * TEBIBYTE_MB },
     { "instance_types", read_types, .rows = limit_rows },
     { "default_instance_type", read_default_type },
     { "tenant_defaults", read_section, offsetof(struct settings, tenant_defaults),

@@ -2,6 +2,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "guest/room.h"
 #include "guest/spawn.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
@@ -23,6 +24,7 @@
 
 struct process *processes;
 static size_t process_count;
+static int64_t clock_stopped_at; /* or 0 */
 
 static uint64_t oom_kills(void)
 {
@@ -317,6 +319,7 @@ void processes_reap(void)
             capture_done(&process->capture);
             if (status != 0)
                 blame_memory(process);
+            process->disk_full = status != 0 && !process->killed && room_is_gone();
         }
     }
 }
@@ -398,8 +401,22 @@ static bool forget_oldest(void)
     return true;
 }
 
+void processes_stop_clock(bool stopped)
+{
+    if (stopped == (clock_stopped_at != 0))
+        return;
+    int64_t lost = stopped ? 0 : clock_ms() - clock_stopped_at;
+    clock_stopped_at = stopped ? clock_ms() : 0;
+    for (struct process *process = processes; process; process = process->next) {
+        process->timeout_at += process->timeout_at == NEVER ? 0 : lost;
+        process->kill_at += process->kill_at == NEVER ? 0 : lost;
+    }
+}
+
 int64_t processes_tend(void)
 {
+    if (clock_stopped_at)
+        return NEVER;
     int64_t now = clock_ms(), next = NEVER;
     for (struct process **link = &processes, *process; (process = *link);) {
         int64_t due = tend(process, now);

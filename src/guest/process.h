@@ -44,7 +44,7 @@ struct process {
     pid_t foreground;  /* not 0 after a hang-up, which ends only this group and the first */
     uint64_t drain_to; /* how far a terminal is read once its shell has gone */
     uint64_t oom_kills;
-    bool reaped, timed_out, out_of_memory, killed;
+    bool reaped, timed_out, out_of_memory, disk_full, killed;
     int code, signal;
     int64_t started_ms, ended_ms; /* by the wall clock; the second is 0 until it has finished */
 };
@@ -80,6 +80,9 @@ void process_write_input(struct process *process);
 
 /* Collects every child that has died, orphans too. */
 void processes_reap(void);
+
+/* Around a pause, which must not count against any timeout. */
+void processes_stop_clock(bool stopped);
 
 /* Acts on timeouts, and forgets the finished that nobody needs. Returns when to call it next. */
 int64_t processes_tend(void);

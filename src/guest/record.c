@@ -2,6 +2,8 @@
 
 #include "wire/fields.h"
 
+#include <signal.h>
+
 #define MEMENTO_OUTPUT_MAX (2 * MIB) /* in all; the latest processes' comes first */
 
 static const uint32_t offset_tags[STREAMS] = { FIELD_STDOUT_AT, FIELD_STDERR_AT };
@@ -24,6 +26,7 @@ void record_write(const struct process *process, struct buf *fields)
     field_add_number(fields, FIELD_SIGNAL, (uint64_t)process->signal);
     field_add_number(fields, FIELD_TIMED_OUT, process->timed_out);
     field_add_number(fields, FIELD_OUT_OF_MEMORY, process->out_of_memory);
+    field_add_number(fields, FIELD_DISK_FULL, process->disk_full);
     field_add_number(fields, FIELD_KILLED, process->killed);
 }
 
@@ -48,9 +51,16 @@ void memento_write(struct buf *fields)
     }
     size_t budget = MIN(MEMENTO_OUTPUT_MAX, (fields->limit - fields->len) / 2);
     for (const struct process *process = processes; process; process = process->next) {
-        if (!process->background || !process->ended_ms)
+        if (!process->background)
             continue;
-        record_write(process, &one);
+        struct process ended = *process;
+        if (!ended.ended_ms) { /* as it is about to be */
+            ended.ended_ms = clock_wall_ms();
+            ended.killed = true;
+            ended.signal = SIGKILL;
+            ended.code = 128 + SIGKILL;
+        }
+        record_write(&ended, &one);
         for (int i = 0; i < STREAMS; i++)
             write_tail(&process->streams[i].ring, output_tags[i], &budget, &one);
         field_add_nested(fields, FIELD_PROCESS, &one);
@@ -71,6 +81,7 @@ static int recall_process(const struct frame *record, struct error *err)
     process->signal = (int)field_get_number(record, FIELD_SIGNAL);
     process->timed_out = field_get_number(record, FIELD_TIMED_OUT);
     process->out_of_memory = field_get_number(record, FIELD_OUT_OF_MEMORY);
+    process->disk_full = field_get_number(record, FIELD_DISK_FULL);
     process->killed = field_get_number(record, FIELD_KILLED);
     for (int i = 0; i < STREAMS; i++) {
         struct field tail = { 0 };

@@ -9,12 +9,30 @@
 
 #define GRACE_MAX_MS 60000
 
+/* Whether any process besides the guest exists. */
+static bool is_busy(void)
+{
+    return kill(-1, 0) == 0 || errno != ESRCH;
+}
+
 static int handle_ping(struct client *client, maybe_unused const struct frame *request,
                        maybe_unused struct error *err)
 {
     struct buf fields = { .limit = GUEST_REPLY_MAX };
     field_add_number(&fields, FIELD_VERSION, GUEST_VERSION);
-    field_add_number(&fields, FIELD_BUSY, kill(-1, 0) == 0 || errno != ESRCH);
+    field_add_number(&fields, FIELD_BUSY, is_busy());
+    client_answer(client, GUEST_OK, &fields);
+    return 0;
+}
+
+static int handle_census(struct client *client, maybe_unused const struct frame *request,
+                         maybe_unused struct error *err)
+{
+    struct buf fields = { .limit = GUEST_REPLY_MAX };
+    cleanup(buf_done) struct buf names = { .limit = GUEST_LABEL_SIZE };
+    trees_name(&names);
+    field_add_number(&fields, FIELD_BUSY, is_busy());
+    field_add_text(&fields, FIELD_LABEL, names.data);
     client_answer(client, GUEST_OK, &fields);
     return 0;
 }
@@ -151,6 +169,13 @@ static int answer_ok(struct client *client, int result)
     return result;
 }
 
+static int handle_clock(struct client *client, const struct frame *request,
+                        maybe_unused struct error *err)
+{
+    processes_stop_clock(request->type == GUEST_STOP_CLOCK);
+    return answer_ok(client, 0);
+}
+
 static int handle_session_create(struct client *client, const struct frame *request,
                                  struct error *err)
 {
@@ -197,6 +222,9 @@ static const struct {
     { GUEST_SESSION_DELETE, handle_session_delete },
     { GUEST_REMEMBER, handle_remember },
     { GUEST_RECALL, handle_recall },
+    { GUEST_CENSUS, handle_census },
+    { GUEST_STOP_CLOCK, handle_clock },
+    { GUEST_START_CLOCK, handle_clock },
 };
 
 int request_handle(struct client *client, const struct frame *request, struct error *err)

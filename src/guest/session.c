@@ -1,8 +1,10 @@
 #include "guest/session.h"
 
 #include "base/text.h"
+#include "guest/room.h"
 #include "wire/fields.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 
 struct session *sessions;
@@ -85,6 +87,28 @@ static void pack(struct buf *out, const struct environment *env)
         buf_add(out, env->items[i], strlen(env->items[i]) + 1);
 }
 
+/* A barred sandbox can write to no file, even in memory, and `cd` must work for it to be cleaned.
+ */
+static int open_report(struct capture *capture)
+{
+    int ends[2];
+    if (!room_is_barred())
+        return capture->fd = memfd_create("session", MFD_CLOEXEC);
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+        return -1;
+    fcntl(ends[0], F_SETPIPE_SZ, (int)SESSION_ENV_MAX);
+    capture->pipe = ends[0];
+    return capture->fd = ends[1];
+}
+
+static int read_report(const struct capture *capture, struct buf *out, struct error *err)
+{
+    if (capture->pipe < 0)
+        return lseek(capture->fd, 0, SEEK_SET) < 0 ? -errno : buf_read_all(out, capture->fd, err);
+    int r = buf_read_all(out, capture->pipe, err);
+    return r == -EAGAIN ? 0 : r;
+}
+
 int capture_begin(const struct session *session, const char *cwd, const struct environment *env,
                   struct capture **ret, struct error *err)
 {
@@ -93,9 +117,10 @@ int capture_begin(const struct session *session, const char *cwd, const struct e
         return error_memory(err);
     *capture = (struct capture){
         .before.limit = GUEST_REQUEST_MAX,
-        .fd = memfd_create("session", MFD_CLOEXEC),
+        .fd = -1,
+        .pipe = -1,
     };
-    if (capture->fd < 0)
+    if (open_report(capture) < 0)
         return error_sys(err, "make a file for the session's state");
     text_copy(capture->session, sizeof(capture->session), session->id);
     buf_add(&capture->before, cwd, strlen(cwd) + 1);
@@ -157,8 +182,7 @@ void capture_apply(const struct capture *capture)
     struct session *session = *link_to(capture->session);
     cleanup(buf_done) struct buf after = { .limit = GUEST_REQUEST_MAX };
     struct error ignored;
-    if (!session || lseek(capture->fd, 0, SEEK_SET) < 0 ||
-        buf_read_all(&after, capture->fd, &ignored) < 0 || after.len < 2 ||
+    if (!session || read_report(capture, &after, &ignored) < 0 || after.len < 2 ||
         memcmp(after.data + after.len - 2, "\0", 2) != 0)
         return;
     if (after.data[0] == '/' && !streq(after.data, capture->before.data))
@@ -171,6 +195,7 @@ void capture_done(struct capture **capture)
     if (*capture) {
         buf_done(&(*capture)->before);
         fd_done(&(*capture)->fd);
+        fd_done(&(*capture)->pipe);
     }
     mem_done(capture);
 }

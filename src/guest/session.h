@@ -35,6 +35,7 @@ struct capture {
     char session[GUEST_NAME_SIZE];
     struct buf before;
     int fd;
+    int pipe; /* the other end, if `fd` is a pipe and not a file; else -1 */
 };
 
 must_check int capture_begin(const struct session *session, const char *cwd,

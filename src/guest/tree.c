@@ -6,6 +6,8 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+#define NAMED_MAX 8
+
 struct tree tree_new(void)
 {
     static uint64_t next;
@@ -52,4 +54,24 @@ size_t tree_signal(const struct tree *tree, int signal)
             count++;
     }
     return count;
+}
+
+void trees_name(struct buf *out)
+{
+    cleanup(dir_done) DIR *proc = dir_open(AT_FDCWD, "/proc");
+    size_t count = 0;
+    for (struct dirent *entry; proc && (entry = dir_next(proc));) {
+        uint64_t pid;
+        if (!text_to_u64(entry->d_name, INT_MAX, &pid) || pid == 1 || ++count > NAMED_MAX)
+            continue;
+        char path[32];
+        text_format(path, sizeof(path), "%s/comm", entry->d_name);
+        cleanup(buf_done) struct buf name = { .limit = KIB };
+        struct error gone;
+        if (file_read(dirfd(proc), path, &name, &gone) == 0)
+            buf_addf(out, "%s%.*s (pid %s)", out->len ? ", " : "",
+                     (int)strcspn(buf_str(&name), "\n"), buf_str(&name), entry->d_name);
+    }
+    if (count > NAMED_MAX)
+        buf_addf(out, " and %zu more", count - NAMED_MAX);
 }

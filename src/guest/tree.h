@@ -3,7 +3,7 @@
  * ignored, which children inherit, and which nobody in a sandbox can raise. That costs no cgroup
  * and no supervising process. It is bookkeeping, not a boundary: a process may lower it. */
 #pragma once
-#include "base/base.h"
+#include "base/buf.h"
 
 #include <sys/types.h>
 
@@ -18,3 +18,6 @@ must_check int tree_join(const struct tree *tree);
 
 /* Signals every member (0 only counts), and returns how many there were. */
 size_t tree_signal(const struct tree *tree, int signal);
+
+/* Appends "sleep (pid 7), bash (pid 9)": the first few processes of any tree, or of none. */
+void trees_name(struct buf *out);

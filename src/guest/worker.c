@@ -1,14 +1,17 @@
 #include "guest/worker.h"
 
 #include "base/io.h"
+#include "base/text.h"
 #include "guest/account.h"
 #include "guest/files.h"
 #include "guest/install.h"
 #include "guest/probe.h"
+#include "guest/room.h"
 #include "guest/tools/tools.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
 
+#include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 
@@ -84,8 +87,11 @@ int worker_start(struct channel *channel, const struct frame *request, struct er
         return 0;
 
     fds_close_except(&channel->fd, 1);
+    signal(SIGXFSZ, SIG_IGN);
     if (work(handlers[i].handle, channel, request, err) == 0)
         _exit(EXIT_SUCCESS);
+    if (err->code == EFBIG && room_is_barred() && text_ends_with(err->message, strerror(EFBIG)))
+        error_format(err, EDQUOT, "the sandbox is out of disk space, and was stopped from writing");
     struct buf fields = error_fields(err);
     _exit(worker_send(channel, GUEST_ERROR, &fields, err) < 0 ? 2 : 1);
 }

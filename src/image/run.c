@@ -74,6 +74,8 @@ static int judge(const struct process_exit *exit, struct error *err)
 {
     if (exit->how == PROCESS_OUT_OF_MEMORY)
         return error_set(err, ECANCELED, "the command ran out of memory");
+    if (exit->how == PROCESS_DISK_FULL)
+        return error_set(err, ECANCELED, "the command ran out of disk space");
     return exit->code ? error_set(err, ECANCELED, "the command exited with %d", exit->code) : 0;
 }
 

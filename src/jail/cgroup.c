@@ -105,6 +105,15 @@ int cgroup_open_oom(const struct cgroups *cgroups, const char *name, struct erro
     return fd < 0 ? error_sys(err, "open %s", path) : fd;
 }
 
+void cgroup_reclaim(const struct cgroups *cgroups, const char *name)
+{
+    const struct hierarchy *h = cgroups_with(cgroups, CGROUP_MEMORY);
+    struct error ignored; /* v2 is asked for more than there is, and says so */
+    if (h)
+        (void)set(h, name, cgroups->v2 ? "memory.reclaim" : "memory.force_empty", 1024 * GIB,
+                  &ignored);
+}
+
 int cgroup_remove(const struct cgroups *cgroups, const char *name, struct error *err)
 {
     int64_t deadline = clock_ms() + REMOVE_WAIT_MS;

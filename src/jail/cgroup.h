@@ -68,4 +68,7 @@ const struct hierarchy *cgroups_with(const struct cgroups *cgroups, unsigned con
 /* Opens the file that counts out-of-memory kills. Needs the memory controller. */
 must_check int cgroup_open_oom(const struct cgroups *cgroups, const char *name, struct error *err);
 
+/* Drops what it can of the cgroup's memory. It can take long, and a signal ends it. */
+void cgroup_reclaim(const struct cgroups *cgroups, const char *name);
+
 must_check int cgroup_remove(const struct cgroups *cgroups, const char *name, struct error *err);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "jail/members.h"
 
 #include <signal.h>
 #include <sys/syscall.h>
@@ -58,9 +59,7 @@ static bool has_running_thread(int process_fd)
 /* Parents stop first and continue last, or a shell would see its job stop. */
 static int signal_all(struct freezer *freezer, bool stop, struct error *err)
 {
-    char path[32];
-    text_format(path, sizeof(path), "/proc/%d/root/proc", freezer->first);
-    DIR *proc = freezer->proc = freezer->proc ? freezer->proc : dir_open(AT_FDCWD, path);
+    DIR *proc = freezer->proc = freezer->proc ? freezer->proc : members_open(freezer->first);
     if (!proc)
         return error_sys(err, "list the sandbox's processes");
     rewinddir(proc);
@@ -74,6 +73,7 @@ static int signal_all(struct freezer *freezer, bool stop, struct error *err)
 
     bool still = true;
     for (size_t i = 0, count = list.len / sizeof(pid_t); i < count; i++) {
+        char path[16];
         text_format(path, sizeof(path), "%d", ((pid_t *)list.data)[stop ? i : count - 1 - i]);
         cleanup(fd_done) int fd = openat(dirfd(proc), path, O_DIRECTORY | O_CLOEXEC);
         if (fd < 0 || (stop && has_running_thread(fd)))

@@ -209,11 +209,26 @@ int instance_set_paused(const struct cgroups *cgroups, const char *id, bool paus
     return paused ? 0 : freezer_thaw(&hold.freezer, err);
 }
 
-static bool is_running_sandbox(int dir_fd, const char *name)
+/* Whether `name` is a sandbox that runs, and not a spare. */
+static bool peek(const char *name, struct record *ret)
 {
-    cleanup(fd_done) int fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC);
+    char path[PATH_MAX];
+    text_format(path, sizeof(path), "awake/%s", name);
+    cleanup(fd_done) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return read_record(fd, ret) && !streq(name, ret->token) && is_alive(ret);
+}
+
+pid_t instance_first(const char *id)
+{
     struct record record;
-    return read_record(fd, &record) && !streq(name, record.token) && is_alive(&record);
+    return peek(id, &record) ? record.pid : 0;
+}
+
+void instance_reclaim(const struct cgroups *cgroups, const char *id)
+{
+    struct record record;
+    if (peek(id, &record))
+        cgroup_reclaim(cgroups, freezer_of(cgroups, &record).cgroup);
 }
 
 int instances_thaw(const struct cgroups *cgroups, struct error *err)
@@ -223,8 +238,7 @@ int instances_thaw(const struct cgroups *cgroups, struct error *err)
         return error_sys(err, "open awake");
     dir_foreach(entry, dir) {
         cleanup(instance_release) struct hold hold = HOLD_NONE;
-        if (is_running_sandbox(dirfd(dir), entry->d_name) &&
-            lock_instance(cgroups, entry->d_name, &hold, err) < 0)
+        if (instance_first(entry->d_name) && lock_instance(cgroups, entry->d_name, &hold, err) < 0)
             return error_code(err);
     }
     return 0;
@@ -239,7 +253,7 @@ int instances_sweep(const struct cgroups *cgroups, bool all, struct error *err)
         return error_code(err);
     int running = 0;
     dir_foreach(entry, dir) {
-        if (!all && is_running_sandbox(dirfd(dir), entry->d_name))
+        if (!all && instance_first(entry->d_name))
             running++;
         else if (instance_end(cgroups, entry->d_name, (struct ending){ 0 }, err) < 0)
             return error_code(err);

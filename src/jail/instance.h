@@ -46,6 +46,10 @@ void instance_release(struct hold *hold);
 must_check int instance_set_paused(const struct cgroups *cgroups, const char *id, bool paused,
                                    struct error *err);
 
+/* Neither takes a lock. The first gives the host pid of the sandbox's first process, or 0. */
+pid_t instance_first(const char *id);
+void instance_reclaim(const struct cgroups *cgroups, const char *id);
+
 /* Thaws what a holder that died has left frozen. Waits for those that live. */
 must_check int instances_thaw(const struct cgroups *cgroups, struct error *err);
 

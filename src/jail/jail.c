@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "jail/ids.h"
 #include "jail/instance.h"
+#include "jail/quota.h"
 
 #include <stdio.h>
 #include <sys/file.h>
@@ -152,6 +153,7 @@ static int set_up(struct jail *jail, int data_fd, struct error *err)
     if (enter_directory(jail, data_fd, err) < 0 || read_boot_id(jail, err) < 0)
         return error_code(err);
     await_store_workers();
+    jail->quotas = jail->privileged && quotas_available();
     int running = recover(jail, err);
     if (running < 0 || write_boot_file(jail, err) < 0 || empty_directory("spares", err) < 0 ||
         copy_guest(err) < 0 || filter_compile(&jail->filter, err) < 0 ||

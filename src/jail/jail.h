@@ -19,6 +19,7 @@
 
 struct jail {
     bool privileged; /* started by root */
+    bool quotas;     /* see quota.h */
     struct cgroups cgroups;
     struct filter filter;
     struct host_image host;

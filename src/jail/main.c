@@ -7,7 +7,9 @@
 #include "jail/checkpoint.h"
 #include "jail/instance.h"
 #include "jail/layer.h"
+#include "jail/quota.h"
 #include "jail/stock.h"
+#include "jail/upkeep.h"
 
 #include <signal.h>
 
@@ -78,6 +80,8 @@ static int handle_end(const struct jail_request *request, const struct packet_fd
     struct ending how = { 0 };
     if (request->op == JAIL_REMOVE)
         how = (struct ending){ .remove_files = true, .ret_mounts = &mounts };
+    if (how.remove_files && jail.quotas)
+        quota_forget(request->id);
     int r = instance_end(&jail.cgroups, request->id, how, err);
     /* A restore: the old files must not come back over the new base after a power cut. */
     if (r == 0 && request->op == JAIL_REMOVE && *request->base) {
@@ -140,6 +144,18 @@ static int handle_checkpoint(const struct jail_request *request, const struct pa
     _exit(EXIT_SUCCESS);
 }
 
+/* upkeep.h says why these are safe. */
+static int handle_upkeep(const struct jail_request *request, const struct packet_fds *fds,
+                         struct error *err)
+{
+    pid_t pid = fork();
+    if (pid != 0)
+        return pid < 0 ? error_sys(err, "start a worker") : 0;
+    close(JAIL_FD_CONTROL);
+    upkeep_run(&jail, request, fds->fd[0]);
+    _exit(EXIT_SUCCESS);
+}
+
 /* A handler that succeeds has passed on the duty to reply. */
 static const struct {
     int fds;
@@ -154,6 +170,10 @@ static const struct {
     [JAIL_READ] = { 2, handle_checkpoint },    [JAIL_EXPORT] = { 2, handle_checkpoint },
     [JAIL_IMPORT] = { 2, handle_checkpoint },  [JAIL_FORGET] = { 1, handle_checkpoint },
     [JAIL_COLLECT] = { 1, handle_checkpoint }, [JAIL_VERIFY] = { 2, handle_checkpoint },
+    [JAIL_PAUSE] = { 1, handle_upkeep },       [JAIL_RESUME] = { 1, handle_upkeep },
+    [JAIL_THAW] = { 1, handle_upkeep },        [JAIL_MEASURE] = { 1, handle_upkeep },
+    [JAIL_BAR] = { 1, handle_upkeep },         [JAIL_CULL] = { 1, handle_upkeep },
+    [JAIL_UNBAR] = { 1, handle_upkeep },
 };
 
 static bool is_id(const char id[static ID_SIZE])
@@ -174,7 +194,8 @@ static bool is_well_formed(const struct jail_request *request, const struct pack
     for (size_t i = 0; i < ARRAY_LEN(optional); i++)
         if (*optional[i] && !is_id(optional[i]))
             return false;
-    bool nameless = request->op == JAIL_COLLECT || request->op == JAIL_VERIFY;
+    bool nameless =
+        request->op == JAIL_COLLECT || request->op == JAIL_VERIFY || request->op == JAIL_THAW;
     return nameless || is_id(request->id);
 }
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "jail/instance.h"
 #include "jail/mounts.h"
+#include "jail/quota.h"
 #include "wire/guest.h"
 
 #include <grp.h>
@@ -18,6 +19,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 #define OPEN_FILES_MAX 65536
@@ -150,14 +152,27 @@ static int confine(const struct self *self, bool unprivileged, struct error *err
     return 0;
 }
 
+static int enter_files(const struct self *self, const struct order *order, struct error *err)
+{
+    const struct jail_request *request = &order->request;
+    cleanup(quota_done) struct quota quota = QUOTA_NONE;
+    if ((self->jail->quotas && quota_prepare(request->id, self->token, &quota, err) < 0) ||
+        mounts_enter(&self->ids, self->token, order->image,
+                     &(struct stack){ request, &order->chain }, err) < 0)
+        return error_code(err);
+    /* An overlay that cannot make its work directory is mounted read-only, without a word. */
+    struct statvfs root;
+    if (statvfs("/", &root) == 0 && root.f_flag & ST_RDONLY)
+        return error_set(err, ENOSPC, "the disk has no room to mount the sandbox's files");
+    return quota_cap(&quota, &request->limits, false, err);
+}
+
 /* Returns only on failure. */
 static int become_guest(struct self *self, const struct order *order,
                         const struct packet_fds *passed, struct error *err)
 {
     const struct cgroups *cgroups = &self->jail->cgroups;
-    if (set_limits(self, &order->request.limits, err) < 0 ||
-        mounts_enter(&self->ids, self->token, order->image,
-                     &(struct stack){ &order->request, &order->chain }, err) < 0)
+    if (set_limits(self, &order->request.limits, err) < 0 || enter_files(self, order, err) < 0)
         return error_code(err);
     int null = open("/dev/null", O_RDWR);
     if (null < 0)

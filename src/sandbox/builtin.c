@@ -30,6 +30,8 @@ static int begin(struct sandbox *sandbox, const struct tool *tool, const json_t 
     field_add_text(&fields, FIELD_PATH, SANDBOX_WORKSPACE);
     field_add_text(&fields, FIELD_TOOL, tool->name);
     field_add(&fields, FIELD_REQUEST, text.data, text.len);
+    call->writes =
+        streq(tool->name, "write") || streq(tool->name, "edit") || streq(tool->name, "mkdir");
     struct frame reply;
     return guest_request(sandbox, GUEST_TOOL, &fields, call, &reply, err);
 }

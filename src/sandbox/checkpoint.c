@@ -1,6 +1,7 @@
 /* Making, finding and holding checkpoints. Holds are only in memory, so a crash releases them. */
 #include "base/text.h"
 #include "sandbox/checkpoint_internal.h"
+#include "sandbox/disk.h"
 
 #define HELD_TEXT_MAX (16 * MIB)
 
@@ -192,7 +193,8 @@ int checkpoint_create(struct sandbox *sandbox, const struct checkpoint_label *la
         return error_code(err);
     HOLD(&sandbox->history_lock);
     cleanup(checkpoint_done) struct checkpoint *checkpoint = NULL;
-    if (checkpoint_check_room(sandbox->engine, sandbox->row.tenant, sandbox->row.id, err) < 0 ||
+    if (disk_check_room(sandbox->engine, sandbox->row.tenant, err) < 0 ||
+        checkpoint_check_room(sandbox->engine, sandbox->row.tenant, sandbox->row.id, err) < 0 ||
         make_draft(sandbox, 0, &checkpoint, err) < 0 ||
         checkpoint_publish(checkpoint, label, err) < 0)
         return error_code(err);

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "sandbox/checkpoint_internal.h"
+#include "sandbox/disk.h"
 #include "sandbox/inventory.h"
 
 int restore_finish(struct sandbox *sandbox, struct error *err)
@@ -69,7 +70,7 @@ static int stop_and_go_back(struct sandbox *sandbox, const struct checkpoint *ta
                             char ret_undo[static ID_SIZE], struct error *err)
 {
     HOLD(&sandbox->lock);
-    if (restore_finish(sandbox, err) < 0)
+    if (restore_finish(sandbox, err) < 0 || pause_break(sandbox, err) < 0)
         return error_code(err);
     bool was_awake = sandbox->awake;
     if (was_awake) {
@@ -88,7 +89,7 @@ int sandbox_restore(struct sandbox *sandbox, const struct checkpoint *target,
                     char ret_undo[static ID_SIZE], struct error *err)
 {
     struct engine *engine = sandbox->engine;
-    if (checkpoint_prepare(engine, target->row.id, err) < 0)
+    if (disk_check_reserve(engine, err) < 0 || checkpoint_prepare(engine, target->row.id, err) < 0)
         return error_code(err);
     HOLD(&sandbox->history_lock);
     if (checkpoint_check_room(engine, sandbox->row.tenant, sandbox->row.id, err) < 0)
@@ -107,6 +108,7 @@ int sandbox_fork(struct sandbox *parent, const struct sandbox_spec *wanted, stru
     cleanup(inventory_done) struct inventory own = { 0 };
     cleanup(checkpoint_done) struct checkpoint *point = NULL;
     if (slot_check(parent->engine, parent->row.tenant, err) < 0 ||
+        disk_check_room(parent->engine, parent->row.tenant, err) < 0 ||
         inventory_of(parent, &own, err) < 0 ||
         checkpoint_create_hidden(parent, !wanted->ephemeral, &point, err) < 0)
         return error_code(err);

@@ -6,6 +6,7 @@
  *   {"name", "image", "on_host", "config"} */
 #include "base/text.h"
 #include "sandbox/checkpoint_internal.h"
+#include "sandbox/disk.h"
 #include "sandbox/image.h"
 #include "wire/checkpoint.h"
 #include "wire/fields.h"
@@ -287,7 +288,8 @@ int checkpoint_import(struct engine *engine, const struct checkpoint_upload *upl
     cleanup(json_done) json_t *header = NULL;
     cleanup(layer_done) struct layer image = { 0 };
     cleanup(checkpoint_done) struct checkpoint *checkpoint = NULL;
-    if (checkpoint_check_room(engine, upload->tenant, "", err) < 0 ||
+    if (disk_check_room(engine, upload->tenant, err) < 0 ||
+        checkpoint_check_room(engine, upload->tenant, "", err) < 0 ||
         read_header(&reader, &header, err) < 0 ||
         make_image(engine, header, &row, &image, err) < 0 ||
         checkpoint_begin(engine, &row, &checkpoint, err) < 0 ||

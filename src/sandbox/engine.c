@@ -26,7 +26,7 @@ static int try_sandbox(struct engine *engine, struct error *err)
     cleanup(sandbox_discard) struct sandbox *sandbox = NULL;
     int r = sandbox_create(engine, &spec, &sandbox, err);
     if (r < 0)
-        return r == -EAGAIN ? 0 : r;
+        return r == -EAGAIN || r == -ENOSPC || r == -EDQUOT ? 0 : r; /* deleting needs a server */
     return sandbox_ping(sandbox, err);
 }
 
@@ -36,6 +36,7 @@ int engine_open(int data_fd, const struct engine_config *config, struct engine *
     static struct engine only = {
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .filling = PTHREAD_MUTEX_INITIALIZER,
+        .disk.sampling = PTHREAD_MUTEX_INITIALIZER,
         .holds_lock = PTHREAD_MUTEX_INITIALIZER,
         .upkeep_lock = PTHREAD_MUTEX_INITIALIZER,
     };

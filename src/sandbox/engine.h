@@ -9,7 +9,7 @@ struct sandbox_limits {
     uint32_t memory_mb;
     uint32_t cpu_millis; /* 1000 is one core */
     uint32_t processes;  /* threads count too */
-    uint32_t disk_mb;
+    uint32_t disk_mb, files;
 };
 
 struct instance_type {
@@ -21,6 +21,8 @@ struct tenant_config {
     char name[TENANT_SIZE];
     uint32_t max_instances; /* awake at once; 0 for no limit but the server's */
     uint32_t warm_pool;     /* how many to keep started for it */
+    uint32_t disk_mb,
+        files; /* in all its sandboxes, and the first in checkpoints; 0 for no limit */
 };
 
 /* 1 to 48 of a-z, 0-9, '-' and '_'. */
@@ -35,6 +37,7 @@ struct engine_config {
     size_t tenant_count;
     uint32_t max_instances; /* awake at once; 0 derives it from the machine's memory */
     uint32_t idle_s;        /* until a sandbox with nothing running sleeps; 0 for never */
+    uint32_t disk_reserve_mb;
     /* Not -1 for a private server: when the daemon ends, however it ends, every sandbox and the
      * data directory are removed, and only then is this descriptor's last copy closed. */
     int private_fd;

@@ -9,6 +9,7 @@
 #include <sys/un.h>
 
 #define BACKLOG 1024
+#define PAUSE_CHECK_MS 100
 #define ERRNO_MAX 4095
 
 static struct sockaddr_un address_of(const char *id)
@@ -120,6 +121,23 @@ int guest_send(struct guest_call *call, uint32_t type, const void *data, size_t 
     return error_code(err);
 }
 
+/* A pause can come between the connection and the answer. The call undoes it, as if it came after.
+ */
+static int receive_answer(struct guest_call *call, struct frame *ret, struct error *err)
+{
+    int64_t deadline = clock_ms() + GUEST_ANSWER_MS;
+    int r;
+    while ((r = guest_receive(call, clock_ms() + PAUSE_CHECK_MS, ret, err)) == -ETIMEDOUT &&
+           clock_ms() < deadline) {
+        if (call->sandbox->pause != PAUSE_FROZEN)
+            continue;
+        HOLD(&call->sandbox->lock);
+        if (sandbox_wake(call->sandbox, err) < 0)
+            return error_code(err);
+    }
+    return r;
+}
+
 int guest_ask(struct guest_call *call, uint32_t type, const struct buf *fields, struct frame *ret,
               struct error *err)
 {
@@ -127,11 +145,18 @@ int guest_ask(struct guest_call *call, uint32_t type, const struct buf *fields, 
         return error_set(err, E2BIG, "the request is %s", err->message);
     if (guest_send(call, type, fields ? fields->data : NULL, fields ? fields->len : 0, err) < 0)
         return error_code(err);
-    int r = guest_receive(call, clock_ms() + GUEST_ANSWER_MS, ret, err);
+    int r = receive_answer(call, ret, err);
     if (r == -ETIMEDOUT)
         return error_set(err, ECONNRESET, "the sandbox did not answer in %d s",
                          GUEST_ANSWER_MS / 1000);
     return r == 0 && ret->type != GUEST_OK ? guest_nonsense(err) : r;
+}
+
+static enum disk_need need_of(const struct guest_call *call, uint32_t type)
+{
+    if (call->writes || type == GUEST_WRITE_FILE || type == GUEST_UNPACK || type == GUEST_INSTALL)
+        return NEED_ROOM;
+    return type == GUEST_START ? NEED_PROCESS : NEED_NOTHING;
 }
 
 int guest_request(struct sandbox *sandbox, uint32_t type, const struct buf *fields,
@@ -145,6 +170,8 @@ int guest_request(struct sandbox *sandbox, uint32_t type, const struct buf *fiel
         if (boot_run(sandbox, err) < 0 || connect_awake(sandbox, &call->channel, err) < 0)
             return error_code(err);
     }
+    if (disk_admit(sandbox, need_of(call, type), err) < 0)
+        return error_code(err);
     return guest_ask(call, type, fields, ret, err);
 }
 

@@ -7,6 +7,7 @@
 #include "archive/tar.h"
 #include "base/lock.h"
 #include "catalog/sandboxes.h"
+#include "sandbox/disk_internal.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/transfer.h"
 #include "wire/channel.h"
@@ -20,7 +21,8 @@
 struct tenant {
     struct tenant *next;
     struct tenant_config config;
-    uint32_t awake; /* its pool does not count */
+    uint32_t awake;       /* its pool does not count */
+    struct disk_use used; /* kept up only if it has an allowance */
 
     struct sandbox *warm; /* its pool, oldest first, with a handle on each */
     uint32_t warm_count;
@@ -39,6 +41,7 @@ struct engine {
     struct sandbox *registry[REGISTRY_BUCKETS]; /* those awake or in use; the rest are only rows */
     uint32_t awake, pooled;                     /* the second are among the first */
     struct tenant *tenants;
+    struct disk_watch disk;
 
     pthread_mutex_t filling; /* held while a sandbox is being made for a pool */
 
@@ -54,10 +57,12 @@ struct engine {
 struct sandbox {
     struct engine *engine;
     struct tenant *tenant;
-    struct sandbox_row row; /* but for `expires_ms`, which only the catalog has up to date */
-    json_t *env;            /* an object of strings, or NULL */
-    json_t *_Atomic config; /* its image's, or NULL */
-    json_t *old_configs;    /* those that restores have replaced, or NULL */
+    struct sandbox_row row;   /* but for `expires_ms`, `pause` and `used`, which grow stale */
+    json_t *env;              /* an object of strings, or NULL */
+    json_t *_Atomic config;   /* its image's, or NULL */
+    json_t *old_configs;      /* those that restores have replaced, or NULL */
+    _Atomic enum pause pause; /* changed under its lock; a paused sandbox is not `awake` */
+    struct disk_state disk;
     atomic_bool deleted;
     atomic_bool unready; /* it has started, and its image's commands have yet to succeed */
     pthread_mutex_t boot_lock;
@@ -95,6 +100,9 @@ must_check int jail_send(struct engine *engine, const struct jail_request *reque
 must_check int jail_await(int socket, struct jail_amount *ret, struct error *err);
 must_check int jail_await_reply(int socket, struct jail_reply *ret, struct error *err);
 
+/* If a worker has died without a reply, thaws what it may have left frozen. */
+void jail_mend(struct engine *engine);
+
 /* registry.c */
 
 /* A handle, or NULL if that sandbox is not in memory, or if `tenant` is given and cannot see it. */
@@ -112,6 +120,32 @@ must_check int registry_add(struct engine *engine, const struct sandbox_row *row
 /* Fills `ret` with handles on the sandboxes that `wanted`, called under the lock, picks. */
 size_t registry_select(struct engine *engine, bool (*wanted)(const struct sandbox *, int64_t now),
                        struct sandbox **ret, size_t max);
+
+/* Needs the engine's lock. */
+void registry_visit(struct engine *engine, void (*visit)(struct sandbox *, void *context),
+                    void *context);
+
+/* Releases the warden's handle. */
+void registry_unwatch(struct sandbox *sandbox);
+
+/* rest.c */
+
+enum rest {
+    REST_IDLE, /* leaves one that is paused as it is */
+    REST_ASKED,
+    REST_FORCED,
+};
+
+/* One try of sandbox_sleep(). */
+must_check int rest_sleep(struct sandbox *sandbox, enum rest why, struct error *err);
+
+/* These need the sandbox's lock. The first returns 1 if its processes run again, and 0 if it has
+ * none. The second is for one that is about to be halted, and takes a slot even past the limits. */
+must_check int pause_end(struct sandbox *sandbox, struct error *err);
+must_check int pause_break(struct sandbox *sandbox, struct error *err);
+
+/* At start-up, for one whose row says that it is frozen. */
+must_check int pause_recover(struct sandbox *sandbox, struct error *err);
 
 /* tenant.c */
 
@@ -143,6 +177,7 @@ void blueprint_done(struct blueprint *blueprint);
 
 /* The default, if the row's type has left the settings. */
 const struct instance_type *row_type(const struct engine *engine, const struct sandbox_row *row);
+struct jail_limits row_limits(const struct engine *engine, const struct sandbox_row *row);
 uint32_t row_idle_s(const struct engine *engine, const struct sandbox_row *row);
 
 /* Adds a FIELD_ENV for each of the sandbox's variables. A call's own go after, and so win. */
@@ -191,6 +226,7 @@ bool guest_is_gone(const char *id);
 struct guest_call {
     struct sandbox *sandbox;
     struct channel channel;
+    bool writes; /* set beforehand for a tool that needs room on the disk */
 };
 
 #define GUEST_CALL_NONE ((struct guest_call){ .channel.fd = -1 })

@@ -18,7 +18,9 @@ int inventory_list(struct engine *engine, const struct sandbox_selection *select
 {
     struct sandbox_selection narrowed = *selection;
     cleanup(json_done) json_t *awake = NULL;
-    if (state != SANDBOX_ANY) {
+    narrowed.paused = state == SANDBOX_PAUSED;
+    narrowed.unpaused = state == SANDBOX_SLEEPING;
+    if (state == SANDBOX_RUNNING || state == SANDBOX_SLEEPING) {
         if (!(awake = registry_awake_ids(engine, selection->tenant)))
             return error_memory(err);
         *(state == SANDBOX_RUNNING ? &narrowed.among : &narrowed.except) = awake;

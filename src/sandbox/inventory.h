@@ -20,6 +20,7 @@ enum sandbox_state {
     SANDBOX_ANY,
     SANDBOX_RUNNING,
     SANDBOX_SLEEPING,
+    SANDBOX_PAUSED,
 };
 
 /* Newest first. A `state` takes the place of the selection's `among` or `except`. */

@@ -1,5 +1,6 @@
 #include "base/fs.h"
 #include "base/io.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "sandbox/internal.h"
 #include "wire/packet.h"
@@ -8,6 +9,8 @@
 #include <sys/socket.h>
 
 #define REPLY_WAIT_MS (10 * 60 * 1000) /* removing millions of files is slow */
+
+static atomic_bool worker_lost;
 
 struct jail_request jail_request_for(enum jail_op op, const char *id)
 {
@@ -20,8 +23,10 @@ int jail_await_reply(int socket, struct jail_reply *ret, struct error *err)
 {
     struct jail_reply reply;
     if (fd_wait(socket, POLLIN, clock_ms() + REPLY_WAIT_MS, err) < 0 ||
-        packet_receive(socket, &reply, sizeof(reply), NULL, err) < 0)
+        packet_receive(socket, &reply, sizeof(reply), NULL, err) < 0) {
+        worker_lost = true;
         return error_set(err, EIO, "no answer from bothy-jail: %s", err->message);
+    }
     reply.error.message[ERROR_MESSAGE_MAX - 1] = '\0';
     if (reply.error.code)
         return error_set(err, reply.error.code, "%s", reply.error.message);
@@ -104,4 +109,15 @@ int jail_call(struct engine *engine, const struct jail_request *request, int fd,
 {
     cleanup(fd_done) int socket = jail_send(engine, request, fd, err);
     return socket < 0 ? socket : jail_await(socket, NULL, err);
+}
+
+void jail_mend(struct engine *engine)
+{
+    if (!atomic_exchange(&worker_lost, false))
+        return;
+    /* The reply is not awaited: it comes only after every checkpoint that is under way. */
+    struct error err;
+    cleanup(fd_done) int socket = jail_send(engine, &(struct jail_request){ JAIL_THAW }, -1, &err);
+    if (socket < 0)
+        log_warn("%s", err.message);
 }

@@ -9,6 +9,7 @@ sandbox = declare_dependency(
       'checkpoint.c', 'checkpoint_diff.c', 'checkpoint_link.c', 'checkpoint_restore.c',
       'checkpoint_transfer.c', 'checkpoint_upkeep.c',
       'inventory.c', 'pool.c', 'tenant.c',
+      'disk.c', 'rest.c', 'warden.c',
     ),
     files(
       'builtin.c', 'git/change.c', 'git/diff.c', 'git/run.c', 'git/status.c', 'tool.c',

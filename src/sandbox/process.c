@@ -42,6 +42,8 @@ static int read_record(const struct frame *frame, struct process_record *ret, st
         ret->exit = (struct process_exit){ PROCESS_TIMED_OUT, EXIT_TIMED_OUT };
     else if (field_get_number(frame, FIELD_OUT_OF_MEMORY))
         ret->exit.how = PROCESS_OUT_OF_MEMORY;
+    else if (field_get_number(frame, FIELD_DISK_FULL))
+        ret->exit.how = PROCESS_DISK_FULL;
     else if (signal)
         ret->exit.how = PROCESS_SIGNALED;
     return 0;

@@ -42,6 +42,7 @@ enum process_end {
     PROCESS_SIGNALED,      /* code is 128 + signal */
     PROCESS_TIMED_OUT,     /* code is 124 */
     PROCESS_OUT_OF_MEMORY, /* it failed, and the kernel killed for memory while it ran */
+    PROCESS_DISK_FULL,     /* it failed, and the sandbox could not write at the time */
 };
 
 struct process_exit {

@@ -26,6 +26,12 @@ static bool is_unused(const struct sandbox *sandbox, maybe_unused int64_t now)
     return sandbox->awake && sandbox->handles == 0;
 }
 
+/* The next server measures only those that it finds awake. */
+static bool is_unmeasured(const struct sandbox *sandbox, maybe_unused int64_t now)
+{
+    return !sandbox->awake && !sandbox->deleted && sandbox->disk.stale;
+}
+
 static bool unused_for(const struct sandbox *sandbox, int64_t now, int parts)
 {
     if (!is_unused(sandbox, now))
@@ -60,30 +66,15 @@ static bool is_busy(struct sandbox *sandbox)
     return field_get_number(&reply, FIELD_BUSY);
 }
 
-static bool held_by_others(struct sandbox *sandbox)
-{
-    HOLD(&sandbox->engine->lock);
-    return sandbox->handles > 1;
-}
-
-/* A caller who comes after the check waits for the lock, and then wakes the sandbox again. */
-static int sleep_if_idle(struct sandbox *sandbox, struct error *err)
-{
-    HOLD(&sandbox->lock);
-    if (!sandbox->awake || held_by_others(sandbox) || is_busy(sandbox))
-        return 0;
-    memento_save(sandbox);
-    return sandbox_halt(sandbox, err);
-}
-
 /* Chores take over the handle that they are given. */
 typedef void chore(struct sandbox *sandbox);
 
 static void settle(struct sandbox *sandbox)
 {
     struct error err;
-    int r = sandbox->row.ephemeral ? sandbox_delete(sandbox, &err) : sleep_if_idle(sandbox, &err);
-    if (r < 0)
+    int r = sandbox->row.ephemeral ? sandbox_delete(sandbox, &err)
+                                   : rest_sleep(sandbox, REST_IDLE, &err);
+    if (r < 0 && r != -EBUSY && r != -EIDRM)
         log_warn("sandbox %s: %s", sandbox->row.id, err.message);
     sandbox_done(&sandbox); /* one that is busy gets a new idle period */
 }
@@ -106,6 +97,14 @@ static void settle_if_dead(struct sandbox *sandbox)
         settle(sandbox);
     else
         sandbox_leave(&sandbox);
+}
+
+static void measure(struct sandbox *sandbox)
+{
+    struct error err;
+    if (disk_review(sandbox, true, &err) < 0)
+        log_warn("sandbox %s: %s", sandbox->row.id, err.message);
+    sandbox_leave(&sandbox);
 }
 
 static void expire(struct sandbox *sandbox)
@@ -153,6 +152,7 @@ static const struct round looking = { needs_look, look, BATCH_MAX, BATCH_THREADS
 static const struct round idling = { is_due, settle, BATCH_MAX, BATCH_THREADS };
 static const struct round census = { is_unused, settle_if_dead, ID_LEASED_RANGES, 1 };
 static const struct round closing = { is_awake, settle, ID_LEASED_RANGES, BATCH_THREADS };
+static const struct round reckoning = { is_unmeasured, measure, ID_LEASED_RANGES, BATCH_THREADS };
 
 static void make_round(struct engine *engine, const struct round *round)
 {
@@ -214,6 +214,7 @@ static void sync_catalog(struct engine *engine)
 void reconcile_finish(struct engine *engine)
 {
     make_round(engine, &closing);
+    make_round(engine, &reckoning);
     finish_deletions(engine);
     sync_catalog(engine);
 }
@@ -255,7 +256,7 @@ static void *collect_loop(void *context)
 
 int reconcile_start(struct engine *engine, struct error *err)
 {
-    void *(*const loops[])(void *) = { reconcile_loop, sync_loop, collect_loop };
+    void *(*const loops[])(void *) = { reconcile_loop, sync_loop, collect_loop, warden_loop };
     for (size_t i = 0; i < ARRAY_LEN(loops); i++)
         if (thread_start_detached(loops[i], engine, err) < 0)
             return error_code(err);
@@ -264,18 +265,21 @@ int reconcile_start(struct engine *engine, struct error *err)
 
 static int adopt(struct engine *engine, const char *id, struct error *err)
 {
-    cleanup(channel_done) struct channel channel = { .fd = -1 };
-    if (guest_dial(id, &channel, err) == -ECONNREFUSED) {
+    bool gone = guest_is_gone(id);
+    if (gone)
         guest_unlisten(id);
-        return 0;
-    }
     cleanup(sandbox_done) struct sandbox *sandbox = NULL;
     int r = hold_by_id(engine, id, &sandbox, err);
     if (r < 0)
         return r == -ENOENT ? 0 : r; /* marked as deleted */
-    if (boot_forget(id))             /* the next call starts it afresh */
+    if (sandbox->pause == PAUSE_FROZEN)
+        return pause_recover(sandbox, err);
+    if (gone)
+        return 0;
+    if (boot_forget(id)) /* the next call starts it afresh */
         return sandbox_halt(sandbox, err);
     slot_force(sandbox);
+    disk_doubt(sandbox);
     return 0;
 }
 

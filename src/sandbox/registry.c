@@ -68,6 +68,11 @@ int registry_add(struct engine *engine, const struct sandbox_row *row, bool fres
             .engine = engine, .tenant = tenant, .row = current, .env = take_ptr(&env)
         };
         (*link)->config = take_ptr(&config);
+        (*link)->pause = current.pause;
+        (*link)->disk = (struct disk_state){ .used = current.used,
+                                             .fallen = engine->disk.fallen,
+                                             .measured_ms = clock_ms() };
+        pthread_mutex_init(&(*link)->disk.lock, NULL);
         pthread_mutex_init(&(*link)->lock, NULL);
         pthread_mutex_init(&(*link)->boot_lock, NULL);
         pthread_mutex_init(&(*link)->history_lock, NULL);
@@ -77,23 +82,38 @@ int registry_add(struct engine *engine, const struct sandbox_row *row, bool fres
     return 0;
 }
 
-static void release(struct sandbox *sandbox, bool used)
+/* Needs the engine's lock. */
+static void drop_handle(struct sandbox *sandbox)
 {
-    HOLD(&sandbox->engine->lock);
-    if (used) {
-        sandbox->active_ms = clock_ms();
-        sandbox->quiet = false;
-    }
-    if (--sandbox->handles > 0 || sandbox->awake)
+    if (--sandbox->handles > 0 || sandbox->awake || (sandbox->disk.stale && !sandbox->deleted))
         return;
     *link_to(sandbox->engine, sandbox->row.id) = sandbox->next;
     pthread_mutex_destroy(&sandbox->lock);
+    pthread_mutex_destroy(&sandbox->disk.lock);
     pthread_mutex_destroy(&sandbox->boot_lock);
     pthread_mutex_destroy(&sandbox->history_lock);
     json_decref(sandbox->old_configs);
     json_decref(sandbox->env);
     json_decref(sandbox->config);
     free(sandbox);
+}
+
+static void release(struct sandbox *sandbox, bool used)
+{
+    HOLD(&sandbox->engine->lock);
+    if (used) {
+        sandbox->active_ms = clock_ms();
+        sandbox->quiet = false;
+        sandbox->disk.stale = true;
+    }
+    drop_handle(sandbox);
+}
+
+void registry_unwatch(struct sandbox *sandbox)
+{
+    HOLD(&sandbox->engine->lock);
+    sandbox->disk.watched = false;
+    drop_handle(sandbox);
 }
 
 void sandbox_done(struct sandbox **sandbox)
@@ -123,4 +143,12 @@ size_t registry_select(struct engine *engine, bool (*wanted)(const struct sandbo
         }
     }
     return count;
+}
+
+void registry_visit(struct engine *engine, void (*visit)(struct sandbox *, void *context),
+                    void *context)
+{
+    for (size_t i = 0; i < REGISTRY_BUCKETS; i++)
+        for (struct sandbox *each = engine->registry[i]; each; each = each->next)
+            visit(each, context);
 }

@@ -1,5 +1,6 @@
 #include "base/log.h"
 #include "base/text.h"
+#include "sandbox/disk.h"
 #include "sandbox/internal.h"
 #include "wire/guest.h"
 
@@ -25,11 +26,10 @@ static int end_instance(struct engine *engine, enum jail_op op, const char *id, 
 static int start_instance(struct sandbox *sandbox, struct error *err)
 {
     const struct sandbox_row *row = &sandbox->row;
-    const struct sandbox_limits *limits = &row_type(sandbox->engine, row)->limits;
     struct jail_request request = {
         .op = JAIL_START,
         .flags = (row->ephemeral ? JAIL_VOLATILE : 0) | (row->unprivileged ? JAIL_UNPRIVILEGED : 0),
-        .limits = { limits->memory_mb, limits->cpu_millis, limits->processes, limits->disk_mb },
+        .limits = row_limits(sandbox->engine, row),
     };
     text_copy(request.id, sizeof(request.id), row->id);
     text_copy(request.group, sizeof(request.group), row->tenant);
@@ -53,7 +53,14 @@ int sandbox_wake(struct sandbox *sandbox, struct error *err)
     if (restore_finish(sandbox, err) < 0 || slot_take(sandbox, err) < 0)
         return error_code(err);
 
-    int r = start_instance(sandbox, err);
+    int r = pause_end(sandbox, err);
+    if (r < 0)
+        slot_return(sandbox);
+    if (r != 0)
+        return MIN(r, 0);
+
+    sandbox->disk.bar = BAR_OFF;
+    r = start_instance(sandbox, err);
     if (r == -EEXIST && (r = end_instance(engine, JAIL_STOP, sandbox->row.id, err)) == 0)
         r = start_instance(sandbox, err);
     /* A collection can take the layers again before the start has them. */
@@ -67,7 +74,7 @@ int sandbox_wake(struct sandbox *sandbox, struct error *err)
     struct error second;
     if (sandbox_halt(sandbox, &second) < 0)
         log_warn("sandbox %s: %s", sandbox->row.id, second.message);
-    if (r == -EUCLEAN)
+    if (r == -EUCLEAN || r == -ENOSPC)
         return r;
     bool exhausted = r == -EAGAIN || r == -EMFILE || r == -ENFILE || r == -ENOMEM;
     return error_set(err, exhausted ? EAGAIN : EHOSTDOWN, "the sandbox could not be started: %s",
@@ -123,7 +130,8 @@ int sandbox_build(struct engine *engine, const struct blueprint *blueprint, stru
 static int create(struct engine *engine, const struct blueprint *blueprint, struct sandbox **ret,
                   struct error *err)
 {
-    if (slot_check(engine, blueprint->row.tenant, err) < 0) /* before there is anything to undo */
+    if (slot_check(engine, blueprint->row.tenant, err) < 0 || /* before there is anything to undo */
+        disk_check_room(engine, blueprint->row.tenant, err) < 0)
         return error_code(err);
     int taken = pool_take(engine, blueprint, ret, err);
     return taken == 0 ? sandbox_build(engine, blueprint, ret, err) : MIN(taken, 0);

@@ -122,6 +122,13 @@ const struct instance_type *row_type(const struct engine *engine, const struct s
     return type ? type : engine->config.default_type;
 }
 
+struct jail_limits row_limits(const struct engine *engine, const struct sandbox_row *row)
+{
+    const struct sandbox_limits *own = &row_type(engine, row)->limits;
+    return (struct jail_limits){ own->memory_mb, own->cpu_millis, own->processes, own->disk_mb,
+                                 own->files };
+}
+
 uint32_t row_idle_s(const struct engine *engine, const struct sandbox_row *row)
 {
     if (row->idle_s != IDLE_OF_SERVER)

@@ -77,6 +77,10 @@ enum guest_frame {
     GUEST_REMEMBER = 77,       /* -> OK: a memento, of PROCESS... and SESSION_STATE... */
     GUEST_RECALL = 78,         /* a memento -> OK */
     GUEST_PROBE = 79,          /* USER, PORT, optional PATH for HTTP -> OK: CODE, 0 if closed */
+
+    GUEST_CENSUS = 100,      /* -> OK: BUSY, and a LABEL that names a few of the processes */
+    GUEST_STOP_CLOCK = 101,  /* -> OK. No timeout runs until the next */
+    GUEST_START_CLOCK = 102, /* -> OK */
 };
 
 enum guest_field {
@@ -131,4 +135,6 @@ enum guest_field {
     FIELD_QUIET = 86,
     FIELD_SESSION_STATE = 87, /* SESSION, PATH, ENV... */
     FIELD_PORT = 88,
+
+    FIELD_DISK_FULL = 100, /* in a finished record: it failed while the sandbox could not write */
 };

@@ -47,6 +47,14 @@ enum jail_op {
     JAIL_FORGET,     /* gives up checkpoint `id`, if there is one. Running sandboxes are unharmed */
     JAIL_COLLECT, /* frees what no checkpoint needs, and layers unused for an hour. Ignores `id` */
     JAIL_VERIFY,  /* ~ checks every object. Ignores `id` */
+    JAIL_PAUSE,   /* freezes it until JAIL_RESUME. Both are -ESRCH if it has no processes */
+    JAIL_RESUME,
+    JAIL_THAW,    /* thaws what a worker that died has left frozen. Ignores `id` */
+    JAIL_MEASURE, /* -ETIMEDOUT or -EFBIG if it has too much to measure */
+    /* These three need `limits`, and do nothing to a sandbox that has no processes. */
+    JAIL_BAR,  /* no process can put a byte in a file, until JAIL_UNBAR or the next start */
+    JAIL_CULL, /* the same, and every process but the guest is killed */
+    JAIL_UNBAR,
     JAIL_OPS,
 };
 
@@ -63,7 +71,7 @@ enum {
 #define JAIL_LAYERS_MAX 100
 
 struct jail_limits {
-    uint32_t memory_mb, cpu_millis, processes, disk_mb;
+    uint32_t memory_mb, cpu_millis, processes, disk_mb, files;
 };
 
 struct jail_amount {
@@ -89,4 +97,6 @@ struct jail_reply {
      * changes to the image. JAIL_COLLECT: the objects freed. JAIL_VERIFY: those checked. */
     struct jail_amount amount;
     uint64_t stored; /* the bytes that a new checkpoint added to the store */
+    bool busy; /* JAIL_MEASURE, whose `amount` is what it takes: it has processes besides the guest
+                */
 };

@@ -68,14 +68,14 @@ class Account:
             for path in (self.home, self.tmp):
                 os.chown(path, self.uid, self.uid)
 
-    def popen(self, *args, env=None, **options):
+    def popen(self, *args, env=None, prefix=(), **options):
         """Starts `bothy ARGS`. `env` adds to a clean environment; a value of None removes."""
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(FOREIGN_VARIABLES)}
         merged = {**inherited, "HOME": self.home, "TMPDIR": self.tmp, **(env or {})}
         if self.uid:
             options = {"user": self.uid, "group": self.uid, "extra_groups": [], **options}
         return subprocess.Popen(
-            [self.programs / "bothy", *map(str, args)],
+            [*prefix, self.programs / "bothy", *map(str, args)],
             env={name: str(value) for name, value in merged.items() if value is not None},
             **{"cwd": self.home, **options},
         )
@@ -170,6 +170,7 @@ class Server:
         self.env = dict(env or {})
         self.process = self.port = self.url = self.key = None
         self.sandboxes = set()
+        self.prefix = ()  # a command that executes the server
 
     @property
     def log(self):
@@ -194,6 +195,7 @@ class Server:
             self.process = self.account.popen(
                 *args,
                 env=self.env,
+                prefix=self.prefix,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,

@@ -60,3 +60,21 @@ def mentions(server, word):
     find = ["find", server.data_dir, "-maxdepth", "4", "-name", f"*{word}*"]
     paths = subprocess.run(find, capture_output=True, check=False).stdout.splitlines()
     return paths + [pid for pid, table in each_process("mountinfo") if word.encode() in table]
+
+
+def freezer_of(server, pid):
+    """The knob, and its words for thawed and frozen; None without cgroups."""
+    dialects = {"freezer.state": ("THAWED", "FROZEN"), "cgroup.freeze": ("0", "1")}
+    cgroups = cgroups_of(server, pid) if cgroup_homes(server) else []
+    found = [(path / name, words) for path in cgroups for name, words in dialects.items()]
+    return next((each for each in found if each[0].exists()), None)
+
+
+def is_frozen(server, pid):
+    knob, words = freezer_of(server, pid)
+    return knob.read_text().strip() == words[True]
+
+
+def set_frozen(server, pid, frozen):
+    if freezer := freezer_of(server, pid):
+        freezer[0].write_text(freezer[1][frozen])

@@ -77,7 +77,7 @@ def test_variables_reach_every_command_and_no_description(start_server):
 
 @needs_root
 def test_a_type_sets_limits_and_falls_back_once_it_is_gone(start_server):
-    small = {"memory_mb": 32, "cpus": 0.5, "processes": 20, "disk_mb": 100}
+    small = {"memory_mb": 32, "cpus": 0.5, "processes": 20, "disk_mb": 100, "files": 5000}
     server = start_server({"instance_types": {"small": small}})
     sandbox = server.create(instance_type="small")
     hog = ("dd", "if=/dev/zero", "of=/dev/null", "bs=64M", "count=1")

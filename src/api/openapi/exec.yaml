@@ -29,7 +29,7 @@ components:
         started_at: {$ref: "#/components/schemas/Time"}
         ended_at: {type: [string, "null"], format: date-time}
         exit_code: {type: [integer, "null"]}
-        reason: {enum: [signal, timeout, oom]}
+        reason: {enum: [signal, timeout, oom, disk_full]}
         signal: {type: string}
   responses:
     Process:

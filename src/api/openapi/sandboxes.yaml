@@ -43,7 +43,7 @@ paths:
       description: Also takes any number of parameters metadata.KEY=VALUE, which must all match.
       parameters:
         - {name: name, in: query, schema: {type: string}}
-        - {name: state, in: query, schema: {enum: [running, sleeping]}}
+        - {name: state, in: query, schema: {enum: [running, sleeping, paused]}}
         - {$ref: "#/components/parameters/Limit"}
         - {$ref: "#/components/parameters/Cursor"}
       responses:
@@ -90,16 +90,51 @@ paths:
               properties:
                 timeout_s: {type: number, minimum: 0, description: From now. 0 is for ever.}
       responses: *described
+  /v1/sandbox/{sandbox}/sleep:
+    post:
+      summary: Put a sandbox to sleep now
+      description: 409 sandbox_busy, naming what runs, unless forced.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                force: {type: boolean, description: Kill whatever runs.}
+      responses: *described
+  /v1/sandbox/{sandbox}/pause:
+    post:
+      summary: Freeze a sandbox's processes, and give back its instance slot
+      responses: *described
+  /v1/sandbox/{sandbox}/resume:
+    post:
+      summary: Resume a paused sandbox, or wake a sleeping one
+      responses: *described
 
 components:
   schemas:
+    DiskUse:
+      type: object
+      description: As last measured.
+      properties: {bytes: {type: integer}, files: {type: integer}}
     Sandbox:
       type: object
       required: [id, name, state, instance_type, limits, metadata, idle_s, created_at, expires_at]
       properties:
         id: {type: string}
         name: {type: [string, "null"]}
-        state: {type: string, examples: [running, sleeping]}
+        state: {type: string, examples: [running, sleeping, paused]}
+        processes_lost:
+          type: boolean
+          description: Its processes did not outlast its latest pause, as after a reboot.
+        disk_used: {$ref: "#/components/schemas/DiskUse"}
+        write_barred:
+          type: [string, "null"]
+          description: Why it cannot write, if it cannot. Left out of lists, like the next two.
+        tenant_disk_used: {$ref: "#/components/schemas/DiskUse"}
+        tenant_limits:
+          type: object
+          properties: {disk_mb: {type: [integer, "null"]}, files: {type: [integer, "null"]}}
         image: {type: string}
         instance_type: {type: string}
         limits:
@@ -109,6 +144,7 @@ components:
             cpus: {type: number}
             processes: {type: integer}
             disk_mb: {type: integer}
+            files: {type: integer}
         metadata: {$ref: "#/components/schemas/Strings"}
         env_names: {type: array, items: {type: string}, description: Left out of lists.}
         ephemeral: {type: boolean}

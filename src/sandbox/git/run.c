@@ -135,6 +135,9 @@ static int failure(const struct git *git, const char *name, const struct process
                          tail);
     if (exit->how == PROCESS_OUT_OF_MEMORY)
         return error_set(err, EREMOTEIO, "%s ran out of memory%s%s", name, more, tail);
+    if (exit->how == PROCESS_DISK_FULL)
+        return error_set(err, EDQUOT, "%s failed, and the sandbox is out of disk space%s%s", name,
+                         more, tail);
     if (exit->code == EXIT_NOT_FOUND)
         return error_set(err, ENOPKG, "%s could not be run in this sandbox%s%s", name, more, tail);
     return error_set(err, EREMOTEIO, "%s failed with status %d%s%s", name, exit->code, more, tail);

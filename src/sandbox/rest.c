@@ -1,0 +1,206 @@
+/* The row says "frozen" from before a freeze until after the thaw, and a server that starts freezes
+ * what its rows say. So no crash leaves a sandbox frozen and not known to be. */
+#include "sandbox/rest.h"
+
+#include "base/log.h"
+#include "sandbox/internal.h"
+#include "wire/fields.h"
+#include "wire/guest.h"
+
+#define BRIEF_ANSWER_MS 2000
+#define LINGER_MS 250 /* for the remains of a call that has just been answered */
+#define LINGER_STEP_MS 2
+
+/* Frozen sandboxes keep memory and a range of ids. */
+#define FROZEN_PER_SLOT 4
+#define FROZEN_MAX (ID_LEASED_RANGES / 3)
+
+/* Wakes nothing, and does not wait long. */
+static int ask_briefly(struct guest_call *call, uint32_t type, struct frame *ret, struct error *err)
+{
+    if (guest_dial(call->sandbox->row.id, &call->channel, err) < 0 ||
+        guest_send(call, type, NULL, 0, err) < 0)
+        return error_code(err);
+    return guest_receive(call, clock_ms() + BRIEF_ANSWER_MS, ret, err);
+}
+
+/* A guest too busy to answer still gets it, in order. */
+static void tell(struct sandbox *sandbox, uint32_t type)
+{
+    cleanup(guest_call_done) struct guest_call call = { sandbox, .channel.fd = -1 };
+    struct frame reply;
+    struct error err;
+    int r = ask_briefly(&call, type, &reply, &err);
+    if (r < 0 && r != -ETIMEDOUT && r != -ECONNREFUSED)
+        log_warn("sandbox %s: its timeouts: %s", sandbox->row.id, err.message);
+}
+
+static int check_idle(struct sandbox *sandbox, struct error *err)
+{
+    cleanup(guest_call_done) struct guest_call call = { sandbox, .channel.fd = -1 };
+    struct frame reply;
+    int r = ask_briefly(&call, GUEST_CENSUS, &reply, err);
+    if (r < 0) /* one that does not answer may be busy indeed; one that has died is not */
+        return r == -ECONNREFUSED ? 0 : error_set(err, EBUSY, "the sandbox does not answer");
+    const char *names = field_get_text(&reply, FIELD_LABEL);
+    if (!field_get_number(&reply, FIELD_BUSY))
+        return 0;
+    return error_set(err, EBUSY, "the sandbox is running %.512s", names ? names : "something");
+}
+
+static bool held_by_others(struct sandbox *sandbox)
+{
+    HOLD(&sandbox->engine->lock);
+    return sandbox->handles > 1U + sandbox->disk.watched;
+}
+
+static int set_pause(struct sandbox *sandbox, enum pause pause, bool lost, struct error *err)
+{
+    if (sandboxes_set_pause(sandbox->engine->db, sandbox->row.id, pause, lost, err) < 0)
+        return error_code(err);
+    sandbox->pause = pause;
+    sandbox->row.processes_lost = lost;
+    return 0;
+}
+
+static int call_jail(struct sandbox *sandbox, enum jail_op op, struct error *err)
+{
+    struct jail_request request = jail_request_for(op, sandbox->row.id);
+    return jail_call(sandbox->engine, &request, -1, err);
+}
+
+int pause_end(struct sandbox *sandbox, struct error *err)
+{
+    if (sandbox->pause != PAUSE_FROZEN)
+        return sandbox->pause ? set_pause(sandbox, PAUSE_NONE, sandbox->row.processes_lost, err)
+                              : 0;
+    int r = call_jail(sandbox, JAIL_RESUME, err);
+    if (r < 0)
+        return r == -ESRCH ? set_pause(sandbox, PAUSE_NONE, true, err) : r;
+    tell(sandbox, GUEST_START_CLOCK);
+    disk_doubt(sandbox);
+    if (set_pause(sandbox, PAUSE_NONE, false, err) == 0)
+        return 1;
+    struct error second;
+    if (call_jail(sandbox, JAIL_PAUSE, &second) < 0)
+        log_warn("sandbox %s: %s", sandbox->row.id, second.message);
+    return error_code(err);
+}
+
+int pause_break(struct sandbox *sandbox, struct error *err)
+{
+    int thawed = pause_end(sandbox, err);
+    if (thawed > 0)
+        slot_force(sandbox);
+    return MIN(thawed, 0);
+}
+
+int pause_recover(struct sandbox *sandbox, struct error *err)
+{
+    int r = call_jail(sandbox, JAIL_PAUSE, err);
+    if (r == -ESRCH)
+        return set_pause(sandbox, PAUSE_ASLEEP, true, err);
+    if (r < 0) /* no reason not to start */
+        log_warn("sandbox %s: %s", sandbox->row.id, err->message);
+    return 0;
+}
+
+static int check_lasting(const struct sandbox *sandbox, struct error *err)
+{
+    if (sandbox->deleted)
+        return error_set(err, EIDRM, "the sandbox was deleted");
+    if (sandbox->row.ephemeral)
+        return error_set(err, EINVAL, "an ephemeral sandbox cannot sleep or be paused");
+    return 0;
+}
+
+/* A caller who comes after the checks waits for the lock, and then wakes the sandbox again. */
+int rest_sleep(struct sandbox *sandbox, enum rest why, struct error *err)
+{
+    HOLD(&sandbox->lock);
+    bool force = why == REST_FORCED;
+    if (why == REST_IDLE && !sandbox->awake)
+        return 0;
+    if (check_lasting(sandbox, err) < 0)
+        return error_code(err);
+    if (sandbox->pause == PAUSE_FROZEN && !force)
+        return error_set(err, EBUSY, "the sandbox is paused, with its processes");
+    if (pause_break(sandbox, err) < 0) /* for its sessions */
+        return error_code(err);
+    if (!sandbox->awake)
+        return 0;
+    bool shared = held_by_others(sandbox);
+    if (!force && check_idle(sandbox, err) < 0)
+        return error_code(err);
+    if (!force && shared)
+        return error_set(err, EBUSY, "another call on the sandbox is under way");
+    memento_save(sandbox);
+    return sandbox_halt(sandbox, err);
+}
+
+int sandbox_sleep(struct sandbox *sandbox, bool force, struct error *err)
+{
+    int64_t deadline = clock_ms() + LINGER_MS;
+    int r;
+    for (int step = LINGER_STEP_MS;
+         (r = rest_sleep(sandbox, force ? REST_FORCED : REST_ASKED, err)) == -EBUSY &&
+         clock_ms() < deadline;
+         step *= 2)
+        sleep_ms(step);
+    return r == -EBUSY ? error_set(err, EBUSY, "%s; force ends that", err->message) : r;
+}
+
+static int check_room(const struct sandbox *sandbox, struct error *err)
+{
+    const struct engine *engine = sandbox->engine;
+    const struct {
+        const char *tenant, *who;
+        uint32_t slots;
+    } limits[] = {
+        { sandbox->row.tenant, "the tenant", sandbox->tenant->config.max_instances },
+        { NULL, "the server", engine->config.max_instances },
+    };
+    for (size_t i = 0; i < ARRAY_LEN(limits); i++) {
+        int max = (int)MIN(limits[i].slots * FROZEN_PER_SLOT, FROZEN_MAX);
+        int count = max ? sandboxes_count_frozen(engine->db, limits[i].tenant, err) : 0;
+        if (count < 0)
+            return count;
+        if (max && count >= max)
+            return error_set(err, EAGAIN, "%s has its limit of %d paused sandboxes", limits[i].who,
+                             max);
+    }
+    return 0;
+}
+
+static int freeze(struct sandbox *sandbox, struct error *err)
+{
+    if (check_room(sandbox, err) < 0 || set_pause(sandbox, PAUSE_FROZEN, false, err) < 0)
+        return error_code(err);
+    tell(sandbox, GUEST_STOP_CLOCK);
+    int r = call_jail(sandbox, JAIL_PAUSE, err);
+    if (r == -ESRCH) /* it had died */
+        return sandbox_halt(sandbox, err) < 0 ? error_code(err)
+                                              : set_pause(sandbox, PAUSE_ASLEEP, true, err);
+    struct error second;
+    if (r < 0 && pause_end(sandbox, &second) < 0)
+        log_warn("sandbox %s: %s", sandbox->row.id, second.message);
+    if (sandbox->pause)
+        slot_return(sandbox);
+    return r;
+}
+
+static int pause_booted(struct sandbox *sandbox, struct error *err)
+{
+    HOLD(&sandbox->lock);
+    if (check_lasting(sandbox, err) < 0)
+        return error_code(err);
+    if (sandbox->pause)
+        return 0;
+    return sandbox->awake ? freeze(sandbox, err) : set_pause(sandbox, PAUSE_ASLEEP, false, err);
+}
+
+int sandbox_pause(struct sandbox *sandbox, struct error *err)
+{
+    HOLD(&sandbox->boot_lock);
+    return pause_booted(sandbox, err) < 0 ? error_code(err) : db_sync(sandbox->engine->db, err);
+}
