@@ -229,7 +229,7 @@ int store_open(const char *dir, struct store **ret, struct error *err)
         return error_set(err, ENOTSUP, "the checkpoint store was written by a newer bothy");
     if (execute(
             store,
-            "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = OFF; PRAGMA cache_size = -32768;"
+            "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = OFF; PRAGMA cache_size = -3072;"
             "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 33554432",
             err) < 0)
         return error_code(err);
@@ -285,6 +285,9 @@ int store_claim_upkeep(struct store *store, struct error *err)
 /* Inside a transaction. */
 static int write_batch(struct store *store, struct error *err)
 {
+    /* Only a large write needs a large cache. A reader is faster for reusing a little memory. */
+    if (store->batch.len > MIB && execute(store, "PRAGMA cache_size = -32768", err) < 0)
+        return error_code(err);
     struct pending pending;
     for (size_t at = 0; at < store->batch.len; at += pending.len) {
         memcpy(&pending, store->batch.data + at, sizeof(pending));
