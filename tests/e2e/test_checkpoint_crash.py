@@ -288,7 +288,7 @@ def test_a_checkpoint_syncs_the_store_then_the_catalog_then_replies(edited, tmp_
     sandbox, _ = edited
     trace = traced(sandbox.server, tmp_path, lambda: checkpoint(sandbox))
     commit = trace.assert_durable(CATALOG, trace.reply)
-    trace.assert_durable(STORE, commit)
+    assert trace.assert_durable(STORE, commit) is trace.find(WRITES, STORE)[-1]
     assert not trace.find(WHOLESALE)
 
 
