@@ -88,23 +88,35 @@ def options(description: str | None) -> argparse.ArgumentParser:
 
 
 @contextlib.contextmanager
-def serving(bothy: Path, **settings: Any) -> Iterator[Server]:
-    """A server on a fresh data directory. Sandboxes with nothing running end with it."""
+def home_directory() -> Iterator[Path]:
     home = Path(tempfile.mkdtemp(prefix="bothy-bench-", dir="/var/tmp"))
+    try:
+        yield home
+    finally:
+        shutil.rmtree(home)
+
+
+@contextlib.contextmanager
+def running(bothy: Path, home: Path, **settings: Any) -> Iterator[Server]:
+    """A server on the data directory in `home`. Sandboxes with nothing running end with it."""
     (home / "settings.yaml").write_text(json.dumps(settings))
     command: list[str | Path] = [bothy, "serve", "--listen", "127.0.0.1:0"]
     command += ["--data-dir", home / "data", "--config", home / "settings.yaml"]
     environment = {**os.environ, "BOTHY_API_KEY": KEY}
-    try:
-        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
-            try:
-                assert process.stdout
-                port = int(process.stdout.readline().rpartition(b":")[2])
-                yield Server(process.pid, port, home / "data")
-            finally:
-                process.terminate()
-    finally:
-        shutil.rmtree(home)
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout
+            port = int(process.stdout.readline().rpartition(b":")[2])
+            yield Server(process.pid, port, home / "data")
+        finally:
+            process.terminate()
+
+
+@contextlib.contextmanager
+def serving(bothy: Path, **settings: Any) -> Iterator[Server]:
+    """The same, on a fresh data directory."""
+    with home_directory() as home, running(bothy, home, **settings) as server:
+        yield server
 
 
 def spawn(*argv: str) -> None:

@@ -35,7 +35,8 @@ def test_a_writer_is_stopped_and_can_clean_up_and_write_again(start_server, ordi
     sandbox.write("note", "kept")
     sandbox.request("POST", "/processes", {"id": "bystander", "argv": ["sleep", "100"]})
     stopped = sandbox.sh("mkdir deep; cd deep;" + WRITER)
-    assert stopped.code != 0 and stopped.exit["reason"] == "disk_full"
+    assert stopped.code != 0
+    assert stopped.exit["reason"] == "disk_full"
     assert b"out of disk space" in stopped.stderr
 
     described = inspect(sandbox)
@@ -43,7 +44,8 @@ def test_a_writer_is_stopped_and_can_clean_up_and_write_again(start_server, ordi
     assert described["disk_used"]["bytes"] > 8 * MIB
     assert "allowance of 8 MB" in refusal(put(sandbox))
     refusal(sandbox.request("POST", "/tools/write", {"path": "a", "content": "a"}))
-    assert sandbox.read("note") == b"kept" and sandbox.exec("cat", "note").text == "kept"
+    assert sandbox.read("note") == b"kept"
+    assert sandbox.exec("cat", "note").text == "kept"
     assert sandbox.server.get(f"{sandbox.path}/processes/bystander")["status"] == "running"
 
     sandbox.request("POST", "/sleep", {"force": True})
@@ -54,7 +56,8 @@ def test_a_writer_is_stopped_and_can_clean_up_and_write_again(start_server, ordi
         done = sandbox.request("POST", "/exec", {"argv": argv}, headers={"Session-Id": "s"})
         assert collect(done.body.splitlines()).exit == {"exit_code": 0}
     assert sandbox.sh("echo again > note; cat note").text == "again\n"
-    assert put(sandbox).status == 200 and inspect(sandbox)["write_barred"] is None
+    assert put(sandbox).status == 200
+    assert inspect(sandbox)["write_barred"] is None
 
 
 def test_a_maker_of_empty_files_is_stopped(start_server):
@@ -62,7 +65,8 @@ def test_a_maker_of_empty_files_is_stopped(start_server):
     assert sandbox.sh(BREEDER + "; : > many/last").exit["reason"] == "disk_full"
     assert "300 files" in refusal(sandbox.request("POST", "/tools/mkdir", {"path": "a"}))
     deleted = sandbox.request("POST", "/tools/delete", {"path": "many", "recursive": True})
-    assert deleted.status == 200 and put(sandbox).status == 200
+    assert deleted.status == 200
+    assert put(sandbox).status == 200
 
 
 @pytest.mark.parametrize("ordinary", [False, True])
@@ -86,7 +90,8 @@ def test_what_is_hidden_is_counted_and_what_is_not_there_is_not(start_server, or
     sandbox.sh("until [ -e ready ]; do sleep 0.02; done")
     eventually(lambda: inspect(sandbox)["disk_used"]["bytes"] >= 40 * MIB)
     used = inspect(sandbox)["disk_used"]
-    assert used["bytes"] < 48 * MIB and 1508 <= used["files"] < 1540
+    assert used["bytes"] < 48 * MIB
+    assert 1508 <= used["files"] < 1540
 
 
 def test_a_tenants_sandboxes_and_checkpoints_share_its_allowance(start_server):
@@ -144,7 +149,8 @@ def test_the_reserve_stops_the_biggest_writer_and_new_work():
     with small_disk({"disk_reserve_mb": 70}) as server:
         hog, quiet = server.create(), server.create()
         assert hog.sh(WRITER).exit["reason"] == "disk_full"
-        assert "reserve" in inspect(hog)["write_barred"] and free_mb(server) > 35
+        assert "reserve" in inspect(hog)["write_barred"]
+        assert free_mb(server) > 35
         assert quiet.sh("echo fine > note; cat note").text == "fine\n"
         for response in (
             put(quiet),
@@ -183,7 +189,8 @@ def test_a_full_disk_fails_the_one_operation():
         eventually(lambda: free_mb(server) > 20)
         assert asleep.sh("cat note; echo more >> note").text == "kept"
         assert sandbox.request("POST", "/restore", {"checkpoint": checkpoint}).status == 200
-        assert sandbox.exec("ls").text == "put\n" and sandbox.read("put") == data
+        assert sandbox.exec("ls").text == "put\n"
+        assert sandbox.read("put") == data
 
 
 @needs_root
@@ -197,4 +204,5 @@ def test_project_quotas_stop_a_writer_at_once():
         assert sandbox.exec("rm", "big").code == 0
         assert sandbox.sh("seq 1000 | xargs touch").exit["reason"] == "disk_full"
         assert 300 < inspect(sandbox)["disk_used"]["files"] <= 300 + 64
-        assert sandbox.sh("rm ./*").code == 0 and put(sandbox).status == 200
+        assert sandbox.sh("rm ./*").code == 0
+        assert put(sandbox).status == 200

@@ -59,7 +59,8 @@ def test_a_sleeping_sandbox_holds_nothing_and_any_call_wakes_it(start_server):
     cgroups = host.cgroups_of(server, pid) if host.cgroup_homes(server) else []
 
     assert post(sandbox, "/sleep")["state"] == "sleeping"
-    assert not host.is_alive(pid) and not any(path.exists() for path in cgroups)
+    assert not host.is_alive(pid)
+    assert not any(path.exists() for path in cgroups)
     assert [pid for pid in host.mentions(server, sandbox.id) if isinstance(pid, int)] == []
     other = server.create()
     assert sandbox.request("GET", "/running").status == 503
@@ -84,7 +85,8 @@ def test_sleep_names_what_runs_and_force_ends_it(sandbox):
     sandbox.sh("setsid tail -f /dev/null >/dev/null 2>&1 &")
     refusal = post(sandbox, "/sleep", 409)
     assert refusal["code"] == "sandbox_busy"
-    assert "sleep (pid" in refusal["error"] and "tail (pid" in refusal["error"]
+    assert "sleep (pid" in refusal["error"]
+    assert "tail (pid" in refusal["error"]
     assert post(sandbox, "/sleep", 400, force="yes")
 
     assert post(sandbox, "/sleep", force=True)["state"] == "sleeping"
@@ -123,7 +125,8 @@ def test_pause_freezes_in_place_and_gives_back_the_slot(start_server, ordinary):
     post(sandbox, "/sleep", 409)
 
     post(sandbox, "/checkpoints")
-    assert state(sandbox) == "paused" and not is_ticking(sandbox)
+    assert state(sandbox) == "paused"
+    assert not is_ticking(sandbox)
 
     other = server.create()
     post(sandbox, "/resume", 503)
@@ -139,7 +142,8 @@ def test_pause_freezes_in_place_and_gives_back_the_slot(start_server, ordinary):
     first = host.awake(server)[sandbox.id]
     post(sandbox, "/pause")
     sandbox.delete()
-    assert not host.is_alive(first) and host.mentions(server, sandbox.id) == []
+    assert not host.is_alive(first)
+    assert host.mentions(server, sandbox.id) == []
 
 
 def test_a_pause_stops_timeouts_and_streams_but_not_the_date(sandbox):
@@ -165,9 +169,11 @@ def test_a_pause_outlasts_the_server_and_a_reboot_is_owned_up_to(start_server):
     server.restart()
     server.kill()
     server.start()
-    assert listed(server, "paused") == {sandbox.id, bare.id} and not is_ticking(sandbox)
+    assert listed(server, "paused") == {sandbox.id, bare.id}
+    assert not is_ticking(sandbox)
     assert not post(bare, "/resume")["processes_lost"]
-    assert not post(sandbox, "/resume")["processes_lost"] and ticks_on(sandbox)
+    assert not post(sandbox, "/resume")["processes_lost"]
+    assert ticks_on(sandbox)
 
     post(sandbox, "/pause")
     first = host.awake(server)[sandbox.id]
@@ -179,8 +185,10 @@ def test_a_pause_outlasts_the_server_and_a_reboot_is_owned_up_to(start_server):
     described = server.get(sandbox.path)
     assert (described["state"], described["processes_lost"]) == ("paused", True)
     resumed = server.account("resume", sandbox.id, env=server.client_env)
-    assert resumed.returncode == 0 and "only its files" in resumed.stderr
-    assert server.get(sandbox.path)["processes_lost"] and sandbox.read("ticks")
+    assert resumed.returncode == 0
+    assert "only its files" in resumed.stderr
+    assert server.get(sandbox.path)["processes_lost"]
+    assert sandbox.read("ticks")
     assert not post(sandbox, "/pause")["processes_lost"]
 
 
@@ -189,7 +197,8 @@ def test_restore_and_forced_sleep_end_a_pause(sandbox):
     start_ticker(sandbox)
     post(sandbox, "/pause")
     post(sandbox, "/restore", checkpoint=checkpoint)
-    assert state(sandbox) == "running" and sandbox.exec("ls").text == ""
+    assert state(sandbox) == "running"
+    assert sandbox.exec("ls").text == ""
     start_ticker(sandbox)
     post(sandbox, "/pause")
     assert post(sandbox, "/sleep", force=True)["state"] == "sleeping"
@@ -256,5 +265,7 @@ def test_the_commands(server, sandbox, bothy):
     resumed = run("resume")
     assert (resumed.returncode, resumed.stderr, state(sandbox)) == (0, "", "running")
     refused = run("sleep")
-    assert refused.returncode == 1 and "bash (pid" in refused.stderr
-    assert run("sleep", "--force").returncode == 0 and state(sandbox) == "sleeping"
+    assert refused.returncode == 1
+    assert "bash (pid" in refused.stderr
+    assert run("sleep", "--force").returncode == 0
+    assert state(sandbox) == "sleeping"
