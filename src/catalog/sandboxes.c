@@ -84,17 +84,18 @@ int sandboxes_get_env(struct db *db, const char *id, json_t **ret, struct error 
                  err);
 }
 
-/* Every listing applies every condition. They differ in the index that leads to the rows. */
+/* Every listing applies every condition. They differ in the index that leads to the rows. The
+ * optional conditions make one term: counting each, SQLite expects few rows, and sorts them all. */
 #define LISTING(from, where)                                                                       \
     "SELECT metadata, " ALL_COLUMNS " FROM " from " WHERE " where " AND tenant = $1"               \
     " AND " VISIBLE " AND (created_ms, id) < ($3, $4) AND (created_ms, id) >= ($11, $12)"          \
-    " AND ($13 = 0 OR pause > 0) AND ($14 = 0 OR pause = 0)"                                       \
+    " AND (($13 = 0 OR pause > 0) AND ($14 = 0 OR pause = 0)"                                      \
     " AND ($6 IS NULL OR id IN (SELECT value FROM json_each($6)))"                                 \
     " AND ($7 IS NULL OR id NOT IN (SELECT value FROM json_each($7)))"                             \
     " AND ($8 IS NULL OR NOT EXISTS (SELECT 1 FROM json_each($8) wanted WHERE NOT EXISTS ("        \
     "   SELECT 1 FROM sandbox_labels own"                                                          \
     "   WHERE own.id = sandboxes.id AND own.key = wanted.key AND own.value = wanted.value)))"      \
-    " ORDER BY created_ms DESC, id DESC LIMIT $2"
+    ") IS TRUE ORDER BY created_ms DESC, id DESC LIMIT $2"
 
 static const char *listing_for(const struct sandbox_selection *selection)
 {
