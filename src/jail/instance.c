@@ -125,6 +125,17 @@ static int release(const struct cgroups *cgroups, const struct record *record, s
     return tree_remove(AT_FDCWD, layers, err);
 }
 
+/* What the overlays' next mount would have to remove, while a caller waits. */
+static void clear_work(const char *files)
+{
+    static const char *const dirs[] = { "root.work/work", "usr.work/work" };
+    for (size_t i = 0; i < ARRAY_LEN(dirs); i++) {
+        char path[PATH_MAX];
+        text_format(path, sizeof(path), "%s/%s", files, dirs[i]);
+        rmdir(path);
+    }
+}
+
 int instance_end(const struct cgroups *cgroups, const char *name, struct ending how,
                  struct error *err)
 {
@@ -138,6 +149,8 @@ int instance_end(const struct cgroups *cgroups, const char *name, struct ending 
     if (read_record(fd, &record) &&
         (kill_all(cgroups, &record, how.ret_mounts, err) < 0 || release(cgroups, &record, err) < 0))
         return error_code(err);
+    if (!how.remove_files)
+        clear_work(files);
     if (how.seal_as && layer_seal(files, how.seal_as, err) < 0)
         return error_code(err);
     if (how.remove_files && tree_remove(AT_FDCWD, files, err) < 0)

@@ -83,4 +83,5 @@ void disk_doubt(struct sandbox *sandbox);
 /* Looks at the free space. Returns whether it has just fallen. */
 bool disk_sample(struct engine *engine);
 
-void *warden_loop(void *engine);
+/* A thread, whose context is the engine. */
+void *warden_loop(void *context);

@@ -146,6 +146,18 @@ def test_pause_freezes_in_place_and_gives_back_the_slot(start_server, ordinary):
     assert host.mentions(server, sandbox.id) == []
 
 
+def test_a_pause_gives_back_cached_files(server, sandbox):
+    if not host.cgroup_homes(server):
+        pytest.skip("needs cgroups")
+    sandbox.sh("head -c 32M /dev/zero > cached; sync cached")
+    cgroups = host.cgroups_of(server, host.awake(server)[sandbox.id])
+    names = ("memory.usage_in_bytes", "memory.current")
+    meter = next(path / name for path in cgroups for name in names if (path / name).exists())
+    assert int(meter.read_text()) > 32 << 20
+    post(sandbox, "/pause")
+    eventually(lambda: int(meter.read_text()) < 8 << 20)
+
+
 def test_a_pause_stops_timeouts_and_streams_but_not_the_date(sandbox):
     request = {"command": "until [ -e go ]; do sleep 0.02; done; echo done", "timeout_ms": 4000}
     with sandbox.server.stream("POST", f"{sandbox.path}/exec", request) as stream:
