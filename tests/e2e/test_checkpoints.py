@@ -358,7 +358,7 @@ def test_a_restore_ends_background_processes_and_starts_the_images_anew(server):
     assert sh(sandbox, "cat /tmp/starts") == "x\nx\n"
     assert sh(sandbox.fork(), "cat /tmp/starts") == "x\nx\nx\n"
     waited = sandbox.request("POST", "/processes/nap/wait", {"timeout_ms": 5000})
-    assert waited.status == 404
+    assert waited.json()["status"] == "killed"
 
 
 def test_an_ordinary_users_server_does_it_all(start_server):

@@ -24,7 +24,7 @@ TEST(defaults)
     assert_int_equal(s.max_upload_mb, 16384);
     assert_int_equal(s.repair.evaluation_timeout_ms, 10000);
     assert_int_equal(s.repair.run_timeout_ms, 150000);
-    check_limits(&s, (struct sandbox_limits){ 2048, 2000, 1024, 10240 });
+    check_limits(&s, (struct sandbox_limits){ 2048, 2000, 1024, 10240, 1000000 });
 }
 
 TEST(every_setting)
@@ -48,7 +48,7 @@ TEST(every_setting)
     assert_int_equal(s.instance_type_count, 3);
     assert_int_equal(s.repair.evaluation_timeout_ms, 500);
     assert_int_equal(s.repair.run_timeout_ms, 7000);
-    check_limits(&s, (struct sandbox_limits){ 64, 290, 32, 10240 });
+    check_limits(&s, (struct sandbox_limits){ 64, 290, 32, 10240, 1000000 });
 }
 
 TEST(the_default_type_can_be_redefined)
@@ -57,7 +57,7 @@ TEST(the_default_type_can_be_redefined)
     struct error err;
     assert_int_equal(parse("instance_types: {default: {cpus: 1}}", &s, &err), 0);
     assert_int_equal(s.instance_type_count, 1);
-    check_limits(&s, (struct sandbox_limits){ 2048, 1000, 1024, 10240 });
+    check_limits(&s, (struct sandbox_limits){ 2048, 1000, 1024, 10240, 1000000 });
 }
 
 TEST(mistakes_name_their_line)
