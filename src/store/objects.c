@@ -465,6 +465,13 @@ int objects_remove(struct store *store, const struct hash *hashes, size_t count,
     return end_transaction(store, r, err) < 0 ? error_code(err) : (int)done;
 }
 
+int store_note_damage(struct store *store, struct error *err)
+{
+    char update[64];
+    text_format(update, sizeof(update), "UPDATE epoch SET value = value + %lld", EPOCH_LEAP);
+    return execute(store, update, err);
+}
+
 int store_shrink(struct store *store, struct error *err)
 {
     for (int64_t before = INT64_MAX, pages = 0;; before = pages) {

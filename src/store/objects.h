@@ -76,7 +76,8 @@ must_check int object_exists(struct store *store, const struct hash *hash, struc
 /* How many bytes object_put() has added since the store was opened. */
 uint64_t store_added(const struct store *store);
 
-/* Changes whenever objects are removed. */
+/* Grows by one whenever objects are removed, and by EPOCH_LEAP when some are found damaged. */
+#define EPOCH_LEAP (1LL << 32)
 must_check int store_epoch(struct store *store, uint64_t *ret, struct error *err);
 
 struct root {
@@ -105,6 +106,8 @@ must_check int objects_list(struct store *store, struct buf *hashes, struct erro
  * sizes to `bytes`. Needs STORE_EXCLUSIVE. */
 must_check int objects_remove(struct store *store, const struct hash *hashes, size_t count,
                               uint64_t *bytes, struct error *err);
+
+must_check int store_note_damage(struct store *store, struct error *err);
 
 /* Gives free pages back to the file system. */
 must_check int store_shrink(struct store *store, struct error *err);

@@ -221,7 +221,7 @@ static int scan_dir(struct scanner *s, const struct sources *from, struct meta *
     s->depth--;
     if (buf_check(&tree, err) < 0)
         return error_wrap(err, "the directory's listing is");
-    return object_put(s->view->store, OBJECT_TREE, tree.data, tree.len, &dir->hash, err);
+    return stamps_put_tree(s->scan->stamps, s->view->store, &tree, &dir->hash, err);
 }
 
 int scan_layer(const struct scan *scan, struct meta *ret, struct error *err)

@@ -42,7 +42,9 @@ int stamps_load(struct store *store, const char *path, const char *boot, struct 
         return 0;
     memcpy(&header, saved.data, sizeof(header));
     ret->changed = ret->doubtful = header.epoch != ret->header.epoch;
-    header.epoch = ret->header.epoch;
+    /* After damage every file is read again, which mends the objects that it has. */
+    if (ret->header.epoch - header.epoch < EPOCH_LEAP)
+        header.epoch = ret->header.epoch;
     if (memcmp(&header, &ret->header, sizeof(header)) != 0)
         return 0;
     for (size_t at = sizeof(header); saved.len - at >= sizeof(struct stamp);
@@ -89,6 +91,22 @@ void stamps_note(struct stamps *stamps, const struct stat *st, const struct meta
     struct stamp stamp = { st->st_ino, st->st_ctim, meta->size, meta->bytes, meta->hash };
     buf_add(&stamps->fresh, &stamp, sizeof(stamp));
     stamps->changed = true;
+}
+
+int stamps_put_tree(struct stamps *stamps, struct store *store, const struct buf *tree,
+                    struct hash *ret, struct error *err)
+{
+    /* Part of its hash stands in for an inode. With a change time of 0, it matches no file. */
+    struct stamp stamp = { .hash = hash_of(OBJECT_TREE, tree->data, tree->len) };
+    memcpy(&stamp.inode, stamp.hash.bytes + 1, sizeof(stamp.inode));
+    buf_add(&stamps->fresh, &stamp, sizeof(stamp));
+    const struct stamp *known = table_find(&stamps->old, &stamp.inode);
+    if (known && !stamps->doubtful && hash_equal(&known->hash, &stamp.hash)) {
+        *ret = stamp.hash;
+        return 0;
+    }
+    stamps->changed = true;
+    return object_put(store, OBJECT_TREE, tree->data, tree->len, ret, err);
 }
 
 void stamps_save(const struct stamps *stamps, const char *path)

@@ -29,6 +29,10 @@ must_check int stamps_recall(struct stamps *stamps, struct store *store, const s
  * written again without a trace. */
 void stamps_note(struct stamps *stamps, const struct stat *st, const struct meta *meta);
 
+/* object_put() for a directory, less the look into the store if the last scan put the same. */
+must_check int stamps_put_tree(struct stamps *stamps, struct store *store, const struct buf *tree,
+                               struct hash *ret, struct error *err);
+
 /* Once the objects are in the store. */
 void stamps_save(const struct stamps *stamps, const char *path);
 void stamps_done(struct stamps *stamps);

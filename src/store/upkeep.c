@@ -1,6 +1,7 @@
 #include "store/upkeep.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "store/walk.h"
 
 #define HASHES_MAX (4 * GIB)
@@ -130,6 +131,9 @@ int store_verify(struct store *store, damage_visitor *report, void *context, str
         if (!table_find(&v.reported, &rest[i]) &&
             report_loose(&v, read_object(&rest[i], &v, err), err) < 0)
             return error_code(err);
+    struct error unwritable; /* the report matters more, and may well say why */
+    if (table_count(&v.reported) > 0 && store_note_damage(store, &unwritable) < 0)
+        log_warn("%s", unwritable.message);
     *ret = v.tally;
     return 0;
 }

@@ -6,6 +6,7 @@ import os
 import random
 import re
 import signal
+import sqlite3
 import struct
 import subprocess
 import time
@@ -205,6 +206,21 @@ def test_a_sandbox_that_outlives_the_kill_is_not_left_frozen(start_server, seed)
     for during in [ordeal.during_checkpoint, ordeal.during_checkpoint, ordeal.during_restore] * 5:
         ordeal.round(during, spare_guests=True)
     ordeal.finish()
+
+
+def test_a_checkpoint_after_fsck_does_not_lean_on_what_was_damaged(start_server):
+    server = start_server()
+    sandbox, data = server.create(), random.Random(0).randbytes(1000)
+    sandbox.write("f", data)
+    time.sleep(0.05)  # a file that has just changed is read again in any case
+    first = checkpoint(sandbox)
+    assert server.stop() == 0
+    with contextlib.closing(sqlite3.connect(server.data_dir / "jail/store/objects.db")) as db, db:
+        db.execute("UPDATE objects SET data = zeroblob(1000) WHERE data = ?", (data,))
+    assert not post(server.start(), "/v1/fsck")["ok"]
+    for made in (checkpoint(sandbox), first):
+        assert start_from(server, made).read("f") == data
+    assert_sound(server)
 
 
 WRITES = ("write", "writev", "pwrite64", "pwritev", "sendto", "sendmsg")
