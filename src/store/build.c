@@ -123,6 +123,13 @@ static int make_whiteout(int dir_fd, const char *name, struct error *err)
     return mknodat(dir_fd, name, S_IFWHITEOUT, 0) < 0 ? error_sys(err, "hide %s", name) : 0;
 }
 
+static void task_done(void *item)
+{
+    struct task *task = item;
+    fd_done(&task->fd);
+    buf_done(&task->path);
+}
+
 static int fill(struct builder *b, struct task *task, struct error *err);
 
 /* Leaves the filling to another thread if it can. */
@@ -143,7 +150,7 @@ static int make_dir(struct builder *b, struct task *parent, const struct entry *
         return error_code(err);
 
     struct task task = {
-        .fd = fd,
+        .fd = take_fd(&fd),
         .new = entry->meta,
         .bare = parent->bare || hides,
         .depth = parent->depth + 1,
@@ -152,16 +159,14 @@ static int make_dir(struct builder *b, struct task *parent, const struct entry *
     if (merges)
         task.old = was->meta;
     buf_add(&task.path, parent->path.data, parent->path.len);
-    if (crew_offer(b->site->crew, &task)) {
-        fd = -1;
+    if (crew_offer(b->site->crew, &task))
         return 0;
-    }
     int r = fill(b, &task, err);
     if (r < 0) { /* so that the message says where */
         buf_done(&parent->path);
         parent->path = buf_take(&task.path);
     }
-    buf_done(&task.path);
+    task_done(&task);
     return r;
 }
 
@@ -205,13 +210,6 @@ static int fill(struct builder *b, struct task *task, struct error *err)
     if (fchmod(task->fd, task->new.mode & 07777) < 0)
         return error_sys(err, "set the mode");
     return set_mtime(task->fd, NULL, &task->new, err);
-}
-
-static void task_done(void *item)
-{
-    struct task *task = item;
-    fd_done(&task->fd);
-    buf_done(&task->path);
 }
 
 static int work(struct crew *crew, void *context, bool is_caller, struct error *err)

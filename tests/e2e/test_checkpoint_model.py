@@ -278,13 +278,14 @@ class Trial:
         print(*batch, sep="\n")
         results, actual = self.ask(f"[apply(b'', each) for each in {batch}], {self.look})")
         for operation, result in zip(batch, results, strict=True):
-            if result == errno.EXDEV:  # an overlay may refuse to move a directory from below
-                self.done["refused"] += 1
+            was_dir = self.now.get(operation[1][0], {}).get("kind") == "dir"
+            if result == errno.EXDEV:  # a directory from below: only for root, and by a short path
                 continue
             if result and self.model.is_inherited(operation[1][0]):
                 continue  # what fails splits nothing
             assert self.model.apply(operation) == result, operation
             self.done[operation[0]] += result == 0
+            self.done["old directory moved"] += was_dir and (operation[0], result) == ("rename", 0)
         self.check(actual)
 
     def save(self, checkpoint_id):
@@ -463,7 +464,7 @@ def test_two_hundred_generations(start_server, tmp_path, seed):
     ground = Ground({b"workspace": set(), b"etc": IN_ETC, b"usr/share": small_in_usr()})
     done = Trial(start_server(), ground, seed, tmp_path).run(200)
     assert done["layers"] == CHAIN_MAX
-    assert done["refused"] * 10 < done["rename"]  # only if its path is long
+    assert done["old directory moved"] >= 20
     assert all(done[name] > 0 for name in [*file_ops.ACTIONS, "holes"]), done
 
 
