@@ -94,7 +94,8 @@ static int make_namespace(uid_t inside, uid_t first, struct error *err)
     ids_own_files_as(ID_DISK_FIRST); /* seteuid() has reset that */
     errno = failure;
     if (pid < 0)
-        return error_sys(err, "make a user namespace (see the sysctl user.max_user_namespaces)");
+        return error_namespace(err,
+                               "make a user namespace (see the sysctl user.max_user_namespaces)");
     int fd = map_and_open(pid, inside, first, err);
     waitpid(pid, NULL, __WALL);
     return fd;

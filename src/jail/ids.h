@@ -13,6 +13,11 @@ struct ids {
 
 #define IDS_NONE ((struct ids){ .lease = -1, .inside = -1, .on_disk = -1 })
 
+/* error_sys() for a call that makes namespaces. At a limit on them the kernel says ENOSPC, which
+ * the daemon would take for a full disk. */
+#define error_namespace(err, ...)                                                                  \
+    (errno = errno == ENOSPC ? EUSERS : errno, error_sys(err, __VA_ARGS__))
+
 /* Lets the caller change its ids and keep its capabilities. */
 must_check int ids_keep_capabilities(struct error *err);
 

@@ -16,7 +16,7 @@ int worker_take_power(const struct jail *jail, struct error *err)
     if (jail->privileged)
         return 0;
     if (unshare(CLONE_NEWUSER) < 0)
-        return error_sys(err, "%s", userns_advice());
+        return error_namespace(err, "%s", userns_advice());
     return ids_map_single(uid, gid, err);
 }
 
@@ -50,7 +50,7 @@ int image_view_open(const struct jail *jail, const struct jail_request *request,
     bool on_host = !(request->flags & JAIL_NO_HOST);
     struct stack stack = { with_layers ? request : NULL };
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
-        return error_sys(err, "make a mount namespace");
+        return error_namespace(err, "make a mount namespace");
     const char *const under_root[] = { on_host ? jail->host.path : "stage/dev", "empty" };
     if (mount_read_only(jail, &stack, "", under_root, err) < 0)
         return error_code(err);

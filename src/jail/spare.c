@@ -90,9 +90,10 @@ static int prepare(struct self *self, struct error *err)
         return error_wrap(err, "%s", userns_advice());
     /* Under root these belong to the host's user namespace: no capability inside counts in them. */
     if (unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0)
-        return error_sys(err, "%s",
-                         self->jail->privileged ? "make namespaces (see the sysctls user.max_*)"
-                                                : userns_advice());
+        return error_namespace(err, "%s",
+                               self->jail->privileged
+                                   ? "make namespaces (see the sysctls user.max_*)"
+                                   : userns_advice());
     if (setsid() < 0 || sethostname(GUEST_HOSTNAME, strlen(GUEST_HOSTNAME)) < 0)
         return error_sys(err, "name the sandbox");
     if (set_up_network(&self->ids, err) < 0)
@@ -131,7 +132,7 @@ static int confine(const struct self *self, bool unprivileged, struct error *err
 {
     bool privileged = self->jail->privileged;
     if (unshare(CLONE_NEWCGROUP) < 0)
-        return error_sys(err, "make a cgroup namespace");
+        return error_namespace(err, "make a cgroup namespace");
     if (privileged && setns(self->ids.inside, CLONE_NEWUSER) < 0)
         return error_sys(err, "enter the user namespace");
     if (filter_load(&self->jail->filter, err) < 0)
@@ -246,9 +247,10 @@ static pid_t split(const struct self *self, struct error *err)
     pid_t pid = (pid_t)syscall(SYS_clone3, &args, sizeof(args));
     if (pid >= 0)
         return pid;
-    return error_sys(err, "%s",
-                     jail->privileged || errno == EAGAIN ? "make a process in a new PID namespace"
-                                                         : userns_advice());
+    return error_namespace(err, "%s",
+                           jail->privileged || errno == EAGAIN
+                               ? "make a process in a new PID namespace"
+                               : userns_advice());
 }
 
 static int launch(struct self *self, struct spare *spare, struct error *err)

@@ -129,7 +129,8 @@ int rest_sleep(struct sandbox *sandbox, enum rest why, struct error *err)
         return error_code(err);
     if (!sandbox->awake)
         return 0;
-    bool shared = held_by_others(sandbox);
+    /* A stopping server owes nothing to a call that has no process yet, or none any more. */
+    bool shared = !sandbox->engine->stopping && held_by_others(sandbox);
     if (!force && check_idle(sandbox, err) < 0)
         return error_code(err);
     if (!force && shared)

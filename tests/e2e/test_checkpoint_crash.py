@@ -76,6 +76,7 @@ def kill_everything(server, spared=()):
         stop(pid)
     for child in [child for pid in doomed for child in children(pid)]:  # forked as it was stopped
         stop(child)
+    os.waitid(os.P_PID, server.process.pid, os.WSTOPPED)  # or a thread could still answer 502
     for pid in reversed(doomed):
         send(pid, signal.SIGKILL)
     server.kill()

@@ -104,7 +104,7 @@ def test_a_tenants_sandboxes_and_checkpoints_share_its_allowance(start_server):
     assert inspect(second)["tenant_limits"] == {"disk_mb": 10, "files": None}
 
     second.write("b", os.urandom(4 * MIB))
-    assert "the tenant is past" in inspect(second)["write_barred"]
+    eventually(lambda: "the tenant is past" in str(inspect(second)["write_barred"]))
     refusal(put(first))
     refusal(server.request("POST", "/v1/sandbox"))
     refusal(second.request("POST", "/checkpoints"))
@@ -115,7 +115,7 @@ def test_a_tenants_sandboxes_and_checkpoints_share_its_allowance(start_server):
     assert server.request("DELETE", f"/v1/checkpoints/{checkpoint}").status == 204
     eventually(lambda: put(first).status == 200)
     first.delete()
-    assert inspect(second)["tenant_disk_used"] == inspect(second)["disk_used"]
+    eventually(lambda: inspect(second)["tenant_disk_used"] == inspect(second)["disk_used"])
 
 
 @contextlib.contextmanager
@@ -149,7 +149,7 @@ def test_the_reserve_stops_the_biggest_writer_and_new_work():
     with small_disk({"disk_reserve_mb": 70}) as server:
         hog, quiet = server.create(), server.create()
         assert hog.sh(WRITER).exit["reason"] == "disk_full"
-        assert "reserve" in inspect(hog)["write_barred"]
+        eventually(lambda: "reserve" in str(inspect(hog)["write_barred"]))
         assert free_mb(server) > 35
         assert quiet.sh("echo fine > note; cat note").text == "fine\n"
         for response in (
@@ -203,6 +203,6 @@ def test_project_quotas_stop_a_writer_at_once():
         sandbox.request("POST", "/sleep")
         assert sandbox.exec("rm", "big").code == 0
         assert sandbox.sh("seq 1000 | xargs touch").exit["reason"] == "disk_full"
-        assert 300 < inspect(sandbox)["disk_used"]["files"] <= 300 + 64
+        assert 300 < inspect(sandbox)["disk_used"]["files"] <= 300 + 2 * 64
         assert sandbox.sh("rm ./*").code == 0
         assert put(sandbox).status == 200

@@ -83,6 +83,7 @@ def test_a_type_sets_limits_and_falls_back_once_it_is_gone(start_server):
     hog = ("dd", "if=/dev/zero", "of=/dev/null", "bs=64M", "count=1")
     assert (info(sandbox)["instance_type"], info(sandbox)["limits"]) == ("small", small)
     assert sandbox.exec(*hog).exit["reason"] == "oom"
+    assert sandbox.request("POST", "/sleep").status == 200
     server.settings = {}
     server.restart()
     assert (info(sandbox)["instance_type"], sandbox.exec(*hog).code) == ("default", 0)
