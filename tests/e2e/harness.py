@@ -19,6 +19,8 @@ from urllib.parse import quote, urlencode
 
 import pytest
 
+import host
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = (ROOT / os.environ.get("BOTHY_BUILD", "build")).resolve()
 PROGRAMS = ("bothy", "bothyd", "bothy-jail", "bothy-guest")
@@ -239,6 +241,7 @@ class Server:
         finally:
             status = self.stop() if self.process else 0
             log = self.log
+            host.sweep(self)
             self.account.close()
             check_sanitizers(log)
             assert status == 0, log

@@ -1,8 +1,11 @@
 """What a server has on the host: its processes, mounts, cgroups and files."""
 
+import contextlib
 import os
+import signal
 import struct
 import subprocess
+import time
 from pathlib import Path
 
 
@@ -78,3 +81,23 @@ def is_frozen(server, pid):
 def set_frozen(server, pid, frozen):
     if freezer := freezer_of(server, pid):
         freezer[0].write_text(freezer[1][frozen])
+
+
+def sweep(server):
+    """Ends what a stopped server has left for the next one: sandboxes that run, and cgroups."""
+    try:
+        homes, guests = cgroup_homes(server), awake(server)
+    except OSError:
+        return  # it never started, or its disk is gone
+    for sandbox_id, pid in guests.items():
+        with contextlib.suppress(OSError):
+            if sandbox_id in Path(f"/proc/{pid}/mountinfo").read_text():
+                os.kill(pid, signal.SIGKILL)
+    deadline = time.monotonic() + 10
+    while (left := [home for home in homes if home.exists()]) and time.monotonic() < deadline:
+        for cgroup in (Path(top) for home in left for top, _, _ in os.walk(home, topdown=False)):
+            with contextlib.suppress(OSError):
+                if (cgroup / "freezer.state").exists():
+                    (cgroup / "freezer.state").write_text("THAWED")
+                cgroup.rmdir()
+        time.sleep(0.01)

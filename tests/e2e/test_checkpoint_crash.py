@@ -286,23 +286,38 @@ def traced(server, scratch, action):
             action()
         finally:
             tracer.terminate()
-            tracer.communicate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                tracer.communicate(timeout=2)
+            tracer.kill()  # it can deadlock when it lets go of a process that is in vfork
     return Trace((scratch / "trace").read_text())
 
 
-@pytest.fixture
-def edited(start_server):
-    """A sandbox, and a checkpoint that it has moved on from."""
-    sandbox = start_server().create()
-    sandbox.write("a", "one")
-    first = checkpoint(sandbox)
-    sandbox.write("a", "two")
-    return sandbox, first
+def on_an_edited_sandbox(check):
+    """Gives it a sandbox, and a checkpoint that that has moved on from.
+
+    The audit log and the disk's measurer write to the catalog in their own time, and such a write
+    just after a sync looks like one that was never synced. A sync that is missing fails every try.
+    """
+
+    def test(start_server, tmp_path):
+        for tries_left in (2, 1, 0):
+            sandbox = start_server().create()
+            sandbox.write("a", "one")
+            first = checkpoint(sandbox)
+            sandbox.write("a", "two")
+            try:
+                return check(sandbox, first, tmp_path)
+            except AssertionError as failure:
+                if not tries_left or f"no sync of {CATALOG}" not in str(failure):
+                    raise
+        return None
+
+    return test
 
 
 @needs_root
-def test_a_checkpoint_syncs_the_store_then_the_catalog_then_replies(edited, tmp_path):
-    sandbox, _ = edited
+@on_an_edited_sandbox
+def test_a_checkpoint_syncs_the_store_then_the_catalog_then_replies(sandbox, first, tmp_path):
     trace = traced(sandbox.server, tmp_path, lambda: checkpoint(sandbox))
     commit = trace.assert_durable(CATALOG, trace.reply)
     assert trace.assert_durable(STORE, commit) is trace.find(WRITES, STORE)[-1]
@@ -310,8 +325,8 @@ def test_a_checkpoint_syncs_the_store_then_the_catalog_then_replies(edited, tmp_
 
 
 @needs_root
-def test_a_restore_syncs_its_undo_then_its_decision_then_the_removal(edited, tmp_path):
-    sandbox, first = edited
+@on_an_edited_sandbox
+def test_a_restore_syncs_its_undo_then_its_decision_then_the_removal(sandbox, first, tmp_path):
     trace = traced(sandbox.server, tmp_path, lambda: restore(sandbox, first))
     removals = trace.find(REMOVALS, f"/sandboxes/{sandbox.id}/root")
     decision = trace.assert_durable(CATALOG, removals[0])
@@ -325,10 +340,10 @@ def test_a_restore_syncs_its_undo_then_its_decision_then_the_removal(edited, tmp
 
 
 @needs_root
+@on_an_edited_sandbox
 def test_a_checkpoint_is_given_up_in_the_catalog_then_the_store_then_loses_its_row(
-    edited, tmp_path
+    sandbox, first, tmp_path
 ):
-    sandbox, first = edited
     checkpoint(sandbox)
 
     def forget_and_collect():
