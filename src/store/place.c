@@ -155,9 +155,9 @@ int place_resolve(const struct view *view, const struct hash *tree, const char *
                   struct error *err)
 {
     cleanup(buf_done) struct buf dir = { .limit = PATH_MAX }; /* so far, with no symlink in it */
-    cleanup(buf_done) struct buf todo = { .limit = 2 * PATH_MAX };
-    buf_adds(&todo, path);
-    const char *rest = buf_str(&todo);
+    cleanup(buf_done) struct buf pending = { .limit = 2 * PATH_MAX };
+    buf_adds(&pending, path);
+    const char *rest = buf_str(&pending);
     int links = 0;
     for (bool too_long; next_component(&rest, name, &too_long);) {
         if (too_long || dir.error)
@@ -181,7 +181,7 @@ int place_resolve(const struct view *view, const struct hash *tree, const char *
                        ? 0
                        : error_set(err, EINVAL, "%s is not a regular file", path);
 
-        cleanup(buf_done) struct buf target = { .limit = todo.limit };
+        cleanup(buf_done) struct buf target = { .limit = pending.limit };
         if (++links > LINKS_MAX)
             return fail_as(ELOOP, path, err);
         if (place_read_all(view, ret_place, ret, &target, err) < 0)
@@ -189,13 +189,13 @@ int place_resolve(const struct view *view, const struct hash *tree, const char *
         if (*buf_str(&target) == '/')
             buf_clear(&dir);
         buf_adds(&target, rest);
-        buf_done(&todo);
-        todo = buf_take(&target);
-        rest = buf_str(&todo);
-        if (todo.error)
+        buf_done(&pending);
+        pending = buf_take(&target);
+        rest = buf_str(&pending);
+        if (pending.error)
             break;
     }
-    return fail_as(todo.error ? ENAMETOOLONG : EISDIR, path, err);
+    return fail_as(pending.error ? ENAMETOOLONG : EISDIR, path, err);
 }
 
 void names_add(struct names *names, const char *name)

@@ -178,13 +178,13 @@ def describe(path, digest):
 
 def listing(root, tops, skipped=(), digest=zlib.crc32):
     """{path: all that is known of it}, for `tops` and what is below them."""
-    found, todo = {}, list(tops)
-    while todo:
-        path = todo.pop()
+    found, pending = {}, list(tops)
+    while pending:
+        path = pending.pop()
         found[path] = describe(root + b"/" + path, digest)
         if found[path]["kind"] == "dir":
             below = (path + b"/" + name for name in os.listdir(root + b"/" + path))
-            todo += [child for child in below if child not in skipped]
+            pending += [child for child in below if child not in skipped]
     return found
 
 
