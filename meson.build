@@ -47,6 +47,7 @@ subdir('src/guest')
 subdir('src/catalog')
 subdir('src/sandbox')
 subdir('src/image')
+subdir('src/net')
 
 subdir('src/model')
 subdir('runners')

@@ -5,12 +5,12 @@
 BUILD_PACKAGES=(
     gcc libc6-dev make meson ninja-build 'pkgconf|pkg-config' ca-certificates
     libarchive-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev' libjansson-dev
-    'libllhttp-dev|node-llhttp' libpcre2-dev libseccomp-dev libsodium-dev libsqlite3-dev libssl-dev
-    libwslay-dev libyaml-dev liblzma-dev libzstd-dev zlib1g-dev
+    'libllhttp-dev|node-llhttp' libmnl-dev libpcre2-dev libseccomp-dev libsodium-dev libsqlite3-dev
+    libssl-dev libwslay-dev libyaml-dev liblzma-dev libzstd-dev zlib1g-dev
 )
 TEST_PACKAGES=(
     bubblewrap busybox-static git libcmocka-dev openssl python3-venv shellcheck
-    musl-tools skopeo strace zstd
+    iproute2 musl-tools skopeo strace zstd
 )
 
 # COMMAND:PACKAGE. Another package may have brought the command, and would conflict with this one.

@@ -1,7 +1,9 @@
 /* The HTTP API: routes that parse, authorise, call down and format, and do nothing else. */
 #pragma once
-#include "api/recorder.h"
+#include "api/settings.h"
+#include "catalog/recorder.h"
 #include "http/http.h"
+#include "net/net.h"
 
 #define API_KEY_MAX 256
 
@@ -9,6 +11,7 @@ struct api {
     struct engine *engine;
     const struct settings *settings;
     struct recorder *recorder;
+    struct net *net;
     char key[API_KEY_MAX + 1]; /* the operator's, padded with NULs */
 };
 

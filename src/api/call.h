@@ -1,13 +1,16 @@
 /* What a route's handler is given, and the few steps that handlers share. */
 #pragma once
-#include "api/recorder.h"
+#include "api/settings.h"
+#include "catalog/recorder.h"
 #include "http/http.h"
 #include "sandbox/sandbox.h"
 
 #define CALL_PARAMS_MAX 4
-#define CALL_DETAIL_SIZE 256
+
+struct api;
 
 struct call {
+    const struct api *api; /* for the parts of the server that have no member here */
     struct http_request *request;
     struct engine *engine;
     const struct settings *settings;
@@ -20,10 +23,10 @@ struct call {
     } params[CALL_PARAMS_MAX];
 
     /* For the audit log. */
-    char sandbox_id[ID_SIZE];      /* set by the functions below that find one */
-    char detail[CALL_DETAIL_SIZE]; /* see call_note() */
-    int exit_code;                 /* a handler sets it once its command has ended; else -1 */
-    const char *failure;           /* and this to the `code` of an error that it streamed itself */
+    char sandbox_id[ID_SIZE];       /* set by the functions below that find one */
+    char detail[AUDIT_DETAIL_SIZE]; /* see call_note() */
+    int exit_code;                  /* a handler sets it once its command has ended; else -1 */
+    const char *failure;            /* and this to the `code` of an error that it streamed itself */
 };
 
 /* A handler responds and returns 0, or returns an error and leaves the response to the dispatcher,

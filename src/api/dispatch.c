@@ -140,6 +140,7 @@ void api_handle(struct http_request *request, void *context)
     }
 
     cleanup(call_done) struct call call = {
+        .api = api,
         .request = request,
         .engine = api->engine,
         .settings = api->settings,

@@ -1,15 +1,11 @@
 /* What the operator chose. Fixed once the server is up; docs/settings.md describes each. */
 #pragma once
+#include "catalog/recorder.h"
 #include "http/listen.h"
 #include "sandbox/engine.h"
 
 #define INSTANCE_TYPES_MAX 64
 #define TENANT_SETTINGS_MAX 1024
-
-struct audit_settings {
-    uint32_t retention_days;
-    uint32_t max_entries;
-};
 
 struct repair_settings {
     uint32_t evaluation_timeout_ms;

@@ -21,9 +21,10 @@ int checkpoints_add(struct db *db, const struct checkpoint_row *row, struct erro
 {
     return db_run(db,
                   "INSERT INTO checkpoints (id, tenant, sandbox, image, layer, instance_type,"
-                  "  unprivileged, created_ms, env, parent)"
+                  "  unprivileged, created_ms, env, access, parent)"
                   " VALUES ($1, $2, $3, $4, $5, $6, $7, $8,"
                   "  coalesce((SELECT env FROM sandboxes WHERE id = $3), '{}'),"
+                  "  coalesce((SELECT access FROM sandboxes WHERE id = $3), '{}'),"
                   "  (SELECT CASE WHEN state = 'listed' THEN id ELSE parent END FROM checkpoints"
                   "   WHERE id = (SELECT head FROM sandboxes WHERE id = $3)))",
                   VALUES(TEXT(row->id), TEXT(row->tenant), TEXT(row->sandbox), TEXT(row->image),
@@ -196,4 +197,10 @@ int checkpoints_end_reset(struct db *db, const char *sandbox, struct error *err)
 {
     return db_run(db, "UPDATE sandboxes SET resetting = 0 WHERE id = $1", VALUES(TEXT(sandbox)),
                   err);
+}
+
+int checkpoints_get_access(struct db *db, const char *id, json_t **ret, struct error *err)
+{
+    return db_query(db, "SELECT access FROM checkpoints WHERE id = $1", VALUES(TEXT(id)),
+                    db_read_json, ret, err);
 }

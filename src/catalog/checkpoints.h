@@ -80,3 +80,7 @@ must_check int checkpoints_kept(struct db *db, struct buf *ids, struct error *er
 must_check int checkpoints_rebase(struct db *db, const char *sandbox,
                                   const struct checkpoint_row *onto, struct error *err);
 must_check int checkpoints_end_reset(struct db *db, const char *sandbox, struct error *err);
+
+/* What its sandbox could reach when it was made. Returns how many it found. */
+must_check int checkpoints_get_access(struct db *db, const char *id, json_t **ret,
+                                      struct error *err);

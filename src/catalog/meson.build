@@ -1,11 +1,19 @@
+catalog_files = files(
+  'audit.c',
+  'checkpoints.c',
+  'db.c',
+  'images.c',
+  'keys.c',
+  'recorder.c',
+  'rows.c',
+  'sandboxes.c',
+  'schema.c',
+  'usage.c',
+)
 catalog_dependencies = [
   base, threads, dependency('sqlite3', version: '>=3.35'), dependency('libsodium'),
 ]
 catalog = declare_dependency(
-  link_with: static_library(
-    'catalog', files('audit.c', 'checkpoints.c', 'db.c', 'images.c', 'keys.c', 'rows.c', 'sandboxes.c', 'schema.c',
-    'usage.c'),
-    dependencies: catalog_dependencies,
-  ),
+  link_with: static_library('catalog', catalog_files, dependencies: catalog_dependencies),
   dependencies: catalog_dependencies,
 )

@@ -39,21 +39,21 @@ static int read_row(const struct db_row *row, void *ret, maybe_unused struct err
     return 0;
 }
 
-int sandboxes_put(struct db *db, const struct sandbox_row *row, const char *env,
-                  const char *metadata, struct error *err)
+int sandboxes_put(struct db *db, const struct sandbox_row *row, struct sandbox_texts texts,
+                  struct error *err)
 {
     return db_run(db,
-                  "INSERT INTO sandboxes (env, metadata, " COLUMNS ", head)"
+                  "INSERT INTO sandboxes (env, metadata, " COLUMNS ", head, access)"
                   " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14,"
-                  " $15, 0, $15)"
+                  " $15, 0, $15, $16)"
                   " ON CONFLICT (id) DO UPDATE SET env = $1, metadata = $2, name = $5,"
-                  " created_ms = $8, pooled = $9, idle_s = $11, expires_ms = $12",
-                  VALUES(TEXT(env), TEXT(metadata), TEXT(row->id), TEXT(row->tenant),
+                  " created_ms = $8, pooled = $9, idle_s = $11, expires_ms = $12, access = $16",
+                  VALUES(TEXT(texts.env), TEXT(texts.metadata), TEXT(row->id), TEXT(row->tenant),
                          TEXT(*row->name ? row->name : NULL), INT(row->ephemeral),
                          INT(row->unprivileged), INT(row->created_ms), INT(row->pooled),
                          TEXT(row->instance_type), INT(row->idle_s), INT(row->expires_ms),
                          TEXT(row->image), TEXT(*row->layer ? row->layer : NULL),
-                         TEXT(*row->base ? row->base : NULL)),
+                         TEXT(*row->base ? row->base : NULL), TEXT(texts.access)),
                   err);
 }
 
@@ -81,6 +81,20 @@ int sandboxes_get_env(struct db *db, const char *id, json_t **ret, struct error 
 {
     return found(db_query(db, "SELECT env FROM sandboxes WHERE id = $1", VALUES(TEXT(id)),
                           db_read_json, ret, err),
+                 err);
+}
+
+int sandboxes_get_access(struct db *db, const char *id, json_t **ret, struct error *err)
+{
+    return found(db_query(db, "SELECT access FROM sandboxes WHERE id = $1", VALUES(TEXT(id)),
+                          db_read_json, ret, err),
+                 err);
+}
+
+int sandboxes_set_access(struct db *db, const char *id, const char *access, struct error *err)
+{
+    return found(db_run(db, "UPDATE sandboxes SET access = $2 WHERE id = $1",
+                        VALUES(TEXT(id), TEXT(access)), err),
                  err);
 }
 

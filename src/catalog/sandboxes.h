@@ -37,16 +37,24 @@ struct sandbox_row {
     struct disk_use used;
 };
 
-/* Adds the row, or gives a pooled one to its owner. `env` and `metadata` are JSON objects of
- * strings. -EEXIST if the tenant has a sandbox of that name. */
-must_check int sandboxes_put(struct db *db, const struct sandbox_row *row, const char *env,
-                             const char *metadata, struct error *err);
+/* JSON objects. The first two hold only strings. */
+struct sandbox_texts {
+    const char *env, *metadata, *access;
+};
+
+/* Adds the row, or gives a pooled one to its owner. -EEXIST if the tenant has a sandbox of that
+ * name. */
+must_check int sandboxes_put(struct db *db, const struct sandbox_row *row,
+                             struct sandbox_texts texts, struct error *err);
 
 /* An id comes before a name. With `tenant` NULL, by id among all tenants. -ENOENT for none. */
 must_check int sandboxes_get(struct db *db, const char *tenant, const char *id_or_name,
                              struct sandbox_row *ret, struct error *err);
 
 must_check int sandboxes_get_env(struct db *db, const char *id, json_t **ret, struct error *err);
+must_check int sandboxes_get_access(struct db *db, const char *id, json_t **ret, struct error *err);
+must_check int sandboxes_set_access(struct db *db, const char *id, const char *access,
+                                    struct error *err);
 
 /* Which of a tenant's sandboxes to list. Every member but the first two may be left zero. */
 struct sandbox_selection {

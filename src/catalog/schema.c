@@ -181,6 +181,12 @@ const char *const schema_steps[] = {
     "CREATE TRIGGER checkpoint_uncounted AFTER DELETE ON checkpoints BEGIN"
     "  UPDATE tenant_usage SET bytes = bytes - old.stored WHERE tenant = old.tenant;"
     "END;",
+
+    /* What was made before there was a network stays without one. */
+    "ALTER TABLE sandboxes ADD COLUMN access TEXT NOT NULL DEFAULT '{}';"
+    "ALTER TABLE checkpoints ADD COLUMN access TEXT NOT NULL DEFAULT '{}';"
+    "UPDATE sandboxes SET access = '{\"network\":\"none\"}';"
+    "UPDATE checkpoints SET access = '{\"network\":\"none\"}';",
 };
 
 const int schema_version = ARRAY_LEN(schema_steps);

@@ -23,6 +23,7 @@ struct daemon {
     struct options options;
     struct settings settings;
     struct api api;
+    struct net_hooks hooks;
     struct http_server server;
     char data_dir[PATH_MAX];
     char address[LISTEN_ADDRESS_SIZE];
@@ -103,6 +104,17 @@ static int open_engine(struct daemon *d, int data_fd, struct error *err)
     return engine_open(data_fd, &config, &d->api.engine, err);
 }
 
+/* What stands on the engine, lowest first. */
+static int start_layers(struct daemon *d, struct error *err)
+{
+    struct api *api = &d->api;
+    if (recorder_start(engine_catalog(api->engine), &d->settings.audit, &api->recorder, err) < 0)
+        return error_code(err);
+    if (net_start(api->engine, api->recorder, &d->hooks, &api->net, err) < 0)
+        return error_code(err);
+    return engine_start(api->engine, err);
+}
+
 static int start(struct daemon *d, struct error *err)
 {
     d->api.settings = &d->settings;
@@ -121,9 +133,7 @@ static int start(struct daemon *d, struct error *err)
     d->listen_fd = listen_open(d->settings.listen, d->address, err);
     if (d->listen_fd < 0)
         return d->listen_fd;
-    if (open_engine(d, data_fd, err) < 0)
-        return error_code(err);
-    return recorder_start(engine_catalog(d->api.engine), &d->settings.audit, &d->api.recorder, err);
+    return open_engine(d, data_fd, err) < 0 ? error_code(err) : start_layers(d, err);
 }
 
 static int announce(const struct daemon *d, struct error *err)

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "guest/record.h"
+#include "guest/sockets.h"
 #include "guest/worker.h"
 #include "wire/fields.h"
 
@@ -225,6 +226,9 @@ static const struct {
     { GUEST_CENSUS, handle_census },
     { GUEST_STOP_CLOCK, handle_clock },
     { GUEST_START_CLOCK, handle_clock },
+    { GUEST_WIRES, sockets_give_wires },
+    { GUEST_SOCKET, sockets_give_new },
+    { GUEST_SOCKET6, sockets_give_new },
 };
 
 int request_handle(struct client *client, const struct frame *request, struct error *err)

@@ -6,16 +6,15 @@
 #include "base/text.h"
 #include "jail/instance.h"
 #include "jail/mounts.h"
+#include "jail/network.h"
 #include "jail/quota.h"
 #include "wire/guest.h"
 
 #include <grp.h>
 #include <linux/capability.h>
 #include <linux/sched.h>
-#include <net/if.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -44,6 +43,7 @@ struct self {
     uid_t host_uid;
     gid_t host_gid;
     int guest;
+    struct packet_fds wires;
 };
 
 static bool sysctl_is(const char *path, char value)
@@ -67,20 +67,6 @@ const char *userns_advice(void)
            "lift the container's or the security module's ban, or start bothy as root";
 }
 
-static int set_up_network(const struct ids *ids, struct error *err)
-{
-    cleanup(fd_done) int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP };
-    if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0)
-        return error_sys(err, "bring up loopback");
-    /* These stand in for the capabilities to bind port 80 and to ping. */
-    unsigned low = ids->first ? ids->first : GUEST_USER_ID;
-    unsigned high = ids->first ? low + ID_RANGE_SIZE - 1 : low;
-    if (knob_write(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", err, "0") < 0)
-        return error_code(err);
-    return knob_write(AT_FDCWD, "/proc/sys/net/ipv4/ping_group_range", err, "%u %u", low, high);
-}
-
 static int prepare(struct self *self, struct error *err)
 {
     /* First, so that the sandbox is charged for its namespaces. */
@@ -96,7 +82,7 @@ static int prepare(struct self *self, struct error *err)
                                    : userns_advice());
     if (setsid() < 0 || sethostname(GUEST_HOSTNAME, strlen(GUEST_HOSTNAME)) < 0)
         return error_sys(err, "name the sandbox");
-    if (set_up_network(&self->ids, err) < 0)
+    if (network_set_up(&self->ids, &self->wires, err) < 0)
         return error_code(err);
     self->guest = mounts_stage(&self->ids, self->token, err);
     return MIN(self->guest, 0);
@@ -183,9 +169,11 @@ static int become_guest(struct self *self, const struct order *order,
     if (oom < 0 || confine(self, order->request.flags & JAIL_UNPRIVILEGED, err) < 0)
         return error_code(err);
 
+    if (order->request.flags & JAIL_OFFLINE)
+        packet_fds_done(&self->wires);
     /* The listener already queues connections, so the client's next call overlaps the exec. */
-    if (packet_send(passed->fd[0], &(struct jail_reply){ 0 }, sizeof(struct jail_reply), NULL,
-                    err) < 0)
+    if (packet_send(passed->fd[0], &(struct jail_reply){ 0 }, sizeof(struct jail_reply),
+                    &self->wires, err) < 0)
         return error_code(err);
     int fds[] = {
         null,
@@ -197,6 +185,8 @@ static int become_guest(struct self *self, const struct order *order,
         [GUEST_FD_BASE] = passed->count > 2 ? passed->fd[2] : null,
         [GUEST_FD_END] = self->guest,
     };
+    for (int i = 0; i < WIRES; i++)
+        fds[GUEST_FD_WIRES + i] = i < self->wires.count ? self->wires.fd[i] : null;
     if (fds_arrange(fds, ARRAY_LEN(fds), 0) == 0 && fcntl(GUEST_FD_END, F_SETFD, FD_CLOEXEC) == 0)
         fexecve(GUEST_FD_END, (char *[]){ "bothy-guest", NULL }, (char *[]){ NULL });
     _exit(EXIT_FAILURE);

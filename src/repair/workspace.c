@@ -67,7 +67,11 @@ static int put_runners(const struct run *run, struct sandbox *sandbox, struct er
 static int create(const struct run *run, struct sandbox **ret, struct error *err)
 {
     struct sandbox_spec spec = {
-        .tenant = run->tenant, .ephemeral = true, .unprivileged = true, .from = run->prepared
+        .tenant = run->tenant,
+        .ephemeral = true,
+        .unprivileged = true,
+        .offline = true,
+        .from = run->prepared,
     };
     while (run_check(run, err) == 0) {
         int result = sandbox_create(run->engine, &spec, ret, err);

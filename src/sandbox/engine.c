@@ -49,11 +49,24 @@ int engine_open(int data_fd, const struct engine_config *config, struct engine *
     bool is_private = config->private_fd >= 0;
     engine->jail = jail_launch(data_fd, config->private_fd, err);
     if (engine->jail < 0 || data_dir_enter(data_fd, err) < 0 ||
-        db_open("catalog.db", !is_private, &engine->db, err) < 0 ||
-        reconcile_recover(engine, err) < 0 || (!is_private && try_sandbox(engine, err) < 0) ||
-        reconcile_start(engine, err) < 0 || (!is_private && pool_start(engine, err) < 0))
+        db_open("catalog.db", !is_private, &engine->db, err) < 0)
         return error_code(err);
     *ret = engine;
+    return 0;
+}
+
+void engine_observe(struct engine *engine, struct sandbox_observer *observer)
+{
+    observer->next = engine->observers;
+    engine->observers = observer;
+}
+
+int engine_start(struct engine *engine, struct error *err)
+{
+    bool is_private = engine->config.private_fd >= 0;
+    if (reconcile_recover(engine, err) < 0 || (!is_private && try_sandbox(engine, err) < 0) ||
+        reconcile_start(engine, err) < 0 || (!is_private && pool_start(engine, err) < 0))
+        return error_code(err);
     return 0;
 }
 

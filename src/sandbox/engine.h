@@ -38,6 +38,7 @@ struct engine_config {
     uint32_t max_instances; /* awake at once; 0 derives it from the machine's memory */
     uint32_t idle_s;        /* until a sandbox with nothing running sleeps; 0 for never */
     uint32_t disk_reserve_mb;
+    json_t *default_access; /* optional; see access.h */
     /* Not -1 for a private server: when the daemon ends, however it ends, every sandbox and the
      * data directory are removed, and only then is this descriptor's last copy closed. */
     int private_fd;
@@ -47,11 +48,14 @@ struct engine_config {
  * Returns its descriptor. -EBUSY if another server has it. */
 must_check int data_dir_claim(const char *path, struct error *err);
 
-/* Starts the jail, gives up root for good, opens the catalog and recovers the sandboxes. Changes
+/* Starts the jail, gives up root for good, and opens the catalog. Changes
  * the working directory. Call it once, before any thread and after all else that needs privilege,
  * with SIGPIPE ignored and the signals that stop the server blocked. */
 must_check int engine_open(int data_fd, const struct engine_config *config, struct engine **ret,
                            struct error *err);
+
+/* Recovers the sandboxes, and begins to look after them. None may be used before. */
+must_check int engine_start(struct engine *engine, struct error *err);
 
 /* Fails, saying why, if no sandbox could be started any more. */
 must_check int engine_health(struct engine *engine, struct error *err);

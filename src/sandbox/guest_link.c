@@ -159,8 +159,7 @@ static enum disk_need need_of(const struct guest_call *call, uint32_t type)
     return type == GUEST_START ? NEED_PROCESS : NEED_NOTHING;
 }
 
-int guest_request(struct sandbox *sandbox, uint32_t type, const struct buf *fields,
-                  struct guest_call *call, struct frame *ret, struct error *err)
+int guest_open(struct sandbox *sandbox, struct guest_call *call, struct error *err)
 {
     call->sandbox = sandbox;
     if (connect_awake(sandbox, &call->channel, err) < 0)
@@ -170,7 +169,13 @@ int guest_request(struct sandbox *sandbox, uint32_t type, const struct buf *fiel
         if (boot_run(sandbox, err) < 0 || connect_awake(sandbox, &call->channel, err) < 0)
             return error_code(err);
     }
-    if (disk_admit(sandbox, need_of(call, type), err) < 0)
+    return 0;
+}
+
+int guest_request(struct sandbox *sandbox, uint32_t type, const struct buf *fields,
+                  struct guest_call *call, struct frame *ret, struct error *err)
+{
+    if (guest_open(sandbox, call, err) < 0 || disk_admit(sandbox, need_of(call, type), err) < 0)
         return error_code(err);
     return guest_ask(call, type, fields, ret, err);
 }

@@ -8,6 +8,7 @@
 #include "base/lock.h"
 #include "catalog/sandboxes.h"
 #include "sandbox/disk_internal.h"
+#include "sandbox/observer.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/transfer.h"
 #include "wire/channel.h"
@@ -36,6 +37,7 @@ struct engine {
     int jail;
     bool single_id; /* the server was not started by root */
     atomic_bool stopping;
+    struct sandbox_observer *observers;
 
     pthread_mutex_t lock;
     struct sandbox *registry[REGISTRY_BUCKETS]; /* those awake or in use; the rest are only rows */
@@ -54,6 +56,11 @@ struct engine {
     bool has_garbage;
 };
 
+#define NOTIFY(engine, event, ...)                                                                 \
+    for (struct sandbox_observer *each_ = (engine)->observers; each_; each_ = each_->next)         \
+        if (each_->event)                                                                          \
+    each_->event(each_->context, __VA_ARGS__)
+
 struct sandbox {
     struct engine *engine;
     struct tenant *tenant;
@@ -64,6 +71,7 @@ struct sandbox {
     _Atomic enum pause pause; /* changed under its lock; a paused sandbox is not `awake` */
     struct disk_state disk;
     atomic_bool deleted;
+    atomic_bool unwired; /* its guest has yet to hand over its wires */
     atomic_bool unready; /* it has started, and its image's commands have yet to succeed */
     pthread_mutex_t boot_lock;
     pthread_mutex_t history_lock; /* held for a checkpoint or a restore */
@@ -76,7 +84,20 @@ struct sandbox {
     int64_t active_ms; /* when the last handle was released */
     bool quiet;        /* no process was found in it, and it has not been used since */
     bool awake;        /* changed with both locks held, so either will do for reading */
+    json_t *access;    /* likewise; replaced, and never altered */
 };
+
+/* access.c */
+
+must_check int access_draw(const struct engine *engine, const struct sandbox_spec *spec,
+                           json_t **ret, struct error *err);
+bool access_is_offline(const json_t *access);
+bool sandbox_is_offline(struct sandbox *sandbox);
+
+/* sockets.c: both need the sandbox's lock. The second may leave it `unwired`, for another try. */
+
+void wires_announce(struct sandbox *sandbox, struct packet_fds *wires);
+void wires_recover(struct sandbox *sandbox);
 
 /* data_dir.c */
 
@@ -99,6 +120,9 @@ must_check int jail_send(struct engine *engine, const struct jail_request *reque
                          struct error *err);
 must_check int jail_await(int socket, struct jail_amount *ret, struct error *err);
 must_check int jail_await_reply(int socket, struct jail_reply *ret, struct error *err);
+
+/* For a reply that carries descriptors. */
+must_check int jail_await_fds(int socket, struct packet_fds *ret, struct error *err);
 
 /* If a worker has died without a reply, thaws what it may have left frozen. */
 void jail_mend(struct engine *engine);
@@ -168,12 +192,19 @@ bool slot_assign(struct sandbox *sandbox);
 /* A spec, checked and in the form in which it is stored. The row has no id yet. */
 struct blueprint {
     struct sandbox_row row;
-    struct buf env, metadata;
+    struct buf env, metadata, access_text;
+    json_t *access;
 };
 
 must_check int blueprint_draw(const struct engine *engine, const struct sandbox_spec *spec,
                               struct blueprint *ret, struct error *err);
+must_check int blueprint_store(const struct blueprint *blueprint, const struct sandbox *sandbox,
+                               struct error *err);
 void blueprint_done(struct blueprint *blueprint);
+
+/* -E2BIG, with `name` in the message, if it does not fit. NULL is an empty object. */
+must_check int spec_write_object(struct buf *out, const char *name, const json_t *object,
+                                 struct error *err);
 
 /* The default, if the row's type has left the settings. */
 const struct instance_type *row_type(const struct engine *engine, const struct sandbox_row *row);
@@ -181,7 +212,7 @@ struct jail_limits row_limits(const struct engine *engine, const struct sandbox_
 uint32_t row_idle_s(const struct engine *engine, const struct sandbox_row *row);
 
 /* Adds a FIELD_ENV for each of the sandbox's variables. A call's own go after, and so win. */
-void sandbox_add_env(const struct sandbox *sandbox, struct buf *fields);
+void sandbox_add_env(struct sandbox *sandbox, struct buf *fields);
 
 /* pool.c */
 
@@ -231,7 +262,10 @@ struct guest_call {
 
 #define GUEST_CALL_NONE ((struct guest_call){ .channel.fd = -1 })
 
-/* Wakes the sandbox if need be, sends the request and waits for GUEST_OK. */
+/* Wakes the sandbox if need be, and connects. */
+must_check int guest_open(struct sandbox *sandbox, struct guest_call *call, struct error *err);
+
+/* The same; then sends the request and waits for GUEST_OK. */
 must_check int guest_request(struct sandbox *sandbox, uint32_t type, const struct buf *fields,
                              struct guest_call *call, struct frame *ret, struct error *err);
 

@@ -19,11 +19,11 @@ struct jail_request jail_request_for(enum jail_op op, const char *id)
     return request;
 }
 
-int jail_await_reply(int socket, struct jail_reply *ret, struct error *err)
+static int await(int socket, struct jail_reply *ret, struct packet_fds *ret_fds, struct error *err)
 {
     struct jail_reply reply;
     if (fd_wait(socket, POLLIN, clock_ms() + REPLY_WAIT_MS, err) < 0 ||
-        packet_receive(socket, &reply, sizeof(reply), NULL, err) < 0) {
+        packet_receive(socket, &reply, sizeof(reply), ret_fds, err) < 0) {
         worker_lost = true;
         return error_set(err, EIO, "no answer from bothy-jail: %s", err->message);
     }
@@ -32,6 +32,17 @@ int jail_await_reply(int socket, struct jail_reply *ret, struct error *err)
         return error_set(err, reply.error.code, "%s", reply.error.message);
     *ret = reply;
     return 0;
+}
+
+int jail_await_reply(int socket, struct jail_reply *ret, struct error *err)
+{
+    return await(socket, ret, NULL, err);
+}
+
+int jail_await_fds(int socket, struct packet_fds *ret, struct error *err)
+{
+    struct jail_reply reply;
+    return await(socket, &reply, ret, err);
 }
 
 int jail_await(int socket, struct jail_amount *ret, struct error *err)

@@ -28,8 +28,9 @@ static bool fits(const struct sandbox_row *have, const struct sandbox_row *want)
 }
 
 /* Nobody can find the sandbox before it is all that was asked for, since this holds the lock. */
-static struct sandbox *assign(struct engine *engine, const struct sandbox_row *row, json_t *env)
+static struct sandbox *assign(struct engine *engine, const struct blueprint *blueprint, json_t *env)
 {
+    const struct sandbox_row *row = &blueprint->row;
     HOLD(&engine->lock);
     struct tenant *tenant = tenant_get(engine, row->tenant);
     if (!tenant || !tenant->warm || !fits(&tenant->warm->row, row) || !slot_assign(tenant->warm))
@@ -42,21 +43,27 @@ static struct sandbox *assign(struct engine *engine, const struct sandbox_row *r
     sandbox->row.expires_ms = row->expires_ms;
     json_decref(sandbox->env);
     sandbox->env = json_incref(env);
+    json_decref(sandbox->access);
+    sandbox->access = json_incref(blueprint->access);
     return sandbox;
 }
 
 int pool_take(struct engine *engine, const struct blueprint *blueprint, struct sandbox **ret,
               struct error *err)
 {
+    if (access_is_offline(blueprint->access)) /* the pooled have wires */
+        return 0;
     cleanup(json_done) json_t *env = NULL;
     if (json_parse(blueprint->env.data, blueprint->env.len, &env, err) < 0)
         return error_code(err);
     /* One that has died in the pool is as good as asleep: its first call starts it again. */
-    cleanup(sandbox_discard) struct sandbox *sandbox = assign(engine, &blueprint->row, env);
+    cleanup(sandbox_discard) struct sandbox *sandbox = assign(engine, blueprint, env);
     if (!sandbox)
         return 0;
-    if (sandboxes_put(engine->db, &sandbox->row, blueprint->env.data, blueprint->metadata.data,
-                      err) < 0)
+    pthread_mutex_lock(&sandbox->lock);
+    NOTIFY(engine, access_changed, sandbox);
+    pthread_mutex_unlock(&sandbox->lock);
+    if (blueprint_store(blueprint, sandbox, err) < 0)
         return error_code(err);
     *ret = take_ptr(&sandbox);
     return 1;

@@ -21,6 +21,11 @@ static bool is_awake(const struct sandbox *sandbox, maybe_unused int64_t now)
     return sandbox->awake;
 }
 
+static bool is_unwired(const struct sandbox *sandbox, maybe_unused int64_t now)
+{
+    return sandbox->awake && sandbox->unwired;
+}
+
 static bool is_unused(const struct sandbox *sandbox, maybe_unused int64_t now)
 {
     return sandbox->awake && sandbox->handles == 0;
@@ -99,6 +104,15 @@ static void settle_if_dead(struct sandbox *sandbox)
         sandbox_leave(&sandbox);
 }
 
+static void rewire(struct sandbox *sandbox)
+{
+    pthread_mutex_lock(&sandbox->lock);
+    if (is_unwired(sandbox, 0))
+        wires_recover(sandbox);
+    pthread_mutex_unlock(&sandbox->lock);
+    sandbox_leave(&sandbox);
+}
+
 static void measure(struct sandbox *sandbox)
 {
     struct error err;
@@ -148,6 +162,7 @@ struct round {
     size_t max, threads;
 };
 
+static const struct round wiring = { is_unwired, rewire, ID_LEASED_RANGES, BATCH_THREADS };
 static const struct round looking = { needs_look, look, BATCH_MAX, BATCH_THREADS };
 static const struct round idling = { is_due, settle, BATCH_MAX, BATCH_THREADS };
 static const struct round census = { is_unused, settle_if_dead, ID_LEASED_RANGES, 1 };
@@ -224,6 +239,7 @@ static void *reconcile_loop(void *context)
     struct engine *engine = context;
     for (unsigned turn = 1; !engine->stopping; turn++) {
         delete_expired(engine);
+        make_round(engine, &wiring);
         make_round(engine, &looking);
         make_round(engine, &idling);
         if (turn % TURNS_PER_CENSUS == 0)
@@ -278,6 +294,7 @@ static int adopt(struct engine *engine, const char *id, struct error *err)
         return 0;
     if (boot_forget(id)) /* the next call starts it afresh */
         return sandbox_halt(sandbox, err);
+    sandbox->unwired = true;
     slot_force(sandbox);
     disk_doubt(sandbox);
     return 0;
@@ -294,6 +311,7 @@ int reconcile_recover(struct engine *engine, struct error *err)
     dir_foreach(entry, sockets)
         if (id_valid(entry->d_name) && adopt(engine, entry->d_name, err) < 0)
             return error_wrap(err, "recover sandbox %s", entry->d_name);
+    make_round(engine, &wiring);
     finish_deletions(engine);
     return 0;
 }

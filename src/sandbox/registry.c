@@ -55,9 +55,10 @@ int registry_add(struct engine *engine, const struct sandbox_row *row, bool fres
     if (!*link) {
         /* A whole deletion may have come and gone. None can while this lock is held. */
         struct sandbox_row current = *row;
-        cleanup(json_done) json_t *env = NULL, *config = NULL;
+        cleanup(json_done) json_t *env = NULL, *config = NULL, *access = NULL;
         if (!fresh && (sandboxes_get(engine->db, NULL, row->id, &current, err) < 0 ||
-                       sandboxes_get_env(engine->db, row->id, &env, err) < 0))
+                       sandboxes_get_env(engine->db, row->id, &env, err) < 0 ||
+                       sandboxes_get_access(engine->db, row->id, &access, err) < 0))
             return error_code(err);
         if (image_load_config(engine, current.image, current.layer, &config, err) < 0)
             return error_code(err);
@@ -68,6 +69,7 @@ int registry_add(struct engine *engine, const struct sandbox_row *row, bool fres
             .engine = engine, .tenant = tenant, .row = current, .env = take_ptr(&env)
         };
         (*link)->config = take_ptr(&config);
+        (*link)->access = take_ptr(&access);
         (*link)->pause = current.pause;
         (*link)->disk = (struct disk_state){ .used = current.used,
                                              .fallen = engine->disk.fallen,
@@ -94,6 +96,7 @@ static void drop_handle(struct sandbox *sandbox)
     pthread_mutex_destroy(&sandbox->history_lock);
     json_decref(sandbox->old_configs);
     json_decref(sandbox->env);
+    json_decref(sandbox->access);
     json_decref(sandbox->config);
     free(sandbox);
 }

@@ -78,6 +78,7 @@ int pause_end(struct sandbox *sandbox, struct error *err)
     if (r < 0)
         return r == -ESRCH ? set_pause(sandbox, PAUSE_NONE, true, err) : r;
     tell(sandbox, GUEST_START_CLOCK);
+    wires_recover(sandbox);
     disk_doubt(sandbox);
     if (set_pause(sandbox, PAUSE_NONE, false, err) == 0)
         return 1;

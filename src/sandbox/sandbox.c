@@ -12,6 +12,11 @@ const char *sandbox_id(const struct sandbox *sandbox)
     return sandbox->row.id;
 }
 
+const char *sandbox_tenant(const struct sandbox *sandbox)
+{
+    return sandbox->row.tenant;
+}
+
 static int end_instance(struct engine *engine, enum jail_op op, const char *id, struct error *err)
 {
     struct jail_request request = { .op = op };
@@ -20,6 +25,16 @@ static int end_instance(struct engine *engine, enum jail_op op, const char *id, 
         return error_code(err);
     guest_unlisten(id);
     boot_forget(id);
+    NOTIFY(engine, stopped, id);
+    return 0;
+}
+
+static int announce_start(struct sandbox *sandbox, struct packet_fds *wires, struct error *err)
+{
+    wires_announce(sandbox, wires);
+    for (struct sandbox_observer *each = sandbox->engine->observers; each; each = each->next)
+        if (each->started && each->started(each->context, sandbox, err) < 0)
+            return error_code(err);
     return 0;
 }
 
@@ -28,7 +43,9 @@ static int start_instance(struct sandbox *sandbox, struct error *err)
     const struct sandbox_row *row = &sandbox->row;
     struct jail_request request = {
         .op = JAIL_START,
-        .flags = (row->ephemeral ? JAIL_VOLATILE : 0) | (row->unprivileged ? JAIL_UNPRIVILEGED : 0),
+        .flags = (row->ephemeral ? JAIL_VOLATILE : 0) |
+                 (row->unprivileged ? JAIL_UNPRIVILEGED : 0) |
+                 (access_is_offline(sandbox->access) ? JAIL_OFFLINE : 0),
         .limits = row_limits(sandbox->engine, row),
     };
     text_copy(request.id, sizeof(request.id), row->id);
@@ -38,7 +55,13 @@ static int start_instance(struct sandbox *sandbox, struct error *err)
         boot_expect(sandbox, err) < 0)
         return error_code(err);
     cleanup(fd_done) int listener = guest_listen(row->id, err);
-    return listener < 0 ? listener : jail_call(sandbox->engine, &request, listener, err);
+    if (listener < 0)
+        return listener;
+    cleanup(fd_done) int reply = jail_send(sandbox->engine, &request, listener, err);
+    cleanup(packet_fds_done) struct packet_fds wires = { 0 };
+    if (reply < 0 || jail_await_fds(reply, &wires, err) < 0)
+        return error_code(err);
+    return announce_start(sandbox, &wires, err);
 }
 
 int sandbox_wake(struct sandbox *sandbox, struct error *err)
@@ -109,10 +132,11 @@ int sandbox_build(struct engine *engine, const struct blueprint *blueprint, stru
     struct sandbox_row row = blueprint->row;
     random_id(row.id);
     cleanup(sandbox_done) struct sandbox *sandbox = NULL;
-    if (image_resolve(engine, &row, err) < 0 ||
-        registry_add(engine, &row, true, &sandbox, err) < 0 ||
-        json_parse(blueprint->env.data, blueprint->env.len, &sandbox->env, err) < 0 ||
-        sandboxes_put(engine->db, &row, blueprint->env.data, blueprint->metadata.data, err) < 0)
+    if (image_resolve(engine, &row, err) < 0 || registry_add(engine, &row, true, &sandbox, err) < 0)
+        return error_code(err);
+    sandbox->access = json_incref(blueprint->access);
+    if (json_parse(blueprint->env.data, blueprint->env.len, &sandbox->env, err) < 0 ||
+        blueprint_store(blueprint, sandbox, err) < 0)
         return error_code(err);
 
     pthread_mutex_lock(&sandbox->lock);

@@ -24,6 +24,8 @@ struct sandbox_spec {
     const char *name;  /* optional; if the tenant has a sandbox of this name, that is returned */
     bool ephemeral;    /* fsync does nothing; deleted when idle for 30 s or the server restarts */
     bool unprivileged; /* no process can become root: no sudo, no `user: root` */
+    bool offline;      /* it reaches nothing, whatever its access is or would be changed to */
+    json_t *access;    /* optional; see access.h */
     const char *image; /* NULL for the host's */
     const struct layer *layer;     /* instead of an image: its files, and none of its config */
     const struct checkpoint *from; /* instead of either. It has the defaults of the next two */
@@ -44,6 +46,7 @@ must_check int sandbox_find(struct engine *engine, const char *tenant, const cha
                             struct sandbox **ret, struct error *err);
 
 const char *sandbox_id(const struct sandbox *sandbox);
+const char *sandbox_tenant(const struct sandbox *sandbox);
 
 /* Wakes the sandbox if need be, and checks that it answers. */
 must_check int sandbox_ping(struct sandbox *sandbox, struct error *err);

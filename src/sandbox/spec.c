@@ -1,5 +1,6 @@
 /* From what a caller asks for to what is stored, and from that to what applies. */
 #include "base/text.h"
+#include "sandbox/access.h"
 #include "sandbox/checkpoint.h"
 #include "sandbox/image.h"
 #include "sandbox/internal.h"
@@ -32,7 +33,7 @@ static int unknown_type(const struct engine *engine, const char *name, struct er
                      buf_str(&known));
 }
 
-static int write_object(struct buf *out, const char *name, const json_t *object, struct error *err)
+int spec_write_object(struct buf *out, const char *name, const json_t *object, struct error *err)
 {
     if (object)
         json_write(out, object, 0);
@@ -104,16 +105,29 @@ int blueprint_draw(const struct engine *engine, const struct sandbox_spec *spec,
     text_copy(row->instance_type, sizeof(row->instance_type), type->name);
     ret->env.limit = SANDBOX_ENV_MAX;
     ret->metadata.limit = SANDBOX_METADATA_MAX;
+    ret->access_text.limit = SANDBOX_ACCESS_MAX;
     const json_t *env = spec->from && !spec->env ? spec->from->env : spec->env;
-    if (choose_image(spec, row, err) < 0 || write_object(&ret->env, "env", env, err) < 0)
+    if (choose_image(spec, row, err) < 0 || spec_write_object(&ret->env, "env", env, err) < 0 ||
+        access_draw(engine, spec, &ret->access, err) < 0 ||
+        spec_write_object(&ret->access_text, "what a sandbox may reach", ret->access, err) < 0)
         return error_code(err);
-    return write_object(&ret->metadata, "metadata", spec->metadata, err);
+    return spec_write_object(&ret->metadata, "metadata", spec->metadata, err);
+}
+
+int blueprint_store(const struct blueprint *blueprint, const struct sandbox *sandbox,
+                    struct error *err)
+{
+    struct sandbox_texts texts = { blueprint->env.data, blueprint->metadata.data,
+                                   blueprint->access_text.data };
+    return sandboxes_put(sandbox->engine->db, &sandbox->row, texts, err);
 }
 
 void blueprint_done(struct blueprint *blueprint)
 {
     buf_done(&blueprint->env);
     buf_done(&blueprint->metadata);
+    buf_done(&blueprint->access_text);
+    json_done(&blueprint->access);
 }
 
 const struct instance_type *row_type(const struct engine *engine, const struct sandbox_row *row)
@@ -150,8 +164,14 @@ static void add_variables(json_t *variables, struct buf *fields)
     }
 }
 
-void sandbox_add_env(const struct sandbox *sandbox, struct buf *fields)
+void sandbox_add_env(struct sandbox *sandbox, struct buf *fields)
 {
     add_variables(json_object_get(sandbox->config, "env"), fields);
+    cleanup(json_done) json_t *theirs = json_object();
+    if (!theirs)
+        fields->error = ENOMEM;
+    else if (!sandbox_is_offline(sandbox))
+        NOTIFY(sandbox->engine, add_env, sandbox, theirs);
+    add_variables(theirs, fields);
     add_variables(sandbox->env, fields);
 }

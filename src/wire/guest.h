@@ -5,6 +5,7 @@
  * at any later point ends it too. Bodies are fields (fields.h), except where marked raw. */
 #pragma once
 #include "base/base.h"
+#include "wire/wires.h"
 
 #define GUEST_VERSION 1
 
@@ -14,7 +15,8 @@ enum {
     GUEST_FD_OOM,   /* has a line "oom_kill N", or is empty where there are no cgroups */
     GUEST_FD_LEASE, /* holds the sandbox's range of host ids for as long as it is open */
     GUEST_FD_BASE,  /* likewise the layers of the checkpoint that it lies on */
-    GUEST_FD_END,
+    GUEST_FD_WIRES, /* for each that it lacks, something that is no socket */
+    GUEST_FD_END = GUEST_FD_WIRES + WIRES,
 };
 
 #define GUEST_USER_ID 1000
@@ -81,6 +83,11 @@ enum guest_frame {
     GUEST_CENSUS = 100,      /* -> OK: BUSY, and a LABEL that names a few of the processes */
     GUEST_STOP_CLOCK = 101,  /* -> OK. No timeout runs until the next */
     GUEST_START_CLOCK = 102, /* -> OK */
+
+    /* These are answered by an empty OK that carries descriptors. */
+    GUEST_WIRES = 120,
+    GUEST_SOCKET = 121, /* a new TCP socket */
+    GUEST_SOCKET6 = 122,
 };
 
 enum guest_field {

@@ -21,7 +21,8 @@ enum {
 #define ID_DISK_FIRST 0x7ffd0000U /* the range in which every layer is stored */
 
 enum jail_op {
-    JAIL_START,  /* second descriptor: the guest's listening socket. -EEXIST until it is stopped */
+    JAIL_START,  /* second descriptor: the guest's listening socket. -EEXIST until it is stopped.
+                  * The reply carries its wires (wires.h) */
     JAIL_STOP,   /* ends every process; replies once the files are unmounted */
     JAIL_REMOVE, /* ends every process and removes the files */
     /* A layer is a draft until it is committed, and never changes after. `id` is the layer's. */
@@ -64,7 +65,8 @@ enum {
     JAIL_NO_HOST = 1 << 2,      /* nothing lies under the layers; otherwise the host image does */
     JAIL_WHITEOUTS = 1 << 3,    /* the stream is a layer of an OCI image */
     JAIL_THOROUGH = 1 << 4,     /* JAIL_COLLECT frees every layer that is not in use */
-    JAIL_FLAGS_ALL = (1 << 5) - 1,
+    JAIL_OFFLINE = 1 << 5,      /* it gets no wires */
+    JAIL_FLAGS_ALL = (1 << 6) - 1,
 };
 
 #define JAIL_GROUP_SIZE 64

@@ -6,7 +6,21 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Account, Server  # noqa: E402
+from harness import IS_ROOT, Account, Server  # noqa: E402
+from world import World  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def seclusion():
+    """Before all else, so that no test can reach a real network."""
+    with contextlib.closing(World()) if IS_ROOT else contextlib.nullcontext() as made:
+        yield made
+
+
+@pytest.fixture
+def world(seclusion):
+    """Hosts for sandboxes to reach, or to be kept from. See world.py."""
+    return seclusion or pytest.skip("needs root")
 
 
 @pytest.fixture(scope="session")

@@ -5,9 +5,9 @@ import os
 import subprocess
 
 import pytest
-from repairing import FIXES, MODELS, ScriptedModel, example, fixed, make_task, patch, repair
 
 from harness import WAIT, eventually, needs_root
+from repairing import FIXES, MODELS, ScriptedModel, example, fixed, make_task, patch, repair
 
 DOUBLE = "def f(x):\n    return x * 2\n"
 WRONG = "def f(x):\n    return x + 2\n"

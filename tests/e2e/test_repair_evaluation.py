@@ -1,6 +1,7 @@
 """What a function may do, and how that is judged."""
 
 import pytest
+
 from repairing import make_task, repair
 
 PYTHON = """

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from repairing import example, repair
 
 PUBLIC = "checks/public.jsonl"

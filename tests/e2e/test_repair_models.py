@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from repairing import KEY, MODELS, Raw, ScriptedModel, Truncated, example, fixed, patch, repair
 
 GOOD = patch(fixed("stock-badge"))

@@ -115,7 +115,8 @@ static int add_sandboxes(struct db *into, maybe_unused void *context, struct err
         const char *metadata = n % 97 == 0 ? "{\"a\":\"0\",\"b\":\"0\"}"
                                : n % 2     ? "{\"a\":\"0\",\"b\":\"1\"}"
                                            : "{\"a\":\"1\",\"b\":\"0\"}";
-        assert_int_equal(sandboxes_put(into, &row, "{}", metadata, failure), 1);
+        assert_int_equal(
+            sandboxes_put(into, &row, (struct sandbox_texts){ "{}", metadata, "{}" }, failure), 1);
     }
     return 0;
 }

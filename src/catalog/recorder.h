@@ -1,8 +1,14 @@
 /* Takes audit entries from any thread, without waiting for the catalog, and writes them there in
  * batches. */
 #pragma once
-#include "api/settings.h"
 #include "catalog/audit.h"
+
+#define AUDIT_DETAIL_SIZE 256
+
+struct audit_settings {
+    uint32_t retention_days;
+    uint32_t max_entries;
+};
 
 struct recorder;
 

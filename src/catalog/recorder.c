@@ -1,6 +1,6 @@
-#include "api/recorder.h"
+#include "catalog/recorder.h"
 
-#include "api/call.h"
+#include "base/clock.h"
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -18,7 +18,8 @@
 /* An entry with the text that it points to. */
 struct queued {
     struct audit_entry entry;
-    char tenant[TENANT_SIZE], key_id[ID_SIZE], sandbox[SANDBOX_NAME_SIZE], detail[CALL_DETAIL_SIZE];
+    char tenant[TENANT_SIZE], key_id[ID_SIZE], sandbox[SANDBOX_NAME_SIZE],
+        detail[AUDIT_DETAIL_SIZE];
 };
 
 struct queue {

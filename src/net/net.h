@@ -1,0 +1,44 @@
+/* The sandboxes' way out. Safe from any thread once started. */
+#pragma once
+#include "catalog/recorder.h"
+#include "http/http.h"
+#include "net/station.h"
+
+struct net;
+
+/* What the layers above serve to sandboxes. The functions are optional. */
+struct net_hooks {
+    void *context;
+    /* A request for WIRE_LOCAL_URL itself. Comes whatever the sandbox's policy. */
+    void (*serve)(void *context, const struct caller *caller, struct http_request *request);
+    /* A connection to a named host that policy allows, before any of it is read or anything is
+     * dialled. Returns false to leave it alone; or serves it to its end, and closes `fd`. */
+    bool (*intercept)(void *context, const struct caller *caller, const char *host, uint16_t port,
+                      int fd);
+};
+
+/* Before engine_start(). `hooks` is borrowed for the process's life, and may be filled in until
+ * then. */
+must_check int net_start(struct engine *engine, struct recorder *recorder,
+                         const struct net_hooks *hooks, struct net **ret, struct error *err);
+
+/* Who chose a destination, which decides what it is checked against. */
+struct chooser {
+    const char *tenant; /* NULL for the operator, who may name any address */
+    const char
+        *sandbox; /* optional: its own policy applies too, and it is charged the connection */
+};
+
+/* A blocking TCP socket to `host`, a name or an address, through the operator's proxy if there is
+ * one. -EACCES, saying why, if it is refused; -EHOSTUNREACH if it cannot be resolved or reached. */
+must_check int net_dial(struct net *net, struct chooser chooser, const char *host, uint16_t port,
+                        struct error *err);
+
+/* Adds an entry to the audit log. `operation` and `result` must last for ever. A sandbox that
+ * causes very many has some only counted. */
+printf_like(5, 6) void net_audit(struct net *net, const struct caller *caller,
+                                 const char *operation, const char *result, const char *detail,
+                                 ...);
+
+/* The operator's extra certificate authorities, as PEM; "" if there are none. */
+const char *net_authorities(const struct net *net);

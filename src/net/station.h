@@ -1,0 +1,58 @@
+/* Listens on the wires of all sandboxes, and gives each connection and query a thread. */
+#pragma once
+#include "sandbox/observer.h"
+
+#include <netinet/in.h>
+
+#define HOST_NAME_SIZE 254
+
+/* For one sandbox, and for all together. Past either, a connection is reset and a query dropped. */
+#define CALLS_PER_SANDBOX_MAX 512
+#define CALLS_MAX 4096
+
+struct station;
+
+/* The sandbox at the other end. Valid until the handler returns. */
+struct caller {
+    char sandbox[ID_SIZE];
+    char tenant[TENANT_SIZE];
+};
+
+/* Where a connection was meant to go. */
+struct destination {
+    char name[HOST_NAME_SIZE]; /* if the address is one that stands for a name; else empty */
+    struct in6_addr address;   /* IPv4 as ::ffff:a.b.c.d */
+    uint16_t port;
+    bool forgotten; /* the address stands for a name that is no longer known */
+};
+
+enum name_verdict {
+    NAME_ALLOWED, /* answered with an address that stands for it */
+    NAME_UNKNOWN,
+    NAME_REFUSED,
+    NAME_FAILED,
+};
+
+/* Handlers may block, and take over `fd`, which is blocking. */
+struct station_handlers {
+    void *context;
+    void (*outbound)(void *context, const struct caller *caller, const struct destination *to,
+                     int fd);
+    void (*local)(void *context, const struct caller *caller, int fd);
+    /* `name` is in lower case, with no final dot. Unless it is allowed, `why` tells the asker. */
+    enum name_verdict (*look_up)(void *context, const struct caller *caller, const char *name,
+                                 struct error *why);
+};
+
+must_check int station_start(const struct station_handlers *handlers, struct station **ret,
+                             struct error *err);
+
+/* Takes the wires, in place of any that the sandbox had. */
+void station_attach(struct station *station, struct sandbox *sandbox, struct packet_fds *wires);
+void station_detach(struct station *station, const char *id);
+
+/* While it is shut, connect() to anywhere outside fails at once. The other wires still answer. */
+void station_shut(struct station *station, const char *id, bool shut);
+
+/* Whether programs that ignore the proxy variables get out of that sandbox. */
+bool station_is_transparent(struct station *station, const char *id);
