@@ -1,6 +1,7 @@
 /* Lists and describes sandboxes. */
 #include "api/inventory.h"
 
+#include "api/access_fields.h"
 #include "api/paging.h"
 #include "base/text.h"
 #include "sandbox/disk.h"
@@ -68,7 +69,7 @@ static json_t *describe(const struct sandbox_info *info)
     /* clang-format on */
 }
 
-int respond_with_sandbox(struct call *call, const struct sandbox *sandbox, struct error *err)
+int respond_with_sandbox(struct call *call, struct sandbox *sandbox, struct error *err)
 {
     cleanup(inventory_done) struct inventory inventory = { 0 };
     struct disk_report disk;
@@ -78,6 +79,8 @@ int respond_with_sandbox(struct call *call, const struct sandbox *sandbox, struc
     if (json_object_set_new(description, "env_names", sandbox_env_names(sandbox)) < 0 ||
         json_object_update_new(description, describe_allowances(&disk)) < 0)
         return error_memory(err);
+    if (access_fields_show(call, sandbox, description, err) < 0)
+        return error_code(err);
     http_respond_json(call->request, 200, take_ptr(&description));
     return 0;
 }

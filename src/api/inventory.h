@@ -2,5 +2,4 @@
 #include "api/route.h"
 
 /* 200, with all that may be said of the sandbox. */
-must_check int respond_with_sandbox(struct call *call, const struct sandbox *sandbox,
-                                    struct error *err);
+must_check int respond_with_sandbox(struct call *call, struct sandbox *sandbox, struct error *err);

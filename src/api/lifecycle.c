@@ -1,4 +1,5 @@
 /* The server's health, and the beginning and end of sandboxes. */
+#include "api/access_fields.h"
 #include "api/fields.h"
 #include "api/inventory.h"
 #include "sandbox/checkpoint.h"
@@ -40,17 +41,19 @@ static int read_spec(const json_t *body, struct sandbox_spec *spec, uint32_t *ow
 
 int handle_sandbox_create(struct call *call, struct error *err)
 {
-    cleanup(json_done) json_t *body = NULL;
+    cleanup(json_done) json_t *body = NULL, *access = NULL;
     struct sandbox_spec spec = { 0 };
     uint32_t idle_s;
     const char *from = NULL;
     if (call_read_object(call, &body, err) < 0 || read_spec(body, &spec, &idle_s, err) < 0 ||
-        field_text(body, "from", &from, err) < 0)
+        field_text(body, "from", &from, err) < 0 ||
+        access_fields_read(call, body, &access, err) < 0)
         return error_code(err);
     cleanup(checkpoint_done) struct checkpoint *checkpoint = NULL;
     if (from && checkpoint_find(call->engine, call->tenant, NULL, from, &checkpoint, err) < 0)
         return error_code(err);
     spec.from = checkpoint;
+    spec.access = access;
 
     cleanup(sandbox_done) struct sandbox *sandbox = NULL;
     if (call_create_sandbox(call, &spec, &sandbox, err) < 0)
@@ -62,13 +65,15 @@ int handle_sandbox_create(struct call *call, struct error *err)
 
 int handle_sandbox_fork(struct call *call, struct error *err)
 {
-    cleanup(json_done) json_t *body = NULL;
+    cleanup(json_done) json_t *body = NULL, *access = NULL;
     cleanup(sandbox_done) struct sandbox *parent = NULL, *child = NULL;
     if (call_read_object(call, &body, err) < 0 || call_find_sandbox(call, &parent, err) < 0)
         return error_code(err);
     if (json_is_string(json_object_get(body, "from")))
         return error_set(err, EINVAL, "a fork is of the present: give from to POST /v1/sandbox");
-    struct sandbox_spec spec = { .ephemeral = sandbox_is_ephemeral(parent) };
+    if (access_fields_read(call, body, &access, err) < 0)
+        return error_code(err);
+    struct sandbox_spec spec = { .ephemeral = sandbox_is_ephemeral(parent), .access = access };
     uint32_t idle_s;
     if (read_spec(body, &spec, &idle_s, err) < 0 || sandbox_fork(parent, &spec, &child, err) < 0)
         return error_code(err);

@@ -1,6 +1,7 @@
 subdir('openapi')
 
 api_files = files(
+  'access_fields.c',
   'audit.c',
   'bearer.c',
   'call.c',

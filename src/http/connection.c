@@ -57,6 +57,19 @@ static void linger(const struct connection *c)
             return;
 }
 
+int http_take_over(struct http_request *request, int status, struct iovec *ret_early)
+{
+    struct connection *c = connection_of(request);
+    c->now.taken_over = true;
+    c->now.keep_alive = false;
+    c->now.reading = READING_FAILED;
+    c->now.writing = WRITING_DONE;
+    c->now.status = status;
+    setsockopt(c->fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ 0 }, sizeof(struct timeval));
+    *ret_early = (struct iovec){ c->input.data + c->parsed, c->input.len - c->parsed };
+    return c->fd;
+}
+
 static void connection_done(struct connection *c)
 {
     fd_done(&c->fd);
@@ -84,6 +97,6 @@ void http_serve_connection(struct http_server *server, int fd)
     while (serve_request(server, &c))
         if (!request_await(&c))
             return;
-    if (http_responded(&c.request))
+    if (http_responded(&c.request) && !c.now.taken_over)
         linger(&c);
 }

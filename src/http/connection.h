@@ -31,6 +31,7 @@ struct exchange {
     bool continue_owed;
     bool http_1_0;
     bool keep_alive;
+    bool taken_over;
 
     enum writing writing;
     int status;

@@ -12,6 +12,7 @@
 #include "base/json.h"
 
 #include <sys/types.h>
+#include <sys/uio.h>
 
 #define HTTP_HEAD_MAX (64 * KIB)
 #define HTTP_HEADERS_MAX 100
@@ -22,10 +23,24 @@ struct http_request {
     const char *path;  /* still percent-encoded */
     const char *query; /* likewise, without the '?'; "" if there is none */
     uint64_t length;   /* of the body; HTTP_LENGTH_UNKNOWN if it is chunked */
+    /* Of a target such as a proxy is sent: "http" and "host:80". CONNECT has only the second, and
+     * an ordinary request has "" for both. */
+    const char *scheme, *authority;
 };
 
 /* The first header of that name, in any case, or NULL. */
 const char *http_header(const struct http_request *request, const char *name);
+
+/* Every header, in order: `for (struct http_field f = { 0 }; http_next_header(request, &f);)`. */
+struct http_field {
+    const char *name, *value;
+};
+bool http_next_header(const struct http_request *request, struct http_field *field);
+
+/* In place of reading the body and responding: lends the blocking socket, which is closed when the
+ * handler returns. `ret_early` is what has been received beyond the head, still in its framing.
+ * `status` is only for http_status(). */
+int http_take_over(struct http_request *request, int status, struct iovec *ret_early);
 
 /* ---- The body. A client that sent `Expect: 100-continue` is asked for it at the first read. */
 

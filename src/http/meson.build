@@ -14,7 +14,7 @@ endif
 http_dependencies = [base, llhttp, threads, cc.find_library('wslay'), dependency('libcrypto')]
 http = declare_dependency(
   link_with: static_library(
-    'http', 'connection.c', 'listen.c', 'request.c', 'response.c', 'server.c', 'sse.c', 'url.c',
+    'http', 'connection.c', 'listen.c', 'relay.c', 'request.c', 'response.c', 'server.c', 'sse.c', 'url.c',
     'websocket.c', 'worker.c',
     dependencies: http_dependencies,
   ),

@@ -147,17 +147,23 @@ static const char *next_text(const char *text)
     return text + strlen(text) + 1;
 }
 
+bool http_next_header(const struct http_request *request, struct http_field *field)
+{
+    const struct buf *head = &((const struct connection *)request)->head;
+    const char *name = next_text(field->value ? field->value : request->query);
+    if (name >= head->data + head->len)
+        return false;
+    *field = (struct http_field){ name, next_text(name) };
+    return true;
+}
+
 /* Counts the headers of that name, and gives the first one's value. */
 static unsigned find_headers(const struct connection *c, const char *name, const char **ret)
 {
     unsigned found = 0;
-    const char *at = next_text(c->request.query);
-    for (unsigned i = 0; i < c->now.header_count; i++) {
-        const char *value = next_text(at);
-        if (strcasecmp(at, name) == 0 && found++ == 0)
-            *ret = value;
-        at = next_text(value);
-    }
+    for (struct http_field field = { 0 }; http_next_header(&c->request, &field);)
+        if (strcasecmp(field.name, name) == 0 && found++ == 0)
+            *ret = field.value;
     return found;
 }
 
@@ -176,9 +182,18 @@ static void split_target(struct connection *c)
     c->request.query = *mark ? mark + 1 : mark;
     *mark = '\0';
 
-    const char *authority = target[0] == '/' ? NULL : strstr(target, "://");
-    const char *path = authority ? strchr(authority + 3, '/') : target;
-    c->request.path = path ? path : "/";
+    c->request.path = target;
+    c->request.scheme = "";
+    c->request.authority = c->parser.method == HTTP_CONNECT ? target : "";
+    char *colon = target[0] == '/' ? NULL : strstr(target, "://");
+    if (!colon)
+        return;
+    /* The authority moves back over the slashes, which makes room for its NUL. */
+    size_t len = strcspn(colon + 3, "/");
+    c->request.path = colon[3 + len] ? colon + 3 + len : "/";
+    c->request.scheme = target;
+    c->request.authority = memmove(colon + 1, colon + 3, len);
+    colon[0] = colon[1 + len] = '\0';
 }
 
 /* What llhttp lets through, but a proxy in front might read another way. */

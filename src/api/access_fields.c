@@ -1,0 +1,39 @@
+#include "api/access_fields.h"
+
+#include "sandbox/access.h"
+
+static const struct access_field {
+    const char *name;
+    access_reader *read;
+    access_shower *show; /* NULL keeps it out of the description */
+} fields[] = {
+    { 0 },
+};
+
+int access_fields_read(struct call *call, const json_t *body, json_t **ret, struct error *err)
+{
+    cleanup(json_done) json_t *access = json_object();
+    for (const struct access_field *field = fields; field->name; field++) {
+        json_t *given = json_object_get(body, field->name), *stored = NULL;
+        if (!given || json_is_null(given))
+            continue;
+        if (field->read(call, given, &stored, err) < 0)
+            return error_code(err);
+        if (json_object_set_new(access, field->name, stored) < 0)
+            return error_memory(err);
+    }
+    *ret = take_ptr(&access);
+    return 0;
+}
+
+int access_fields_show(struct call *call, struct sandbox *sandbox, json_t *description,
+                       struct error *err)
+{
+    for (const struct access_field *field = fields; field->name; field++) {
+        cleanup(json_done) json_t *stored = sandbox_access(sandbox, field->name);
+        if (field->show &&
+            json_object_set_new(description, field->name, field->show(call, stored)) < 0)
+            return error_memory(err);
+    }
+    return 0;
+}
