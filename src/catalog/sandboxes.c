@@ -5,7 +5,7 @@
 #define COLUMNS                                                                                    \
     "id, tenant, name, ephemeral, unprivileged, created_ms, pooled, instance_type, idle_s, "       \
     "expires_ms, image, layer, base, resetting"
-#define ALL_COLUMNS COLUMNS ", pause, processes_lost, disk_bytes, disk_files"
+#define ALL_COLUMNS COLUMNS ", pause, processes_lost, disk_bytes, disk_files, keeper"
 #define VISIBLE "deleted = 0 AND pooled = 0"
 #define LABEL_COUNT_MAX 2000 /* past this, one label is taken to be as common as another */
 #define STRETCH_PAIRS 512    /* compared under the lock at one time */
@@ -30,7 +30,8 @@ static void read_row_from(const struct db_row *row, int column, struct sandbox_r
     ret->pause = (enum pause)db_int(row, column++);
     ret->processes_lost = db_int(row, column++);
     ret->used.bytes = db_int(row, column++);
-    ret->used.files = db_int(row, column);
+    ret->used.files = db_int(row, column++);
+    text_copy(ret->keeper, sizeof(ret->keeper), db_text(row, column));
 }
 
 static int read_row(const struct db_row *row, void *ret, maybe_unused struct error *err)
@@ -42,19 +43,19 @@ static int read_row(const struct db_row *row, void *ret, maybe_unused struct err
 int sandboxes_put(struct db *db, const struct sandbox_row *row, struct sandbox_texts texts,
                   struct error *err)
 {
-    return db_run(db,
-                  "INSERT INTO sandboxes (env, metadata, " COLUMNS ", head, access)"
-                  " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14,"
-                  " $15, 0, $15, $16)"
-                  " ON CONFLICT (id) DO UPDATE SET env = $1, metadata = $2, name = $5,"
-                  " created_ms = $8, pooled = $9, idle_s = $11, expires_ms = $12, access = $16",
-                  VALUES(TEXT(texts.env), TEXT(texts.metadata), TEXT(row->id), TEXT(row->tenant),
-                         TEXT(*row->name ? row->name : NULL), INT(row->ephemeral),
-                         INT(row->unprivileged), INT(row->created_ms), INT(row->pooled),
-                         TEXT(row->instance_type), INT(row->idle_s), INT(row->expires_ms),
-                         TEXT(row->image), TEXT(*row->layer ? row->layer : NULL),
-                         TEXT(*row->base ? row->base : NULL), TEXT(texts.access)),
-                  err);
+    return db_run(
+        db,
+        "INSERT INTO sandboxes (env, metadata, " COLUMNS ", head, access, keeper)"
+        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14,"
+        " $15, 0, $15, $16, $17)"
+        " ON CONFLICT (id) DO UPDATE SET env = $1, metadata = $2, name = $5,"
+        " created_ms = $8, pooled = $9, idle_s = $11, expires_ms = $12, access = $16",
+        VALUES(TEXT(texts.env), TEXT(texts.metadata), TEXT(row->id), TEXT(row->tenant),
+               TEXT(*row->name ? row->name : NULL), INT(row->ephemeral), INT(row->unprivileged),
+               INT(row->created_ms), INT(row->pooled), TEXT(row->instance_type), INT(row->idle_s),
+               INT(row->expires_ms), TEXT(row->image), TEXT(*row->layer ? row->layer : NULL),
+               TEXT(*row->base ? row->base : NULL), TEXT(texts.access), TEXT(row->keeper)),
+        err);
 }
 
 /* For a query that must have met a row. */
@@ -63,16 +64,19 @@ static int found(int rows, struct error *err)
     return rows == 0 ? error_set(err, ENOENT, "there is no such sandbox") : MIN(rows, 0);
 }
 
-int sandboxes_get(struct db *db, const char *tenant, const char *id_or_name,
+int sandboxes_get(struct db *db, const char *tenant, const char *keeper, const char *id_or_name,
                   struct sandbox_row *ret, struct error *err)
 {
-    const struct db_value *values = VALUES(TEXT(tenant), TEXT(id_or_name));
+    const struct db_value *values = VALUES(TEXT(tenant), TEXT(id_or_name), TEXT(keeper));
     int rows = db_query(db,
                         "SELECT " ALL_COLUMNS " FROM sandboxes"
-                        " WHERE id = $2 AND " VISIBLE " AND tenant = coalesce($1, tenant)",
+                        " WHERE id = $2 AND " VISIBLE " AND tenant = coalesce($1, tenant)"
+                        " AND keeper = coalesce($3, keeper)",
                         values, read_row, ret, err);
     if (rows == 0)
-        rows = db_query(db, "SELECT " ALL_COLUMNS " FROM sandboxes WHERE tenant = $1 AND name = $2",
+        rows = db_query(db,
+                        "SELECT " ALL_COLUMNS " FROM sandboxes"
+                        " WHERE tenant = $1 AND name = $2 AND keeper = $3",
                         values, read_row, ret, err);
     return found(rows, err);
 }
@@ -103,7 +107,7 @@ int sandboxes_set_access(struct db *db, const char *id, const char *access, stru
 #define LISTING(from, where)                                                                       \
     "SELECT metadata, " ALL_COLUMNS " FROM " from " WHERE " where " AND tenant = $1"               \
     " AND " VISIBLE " AND (created_ms, id) < ($3, $4) AND (created_ms, id) >= ($11, $12)"          \
-    " AND (($13 = 0 OR pause > 0) AND ($14 = 0 OR pause = 0)"                                      \
+    " AND (keeper = $15 AND ($13 = 0 OR pause > 0) AND ($14 = 0 OR pause = 0)"                     \
     " AND ($6 IS NULL OR id IN (SELECT value FROM json_each($6)))"                                 \
     " AND ($7 IS NULL OR id NOT IN (SELECT value FROM json_each($7)))"                             \
     " AND ($8 IS NULL OR NOT EXISTS (SELECT 1 FROM json_each($8) wanted WHERE NOT EXISTS ("        \
@@ -122,6 +126,8 @@ static const char *listing_for(const struct sandbox_selection *selection)
                        "key = $9 AND value = $10");
     if (selection->paused)
         return LISTING("sandboxes INDEXED BY sandboxes_paused", "pause > 0");
+    if (selection->keeper)
+        return LISTING("sandboxes INDEXED BY sandboxes_kept", "keeper <> '' AND keeper = $15");
     return LISTING("sandboxes", "TRUE");
 }
 
@@ -225,14 +231,14 @@ int sandboxes_list(struct db *db, const struct sandbox_selection *selection, san
         struct place end = { 0 };
         if (end_of_stretch(db, selection, label, &top, &end, err) < 0)
             return error_code(err);
-        int rows = db_query(db, listing_for(selection),
-                            VALUES(TEXT(selection->tenant), INT(wanted), INT(top.created_ms),
-                                   TEXT(top.id), TEXT(selection->name), TEXT(among.data),
-                                   TEXT(except.data), TEXT(metadata.data), TEXT(label),
-                                   TEXT(label ? json_text(selection->metadata, label) : NULL),
-                                   INT(end.created_ms), TEXT(end.id), INT(selection->paused),
-                                   INT(selection->unpaused)),
-                            visit_row, &(struct visit){ visit, context }, err);
+        int rows = db_query(
+            db, listing_for(selection),
+            VALUES(TEXT(selection->tenant), INT(wanted), INT(top.created_ms), TEXT(top.id),
+                   TEXT(selection->name), TEXT(among.data), TEXT(except.data), TEXT(metadata.data),
+                   TEXT(label), TEXT(label ? json_text(selection->metadata, label) : NULL),
+                   INT(end.created_ms), TEXT(end.id), INT(selection->paused),
+                   INT(selection->unpaused), TEXT(selection->keeper ? selection->keeper : "")),
+            visit_row, &(struct visit){ visit, context }, err);
         if (rows < 0)
             return rows;
         wanted -= rows;
@@ -266,6 +272,14 @@ int sandboxes_count_frozen(struct db *db, const char *tenant, struct error *err)
                   "SELECT 1 FROM sandboxes INDEXED BY sandboxes_frozen"
                   " WHERE pause = 1 AND tenant = coalesce($1, tenant)",
                   VALUES(TEXT(tenant)), err);
+}
+
+int sandboxes_count_kept(struct db *db, const char *tenant, const char *keeper, struct error *err)
+{
+    return db_run(db,
+                  "SELECT 1 FROM sandboxes INDEXED BY sandboxes_kept"
+                  " WHERE tenant = $1 AND keeper <> '' AND keeper = $2 AND deleted = 0",
+                  VALUES(TEXT(tenant), TEXT(keeper)), err);
 }
 
 int sandboxes_mark_deleted(struct db *db, const char *id, struct error *err)

@@ -9,6 +9,7 @@
 #define SANDBOX_NAME_SIZE 129
 #define INSTANCE_TYPE_NAME_SIZE 64
 #define IMAGE_NAME_SIZE 201
+#define KEEPER_SIZE 16
 #define IDLE_OF_SERVER (-1)
 
 /* Stored: never renumber. */
@@ -21,6 +22,7 @@ enum pause {
 struct sandbox_row {
     char id[ID_SIZE];
     char tenant[TENANT_SIZE];
+    char keeper[KEEPER_SIZE];     /* empty unless the server keeps it for the tenant */
     char name[SANDBOX_NAME_SIZE]; /* empty for none */
     char instance_type[INSTANCE_TYPE_NAME_SIZE];
     char image[IMAGE_NAME_SIZE]; /* as it was named then */
@@ -47,9 +49,9 @@ struct sandbox_texts {
 must_check int sandboxes_put(struct db *db, const struct sandbox_row *row,
                              struct sandbox_texts texts, struct error *err);
 
-/* An id comes before a name. With `tenant` NULL, by id among all tenants. -ENOENT for none. */
-must_check int sandboxes_get(struct db *db, const char *tenant, const char *id_or_name,
-                             struct sandbox_row *ret, struct error *err);
+/* An id comes before a name. With `tenant` and `keeper` NULL, by id among all. -ENOENT for none. */
+must_check int sandboxes_get(struct db *db, const char *tenant, const char *keeper,
+                             const char *id_or_name, struct sandbox_row *ret, struct error *err);
 
 must_check int sandboxes_get_env(struct db *db, const char *id, json_t **ret, struct error *err);
 must_check int sandboxes_get_access(struct db *db, const char *id, json_t **ret, struct error *err);
@@ -66,6 +68,7 @@ struct sandbox_selection {
     int64_t before_ms;            /* with `before_id`, the last row of the previous page */
     const char *before_id;
     bool paused, unpaused; /* only those */
+    const char *keeper;    /* those that it keeps, instead of the tenant's own */
 };
 
 /* Called with the database locked. `metadata` is JSON. */
@@ -85,6 +88,9 @@ must_check int sandboxes_set_pause(struct db *db, const char *id, enum pause pau
 
 /* With `tenant` NULL, of all tenants. */
 must_check int sandboxes_count_frozen(struct db *db, const char *tenant, struct error *err);
+
+must_check int sandboxes_count_kept(struct db *db, const char *tenant, const char *keeper,
+                                    struct error *err);
 
 /* Deleting takes two steps, so that files are never left without a row. A marked sandbox cannot be
  * found, and its name is free. The transient ones are the ephemeral and the pooled. */

@@ -187,6 +187,12 @@ const char *const schema_steps[] = {
     "ALTER TABLE checkpoints ADD COLUMN access TEXT NOT NULL DEFAULT '{}';"
     "UPDATE sandboxes SET access = '{\"network\":\"none\"}';"
     "UPDATE checkpoints SET access = '{\"network\":\"none\"}';",
+
+    "ALTER TABLE sandboxes ADD COLUMN keeper TEXT NOT NULL DEFAULT '';"
+    "DROP INDEX sandboxes_by_name;"
+    "CREATE UNIQUE INDEX sandboxes_by_name ON sandboxes (tenant, name, keeper)"
+    "  WHERE name IS NOT NULL;"
+    "CREATE INDEX sandboxes_kept ON sandboxes (tenant, keeper, created_ms, id) WHERE keeper <> '';",
 };
 
 const int schema_version = ARRAY_LEN(schema_steps);

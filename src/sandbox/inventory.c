@@ -45,7 +45,8 @@ int inventory_of(const struct sandbox *sandbox, struct inventory *ret, struct er
     cleanup(json_done) json_t *ids = json_pack("[s]", sandbox->row.id);
     if (!ids)
         return error_memory(err);
-    const struct sandbox_selection selection = { sandbox->row.tenant, 1, .among = ids };
+    const struct sandbox_selection selection = { sandbox->row.tenant, 1, .among = ids,
+                                                 .keeper = sandbox->row.keeper };
     if (inventory_list(sandbox->engine, &selection, SANDBOX_ANY, ret, err) < 0)
         return error_code(err);
     return ret->count == 1 ? 0 : error_set(err, EIDRM, "the sandbox was deleted");

@@ -24,7 +24,8 @@ static bool fits(const struct sandbox_row *have, const struct sandbox_row *want)
 {
     return streq(have->instance_type, want->instance_type) && streq(have->image, want->image) &&
            streq(have->layer, want->layer) && streq(have->base, want->base) &&
-           have->ephemeral == want->ephemeral && have->unprivileged == want->unprivileged;
+           have->ephemeral == want->ephemeral && have->unprivileged == want->unprivileged &&
+           !*want->keeper;
 }
 
 /* Nobody can find the sandbox before it is all that was asked for, since this holds the lock. */

@@ -182,7 +182,7 @@ static int hold_by_id(struct engine *engine, const char *id, struct sandbox **re
                       struct error *err)
 {
     struct sandbox_row row;
-    if (sandboxes_get(engine->db, NULL, id, &row, err) < 0)
+    if (sandboxes_get(engine->db, NULL, NULL, id, &row, err) < 0)
         return error_code(err);
     return registry_add(engine, &row, false, ret, err);
 }

@@ -56,7 +56,7 @@ int registry_add(struct engine *engine, const struct sandbox_row *row, bool fres
         /* A whole deletion may have come and gone. None can while this lock is held. */
         struct sandbox_row current = *row;
         cleanup(json_done) json_t *env = NULL, *config = NULL, *access = NULL;
-        if (!fresh && (sandboxes_get(engine->db, NULL, row->id, &current, err) < 0 ||
+        if (!fresh && (sandboxes_get(engine->db, NULL, NULL, row->id, &current, err) < 0 ||
                        sandboxes_get_env(engine->db, row->id, &env, err) < 0 ||
                        sandboxes_get_access(engine->db, row->id, &access, err) < 0))
             return error_code(err);

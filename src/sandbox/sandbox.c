@@ -115,13 +115,19 @@ int sandbox_halt(struct sandbox *sandbox, struct error *err)
 int sandbox_find(struct engine *engine, const char *tenant, const char *id_or_name,
                  struct sandbox **ret, struct error *err)
 {
-    struct sandbox *known = registry_find(engine, tenant, id_or_name);
-    if (known) {
-        *ret = known;
+    return sandbox_find_kept(engine, tenant, "", id_or_name, ret, err);
+}
+
+int sandbox_find_kept(struct engine *engine, const char *tenant, const char *keeper,
+                      const char *id_or_name, struct sandbox **ret, struct error *err)
+{
+    cleanup(sandbox_leave) struct sandbox *known = registry_find(engine, tenant, id_or_name);
+    if (known && streq(known->row.keeper, keeper)) {
+        *ret = take_ptr(&known);
         return 0;
     }
     struct sandbox_row row;
-    if (sandboxes_get(engine->db, tenant, id_or_name, &row, err) < 0)
+    if (sandboxes_get(engine->db, tenant, keeper, id_or_name, &row, err) < 0)
         return error_code(err);
     return registry_add(engine, &row, false, ret, err);
 }
@@ -169,7 +175,9 @@ int sandbox_create(struct engine *engine, const struct sandbox_spec *spec, struc
         return error_code(err);
     int r = -EEXIST;
     for (int tries = 0; r == -EEXIST && tries < CREATE_TRIES; tries++) {
-        r = spec->name ? sandbox_find(engine, spec->tenant, spec->name, ret, err) : -ENOENT;
+        r = spec->name ? sandbox_find_kept(engine, spec->tenant, blueprint.row.keeper, spec->name,
+                                           ret, err)
+                       : -ENOENT;
         if (r == -ENOENT)
             r = create(engine, &blueprint, ret, err);
     }

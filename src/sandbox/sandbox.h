@@ -21,6 +21,9 @@ struct checkpoint;
 
 struct sandbox_spec {
     const char *tenant;
+    /* Optional: the part of the server that keeps it for the tenant. It counts against the tenant's
+     * limits, but only that keeper finds or lists it, and each keeper has its own names. */
+    const char *keeper;
     const char *name;  /* optional; if the tenant has a sandbox of this name, that is returned */
     bool ephemeral;    /* fsync does nothing; deleted when idle for 30 s or the server restarts */
     bool unprivileged; /* no process can become root: no sudo, no `user: root` */
@@ -44,6 +47,9 @@ must_check int sandbox_create(struct engine *engine, const struct sandbox_spec *
 /* By id or name. -ENOENT if the tenant has none such. Does not wake it. */
 must_check int sandbox_find(struct engine *engine, const char *tenant, const char *id_or_name,
                             struct sandbox **ret, struct error *err);
+/* The same among those that `keeper` keeps. */
+must_check int sandbox_find_kept(struct engine *engine, const char *tenant, const char *keeper,
+                                 const char *id_or_name, struct sandbox **ret, struct error *err);
 
 const char *sandbox_id(const struct sandbox *sandbox);
 const char *sandbox_tenant(const struct sandbox *sandbox);

@@ -101,6 +101,7 @@ int blueprint_draw(const struct engine *engine, const struct sandbox_spec *spec,
         .expires_ms = spec->timeout_s ? now + spec->timeout_s * INT64_C(1000) : 0,
     };
     text_copy(row->tenant, sizeof(row->tenant), spec->tenant);
+    text_copy(row->keeper, sizeof(row->keeper), spec->keeper ? spec->keeper : "");
     text_copy(row->name, sizeof(row->name), spec->name ? spec->name : "");
     text_copy(row->instance_type, sizeof(row->instance_type), type->name);
     ret->env.limit = SANDBOX_ENV_MAX;
