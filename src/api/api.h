@@ -2,6 +2,7 @@
 #pragma once
 #include "api/settings.h"
 #include "catalog/recorder.h"
+#include "gateway/gateway.h"
 #include "http/http.h"
 #include "net/net.h"
 
@@ -12,6 +13,7 @@ struct api {
     const struct settings *settings;
     struct recorder *recorder;
     struct net *net;
+    struct gateway *gateway;
     char key[API_KEY_MAX + 1]; /* the operator's, padded with NULs */
 };
 

@@ -35,6 +35,7 @@ api_files = files(
 )
 api_dependencies = [
   dependency('libpcre2-8'),
+  gateway,
   http,
   image,
   net,

@@ -6,6 +6,7 @@
 #include "daemon/key.h"
 #include "daemon/options.h"
 #include "daemon/settings_file.h"
+#include "gateway/secret.h"
 #include "http/server.h"
 
 #include <signal.h>
@@ -44,6 +45,7 @@ static int configure(struct daemon *d, struct error *err)
     settings_default(&d->settings);
     if (config && *config && settings_load(config, &d->settings, err) < 0)
         return error_code(err);
+    secrets_forget_variables();
     const char *listen = is_private(d) ? "127.0.0.1:0" : options->listen;
     if (listen)
         text_copy(d->settings.listen, sizeof(d->settings.listen), listen);
@@ -111,6 +113,8 @@ static int start_layers(struct daemon *d, struct error *err)
     if (recorder_start(engine_catalog(api->engine), &d->settings.audit, &api->recorder, err) < 0)
         return error_code(err);
     if (net_start(api->engine, api->recorder, &d->hooks, &api->net, err) < 0)
+        return error_code(err);
+    if (gateway_start(&d->hooks, &api->gateway, err) < 0)
         return error_code(err);
     return engine_start(api->engine, err);
 }

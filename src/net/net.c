@@ -1,5 +1,7 @@
 #include "net/net.h"
 
+#include "base/fs.h"
+#include "base/io.h"
 #include "base/text.h"
 #include "http/server.h"
 
@@ -85,8 +87,11 @@ int net_dial(maybe_unused struct net *net, struct chooser chooser, const char *h
     struct addrinfo *found;
     if (getaddrinfo(host, service, &(struct addrinfo){ .ai_socktype = SOCK_STREAM }, &found) != 0)
         return error_set(err, EHOSTUNREACH, "%s cannot be resolved", host);
-    cleanup(fd_done) int fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    bool connected = fd >= 0 && connect(fd, found->ai_addr, found->ai_addrlen) == 0;
+    cleanup(fd_done) int fd =
+        socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    bool connected = fd >= 0 && connect(fd, found->ai_addr, found->ai_addrlen) < 0 &&
+                     errno == EINPROGRESS && fd_wait(fd, POLLOUT, clock_ms() + 15000, err) >= 0 &&
+                     send(fd, "", 0, MSG_NOSIGNAL) == 0 && fcntl(fd, F_SETFL, 0) == 0;
     freeaddrinfo(found);
     return connected ? take_fd(&fd) : error_set(err, EHOSTUNREACH, "%s cannot be reached", host);
 }

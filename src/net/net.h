@@ -30,7 +30,9 @@ struct chooser {
 };
 
 /* A blocking TCP socket to `host`, a name or an address, through the operator's proxy if there is
- * one. -EACCES, saying why, if it is refused; -EHOSTUNREACH if it cannot be resolved or reached. */
+ * one. -EACCES, saying why, if it is refused; -EHOSTUNREACH if it cannot be resolved or reached.
+ * It was connected by one non-blocking connect() and a poll, so that Linux lets a second connect()
+ * succeed and do nothing: libcurl 7.88 makes one on a socket that it is handed. */
 must_check int net_dial(struct net *net, struct chooser chooser, const char *host, uint16_t port,
                         struct error *err);
 

@@ -1,0 +1,80 @@
+#include "gateway/secret.h"
+
+#include "base/fs.h"
+#include "base/json.h"
+#include "base/text.h"
+
+#include <ctype.h>
+
+static json_t *variables_read; /* as keys; several settings may name one */
+
+void secret_done(char **secret)
+{
+    if (*secret)
+        explicit_bzero(*secret, strlen(*secret));
+    mem_done(secret);
+}
+
+static int accept_secret(const struct yaml *node, const char *text, size_t len, char **ret,
+                         struct error *err)
+{
+    for (; len > 0 && isspace((unsigned char)*text); len--)
+        text++;
+    while (len > 0 && isspace((unsigned char)text[len - 1]))
+        len--;
+    bool valid = len >= SECRET_MIN && len <= SECRET_MAX;
+    for (size_t i = 0; i < len; i++)
+        valid = valid && !iscntrl((unsigned char)text[i]);
+    if (!valid)
+        return yaml_error(node, err, "a secret is one line of %d to %zu characters", SECRET_MIN,
+                          SECRET_MAX);
+    *ret = strndup(text, len);
+    return *ret ? 0 : error_memory(err);
+}
+
+static int read_variable(const struct yaml *node, const char *name, char **ret, struct error *err)
+{
+    const char *value = getenv(name);
+    if (!value)
+        return yaml_error(node, err, "the variable %s is not set", name);
+    if (!variables_read)
+        variables_read = json_object();
+    if (json_object_set_new(variables_read, name, json_true()) < 0)
+        return error_memory(err);
+    return accept_secret(node, value, strlen(value), ret, err);
+}
+
+static int read_file(const struct yaml *node, const char *path, char **ret, struct error *err)
+{
+    cleanup(buf_done) struct buf text = { .limit = 2 * SECRET_MAX };
+    if (!buf_reserve(&text, text.limit)) /* so that growing leaves no copy behind */
+        return error_memory(err);
+    int result = file_read(AT_FDCWD, path, &text, err) < 0
+                     ? yaml_error(node, err, "%s", err->message)
+                     : accept_secret(node, text.data, text.len, ret, err);
+    explicit_bzero(text.data, text.len);
+    return result;
+}
+
+int secret_read(const struct yaml *node, char **ret, struct error *err)
+{
+    if (node->kind == YAML_TEXT)
+        return accept_secret(node, node->text, strlen(node->text), ret, err);
+    const struct yaml *env = yaml_get(node, "env"), *source = env ? env : yaml_get(node, "file");
+    if (!source || node->count != 1 || source->kind != YAML_TEXT)
+        return yaml_error(node, err, "a secret is text, {env: NAME} or {file: PATH}");
+    return (env ? read_variable : read_file)(node, source->text, ret, err);
+}
+
+void secrets_forget_variables(void)
+{
+    const char *name;
+    json_t *unused;
+    json_object_foreach(variables_read, name, unused) {
+        char *value = getenv(name);
+        if (value)
+            explicit_bzero(value, strlen(value));
+        unsetenv(name);
+    }
+    json_done(&variables_read);
+}
