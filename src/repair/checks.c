@@ -144,6 +144,7 @@ void checks_done(struct checks *checks)
 {
     for (size_t i = 0; i < checks->count; i++) {
         free(checks->items[i].args);
+        free(checks->items[i].name);
         json_decref(checks->items[i].expect);
     }
     free(checks->items);

@@ -12,6 +12,8 @@ void task_done(struct full_task **task)
     if (!full)
         return;
     files_done(&full->task.files);
+    free(full->task.patchable);
+    files_done(&full->hidden_tests);
     files_done(&full->withheld);
     checks_done(&full->task.public);
     checks_done(&full->hidden);
@@ -65,8 +67,8 @@ static int add_patchable(struct full_task *full, const struct yaml *node, struct
         return error_code(err);
     if (task_patchable(task, file->path))
         return 0;
-    if (task->patchable_count == TASK_PATCHABLE_MAX)
-        return yaml_error(node, err, "more than %d patchable files", TASK_PATCHABLE_MAX);
+    if (!task->patchable && !(task->patchable = calloc(task->files.count, sizeof(struct file *))))
+        return error_memory(err);
     if (file->len > PATCHABLE_SIZE_MAX)
         return yaml_error(node, err, "%s is over %zu MiB, too large to patch", file->path,
                           PATCHABLE_SIZE_MAX / MIB);

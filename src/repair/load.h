@@ -7,7 +7,8 @@
 struct full_task {
     struct task task;
     struct checks hidden;
-    struct files withheld; /* repair.yaml, the check files, and whatever repeats them */
+    struct files hidden_tests; /* for ORACLE_TESTS: laid in only for judging */
+    struct files withheld;     /* repair.yaml, the check files, and whatever repeats them */
     struct yaml *yaml;
 };
 

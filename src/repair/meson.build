@@ -1,7 +1,20 @@
 repair_sources = files(
-  'caller.c', 'checks.c', 'compare.c', 'evaluate.c', 'files.c', 'judge.c', 'load.c',
-  'mismatch.c', 'model_proposer.c', 'repair.c', 'reply.c', 'report.c', 'run.c', 'value.c',
-  'withhold.c', 'workspace.c',
+  'caller.c',
+  'checks.c',
+  'compare.c',
+  'evaluate.c',
+  'files.c',
+  'judge.c',
+  'load.c',
+  'mismatch.c',
+  'model_proposer.c',
+  'repair.c',
+  'reply.c',
+  'report.c',
+  'run.c',
+  'value.c',
+  'withhold.c',
+  'workspace.c',
 )
 subdir('search')
 

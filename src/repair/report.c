@@ -6,7 +6,7 @@
 
 #define FAILURES_MAX 100
 #define VALUE_SHOWN_MAX (4 * KIB)
-#define PATCH_MAX (4 * PATCHABLE_SIZE_MAX * TASK_PATCHABLE_MAX)
+#define PATCH_MAX (256 * MIB)
 
 /* A NULL from any of these fails the json_pack() that takes it, and so the whole report. */
 

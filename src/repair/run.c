@@ -24,3 +24,10 @@ void run_progress(const struct run *run, const char *format, ...)
     if (run->progress)
         run->progress(run->context, message);
 }
+
+void run_event(const struct run *run, const char *type, json_t *data)
+{
+    if (run->event && data)
+        run->event(run->context, type, data);
+    json_decref(data);
+}

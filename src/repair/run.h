@@ -1,6 +1,7 @@
 /* What every step of one repair shares: where it runs, until when, and who is listening. */
 #pragma once
 #include "base/clock.h"
+#include "base/json.h"
 
 struct checkpoint;
 struct engine;
@@ -16,6 +17,7 @@ struct run {
     void *context;
     bool (*cancelled)(void *context);                     /* called from any thread */
     void (*progress)(void *context, const char *message); /* called from one thread at a time */
+    void (*event)(void *context, const char *type, json_t *data); /* likewise; optional */
 };
 
 /* -ECANCELED once the run is cancelled, and -ETIME past its deadline. Safe from any thread. */
@@ -23,3 +25,6 @@ must_check int run_check(const struct run *run, struct error *err);
 
 /* One line for the user. Not from two threads at once. */
 printf_like(2, 3) void run_progress(const struct run *run, const char *format, ...);
+
+/* The same for a program to read: a part of the report, as soon as it is known. Takes `data`. */
+void run_event(const struct run *run, const char *type, json_t *data);

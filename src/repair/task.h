@@ -5,7 +5,6 @@
 
 #include <limits.h>
 
-#define TASK_PATCHABLE_MAX 64
 #define PATCHABLE_SIZE_MAX MIB
 #define CHECKS_MAX 10000 /* in each set */
 #define CHECK_FILE_MAX (4 * MIB)
@@ -32,9 +31,18 @@ void files_done(struct files *files);
 /* Drops "." and doubled slashes. False if `path` is empty, absolute, too long, or has "..". */
 must_check bool path_tidy(const char *path, char ret[static PATH_MAX]);
 
+/* What decides whether the program is right. */
+enum oracle {
+    ORACLE_FUNCTION, /* calls of a function, whose results the daemon compares */
+    ORACLE_COMMAND,  /* runs of a command, whose output the daemon compares */
+    ORACLE_TESTS,    /* the project's own test command, which is believed */
+};
+
+/* A call, a run or a test. */
 struct check {
-    char *args;     /* a list, as value text (see value.h) */
-    json_t *expect; /* a value; NULL if the call must throw */
+    char *args;     /* a call's: a list, as value text (see value.h). A run's: its standard input */
+    json_t *expect; /* a value, or NULL if the call must throw. A run's: its output, as a string */
+    char *name;     /* a test's id; for the others an optional note */
     size_t line;
 };
 
@@ -53,13 +61,18 @@ enum language {
 struct task {
     const char *contract;
     const char *instructions; /* "" if there are none */
-    const char *module, *function;
+    enum oracle oracle;
+    const char *module, *function; /* for ORACLE_FUNCTION, as is the next */
     enum language language;
+    const char *command;                     /* for the other two: a line for the shell */
+    const char *setup;                       /* likewise; NULL to infer it, "" for none */
+    const char *image;                       /* NULL for the host's */
+    int64_t evaluation_ms, setup_ms, run_ms; /* limits that the user gave; 0 for the usual */
     double tolerance;
-    struct files files; /* what goes into a sandbox: no check file, no repair.yaml */
-    const struct file *patchable[TASK_PATCHABLE_MAX]; /* into `files`; all UTF-8 */
+    struct files files;            /* what goes into a sandbox: no check file, no repair.yaml */
+    const struct file **patchable; /* into `files`; all UTF-8 */
     size_t patchable_count;
-    struct checks public;
+    struct checks public; /* ORACLE_TESTS has none until its baseline has found them */
 };
 
 /* The patchable file at `path`, or NULL. */

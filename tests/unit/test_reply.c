@@ -9,7 +9,7 @@
 static void assert_reply(const char *old, const char *reply, int want, const char *text)
 {
     struct file file = { "a.py", (char *)old, strlen(old) };
-    struct task task = { .patchable = { &file }, .patchable_count = 1 };
+    struct task task = { .patchable = (const struct file *[]){ &file }, .patchable_count = 1 };
     struct attempt attempt = { 0 };
     struct error err = { 0 };
     int got = reply_parse(&task, reply, strlen(reply), &attempt, &err);

@@ -9,14 +9,14 @@
 
 struct coverage {
     const struct trials *trials;
-    struct source sources[TASK_PATCHABLE_MAX];
-    uint64_t *executed[TASK_PATCHABLE_MAX]; /* for each statement, the checks that reached it */
+    struct source sources[SEARCH_FILES_MAX];
+    uint64_t *executed[SEARCH_FILES_MAX]; /* for each statement, the checks that reached it */
     uint64_t passing, traced;
 };
 
 static void coverage_done(struct coverage *coverage)
 {
-    for (size_t i = 0; i < TASK_PATCHABLE_MAX; i++) {
+    for (size_t i = 0; i < SEARCH_FILES_MAX; i++) {
         source_done(&coverage->sources[i]);
         free(coverage->executed[i]);
     }
@@ -24,7 +24,7 @@ static void coverage_done(struct coverage *coverage)
 
 void penalties_done(struct penalties *penalties)
 {
-    for (size_t i = 0; i < TASK_PATCHABLE_MAX; i++)
+    for (size_t i = 0; i < SEARCH_FILES_MAX; i++)
         mem_done(&penalties->of_file[i]);
 }
 
@@ -88,11 +88,11 @@ static void rank(struct coverage *coverage, size_t file, int *penalties)
 static void normalise(const struct coverage *coverage, struct penalties *penalties)
 {
     int least = PENALTY_RANGE;
-    for (size_t file = 0; file < TASK_PATCHABLE_MAX; file++)
+    for (size_t file = 0; file < SEARCH_FILES_MAX; file++)
         for (int i = 0; i < coverage->sources[file].statement_count; i++)
             if (penalties->of_file[file][i] != NONE)
                 least = MIN(least, penalties->of_file[file][i]);
-    for (size_t file = 0; file < TASK_PATCHABLE_MAX; file++)
+    for (size_t file = 0; file < SEARCH_FILES_MAX; file++)
         for (int i = 0; i < coverage->sources[file].statement_count; i++)
             if (penalties->of_file[file][i] != NONE)
                 penalties->of_file[file][i] -= least;

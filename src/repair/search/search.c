@@ -245,6 +245,8 @@ static int search_propose(void *state, struct attempt *attempt, struct error *er
 
 static int search_open(const struct briefing *briefing, void **ret_state, struct error *err)
 {
+    if (briefing->task->patchable_count > SEARCH_FILES_MAX)
+        return error_set(err, EINVAL, SEARCH_MODEL " takes %d patchable files", SEARCH_FILES_MAX);
     struct search *s = calloc(1, sizeof(*s));
     if (!s)
         return error_memory(err);

@@ -15,7 +15,7 @@
 #define STEPS_PER_MS 500
 #define STALL_MS 1500
 
-_Static_assert(TASK_PATCHABLE_MAX <= PROBE_FILES, "a probe must be able to name each file");
+_Static_assert(SEARCH_FILES_MAX <= PROBE_FILES, "a probe must be able to name each file");
 
 /* Keeps the program's own input and output away from the runner's. */
 #define PLUMBING "exec 3>&1 4<&0 </dev/null >/dev/null 2>&1; exec "

@@ -10,6 +10,8 @@
 #include "repair/search/dialect.h"
 
 /* Set `run` and `task`, and zero the rest. For one thread at a time. */
+#define SEARCH_FILES_MAX 64
+
 struct tester {
     const struct run *run;
     const struct task *task;

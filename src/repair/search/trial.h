@@ -40,7 +40,7 @@ struct trials {
 
 /* For each statement of each patchable file, as edit_request takes them. */
 struct penalties {
-    int *of_file[TASK_PATCHABLE_MAX];
+    int *of_file[SEARCH_FILES_MAX];
 };
 
 void penalties_done(struct penalties *penalties);
