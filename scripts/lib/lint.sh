@@ -38,15 +38,14 @@ lint_c_format() {
 
 # In a build directory of its own: a new compiler's warning must not stop a user's `make`.
 typecheck_c() {
-    [[ -f build-lint/build.ninja ]] || meson setup build-lint -Dwerror=true -Ddebug=false >/dev/null
-    ninja -C build-lint -t targets all | sed -n 's|^\([^/]*\): c_LINKER$|\1|p' |
-        quietly xargs ninja -C build-lint -k 0 # the programs, which lie at the top
+    [[ -f build-strict/build.ninja ]] || meson setup build-strict -Dwerror=true -Ddebug=false >/dev/null
+    quietly ninja -C build-strict -k 0
 }
 
 # A header's finding comes once for each file that includes it; the notes are long.
 lint_c() {
     code_files -name '*.c' |
-        xargs -P "$(nproc)" -n 4 clang-tidy --quiet -p build-lint 2>&1 |
+        xargs -P "$(nproc)" -n 4 clang-tidy --quiet -p build-strict 2>&1 |
         awk '/: (warning|error): |^([Ee]rror|Stack dump|xargs)/ && !seen[$0]++'
 }
 
@@ -64,7 +63,8 @@ typecheck_python() {
     return "$status"
 }
 
-run_linters() {
+# All but clang-tidy, which takes minutes.
+run_quick_linters() {
     check "includes point downwards" lint_layers
     check "clang-format" lint_c_format
     check "ruff check" ruff check --quiet
@@ -74,5 +74,4 @@ run_linters() {
     check "mypy" typecheck_python
     check "tsc" tsc
     check "no compiler warnings" typecheck_c
-    check "clang-tidy" lint_c
 }

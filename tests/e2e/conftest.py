@@ -10,6 +10,12 @@ from harness import IS_ROOT, Account, Server  # noqa: E402
 from world import World  # noqa: E402
 
 
+def pytest_collection_modifyitems(items):
+    """Files with heavy tests go first, or one worker would be left with them at the end."""
+    heavy = {item.path for item in items if item.get_closest_marker("heavy")}
+    items.sort(key=lambda item: item.path not in heavy)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def seclusion():
     """Before all else, so that no test can reach a real network."""

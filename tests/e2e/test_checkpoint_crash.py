@@ -186,6 +186,7 @@ class Ordeal:
 
 
 @pytest.mark.parametrize("seed", seeds())
+@pytest.mark.heavy
 def test_a_hundred_kills_of_every_process(start_server, seed):
     ordeal = Ordeal(start_server(), seed)
     kinds = {

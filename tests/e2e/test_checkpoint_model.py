@@ -460,6 +460,7 @@ def python_layer():
 
 @needs_root
 @pytest.mark.parametrize("seed", seeds())
+@pytest.mark.heavy
 def test_two_hundred_generations(start_server, tmp_path, seed):
     ground = Ground({b"workspace": set(), b"etc": IN_ETC, b"usr/share": small_in_usr()})
     done = Trial(start_server(), ground, seed, tmp_path).run(200)

@@ -235,6 +235,7 @@ def test_no_hang_is_waited_for_once_a_check_has_failed(bothy, start_server, tmp_
     assert repair(bothy, task, code=0, env=server.client_env)["status"] == "repaired"
 
 
+@pytest.mark.heavy
 def test_a_slow_check_beside_a_wrong_one_does_not_mislead_the_search(bothy, server, tmp_path):
     code = "import helper\ndef f(x):\n    return helper.slowly(x) + 2\n"
     helper = (

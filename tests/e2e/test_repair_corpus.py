@@ -6,9 +6,12 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 RUN = Path(__file__).resolve().parents[2] / "bench" / "repair" / "run.py"
 
 
+@pytest.mark.heavy
 def test_corpus_is_valid_and_evenly_split() -> None:
     done = subprocess.run(
         [sys.executable, "-B", str(RUN), "--validate", "--json"],
