@@ -1,5 +1,6 @@
 #include "api/access_fields.h"
 
+#include "gateway/budget.h"
 #include "sandbox/access.h"
 
 static const struct access_field {
@@ -7,6 +8,8 @@ static const struct access_field {
     access_reader *read;
     access_shower *show; /* NULL keeps it out of the description */
 } fields[] = {
+    { ACCESS_BUDGET, budget_field_read, NULL },
+    { ACCESS_RUN, run_field_read, run_field_show },
     { 0 },
 };
 

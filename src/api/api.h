@@ -2,6 +2,7 @@
 #pragma once
 #include "api/settings.h"
 #include "catalog/recorder.h"
+#include "gateway/budget.h"
 #include "gateway/gateway.h"
 #include "http/http.h"
 #include "net/net.h"
@@ -14,6 +15,7 @@ struct api {
     struct recorder *recorder;
     struct net *net;
     struct gateway *gateway;
+    struct budgets *budgets;
     char key[API_KEY_MAX + 1]; /* the operator's, padded with NULs */
 };
 

@@ -4,6 +4,7 @@ api_files = files(
   'access_fields.c',
   'audit.c',
   'bearer.c',
+  'budgets.c',
   'call.c',
   'checkpoints.c',
   'checkpoints_files.c',

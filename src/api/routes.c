@@ -18,6 +18,10 @@ static const struct failure key_failures[] = {
     { EDQUOT, 409, "too_many_keys" },
     { 0, 500, "internal_error" },
 };
+static const struct failure run_budget_failures[] = {
+    { EMLINK, 409, "too_many_runs" },
+    { 0, 500, "internal_error" },
+};
 static const struct failure exec_failures[] = {
     { 0, 502, "exec_transport_error" },
 };
@@ -204,6 +208,24 @@ const struct route api_routes[] = {
       ACCESS_OPERATOR, BODY_SMALL, handle_key_list },
     { "DELETE", "/v1/keys/:key", "key.revoke", RUNTIME_NONE,
       ACCESS_OPERATOR, BODY_SMALL, handle_key_revoke },
+    { "GET", SANDBOX "/budget", "sandbox.budget", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_sandbox_budget },
+    { "POST", SANDBOX "/budget/top-up", "sandbox.top_up", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_sandbox_top_up },
+    { "GET", "/v1/budget", "budget.get", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_tenant_budget },
+    { "POST", "/v1/budget/top-up", "budget.top_up", RUNTIME_NONE,
+      ACCESS_OPERATOR, BODY_SMALL, handle_tenant_top_up },
+    { "GET", "/v1/budget/runs", "budget.run.list", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_run_budget_list },
+    { "PUT", "/v1/budget/runs/:run", "budget.run.set", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_run_budget_set, run_budget_failures },
+    { "GET", "/v1/budget/runs/:run", "budget.run.get", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_run_budget },
+    { "DELETE", "/v1/budget/runs/:run", "budget.run.delete", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_run_budget_delete },
+    { "POST", "/v1/budget/runs/:run/top-up", "budget.run.top_up", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_run_top_up },
     { "GET", "/v1/audit", "audit.list", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_audit_list },
     { "GET", "/v1/images", "image.list", RUNTIME_NONE,

@@ -1,6 +1,7 @@
 /* What the operator chose. Fixed once the server is up; docs/settings.md describes each. */
 #pragma once
 #include "catalog/recorder.h"
+#include "gateway/budget_settings.h"
 #include "http/listen.h"
 #include "sandbox/engine.h"
 
@@ -25,5 +26,6 @@ struct settings {
     struct tenant_config tenant_defaults, tenants[TENANT_SETTINGS_MAX];
     size_t tenant_count;
     struct audit_settings audit;
+    struct budget_settings budgets;
     struct repair_settings repair;
 };

@@ -1,5 +1,6 @@
 catalog_files = files(
   'audit.c',
+  'budgets.c',
   'checkpoints.c',
   'db.c',
   'images.c',

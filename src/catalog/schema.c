@@ -193,6 +193,33 @@ const char *const schema_steps[] = {
     "CREATE UNIQUE INDEX sandboxes_by_name ON sandboxes (tenant, name, keeper)"
     "  WHERE name IS NOT NULL;"
     "CREATE INDEX sandboxes_kept ON sandboxes (tenant, keeper, created_ms, id) WHERE keeper <> '';",
+
+    /* See catalog/budgets.h. */
+    "CREATE TABLE token_accounts ("
+    "  tenant TEXT NOT NULL,"
+    "  kind INTEGER NOT NULL,"
+    "  name TEXT NOT NULL,"
+    "  granted BIGINT NOT NULL DEFAULT 0,"
+    "  calls BIGINT NOT NULL DEFAULT 0,"
+    "  input BIGINT NOT NULL DEFAULT 0,"
+    "  output BIGINT NOT NULL DEFAULT 0,"
+    "  cache_read BIGINT NOT NULL DEFAULT 0,"
+    "  cache_write BIGINT NOT NULL DEFAULT 0,"
+    "  unmetered BIGINT NOT NULL DEFAULT 0,"
+    "  PRIMARY KEY (tenant, kind, name)"
+    ") WITHOUT ROWID;"
+    "CREATE TABLE token_holds ("
+    "  tenant TEXT NOT NULL,"
+    "  kind INTEGER NOT NULL,"
+    "  name TEXT NOT NULL,"
+    "  call_id TEXT NOT NULL,"
+    "  tokens BIGINT NOT NULL,"
+    "  PRIMARY KEY (call_id, kind)"
+    ") WITHOUT ROWID;"
+    "CREATE INDEX token_holds_by_account ON token_holds (tenant, kind, name);"
+    "CREATE TRIGGER token_account_removed AFTER DELETE ON token_accounts BEGIN"
+    "  DELETE FROM token_holds WHERE tenant = old.tenant AND kind = old.kind AND name = old.name;"
+    "END;",
 };
 
 const int schema_version = ARRAY_LEN(schema_steps);

@@ -114,6 +114,8 @@ static int start_layers(struct daemon *d, struct error *err)
         return error_code(err);
     if (net_start(api->engine, api->recorder, &d->hooks, &api->net, err) < 0)
         return error_code(err);
+    if (budgets_start(api->engine, &d->settings.budgets, &api->budgets, err) < 0)
+        return error_code(err);
     if (gateway_start(&d->hooks, &api->gateway, err) < 0)
         return error_code(err);
     return engine_start(api->engine, err);

@@ -42,6 +42,8 @@ void settings_default(struct settings *ret)
         .disk_reserve_mb = 512,
         .instance_types = { { "default", default_limits } },
         .instance_type_count = 1,
+        .budgets = BUDGET_SETTINGS_DEFAULT,
+        .tenant_defaults.model_tokens = TOKENS_UNLIMITED,
         .audit = { .retention_days = 30, .max_entries = 1000000 },
         .repair = { .evaluation_timeout_ms = 10 * 1000,
                     .run_timeout_ms = 150 * 1000,
@@ -207,7 +209,20 @@ static int read_tenants(const struct setting *row, const struct yaml *node, void
     return 0;
 }
 
+static int read_tokens(maybe_unused const struct setting *row, const struct yaml *node, void *field,
+                       struct error *err)
+{
+    return budget_tokens_read(node, field, err);
+}
+
+static int read_budgets(maybe_unused const struct setting *row, const struct yaml *node,
+                        void *field, struct error *err)
+{
+    return budget_settings_read(node, field, err);
+}
+
 static const struct setting tenant_default_rows[] = {
+    { "model_tokens", read_tokens, offsetof(struct tenant_config, model_tokens) },
     { "disk_mb", read_whole, offsetof(struct tenant_config, disk_mb), 1, 1024 * TEBIBYTE_MB },
     { "files", read_whole, offsetof(struct tenant_config, files), 1, FILES_MAX },
     { "max_instances", read_whole, offsetof(struct tenant_config, max_instances), 1,
@@ -216,6 +231,7 @@ static const struct setting tenant_default_rows[] = {
 };
 
 static const struct setting tenant_rows[] = {
+    { "model_tokens", read_tokens, offsetof(struct tenant_config, model_tokens) },
     { "disk_mb", read_whole, offsetof(struct tenant_config, disk_mb), 1, 1024 * TEBIBYTE_MB },
     { "files", read_whole, offsetof(struct tenant_config, files), 1, FILES_MAX },
     { "max_instances", read_whole, offsetof(struct tenant_config, max_instances), 1,
@@ -260,6 +276,7 @@ static const struct setting top_rows[] = {
       .rows = tenant_default_rows },
     { "warm_pool", read_warm_pool, .max = WARM_POOL_MAX },
     { "tenants", read_tenants, .rows = tenant_rows },
+    { "budgets", read_budgets, offsetof(struct settings, budgets) },
     { "audit", read_section, offsetof(struct settings, audit), .rows = audit_rows },
     { "repair", read_section, offsetof(struct settings, repair), .rows = repair_rows },
     { 0 },

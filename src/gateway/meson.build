@@ -1,6 +1,12 @@
 libcurl = dependency('libcurl', version: '>=7.70')
 gateway_files = files(
+  'budget.c',
+  'budget_settings.c',
   'gateway.c',
+  'model_hosted.c',
+  'model_meter.c',
+  'model_service.c',
+  'model_call.c',
   'secret.c',
   'swap.c',
   'upstream.c',

@@ -41,6 +41,9 @@ struct upstream {
     int (*on_body)(void *context, const char *data, size_t len, struct error *err);
     /* The reply is whole, and the client has not been told so yet. */
     void (*on_end)(void *context);
+    /* Appends what the client is to get in place of a piece of the body. Comes once more, with
+     * NULL, at the end of a whole one. */
+    int (*filter)(void *context, const char *data, size_t len, struct buf *out, struct error *err);
 };
 
 /* Returns the upstream's status. With a NULL `request` the daemon asks for itself: `method` is then

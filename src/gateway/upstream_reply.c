@@ -149,7 +149,7 @@ static int pass_head(struct reply *reply, const struct upstream_header *headers,
 
     uint64_t length = 0;
     bool bodiless = reply->status == 204 || reply->status == 304;
-    bool changed = decoded || reply->body_swaps == reply->swaps ||
+    bool changed = decoded || reply->body_swaps == reply->swaps || reply->upstream->filter ||
                    upstream_header(headers, "Transfer-Encoding");
     if (!bodiless && (changed || !declared || !text_to_u64(declared, INT64_MAX, &length)))
         length = HTTP_LENGTH_UNKNOWN;
@@ -210,10 +210,17 @@ int reply_add_line(struct reply *reply, const char *line, size_t len, struct err
     return 0;
 }
 
-static int swap_pending(struct reply *reply, bool last, struct error *err)
+/* `data` is NULL at the end. */
+static int swap_piece(struct reply *reply, const char *data, size_t len, struct error *err)
 {
+    const struct upstream *upstream = reply->upstream;
+    if (upstream->filter &&
+        upstream->filter(upstream->context, data, len, &reply->pending, err) < 0)
+        return error_code(err);
+    if (!upstream->filter && data)
+        buf_add(&reply->pending, data, len);
     buf_clear(&reply->out);
-    swap_stream(reply->body_swaps, &reply->pending, last, &reply->out);
+    swap_stream(reply->body_swaps, &reply->pending, !data, &reply->out);
     return buf_check(&reply->pending, err) < 0 ? error_code(err) : buf_check(&reply->out, err);
 }
 
@@ -226,10 +233,9 @@ int reply_add_body(struct reply *reply, const char *data, size_t len, struct err
         return error_code(err);
     if (!reply->request)
         return 0;
-    if (!reply->body_swaps->from)
+    if (!reply->body_swaps->from && !upstream->filter)
         return http_stream_send(reply->request, data, len, err);
-    buf_add(&reply->pending, data, len);
-    if (swap_pending(reply, false, err) < 0)
+    if (swap_piece(reply, data, len, err) < 0)
         return error_code(err);
     return http_stream_send(reply->request, reply->out.data, reply->out.len, err);
 }
@@ -244,7 +250,7 @@ int reply_end(struct reply *reply, struct error *err)
         return 0;
     if (reply->to_head)
         return http_stream_end(reply->request, NULL, reply->withheld, err);
-    if (swap_pending(reply, true, err) < 0)
+    if (swap_piece(reply, NULL, 0, err) < 0)
         return error_code(err);
     return http_stream_end(reply->request, reply->out.data, reply->out.len, err);
 }

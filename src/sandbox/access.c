@@ -49,6 +49,10 @@ int access_draw(const struct engine *engine, const struct sandbox_spec *spec, js
         for (size_t i = 0; i < ARRAY_LEN(sources); i++)
             if (!access || (sources[i] && json_object_update(access, sources[i]) < 0))
                 return error_memory(err);
+        const char *parent = spec->from ? spec->from->row.sandbox : "";
+        if (*parent && !json_object_get(access, ACCESS_ORIGIN) &&
+            json_object_set_new(access, ACCESS_ORIGIN, json_string(parent)) < 0)
+            return error_memory(err);
     }
     *ret = take_ptr(&access);
     return 0;

@@ -6,6 +6,9 @@
 
 #define SANDBOX_ACCESS_MAX (128 * KIB) /* as JSON */
 
+/* The engine's own member, in a sandbox made from a checkpoint: the id of its first ancestor. */
+#define ACCESS_ORIGIN "origin"
+
 /* A new reference to a value that must not be changed, or NULL. Never blocks for long. */
 json_t *sandbox_access(struct sandbox *sandbox, const char *member);
 

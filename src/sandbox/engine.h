@@ -21,6 +21,7 @@ struct tenant_config {
     char name[TENANT_SIZE];
     uint32_t max_instances; /* awake at once; 0 for no limit but the server's */
     uint32_t warm_pool;     /* how many to keep started for it */
+    int64_t model_tokens;   /* in each period; see gateway/budget.h */
     uint32_t disk_mb,
         files; /* in all its sandboxes, and the first in checkpoints; 0 for no limit */
 };
@@ -69,3 +70,6 @@ int engine_failure_fd(const struct engine *engine);
 /* Puts idle sandboxes to sleep and deletes ephemeral ones; those with processes keep running for
  * the next server. Threads still inside the engine get errors. Nothing is freed: exit next. */
 void engine_stop(struct engine *engine);
+
+/* Its entry in the settings, or else the defaults. */
+const struct tenant_config *engine_tenant(const struct engine *engine, const char *name);

@@ -8,6 +8,14 @@ bool tenant_name_valid(const char *name)
     return len > 0 && len < TENANT_SIZE && name[len] == '\0';
 }
 
+const struct tenant_config *engine_tenant(const struct engine *engine, const char *name)
+{
+    for (size_t i = 0; i < engine->config.tenant_count; i++)
+        if (streq(engine->config.tenants[i].name, name))
+            return &engine->config.tenants[i];
+    return engine->config.tenant_defaults;
+}
+
 struct tenant *tenant_get(struct engine *engine, const char *name)
 {
     struct tenant **link = &engine->tenants;
@@ -17,10 +25,7 @@ struct tenant *tenant_get(struct engine *engine, const char *name)
         return *link;
 
     struct tenant_config *config = &(*link)->config;
-    *config = *engine->config.tenant_defaults;
-    for (size_t i = 0; i < engine->config.tenant_count; i++)
-        if (streq(engine->config.tenants[i].name, name))
-            *config = engine->config.tenants[i];
+    *config = *engine_tenant(engine, name);
     text_copy(config->name, sizeof(config->name), name);
     return *link;
 }

@@ -16,6 +16,7 @@ BODY = {
     **dict.fromkeys(TEXTS, "/workspace/a"),
     **dict.fromkeys(("new", "new_text", "to"), "b"),
     "argv": ["test", "-e", "a"],
+    "tokens": 1,
     "port": 80,
     "signal": "SIGTERM",
     "timeout_s": 1,

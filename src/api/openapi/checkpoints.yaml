@@ -80,6 +80,8 @@ paths:
                 env: {$ref: "#/components/schemas/Strings"}
                 metadata: {$ref: "#/components/schemas/Strings"}
                 timeout_s: {type: integer, minimum: 0}
+                budget: {$ref: "#/components/schemas/TokenLimit"}
+                run: {type: string, description: A shared budget that it is also charged to.}
                 idle_s: {type: integer, minimum: 0}
                 ephemeral: {type: boolean}
       responses:

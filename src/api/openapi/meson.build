@@ -8,6 +8,7 @@ openapi_files = files(
   'files.yaml',
   'tools.yaml',
   'network.yaml',
+  'budgets.yaml',
   'images.yaml',
   'checkpoints.yaml',
   'repairs.yaml',

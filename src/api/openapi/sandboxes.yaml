@@ -25,6 +25,8 @@ paths:
                   type: number
                   minimum: 0
                   description: Seconds until it is deleted. 0, the default, is never.
+                budget: {$ref: "#/components/schemas/TokenLimit"}
+                run: {type: string, description: A shared budget that it is also charged to.}
                 idle_s:
                   type: number
                   minimum: 0
@@ -148,6 +150,7 @@ components:
         metadata: {$ref: "#/components/schemas/Strings"}
         env_names: {type: array, items: {type: string}, description: Left out of lists.}
         ephemeral: {type: boolean}
+        run: {type: [string, "null"], description: Left out of lists.}
         idle_s: {type: integer}
         created_at: {$ref: "#/components/schemas/Time"}
         expires_at: {type: [string, "null"], format: date-time}

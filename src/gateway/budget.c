@@ -1,0 +1,325 @@
+#include "gateway/budget.h"
+
+#include "base/clock.h"
+#include "base/lock.h"
+#include "base/text.h"
+#include "sandbox/access.h"
+
+#define PERIOD_NAME_SIZE 16
+#define CANCEL_CHECK_MS 250
+#define SWEEP_EVERY_MS (60 * 60 * 1000)
+
+struct budgets {
+    struct engine *engine;
+    struct db *db;
+    const struct budget_settings *settings;
+    pthread_mutex_t lock;   /* over every change to an account; taken before the catalog's */
+    pthread_cond_t changed; /* there may be more room */
+    int64_t sweep_due;
+};
+
+static const char *const kind_names[] = {
+    [ACCOUNT_SANDBOX] = "sandbox",
+    [ACCOUNT_RUN] = "run",
+    [ACCOUNT_TENANT] = "tenant",
+};
+
+static int forfeit(struct db *db, maybe_unused void *context, struct error *err)
+{
+    return holds_forfeit(db, err);
+}
+
+int budgets_start(struct engine *engine, const struct budget_settings *settings,
+                  struct budgets **ret, struct error *err)
+{
+    cleanup(mem_done) struct budgets *budgets = malloc(sizeof(*budgets));
+    if (!budgets)
+        return error_memory(err);
+    *budgets = (struct budgets){ engine, engine_catalog(engine), settings,
+                                 PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER };
+    int any = holds_exist(budgets->db, err);
+    if (any < 0 || (any && db_transact(budgets->db, forfeit, NULL, err) < 0))
+        return error_wrap(err, "charge the model calls that were cut short");
+    *ret = take_ptr(&budgets);
+    return 0;
+}
+
+struct budget_scope budget_scope_of(const struct budgets *budgets, struct sandbox *sandbox)
+{
+    cleanup(json_done) json_t *own = sandbox_access(sandbox, ACCESS_BUDGET);
+    cleanup(json_done) json_t *run = sandbox_access(sandbox, ACCESS_RUN);
+    cleanup(json_done) json_t *origin = sandbox_access(sandbox, ACCESS_ORIGIN);
+    struct budget_scope scope = {
+        .tenant = sandbox_tenant(sandbox),
+        .sandbox_tokens = own ? json_integer_value(json_object_get(own, "tokens"))
+                              : budgets->settings->sandbox_tokens,
+    };
+    const char *family = json_is_string(origin) ? json_string_value(origin) : sandbox_id(sandbox);
+    text_copy(scope.sandbox, sizeof(scope.sandbox), own ? json_text(own, "id") : family);
+    if (json_is_string(run))
+        text_copy(scope.run, sizeof(scope.run), json_string_value(run));
+    return scope;
+}
+
+json_t *budget_for_access(int64_t tokens)
+{
+    char id[ID_SIZE];
+    random_id(id);
+    return json_pack("{s:s, s:I}", "id", id, "tokens", (json_int_t)tokens);
+}
+
+int budget_name_run(struct budget_scope *scope, const char *name, struct error *err)
+{
+    if (!sandbox_name_valid(name))
+        return error_set(err, EINVAL, "a run's name is 1 to %d letters, digits, '-', '_' or '.'",
+                         SANDBOX_NAME_MAX);
+    text_copy(scope->run, sizeof(scope->run), name);
+    return 0;
+}
+
+/* ---- Accounts. */
+
+/* A scope at one moment, so that all of an operation falls in one period. */
+struct payers {
+    const struct budget_scope *scope;
+    char period[PERIOD_NAME_SIZE];
+    int64_t period_ends_ms, tenant_tokens;
+};
+
+static struct payers payers_now(const struct budgets *budgets, const struct budget_scope *scope)
+{
+    const struct tenant_config *tenant = engine_tenant(budgets->engine, scope->tenant);
+    struct payers payers = { scope, "forever", 0, tenant->model_tokens };
+    if (budgets->settings->period == PERIOD_FOREVER)
+        return payers;
+    bool daily = budgets->settings->period == PERIOD_DAY;
+    struct tm now;
+    gmtime_r(&(time_t){ clock_wall_ms() / 1000 }, &now);
+    strftime(payers.period, sizeof(payers.period), daily ? "%Y-%m-%d" : "%Y-%m", &now);
+    struct tm next = { .tm_year = now.tm_year,
+                       .tm_mon = daily ? now.tm_mon : now.tm_mon + 1,
+                       .tm_mday = daily ? now.tm_mday + 1 : 1 };
+    payers.period_ends_ms = (int64_t)timegm(&next) * 1000;
+    return payers;
+}
+
+/* Its name is empty if the scope has none of the kind. */
+static struct account account_of(const struct payers *payers, enum account_kind kind)
+{
+    const char *names[] = {
+        [ACCOUNT_SANDBOX] = payers->scope->sandbox,
+        [ACCOUNT_RUN] = payers->scope->run,
+        [ACCOUNT_TENANT] = payers->period,
+    };
+    return (struct account){ payers->scope->tenant, kind, names[kind] };
+}
+
+static int no_such(struct account account, struct error *err)
+{
+    return error_set(err, ENOENT, "there is no %s \"%s\"", kind_names[account.kind], account.name);
+}
+
+static int read_status(struct db *db, const struct payers *payers, enum account_kind kind,
+                       struct budget_status *ret, struct error *err)
+{
+    struct account account = account_of(payers, kind);
+    struct account_row row;
+    int found = accounts_get(db, account, &row, err);
+    if (found < 0)
+        return found;
+    if (!*account.name || (kind == ACCOUNT_RUN && !found))
+        return no_such(account, err);
+
+    int64_t base = kind == ACCOUNT_SANDBOX  ? payers->scope->sandbox_tokens
+                   : kind == ACCOUNT_TENANT ? payers->tenant_tokens
+                                            : 0;
+    *ret = (struct budget_status){ row, TOKENS_UNLIMITED, TOKENS_UNLIMITED,
+                                   kind == ACCOUNT_TENANT ? payers->period_ends_ms : 0 };
+    if (base != TOKENS_UNLIMITED && row.granted != TOKENS_UNLIMITED) {
+        ret->limit = base + row.granted;
+        ret->left = MAX(0, ret->limit - token_use_total(&row.use));
+    }
+    return 0;
+}
+
+int budget_status(struct budgets *budgets, const struct budget_scope *scope, enum account_kind kind,
+                  struct budget_status *ret, struct error *err)
+{
+    struct payers payers = payers_now(budgets, scope);
+    return read_status(budgets->db, &payers, kind, ret, err);
+}
+
+static int raise_limit(struct budgets *budgets, const struct budget_scope *scope,
+                       enum account_kind kind, int64_t tokens, struct error *err)
+{
+    HOLD(&budgets->lock);
+    struct payers payers = payers_now(budgets, scope);
+    struct budget_status status;
+    if (read_status(budgets->db, &payers, kind, &status, err) < 0)
+        return error_code(err);
+    if (status.limit == TOKENS_UNLIMITED)
+        return error_set(err, EINVAL, "this %s has no limit to raise", kind_names[kind]);
+    if (tokens > TOKENS_MAX - status.limit)
+        return error_set(err, EINVAL, "a limit is at most %lld tokens", (long long)TOKENS_MAX);
+    pthread_cond_broadcast(&budgets->changed);
+    return accounts_set_granted(budgets->db, account_of(&payers, kind), status.row.granted + tokens,
+                                err);
+}
+
+int budget_top_up(struct budgets *budgets, const struct budget_scope *scope, enum account_kind kind,
+                  int64_t tokens, struct error *err)
+{
+    return raise_limit(budgets, scope, kind, tokens, err) < 0 ? error_code(err)
+                                                              : db_sync(budgets->db, err);
+}
+
+static int put_run(struct budgets *budgets, struct account run, int64_t tokens, struct error *err)
+{
+    HOLD(&budgets->lock);
+    struct account_row row;
+    int found = accounts_get(budgets->db, run, &row, err);
+    int others = found == 0 ? accounts_count_runs(budgets->db, run.tenant, err) : MIN(found, 0);
+    if (others < 0)
+        return others;
+    if (others >= RUNS_MAX)
+        return error_set(err, EMLINK, "a tenant may have %d runs: delete some", RUNS_MAX);
+    pthread_cond_broadcast(&budgets->changed);
+    return accounts_set_granted(budgets->db, run, tokens, err);
+}
+
+int budget_set_run(struct budgets *budgets, const struct budget_scope *scope, int64_t tokens,
+                   struct error *err)
+{
+    struct account run = { scope->tenant, ACCOUNT_RUN, scope->run };
+    return put_run(budgets, run, tokens, err) < 0 ? error_code(err) : db_sync(budgets->db, err);
+}
+
+int budget_remove_run(struct budgets *budgets, const struct budget_scope *scope, struct error *err)
+{
+    struct account run = { scope->tenant, ACCOUNT_RUN, scope->run };
+    pthread_mutex_lock(&budgets->lock);
+    int removed = accounts_remove(budgets->db, run, err);
+    pthread_mutex_unlock(&budgets->lock);
+    if (removed <= 0)
+        return removed < 0 ? removed : no_such(run, err);
+    return db_sync(budgets->db, err);
+}
+
+/* ---- Calls. */
+
+struct reservation {
+    struct payers payers;
+    const struct budget_ask *ask;
+    bool patient; /* rather wait than have others' holds lower the cap */
+    struct budget_hold hold;
+};
+
+/* The largest cap that `room` tokens pay for; negative if they do not cover the input. */
+static int64_t cap_within(const struct budget_ask *ask, int64_t room)
+{
+    return room < ask->input ? -1 : MIN(ask->cap, (room - ask->input) / ask->answers);
+}
+
+static int find_cap(struct db *db, struct reservation *r, struct error *err)
+{
+    const struct budget_ask *ask = r->ask;
+    int64_t alone = ask->cap, now = ask->cap;
+    for (enum account_kind kind = 0; kind < ACCOUNT_KINDS; kind++) {
+        struct budget_status status;
+        if (!*account_of(&r->payers, kind).name)
+            continue;
+        if (read_status(db, &r->payers, kind, &status, err) < 0)
+            return err->code == ENOENT ? error_set(err, EDQUOT, "the run has been deleted")
+                                       : error_code(err);
+        if (status.limit == TOKENS_UNLIMITED)
+            continue;
+        alone = MIN(alone, cap_within(ask, status.left));
+        now = MIN(now, cap_within(ask, status.left - status.row.held));
+        if (alone < ask->least_cap)
+            return error_set(err, EDQUOT, "the %s has %lld tokens left, and the call needs %lld",
+                             kind_names[kind], (long long)status.left,
+                             (long long)(ask->input + ask->answers * ask->least_cap));
+    }
+    if (now < (r->patient ? alone : ask->least_cap))
+        return error_set(err, EAGAIN, "other calls have reserved what is left of the budget");
+    r->hold.cap = now;
+    r->hold.tokens = ask->input + ask->answers * now;
+    return 0;
+}
+
+static int reserve(struct db *db, void *context, struct error *err)
+{
+    struct reservation *r = context;
+    if (find_cap(db, r, err) < 0)
+        return error_code(err);
+    for (enum account_kind kind = 0; kind < ACCOUNT_KINDS; kind++) {
+        struct account account = account_of(&r->payers, kind);
+        if (*account.name && holds_add(db, r->hold.id, account, r->hold.tokens, err) < 0)
+            return error_code(err);
+    }
+    return 0;
+}
+
+static int sweep_if_due(struct budgets *budgets, struct error *err)
+{
+    if (clock_ms() < budgets->sweep_due)
+        return 0;
+    budgets->sweep_due = clock_ms() + (int64_t)SWEEP_EVERY_MS;
+    return accounts_sweep(budgets->db, err);
+}
+
+static int reserve_in_turn(struct budgets *budgets, const struct budget_scope *scope,
+                           struct reservation *r, struct error *err)
+{
+    HOLD(&budgets->lock);
+    if (sweep_if_due(budgets, err) < 0)
+        return error_code(err);
+    for (int64_t deadline = clock_ms() + budgets->settings->wait_ms;;) {
+        r->payers = payers_now(budgets, scope);
+        r->patient = clock_ms() < deadline;
+        int result = db_transact(budgets->db, reserve, r, err);
+        if (result != -EAGAIN || !r->patient)
+            return result;
+        struct timespec until = deadline_timespec(MIN(deadline, clock_ms() + CANCEL_CHECK_MS));
+        pthread_cond_clockwait(&budgets->changed, &budgets->lock, CLOCK_MONOTONIC, &until);
+        if (r->ask->cancelled && r->ask->cancelled(r->ask->context))
+            return error_set(err, ECANCELED, "the call was given up");
+    }
+}
+
+int budget_reserve(struct budgets *budgets, const struct budget_scope *scope,
+                   const struct budget_ask *ask, struct budget_hold *ret, struct error *err)
+{
+    struct reservation r = { .ask = ask };
+    random_id(r.hold.id);
+    if (reserve_in_turn(budgets, scope, &r, err) < 0)
+        return error_code(err);
+    if (db_sync(budgets->db, err) < 0) {
+        struct error second; /* if this fails too, they stay held */
+        maybe_unused int undone =
+            budget_settle(budgets, &r.hold, &(struct token_use){ 0 }, &second);
+        return error_code(err);
+    }
+    *ret = r.hold;
+    return 0;
+}
+
+struct settlement {
+    const char *call;
+    const struct token_use *use;
+};
+
+static int settle(struct db *db, void *context, struct error *err)
+{
+    const struct settlement *s = context;
+    return holds_settle(db, s->call, s->use, err);
+}
+
+/* Not synced: a power cut that undid this would leave the hold to be charged. */
+int budget_settle(struct budgets *budgets, const struct budget_hold *hold,
+                  const struct token_use *use, struct error *err)
+{
+    HOLD(&budgets->lock);
+    pthread_cond_broadcast(&budgets->changed);
+    return db_transact(budgets->db, settle, &(struct settlement){ hold->id, use }, err);
+}
