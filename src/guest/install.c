@@ -61,15 +61,29 @@ static int provide_directory(const char *path, mode_t mode, struct error *err)
     return mkdir(path, mode) < 0 || chmod(path, mode) < 0 ? error_sys(err, "make %s", path) : 0;
 }
 
+static int replace_file(const char *path, const char *content, mode_t mode, struct error *err)
+{
+    if (tree_remove(AT_FDCWD, path, err) < 0)
+        return error_code(err);
+    return file_write(AT_FDCWD, path, content, strlen(content), mode, err);
+}
+
 /* `docker export` leaves these empty. */
 static int provide_file(const char *path, const char *content, struct error *err)
 {
     struct stat st;
     if (stat(path, &st) == 0 && S_ISREG(st.st_mode) && st.st_size > 0)
         return 0;
-    if (tree_remove(AT_FDCWD, path, err) < 0)
+    return replace_file(path, content, 0644, err);
+}
+
+/* An image's resolv.conf is that of the machine that built it, or a link to a resolver's. */
+static int provide_network(struct error *err)
+{
+    if (is_directory("/etc/sudoers.d") &&
+        replace_file("/etc/sudoers.d/bothy", GUEST_SUDO_DEFAULTS, 0440, err) < 0)
         return error_code(err);
-    return file_write(AT_FDCWD, path, content, strlen(content), 0644, err);
+    return replace_file("/etc/resolv.conf", GUEST_RESOLV_CONF, 0644, err);
 }
 
 int install_furniture(struct channel *channel, const struct frame *request, struct error *err)
@@ -79,7 +93,7 @@ int install_furniture(struct channel *channel, const struct frame *request, stru
         provide_directory("/tmp", 01777, err) < 0 || provide_directory("/etc", 0755, err) < 0 ||
         provide_directory("/workspace", 0755, err) < 0 ||
         provide_file("/etc/hosts", GUEST_HOSTS, err) < 0 ||
-        provide_file("/etc/hostname", GUEST_HOSTNAME "\n", err) < 0)
+        provide_file("/etc/hostname", GUEST_HOSTNAME "\n", err) < 0 || provide_network(err) < 0)
         return error_code(err);
     if (geteuid() == 0 && chown("/workspace", owner.uid, owner.gid) < 0)
         return error_sys(err, "give /workspace to %s", owner.name);

@@ -2,6 +2,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "guest/trust.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
 
@@ -169,15 +170,31 @@ static const char *choose_directory(const struct frame *request, const struct se
     return cwd ? cwd : field_get_text(request, FIELD_PATH);
 }
 
+static void apply_sandbox_variables(const struct frame *request, struct environment *env)
+{
+    const char *authorities = field_get_text(request, FIELD_AUTHORITIES);
+    fields_foreach(field, request, FIELD_ENV) {
+        if (authorities && field.data > authorities)
+            trust_apply(take_ptr(&authorities), env);
+        environment_apply(env, field.data);
+    }
+    if (authorities)
+        trust_apply(authorities, env);
+}
+
 /* Each layer over the last. `own` gets the text of the first. */
 static int compose_environment(const struct spawn *what, const struct session *session,
                                struct buf *own, struct environment *env, struct error *err)
 {
     const struct account *account = what->account;
     const char *const defaults[][2] = {
-        { "PATH", GUEST_DEFAULT_PATH }, { "LANG", "C.UTF-8" },        { "HOME", account->home },
-        { "USER", account->name },      { "LOGNAME", account->name }, { "SHELL", account->shell },
+        { "LANG", "C.UTF-8" },        { "HOME", account->home },   { "USER", account->name },
+        { "LOGNAME", account->name }, { "SHELL", account->shell },
     };
+    buf_adds(own, "PATH=" GUEST_DEFAULT_PATH);
+    if (account->uid != 0 && !streq(account->home, "/"))
+        buf_addf(own, ":%s/.local/bin", account->home); /* where pip and npm install for a user */
+    buf_addc(own, '\0');
     for (size_t i = 0; i < ARRAY_LEN(defaults); i++)
         buf_addf(own, "%s=%s%c", defaults[i][0], defaults[i][1], '\0');
     if (!env->items || own->error)
@@ -187,8 +204,7 @@ static int compose_environment(const struct spawn *what, const struct session *s
         environment_apply(env, item);
     if (what->terminal)
         environment_apply(env, "TERM=xterm-256color");
-    fields_foreach(field, what->request, FIELD_ENV)
-        environment_apply(env, field.data);
+    apply_sandbox_variables(what->request, env);
     if (session)
         packed_foreach(item, buf_str(&session->changes), session->changes.len)
             environment_apply(env, item);

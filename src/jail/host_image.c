@@ -4,6 +4,7 @@
 #include "base/fs.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "jail/host_apt.h"
 #include "wire/guest.h"
 #include "wire/jail.h"
 
@@ -19,11 +20,27 @@
 static const char from_host[] =
     "/{bin,sbin,lib,lib32,lib64,libx32,etc/{alternatives,debian_version,fonts,inputrc,"
     "java-*-openjdk,ld-musl-*.path,ld.so.cache,ld.so.conf,ld.so.conf.d,localtime,login.defs,"
-    "mime.types,os-release,protocols,services,shells,ssl/certs,ssl/openssl.cnf,terminfo}}";
+    "mime.types,os-release,protocols,services,shells,ssl/certs,ssl/openssl.cnf,terminfo,"
+    "ca-certificates.conf,dpkg/origins,apt/{keyrings,mirrors/*.list,preferences,preferences.d,"
+    "sources.list,sources.list.d/*.{list,sources},trusted.gpg,trusted.gpg.d}}}";
 
 #define PAM_PERMIT                                                                                 \
     "account required pam_permit.so\npassword required pam_permit.so\n"                            \
     "session required pam_permit.so\n"
+
+/* dpkg replaces its files by renaming, so links to the host's will do, in directories of its own.
+ */
+#define OWN_DPKG_STATE "/etc/dpkg/own-state"
+static const char own_dpkg_state[] =
+    "#!/bin/sh -e\ncd " HOST_DPKG "\nfor dir in alternatives triggers info; do\n"
+    "    if [ -d $dir ] && [ ! -L $dir ]; then continue; fi\n"
+    "    rm -rf $dir.new\n    cp -rs " HOST_DPKG_VIEW "/$dir $dir.new\n"
+    "    rm -f $dir.new/Lock $dir\n    mv $dir.new $dir\ndone\n";
+
+#define DPKG_LINK(name)                                                                            \
+    {                                                                                              \
+        "var/lib/dpkg/" name, S_IFLNK, HOST_DPKG_VIEW "/" name                                     \
+    }
 
 static const struct entry {
     const char *path;
@@ -33,6 +50,11 @@ static const struct entry {
 } entries[] = {
     { "dev", S_IFDIR | 0755 },
     { "etc", S_IFDIR | 0755 },
+    { "etc/apt", S_IFDIR | 0755 },
+    { "etc/apt/apt.conf.d", S_IFDIR | 0755 },
+    { "etc/apt/mirrors", S_IFDIR | 0755 },
+    { "etc/apt/sources.list.d", S_IFDIR | 0755 },
+    { "etc/dpkg", S_IFDIR | 0755 },
     { "etc/pam.d", S_IFDIR | 0755 },
     { "etc/profile.d", S_IFDIR | 0755 },
     { "etc/ssl", S_IFDIR | 0755 },
@@ -43,30 +65,52 @@ static const struct entry {
     { "proc", S_IFDIR | 0755 },
     { "root", S_IFDIR | 0700 },
     { "run", S_IFDIR | 0755 },
+    { "run/lock", S_IFDIR | 01777 },
     { "sys", S_IFDIR | 0755 },
     { "tmp", S_IFDIR | 01777 },
     { "usr", S_IFDIR | 0755 },
     { "var", S_IFDIR | 0755 },
     { "var/cache", S_IFDIR | 0755 },
+    { "var/cache/apt", S_IFDIR | 0755 },
+    { "var/cache/debconf", S_IFDIR | 0755 },
     { "var/lib", S_IFDIR | 0755 },
+    { "var/lib/apt", S_IFDIR | 0755 },
+    { "var/lib/dpkg", S_IFDIR | 0755 },
+    { "var/lib/dpkg/updates", S_IFDIR | 0755 },
+    DPKG_LINK("alternatives"),
+    DPKG_LINK("arch"),
+    DPKG_LINK("diversions"),
+    DPKG_LINK("info"),
+    DPKG_LINK("status"),
+    DPKG_LINK("triggers"),
+    { "var/lock", S_IFLNK, "../run/lock" },
     { "var/log", S_IFDIR | 0755 },
+    { "var/log/apt", S_IFDIR | 0755 },
     { "var/run", S_IFLNK, "../run" },
     { "var/tmp", S_IFDIR | 01777 },
     { "workspace", S_IFDIR | 0755, .users = true },
     { "etc/passwd", S_IFREG | 0644,
       "root:x:0:0:root:/root:/bin/bash\n"
+      "daemon:x:1:1::/usr/sbin:/usr/sbin/nologin\n"
+      "man:x:6:12::/var/cache/man:/usr/sbin/nologin\n"
+      "www-data:x:33:33::/var/www:/usr/sbin/nologin\n"
+      "_apt:x:42:65534::/nonexistent:/usr/sbin/nologin\n"
       "user:x:1000:1000::/home/user:/bin/bash\n"
       "nobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n" },
     { "etc/group", S_IFREG | 0644,
-      "root:x:0:\ntty:x:5:\nsudo:x:27:user\nusers:x:100:\nuser:x:1000:\nnogroup:x:65534:\n" },
+      "root:x:0:\ndaemon:x:1:\nadm:x:4:\ntty:x:5:\nmail:x:8:\nman:x:12:\nsudo:x:27:user\n"
+      "audio:x:29:\nwww-data:x:33:\nshadow:x:42:\nutmp:x:43:\nvideo:x:44:\nstaff:x:50:\n"
+      "games:x:60:\nusers:x:100:\nuser:x:1000:\nnogroup:x:65534:\n" },
     { "etc/shadow", S_IFREG | 0600, "root:*:::::::\nuser:*:::::::\nnobody:*:::::::\n" },
     { "etc/hostname", S_IFREG | 0644, GUEST_HOSTNAME "\n" },
     { "etc/hosts", S_IFREG | 0644, GUEST_HOSTS },
+    { "etc/resolv.conf", S_IFREG | 0644, GUEST_RESOLV_CONF },
     { "etc/mtab", S_IFLNK, "../proc/self/mounts" },
     { "etc/nsswitch.conf", S_IFREG | 0644,
       "passwd: files\ngroup: files\nshadow: files\nhosts: files dns\n" },
     { "etc/sudoers", S_IFREG | 0440,
-      "Defaults !fqdn, !syslog, !use_pty\n"
+      "Defaults !fqdn, !syslog, !use_pty\n" GUEST_SUDO_DEFAULTS
+      "Defaults env_keep += \"*_proxy *_PROXY DEBIAN_FRONTEND\"\n"
       "Defaults secure_path=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin\n"
       "root ALL=(ALL:ALL) ALL\nuser ALL=(ALL:ALL) NOPASSWD: ALL\n" },
     { "etc/pam.d/other", S_IFREG | 0644, "auth required pam_rootok.so\n" PAM_PERMIT },
@@ -75,19 +119,48 @@ static const struct entry {
       "for script in /etc/profile.d/*.sh; do\n"
       "    if [ -r \"$script\" ]; then . \"$script\"; fi\ndone\nunset script\n" },
     { "etc/bash.bashrc", S_IFREG | 0644, "PS1='\\u@\\h:\\w\\$ '\n" },
+    { &OWN_DPKG_STATE[1], S_IFREG | 0755, own_dpkg_state },
+    /* Most of the host's files in /etc are missing, which dpkg would ask about at an upgrade. */
+    { "etc/dpkg/dpkg.cfg", S_IFREG | 0644,
+      "pre-invoke=" OWN_DPKG_STATE "\nforce-confdef\nforce-confold\n" },
+    { "etc/debconf.conf", S_IFREG | 0644,
+      "Config: config\nTemplates: templates\nFrontend: Noninteractive\n\n"
+      "Name: config\nDriver: File\nFilename: /var/cache/debconf/config.dat\n\n"
+      "Name: templates\nDriver: File\nMode: 644\nFilename: /var/cache/debconf/templates.dat\n" },
+    /* The system that EXTERNALLY-MANAGED protects is only the sandbox's copy. */
+    { "etc/pip.conf", S_IFREG | 0644, "[global]\nbreak-system-packages = true\n" },
+    { "home/user/.npmrc", S_IFREG | 0644, "prefix=/home/user/.local\n", .users = true },
 };
 
 static int make_entry(int root, const struct entry *entry, struct error *err)
 {
     mode_t mode = entry->mode & 07777;
-    if (S_ISREG(entry->mode))
-        return file_write(root, entry->path, entry->content, strlen(entry->content), mode, err);
-    int r = S_ISLNK(entry->mode) ? symlinkat(entry->content, root, entry->path)
-                                 : mkdirat(root, entry->path, mode);
+    int r = 0;
+    if (S_ISLNK(entry->mode))
+        r = symlinkat(entry->content, root, entry->path);
+    else if (S_ISDIR(entry->mode))
+        r = mkdirat(root, entry->path, mode);
+    else if (file_write(root, entry->path, entry->content, strlen(entry->content), mode, err) < 0)
+        return error_code(err);
     uid_t user = ID_DISK_FIRST + GUEST_USER_ID;
     if (r == 0 && entry->users && geteuid() == 0)
         r = fchownat(root, entry->path, user, user, 0);
     return r < 0 ? error_sys(err, "make %s", entry->path) : 0;
+}
+
+static int copy_file(int root, const char *path, mode_t mode, struct error *err)
+{
+    cleanup(buf_done) struct buf data = { .limit = COPY_FILE_MAX };
+    if (file_read(AT_FDCWD, path, &data, err) < 0)
+        return error_code(err);
+    if (text_after(path, "/etc/apt/sources.list") || text_after(path, "/etc/apt/mirrors/")) {
+        cleanup(buf_done) struct buf raw = buf_take(&data);
+        data.limit = COPY_FILE_MAX;
+        apt_sources_clean(buf_str(&raw), &data);
+        if (buf_check(&data, err) < 0)
+            return error_code(err);
+    }
+    return file_write(root, path + 1, data.data, data.len, mode & 0755, err);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by COPY_DEPTH_MAX */
@@ -104,12 +177,8 @@ static int copy(int root, const char *path, int depth, struct error *err)
     }
     if (!strchr(path + 1, '/'))
         return error_set(err, ENOTSUP, "%s must be a link into /usr (install usrmerge)", path);
-    if (S_ISREG(st.st_mode)) {
-        cleanup(buf_done) struct buf data = { .limit = COPY_FILE_MAX };
-        if (file_read(AT_FDCWD, path, &data, err) < 0)
-            return error_code(err);
-        return file_write(root, path + 1, data.data, data.len, st.st_mode & 0755, err);
-    }
+    if (S_ISREG(st.st_mode))
+        return copy_file(root, path, st.st_mode, err);
 
     cleanup(dir_done) DIR *dir = dir_open(AT_FDCWD, path);
     if (!dir)

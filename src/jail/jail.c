@@ -16,9 +16,9 @@
 #define BOOT_FILE_MAX (64 * KIB)
 
 static const char *const directories[] = {
-    "awake",     "cache",      "cache/chains", "cache/layers", "store",  "drafts",
-    "empty",     "host",       "layers",       "sandboxes",    "spares", "stage",
-    "stage/dev", "stage/proc", "stage/root",   "stage/usr",
+    "awake",     "cache",      "cache/chains", "cache/layers", "store",     "drafts",
+    "empty",     "host",       "layers",       "sandboxes",    "spares",    "stage",
+    "stage/dev", "stage/dpkg", "stage/proc",   "stage/root",   "stage/usr",
 };
 
 static int path_of(int fd, char ret[static PATH_MAX], struct error *err)

@@ -7,6 +7,7 @@ jail_sources = files(
   'doctor.c',
   'filter.c',
   'freezer.c',
+  'host_apt.c',
   'host_image.c',
   'ids.c',
   'image_view.c',

@@ -2,6 +2,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "jail/host_apt.h"
 
 #include <stdio.h>
 #include <sys/mount.h>
@@ -133,6 +134,10 @@ int mounts_stage(const struct ids *ids, const char *token, struct error *err)
         return error_sys(err, "enter the stage");
     if (attach("/usr", "stage/usr", ids->inside, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV, err) < 0)
         return error_wrap(err, "the host's /usr");
+    if (access(HOST_DPKG "/status", F_OK) == 0 &&
+        attach(HOST_DPKG, "stage/dpkg", -1,
+               MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID, err) < 0)
+        return error_wrap(err, "the host's " HOST_DPKG);
     if (stage_dev(err) < 0 || stage_proc(err) < 0 || make_layers(token, err) < 0 ||
         bind_read_only("guest", "guest", err) < 0 || pivot(err) < 0)
         return error_code(err);
@@ -209,6 +214,15 @@ static int move_inside(const char *name, struct error *err)
     return mount(from, to, NULL, MS_MOVE, NULL) < 0 ? error_sys(err, "move /%s", name) : 0;
 }
 
+static int show_dpkg(struct error *err)
+{
+    static const char view[] = "stage" HOST_DPKG_VIEW;
+    if (access("stage/dpkg/status", F_OK) == 0 &&
+        (mkdir(view, 0755) < 0 || mount("stage/dpkg", view, NULL, MS_MOVE, NULL) < 0))
+        return error_sys(err, "move " HOST_DPKG);
+    return 0;
+}
+
 int mounts_enter(const struct ids *ids, const char *token, const char *image,
                  const struct stack *stack, struct error *err)
 {
@@ -231,8 +245,8 @@ int mounts_enter(const struct ids *ids, const char *token, const char *image,
      * an ordinary user those files belong to nobody, and could not be copied up. */
     if (on_host && ids->first && mount_overlay(ids, stack, "stage/usr", "usr", err) < 0)
         return error_code(err);
-    if ((on_host && move_inside("usr", err) < 0) || move_inside("proc", err) < 0 ||
-        move_inside("dev", err) < 0)
+    if ((on_host && (move_inside("usr", err) < 0 || show_dpkg(err) < 0)) ||
+        move_inside("proc", err) < 0 || move_inside("dev", err) < 0)
         return error_code(err);
     return chdir("stage/root") < 0 ? error_sys(err, "enter the root") : pivot(err);
 }

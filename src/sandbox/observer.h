@@ -1,4 +1,4 @@
-/* How the layers above follow a sandbox's life. Every function is optional. All but add_env() are
+/* How the layers above follow a sandbox's life. Every function is optional. All but add_*() are
  * called with the sandbox locked: they may ask it for its id, tenant and access, and no more. */
 #pragma once
 #include "sandbox/sandbox.h"
@@ -18,6 +18,8 @@ struct sandbox_observer {
     void (*access_changed)(void *context, struct sandbox *sandbox);
     /* Adds strings for a command that is about to start. The sandbox's own variables win. */
     void (*add_env)(void *context, struct sandbox *sandbox, json_t *env);
+    /* Likewise, the certificate authorities that it is to trust besides its image's, as PEM. */
+    void (*add_authorities)(void *context, struct sandbox *sandbox, struct buf *pem);
 
     struct sandbox_observer *next; /* the engine's */
 };

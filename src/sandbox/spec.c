@@ -165,9 +165,20 @@ static void add_variables(json_t *variables, struct buf *fields)
     }
 }
 
+static void add_authorities(struct sandbox *sandbox, struct buf *fields)
+{
+    cleanup(buf_done) struct buf pem = { .limit = fields->limit };
+    if (!sandbox_is_offline(sandbox))
+        NOTIFY(sandbox->engine, add_authorities, sandbox, &pem);
+    field_add_text(fields, FIELD_AUTHORITIES, pem.len ? pem.data : NULL);
+    if (pem.error)
+        fields->error = pem.error;
+}
+
 void sandbox_add_env(struct sandbox *sandbox, struct buf *fields)
 {
     add_variables(json_object_get(sandbox->config, "env"), fields);
+    add_authorities(sandbox, fields);
     cleanup(json_done) json_t *theirs = json_object();
     if (!theirs)
         fields->error = ENOMEM;

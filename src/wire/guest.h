@@ -23,6 +23,12 @@ enum {
 #define GUEST_DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define GUEST_HOSTNAME "sandbox"
 #define GUEST_HOSTS "127.0.0.1 localhost " GUEST_HOSTNAME "\n::1 localhost ip6-localhost\n"
+#define GUEST_RESOLV_CONF "nameserver 127.0.0.1\n"
+
+/* See guest/trust.h. sudo clears the variables, so it reads them from a file, if that exists. */
+#define GUEST_TRUST_DIR "/dev/trust"
+#define GUEST_TRUST_ENV GUEST_TRUST_DIR "/env"
+#define GUEST_SUDO_DEFAULTS "Defaults env_file=" GUEST_TRUST_ENV "\n"
 
 #define GUEST_UNPACK_BYTES_MAX (64 * GIB)
 #define GUEST_UNPACK_ENTRIES_MAX 2000000
@@ -144,4 +150,6 @@ enum guest_field {
     FIELD_PORT = 88,
 
     FIELD_DISK_FULL = 100, /* in a finished record: it failed while the sandbox could not write */
+
+    FIELD_AUTHORITIES = 130, /* in a START, PEM: its variables override the ENV before it */
 };
