@@ -21,3 +21,5 @@ must_check int access_fields_show(struct call *call, struct sandbox *sandbox, js
 /* The layers' own, each defined beside its routes. */
 access_reader budget_field_read, run_field_read;
 access_shower run_field_show;
+access_reader header_rules_read;
+access_shower header_rules_show;

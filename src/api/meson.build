@@ -12,6 +12,7 @@ api_files = files(
   'dispatch.c',
   'failure.c',
   'fields.c',
+  'header_rules.c',
   'images.c',
   'inventory.c',
   'keys.c',

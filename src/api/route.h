@@ -55,6 +55,7 @@ route_handler handle_checkpoint_create, handle_checkpoint_list, handle_checkpoin
 route_handler handle_checkpoint_get, handle_checkpoint_update, handle_checkpoint_delete;
 route_handler handle_checkpoint_file, handle_checkpoint_export, handle_checkpoint_import;
 route_handler handle_checkpoint_image, handle_restore, handle_sandbox_fork, handle_diff;
+route_handler handle_header_rules_set;
 route_handler handle_gc, handle_fsck;
 route_handler handle_sandbox_budget, handle_sandbox_top_up, handle_tenant_budget;
 route_handler handle_tenant_top_up, handle_run_budget, handle_run_budget_set, handle_run_top_up;

@@ -116,6 +116,8 @@ const struct route api_routes[] = {
       ACCESS_KEY, BODY_SMALL, handle_sandbox_extend },
     { "POST", SANDBOX "/sleep", "sandbox.sleep", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_sandbox_sleep, rest_failures },
+    { "PUT", SANDBOX "/header-rules", "header_rules.set", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_header_rules_set },
     { "POST", SANDBOX "/pause", "sandbox.pause", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_sandbox_pause, rest_failures },
     { "POST", SANDBOX "/resume", "sandbox.resume", RUNTIME_NONE,

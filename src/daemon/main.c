@@ -6,6 +6,7 @@
 #include "daemon/key.h"
 #include "daemon/options.h"
 #include "daemon/settings_file.h"
+#include "gateway/intercept.h"
 #include "gateway/secret.h"
 #include "http/server.h"
 
@@ -118,6 +119,7 @@ static int start_layers(struct daemon *d, struct error *err)
         return error_code(err);
     if (gateway_start(&d->hooks, &api->gateway, err) < 0)
         return error_code(err);
+    intercept_start(api->engine, api->net, &d->hooks);
     return engine_start(api->engine, err);
 }
 

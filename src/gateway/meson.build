@@ -1,12 +1,16 @@
 libcurl = dependency('libcurl', version: '>=7.70')
 gateway_files = files(
+  'authority.c',
   'budget.c',
   'budget_settings.c',
   'gateway.c',
+  'header_rules.c',
+  'intercept.c',
+  'intercept_tls.c',
+  'model_call.c',
   'model_hosted.c',
   'model_meter.c',
   'model_service.c',
-  'model_call.c',
   'secret.c',
   'swap.c',
   'upstream.c',
@@ -14,6 +18,7 @@ gateway_files = files(
   'upstream_reply.c',
 )
 gateway_dependencies = [
+  dependency('openssl', version: '>=3'),
   net,
 ]
 gateway = declare_dependency(

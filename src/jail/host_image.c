@@ -124,7 +124,7 @@ static const struct entry {
     { "etc/dpkg/dpkg.cfg", S_IFREG | 0644,
       "pre-invoke=" OWN_DPKG_STATE "\nforce-confdef\nforce-confold\n" },
     { "etc/debconf.conf", S_IFREG | 0644,
-      "Config: config\nTemplates: templates\nFrontend: Noninteractive\n\n"
+      "Config: config\nTemplates: templates\nFrontend: noninteractive\n\n"
       "Name: config\nDriver: File\nFilename: /var/cache/debconf/config.dat\n\n"
       "Name: templates\nDriver: File\nMode: 644\nFilename: /var/cache/debconf/templates.dat\n" },
     /* The system that EXTERNALLY-MANAGED protects is only the sandbox's copy. */

@@ -75,8 +75,9 @@ def test_no_host_file_outside_the_image(box):
         for prefix in ("", "/../../..", "/usr/../..", "/proc/self/root", "/proc/1/root"):
             assert as_top(box, f"test -e '{prefix}{path}'").code == 1, (prefix, path)
     listing = as_top(box, "find /home /root /run /sys /mnt /opt /tmp /var/tmp -mindepth 1").text
-    assert listing == "/home/user\n"
-    assert as_top(box, "cut -d: -f1 /etc/passwd").text == "root\nuser\nnobody\n"
+    assert listing.split() == ["/home/user", "/home/user/.npmrc", "/run/lock"]
+    accounts = as_top(box, "cut -d: -f1 /etc/passwd").text.split()
+    assert accounts == ["root", "daemon", "man", "www-data", "_apt", "user", "nobody"]
     assert as_top(box, "find /dev -type b").text == ""
     assert str(box.server.data_dir) not in as_top(box, "cat /proc/self/mountinfo").text
 

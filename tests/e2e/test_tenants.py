@@ -13,6 +13,7 @@ TEXTS = ("path", "pattern", "content", "old", "old_text", "from", "message", "ur
 BODY = {
     "checkpoint": "x",
     "expires_s": 1,
+    "header_rules": {},
     **dict.fromkeys(TEXTS, "/workspace/a"),
     **dict.fromkeys(("new", "new_text", "to"), "b"),
     "argv": ["test", "-e", "a"],

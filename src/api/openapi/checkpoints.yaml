@@ -79,6 +79,7 @@ paths:
                 instance_type: {type: string}
                 env: {$ref: "#/components/schemas/Strings"}
                 metadata: {$ref: "#/components/schemas/Strings"}
+                header_rules: {$ref: "#/components/schemas/HeaderRules"}
                 timeout_s: {type: integer, minimum: 0}
                 budget: {$ref: "#/components/schemas/TokenLimit"}
                 run: {type: string, description: A shared budget that it is also charged to.}

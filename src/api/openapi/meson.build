@@ -9,6 +9,7 @@ openapi_files = files(
   'tools.yaml',
   'network.yaml',
   'budgets.yaml',
+  'header_rules.yaml',
   'images.yaml',
   'checkpoints.yaml',
   'repairs.yaml',

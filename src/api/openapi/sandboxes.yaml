@@ -21,6 +21,7 @@ paths:
                 instance_type: {type: string, description: One of the server's settings.}
                 env: {$ref: "#/components/schemas/Strings"}
                 metadata: {$ref: "#/components/schemas/Strings"}
+                header_rules: {$ref: "#/components/schemas/HeaderRules"}
                 timeout_s:
                   type: number
                   minimum: 0
@@ -149,6 +150,7 @@ components:
             files: {type: integer}
         metadata: {$ref: "#/components/schemas/Strings"}
         env_names: {type: array, items: {type: string}, description: Left out of lists.}
+        header_rules: {$ref: "#/components/schemas/HeaderRulesShown"}
         ephemeral: {type: boolean}
         run: {type: [string, "null"], description: Left out of lists.}
         idle_s: {type: integer}
