@@ -23,3 +23,5 @@ access_reader budget_field_read, run_field_read;
 access_shower run_field_show;
 access_reader header_rules_read;
 access_shower header_rules_show;
+access_reader services_field_read;
+access_shower services_field_show;

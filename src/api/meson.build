@@ -27,6 +27,7 @@ api_files = files(
   'repairs.c',
   'rest.c',
   'routes.c',
+  'services.c',
   'sessions.c',
   'terminal.c',
   'tools.c',

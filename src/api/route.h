@@ -49,6 +49,7 @@ route_handler handle_exec, handle_terminal, handle_session_create, handle_sessio
 route_handler handle_process_start, handle_process_list, handle_process_get, handle_process_kill;
 route_handler handle_process_logs, handle_process_signal, handle_process_wait;
 route_handler handle_repair_create;
+route_handler handle_service_list, handle_services_grant;
 route_handler handle_file_read, handle_file_write, handle_hydrate, handle_persist, handle_stdin;
 route_handler handle_tool, handle_watch;
 route_handler handle_checkpoint_create, handle_checkpoint_list, handle_checkpoint_history;

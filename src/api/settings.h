@@ -25,6 +25,7 @@ struct settings {
     size_t default_instance_type; /* an index */
     struct tenant_config tenant_defaults, tenants[TENANT_SETTINGS_MAX];
     size_t tenant_count;
+    struct service *services; /* a list */
     struct audit_settings audit;
     struct budget_settings budgets;
     struct repair_settings repair;

@@ -24,6 +24,16 @@ json_t *json_optional(const char *text)
     return *text ? json_lossy(text, strlen(text)) : json_null();
 }
 
+bool json_has_text(const json_t *array, const char *text)
+{
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        const char *item = json_string_value(json_array_get(array, i));
+        if (item && streq(item, text))
+            return true;
+    }
+    return false;
+}
+
 const char *json_text(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));

@@ -19,6 +19,9 @@ json_t *json_optional(const char *text);
 /* The string at `key`, or "" if there is none. */
 const char *json_text(const json_t *object, const char *key);
 
+/* Whether `array` has that string. */
+bool json_has_text(const json_t *array, const char *text);
+
 /* Appends `value` compactly; `flags` are jansson's. A NULL value, which is what a failed
  * json_pack() gives, fails the buffer. */
 void json_write(struct buf *out, const json_t *value, size_t flags);

@@ -6,6 +6,7 @@
 #include "daemon/key.h"
 #include "daemon/options.h"
 #include "daemon/settings_file.h"
+#include "gateway/grant.h"
 #include "gateway/intercept.h"
 #include "gateway/secret.h"
 #include "http/server.h"
@@ -120,6 +121,7 @@ static int start_layers(struct daemon *d, struct error *err)
     if (gateway_start(&d->hooks, &api->gateway, err) < 0)
         return error_code(err);
     intercept_start(api->engine, api->net, &d->hooks);
+    grants_start(api->engine, api->net, api->gateway, d->settings.services);
     return engine_start(api->engine, err);
 }
 

@@ -4,6 +4,7 @@
 #include "base/suggest.h"
 #include "base/text.h"
 #include "base/yaml.h"
+#include "gateway/service.h"
 #include "sandbox/sandbox.h"
 
 #define SECTION_ROWS_MAX 64
@@ -221,6 +222,12 @@ static int read_budgets(maybe_unused const struct setting *row, const struct yam
     return budget_settings_read(node, field, err);
 }
 
+static int read_services(maybe_unused const struct setting *row, const struct yaml *node,
+                         void *field, struct error *err)
+{
+    return services_read(node, field, err);
+}
+
 static const struct setting tenant_default_rows[] = {
     { "model_tokens", read_tokens, offsetof(struct tenant_config, model_tokens) },
     { "disk_mb", read_whole, offsetof(struct tenant_config, disk_mb), 1, 1024 * TEBIBYTE_MB },
@@ -279,6 +286,7 @@ static const struct setting top_rows[] = {
     { "budgets", read_budgets, offsetof(struct settings, budgets) },
     { "audit", read_section, offsetof(struct settings, audit), .rows = audit_rows },
     { "repair", read_section, offsetof(struct settings, repair), .rows = repair_rows },
+    { "services", read_services, offsetof(struct settings, services) },
     { 0 },
 };
 

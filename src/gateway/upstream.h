@@ -26,7 +26,8 @@ struct upstream {
     /* Overwritten with '*' in the reply's headers and body; ends in NULL. To that end a compressed
      * reply is decompressed, and one that cannot be fails. */
     const char *const *secrets;
-    bool decompress; /* even with no secrets */
+    bool hide_cookies; /* a session that a secret has opened is as good as the secret */
+    bool decompress;   /* even with no secrets */
 
     /* Links to `remote`, a URL with no final '/', become links to `local`: in Location and its kin,
      * and with `relink_body` in JSON and HTML. */

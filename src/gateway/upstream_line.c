@@ -119,6 +119,11 @@ static bool read_origin(const char *url, struct line *line)
     return valid;
 }
 
+bool line_url_valid(const char *url)
+{
+    return read_origin(url, &(struct line){ 0 });
+}
+
 /* Takes out the line of that key that was used last, or else any whose time is up. */
 static struct line *take_idle(const char *key)
 {

@@ -20,6 +20,9 @@ struct line {
     int64_t expires;
 };
 
+/* Whether it is an http or https URL, with no credentials. */
+bool line_url_valid(const char *url);
+
 /* An idle line or a new one, with just the options that take it to `url`. */
 must_check int line_take(struct net *net, struct chooser chooser, const char *url,
                          struct line **ret, struct error *err);

@@ -144,6 +144,7 @@ static int pass_head(struct reply *reply, const struct upstream_header *headers,
 
     for (const struct upstream_header *h = headers; h->name; h++)
         if (!header_is_hop_by_hop(h->name, connection) && !header_name_among(h->name, own) &&
+            !(reply->upstream->hide_cookies && header_name_is(h->name, "Set-Cookie")) &&
             !(decoded && header_name_is(h->name, "Content-Encoding")))
             pass_header(reply, h);
 

@@ -14,7 +14,7 @@ static json_t *whole_access(struct sandbox *sandbox)
 json_t *sandbox_access(struct sandbox *sandbox, const char *member)
 {
     cleanup(json_done) json_t *access = whole_access(sandbox);
-    return json_incref(json_object_get(access, member));
+    return json_incref(member ? json_object_get(access, member) : access);
 }
 
 json_t *sandbox_access_by_id(struct engine *engine, const char *id, const char *member)

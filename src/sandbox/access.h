@@ -9,7 +9,8 @@
 /* The engine's own member, in a sandbox made from a checkpoint: the id of its first ancestor. */
 #define ACCESS_ORIGIN "origin"
 
-/* A new reference to a value that must not be changed, or NULL. Never blocks for long. */
+/* A new reference to a value that must not be changed, or NULL. A NULL `member` gives the whole
+ * object. Never blocks for long. */
 json_t *sandbox_access(struct sandbox *sandbox, const char *member);
 
 /* The same by id, for a sandbox that has processes. Does not count as activity. */

@@ -12,6 +12,7 @@ openapi_files = files(
   'header_rules.yaml',
   'images.yaml',
   'checkpoints.yaml',
+  'services.yaml',
   'repairs.yaml',
   'operations.yaml',
 )

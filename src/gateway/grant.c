@@ -1,0 +1,97 @@
+#include "gateway/grant.h"
+
+#include "base/text.h"
+#include "sandbox/access.h"
+
+struct grants {
+    struct engine *engine;
+    struct net *net;
+    const struct service *all;
+    struct gateway_route route;
+    struct sandbox_observer observer;
+};
+
+static bool is_granted(const struct service *service, const char *tenant, const json_t *stored)
+{
+    return service_is_for(service, tenant) &&
+           (stored ? json_has_text(stored, service->name) : service->by_default);
+}
+
+int grants_check(const struct service *all, const char *tenant, const json_t *given,
+                 struct error *err)
+{
+    if (!json_is_array(given) || json_array_size(given) > SERVICES_MAX)
+        return error_set(err, EINVAL, "services must be an array of at most %d names",
+                         SERVICES_MAX);
+    for (size_t i = 0; i < json_array_size(given); i++) {
+        const json_t *item = json_array_get(given, i);
+        const char *name = json_string_value(item);
+        if (!name || strlen(name) != json_string_length(item))
+            return error_set(err, EINVAL, "services[%zu] must be a name", i);
+        if (!service_find(all, tenant, name))
+            return error_set(err, EINVAL, "there is no service \"%.64s\" for this tenant", name);
+    }
+    return 0;
+}
+
+json_t *grants_list(const struct service *all, const char *tenant, const json_t *stored)
+{
+    cleanup(json_done) json_t *names = json_array();
+    for (const struct service *service = all; service; service = service->next)
+        if (is_granted(service, tenant, stored) &&
+            json_array_append_new(names, json_string(service->name)) < 0)
+            return NULL;
+    return take_ptr(&names);
+}
+
+static void add_env(void *context, struct sandbox *sandbox, json_t *env)
+{
+    const struct grants *grants = context;
+    cleanup(json_done) json_t *stored = sandbox_access(sandbox, GRANTS_MEMBER);
+    for (const struct service *service = grants->all; service; service = service->next) {
+        if (!is_granted(service, sandbox_tenant(sandbox), stored))
+            continue;
+        json_object_update(env, service->env);
+        if (service->kind->add_env)
+            service->kind->add_env(service, env);
+    }
+}
+
+/* A sandbox that has gone must not pass for one with the defaults. */
+static bool caller_has(const struct grants *grants, const struct caller *caller,
+                       const struct service *service)
+{
+    cleanup(json_done) json_t *access = sandbox_access_by_id(grants->engine, caller->sandbox, NULL);
+    return access && is_granted(service, caller->tenant, json_object_get(access, GRANTS_MEMBER));
+}
+
+static void serve(void *context, const struct caller *caller, struct http_request *request,
+                  const char *rest)
+{
+    const struct grants *grants = context;
+    const char *path = strchrnul(++rest, '/');
+    char name[SERVICE_NAME_SIZE + 1];
+    text_format(name, sizeof(name), "%.*s", (int)(path - rest), rest);
+    struct service_call call = {
+        .service = service_find(grants->all, caller->tenant, name),
+        .engine = grants->engine,
+        .caller = caller,
+        .request = request,
+        .upstream.net = grants->net,
+    };
+    if (call.service && caller_has(grants, caller, call.service))
+        service_serve(&call, path);
+    else
+        service_refuse(&call, 403, "this sandbox has not been granted a service \"%s\"", name);
+}
+
+void grants_start(struct engine *engine, struct net *net, struct gateway *gateway,
+                  const struct service *all)
+{
+    static struct grants grants;
+    grants = (struct grants){ engine, net, all, .route = { SERVICE_PREFIX, &grants, serve },
+                              .observer = { &grants, .add_env = add_env } };
+    gateway_add_route(gateway, &grants.route);
+    if (all)
+        engine_observe(engine, &grants.observer);
+}
