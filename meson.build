@@ -49,6 +49,7 @@ subdir('src/sandbox')
 subdir('src/image')
 subdir('src/net')
 subdir('src/gateway')
+subdir('src/remote')
 
 subdir('src/model')
 subdir('runners')

@@ -12,6 +12,7 @@ static const struct access_field {
     { ACCESS_RUN, run_field_read, run_field_show },
     { "header_rules", header_rules_read, header_rules_show },
     { "services", services_field_read, services_field_show },
+    { "git_remote", remote_field_read, remote_field_show },
     { 0 },
 };
 

@@ -25,3 +25,5 @@ access_reader header_rules_read;
 access_shower header_rules_show;
 access_reader services_field_read;
 access_shower services_field_show;
+access_reader remote_field_read;
+access_shower remote_field_show;

@@ -6,6 +6,7 @@
 #include "gateway/gateway.h"
 #include "http/http.h"
 #include "net/net.h"
+#include "remote/remote.h"
 
 #define API_KEY_MAX 256
 
@@ -16,6 +17,7 @@ struct api {
     struct net *net;
     struct gateway *gateway;
     struct budgets *budgets;
+    struct remotes *remotes;
     char key[API_KEY_MAX + 1]; /* the operator's, padded with NULs */
 };
 

@@ -1,5 +1,6 @@
 #include "api/bearer.h"
 
+#include "base/base64.h"
 #include "base/lock.h"
 #include "base/text.h"
 #include "http/url.h"
@@ -28,14 +29,24 @@ static bool is_operators(const struct api *api, const char *offered)
     return difference == 0;
 }
 
-static const char *bearer_token(const struct http_request *request)
+static const char *credential(const struct http_request *request, const char *scheme)
 {
-    static const char scheme[] = "Bearer ";
     const char *value = http_header(request, "Authorization");
     if (!value || strncasecmp(value, scheme, strlen(scheme)) != 0)
         return "";
     value += strlen(scheme);
     return value + strspn(value, " ");
+}
+
+/* The result lies in `pair`, or is empty. */
+static const char *basic_password(const struct http_request *request, struct buf *pair)
+{
+    const char *encoded = credential(request, "Basic ");
+    struct error ignored;
+    if (base64_decode(pair, encoded, strlen(encoded), &ignored) < 0)
+        return "";
+    const char *colon = strchr(buf_str(pair), ':');
+    return colon ? colon + 1 : "";
 }
 
 static struct known *place_of(const char *digest)
@@ -84,12 +95,16 @@ static int enter_as_tenant(struct db *db, const char *secret, struct bearer *bea
     return 0;
 }
 
-int bearer_identify(const struct api *api, bool by_query, struct bearer *bearer, struct error *err)
+int bearer_identify(const struct api *api, enum access access, struct bearer *bearer,
+                    struct error *err)
 {
-    const char *secret = bearer_token(bearer->request);
+    const char *secret = credential(bearer->request, "Bearer ");
     cleanup(buf_done) struct buf token = { .limit = HTTP_HEAD_MAX };
-    if (by_query && !*secret && url_query_get(bearer->request->query, "token", &token, err) > 0)
+    if (access == ACCESS_KEY_OR_TOKEN && !*secret &&
+        url_query_get(bearer->request->query, "token", &token, err) > 0)
         secret = buf_str(&token);
+    if (access == ACCESS_KEY_OR_PASSWORD && !*secret)
+        secret = basic_password(bearer->request, &token);
     bearer->is_operator = is_operators(api, secret);
     if (!bearer->is_operator) {
         int r = enter_as_tenant(engine_catalog(api->engine), secret, bearer, err);

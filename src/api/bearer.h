@@ -17,8 +17,8 @@ struct bearer {
     LIST_ENTRY(bearer) link;
 };
 
-/* By the Authorization header or, with `by_query`, also `?token=`. -EKEYREJECTED for a stranger. */
-must_check int bearer_identify(const struct api *api, bool by_query, struct bearer *bearer,
+/* By a bearer token, or in the other way that `access` allows. -EKEYREJECTED for a stranger. */
+must_check int bearer_identify(const struct api *api, enum access access, struct bearer *bearer,
                                struct error *err);
 void bearer_done(struct bearer *bearer);
 

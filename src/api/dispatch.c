@@ -65,12 +65,16 @@ static int admit(const struct api *api, const struct route *route, struct bearer
 {
     if (route->access == ACCESS_PUBLIC)
         return 0;
-    int result = bearer_identify(api, route->access == ACCESS_KEY_OR_TOKEN, bearer, err);
+    int result = bearer_identify(api, route->access, bearer, err);
+    if (result == -EKEYREJECTED && route->access == ACCESS_KEY_OR_PASSWORD)
+        http_add_header(call->request, "WWW-Authenticate", "Basic realm=\"bothy\"");
     /* As the bridge has it, a bad id comes before a bad key. Without a key, no name is known. */
     if (result < 0)
         return call_check_id(call, err) < 0 ? error_code(err) : result;
     call->is_operator = bearer->is_operator;
-    if (route->access != ACCESS_KEY && route->access != ACCESS_KEY_OR_TOKEN && !call->is_operator)
+    bool for_tenants = route->access == ACCESS_KEY || route->access == ACCESS_KEY_OR_TOKEN ||
+                       route->access == ACCESS_KEY_OR_PASSWORD;
+    if (!for_tenants && !call->is_operator)
         return error_set(err, ENOKEY, "this needs the server's own key");
     call->tenant = bearer->key.tenant;
     const char *name = call_param(call, "sandbox");

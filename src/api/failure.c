@@ -16,6 +16,8 @@ static const struct failure common[] = {
     { EIDRM, 404, "not_found" },
     { ESRCH, 404, "not_found" },
     { ETIME, 408, "request_timeout" },
+    { EXFULL, 409, "too_many_remotes" },
+    { ENOPKG, 409, "git_missing" },
     { EMSGSIZE, 413, "payload_too_large" },
     { EPROTONOSUPPORT, 501, "not_implemented" },
     { EUCLEAN, 500, "checkpoint_damaged" },

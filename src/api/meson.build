@@ -24,6 +24,7 @@ api_files = files(
   'paging.c',
   'pool.c',
   'processes.c',
+  'remotes.c',
   'repairs.c',
   'rest.c',
   'routes.c',
@@ -42,6 +43,7 @@ api_dependencies = [
   http,
   image,
   net,
+  remote,
   repair,
   sandbox,
 ]

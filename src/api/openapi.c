@@ -70,6 +70,8 @@ static json_t *security_of(enum access access)
         return json_array();
     case ACCESS_KEY_OR_TOKEN:
         return json_pack("[{s:[]}, {s:[]}]", "BearerAuth", "Token");
+    case ACCESS_KEY_OR_PASSWORD:
+        return json_pack("[{s:[]}, {s:[]}]", "BearerAuth", "Password");
     case ACCESS_OPERATOR:
         return json_pack("[{s:[s]}]", "BearerAuth", "operator");
     default:

@@ -7,9 +7,10 @@
 /* No value is 0: a row that leaves its credential out admits nobody. */
 enum access {
     ACCESS_PUBLIC = 1,
-    ACCESS_KEY,          /* any tenant's */
-    ACCESS_KEY_OR_TOKEN, /* the same, which a browser may give as `?token=` */
-    ACCESS_OPERATOR,     /* the server's own key */
+    ACCESS_KEY,             /* any tenant's */
+    ACCESS_KEY_OR_TOKEN,    /* the same, which a browser may give as `?token=` */
+    ACCESS_KEY_OR_PASSWORD, /* the same, which git may give by Basic authentication */
+    ACCESS_OPERATOR,        /* the server's own key */
 };
 
 /* What does a call's work. Its reply and its audit entry say so. */
@@ -48,6 +49,8 @@ route_handler handle_key_create, handle_key_list, handle_key_revoke, handle_audi
 route_handler handle_exec, handle_terminal, handle_session_create, handle_session_delete;
 route_handler handle_process_start, handle_process_list, handle_process_get, handle_process_kill;
 route_handler handle_process_logs, handle_process_signal, handle_process_wait;
+route_handler handle_remote_create, handle_remote_list, handle_remote_get, handle_remote_delete;
+route_handler handle_remote_git, handle_remote_attach, handle_remote_detach;
 route_handler handle_repair_create;
 route_handler handle_service_list, handle_services_grant;
 route_handler handle_file_read, handle_file_write, handle_hydrate, handle_persist, handle_stdin;

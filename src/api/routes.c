@@ -22,6 +22,9 @@ static const struct failure run_budget_failures[] = {
     { EMLINK, 409, "too_many_runs" },
     { 0, 500, "internal_error" },
 };
+static const struct failure remote_failures[] = {
+    { 0, 502, "remote_error" },
+};
 static const struct failure exec_failures[] = {
     { 0, 502, "exec_transport_error" },
 };
@@ -276,6 +279,24 @@ const struct route api_routes[] = {
       ACCESS_KEY, BODY_SMALL, handle_service_list },
     { "PUT", SANDBOX "/services", "service.grant", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_services_grant },
+    { "POST", "/v1/remotes", "remote.create", RUNTIME_LINUX,
+      ACCESS_KEY, BODY_SMALL, handle_remote_create, remote_failures },
+    { "GET", "/v1/remotes", "remote.list", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_remote_list, remote_failures },
+    { "GET", "/v1/remotes/:remote", "remote.get", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_remote_get, remote_failures },
+    { "DELETE", "/v1/remotes/:remote", "remote.delete", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_remote_delete, remote_failures },
+    { "GET", "/v1/remotes/:remote/info/refs", "remote.refs", RUNTIME_LINUX,
+      ACCESS_KEY_OR_PASSWORD, BODY_SMALL, handle_remote_git },
+    { "POST", "/v1/remotes/:remote/git-upload-pack", "remote.fetch", RUNTIME_LINUX,
+      ACCESS_KEY_OR_PASSWORD, BODY_ENDLESS, handle_remote_git },
+    { "POST", "/v1/remotes/:remote/git-receive-pack", "remote.push", RUNTIME_LINUX,
+      ACCESS_KEY_OR_PASSWORD, BODY_ENDLESS, handle_remote_git },
+    { "PUT", SANDBOX "/git-remote", "remote.attach", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_remote_attach, remote_failures },
+    { "DELETE", SANDBOX "/git-remote", "remote.detach", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_remote_detach, remote_failures },
     { "POST", "/v1/gc", "gc", RUNTIME_NONE,
       ACCESS_OPERATOR, BODY_SMALL, handle_gc, checkpoint_failures },
     { "POST", "/v1/fsck", "fsck", RUNTIME_NONE,

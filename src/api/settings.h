@@ -3,6 +3,7 @@
 #include "catalog/recorder.h"
 #include "gateway/budget_settings.h"
 #include "http/listen.h"
+#include "remote/remote.h"
 #include "sandbox/engine.h"
 
 #define INSTANCE_TYPES_MAX 64
@@ -28,5 +29,6 @@ struct settings {
     struct service *services; /* a list */
     struct audit_settings audit;
     struct budget_settings budgets;
+    struct remote_settings remotes;
     struct repair_settings repair;
 };

@@ -18,6 +18,7 @@ extern const struct command command_logs;
 extern const struct command command_ls;
 extern const struct command command_pause;
 extern const struct command command_ps;
+extern const struct command command_remote;
 extern const struct command command_repair;
 extern const struct command command_restore;
 extern const struct command command_resume;

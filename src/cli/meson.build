@@ -5,6 +5,7 @@ cli_sources = files(
   'client.c', 'command.c', 'connect.c', 'doctor.c', 'endpoint.c', 'events.c', 'main.c', 'remote.c',
   'repair.c', 'repair_dir.c', 'run.c', 'serve.c', 'tls.c',
   'image.c', 'image_ignore.c', 'image_pull.c', 'progress.c',
+  'git_remote.c',
   'key.c',
   'checkpoint.c', 'history.c',
 )

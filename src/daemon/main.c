@@ -122,6 +122,7 @@ static int start_layers(struct daemon *d, struct error *err)
         return error_code(err);
     intercept_start(api->engine, api->net, &d->hooks);
     grants_start(api->engine, api->net, api->gateway, d->settings.services);
+    api->remotes = remotes_start(api->engine, api->net, api->gateway, d->settings.remotes);
     return engine_start(api->engine, err);
 }
 

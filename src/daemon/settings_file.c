@@ -46,6 +46,7 @@ void settings_default(struct settings *ret)
         .budgets = BUDGET_SETTINGS_DEFAULT,
         .tenant_defaults.model_tokens = TOKENS_UNLIMITED,
         .audit = { .retention_days = 30, .max_entries = 1000000 },
+        .remotes = REMOTE_SETTINGS_DEFAULT,
         .repair = { .evaluation_timeout_ms = 10 * 1000,
                     .run_timeout_ms = 150 * 1000,
                     .max_running = 64 },
@@ -262,6 +263,12 @@ static const struct setting limit_rows[] = {
     { 0 },
 };
 
+static const struct setting remote_rows[] = {
+    { "max_per_tenant", read_whole, offsetof(struct remote_settings, max_per_tenant), 0, 100000 },
+    { "max_size_mb", read_whole, offsetof(struct remote_settings, max_size_mb), 1, TEBIBYTE_MB },
+    { 0 },
+};
+
 static const struct setting repair_rows[] = {
     { "evaluation_timeout_s", read_millis, offsetof(struct repair_settings, evaluation_timeout_ms),
       0.01, DAY_S },
@@ -285,6 +292,7 @@ static const struct setting top_rows[] = {
     { "tenants", read_tenants, .rows = tenant_rows },
     { "budgets", read_budgets, offsetof(struct settings, budgets) },
     { "audit", read_section, offsetof(struct settings, audit), .rows = audit_rows },
+    { "remotes", read_section, offsetof(struct settings, remotes), .rows = remote_rows },
     { "repair", read_section, offsetof(struct settings, repair), .rows = repair_rows },
     { "services", read_services, offsetof(struct settings, services) },
     { 0 },

@@ -78,6 +78,7 @@ paths:
                 name: {type: string}
                 instance_type: {type: string}
                 env: {$ref: "#/components/schemas/Strings"}
+                git_remote: {$ref: "#/components/schemas/RemoteField"}
                 metadata: {$ref: "#/components/schemas/Strings"}
                 header_rules: {$ref: "#/components/schemas/HeaderRules"}
                 timeout_s: {type: integer, minimum: 0}

@@ -13,6 +13,7 @@ openapi_files = files(
   'images.yaml',
   'checkpoints.yaml',
   'services.yaml',
+  'remotes.yaml',
   'repairs.yaml',
   'operations.yaml',
 )

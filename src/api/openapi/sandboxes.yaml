@@ -20,6 +20,7 @@ paths:
                     and env.
                 instance_type: {type: string, description: One of the server's settings.}
                 env: {$ref: "#/components/schemas/Strings"}
+                git_remote: {$ref: "#/components/schemas/RemoteField"}
                 metadata: {$ref: "#/components/schemas/Strings"}
                 header_rules: {$ref: "#/components/schemas/HeaderRules"}
                 timeout_s:
@@ -138,6 +139,7 @@ components:
         tenant_limits:
           type: object
           properties: {disk_mb: {type: [integer, "null"]}, files: {type: [integer, "null"]}}
+        git_remote: {$ref: "#/components/schemas/RemoteGiven"}
         image: {type: string}
         instance_type: {type: string}
         limits:

@@ -46,6 +46,7 @@ components:
       type: http
       scheme: bearer
       description: An API key. Only the server's own key has the role `operator`.
+    Password: {type: http, scheme: basic, description: "An API key as the password, for git."}
     Token: {type: apiKey, in: query, name: token, description: "An API key, for a browser."}
   parameters:
     Limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}

@@ -1,0 +1,81 @@
+/* A sandbox's way to its remote. A grant is {"id", "name", "read_only"}, and it is the id that
+ * counts: a later remote of the same name is another. */
+#include "base/text.h"
+#include "remote/internal.h"
+#include "sandbox/access.h"
+
+#define PREFIX "/remote/"
+#define VARIABLE "BOTHY_GIT_REMOTE"
+
+int remote_grant(struct remotes *remotes, const char *tenant, const char *name, bool read_only,
+                 json_t **ret, struct error *err)
+{
+    cleanup(sandbox_leave) struct sandbox *remote = NULL;
+    if (remote_ensure(remotes, tenant, name, &remote, err) < 0)
+        return error_code(err);
+    *ret = json_pack("{s:s, s:s, s:b}", "id", sandbox_id(remote), "name", name, "read_only",
+                     read_only);
+    return *ret ? 0 : error_memory(err);
+}
+
+static json_t *url_of(const json_t *grant)
+{
+    return json_sprintf(WIRE_LOCAL_URL PREFIX "%s" REMOTE_SUFFIX, json_text(grant, "name"));
+}
+
+static bool is_read_only(const json_t *grant)
+{
+    return !json_is_false(json_object_get(grant, "read_only"));
+}
+
+json_t *remote_grant_describe(const json_t *grant)
+{
+    if (!json_is_object(grant))
+        return json_null();
+    return json_pack("{s:s, s:b, s:o}", "name", json_text(grant, "name"), "read_only",
+                     is_read_only(grant), "url", url_of(grant));
+}
+
+static void add_env(maybe_unused void *context, struct sandbox *sandbox, json_t *env)
+{
+    cleanup(json_done) json_t *grant = sandbox_access(sandbox, REMOTE_ACCESS);
+    if (json_is_object(grant))
+        json_object_set_new(env, VARIABLE, url_of(grant));
+}
+
+/* What follows the granted remote's name in `path`, or NULL if that is not its name. */
+static const char *endpoint_in(const char *path, const json_t *grant)
+{
+    const char *rest =
+        json_is_object(grant) ? text_after(path + 1, json_text(grant, "name")) : NULL;
+    if (rest && text_after(rest, REMOTE_SUFFIX))
+        rest += strlen(REMOTE_SUFFIX);
+    return rest && *rest == '/' ? rest : NULL;
+}
+
+static void serve(void *context, const struct caller *caller, struct http_request *http,
+                  const char *path)
+{
+    struct remotes *remotes = context;
+    cleanup(json_done) json_t *grant =
+        sandbox_access_by_id(remotes->engine, caller->sandbox, REMOTE_ACCESS);
+    const struct remote_request request = { http, caller->tenant, json_text(grant, "id"),
+                                            endpoint_in(path, grant), is_read_only(grant) };
+    static const struct error not_given = { EACCES, "this sandbox has not been given that remote" };
+    const char *failure =
+        request.endpoint ? remote_serve(remotes, &request) : git_refuse(http, &not_given);
+
+    const char *operation = !streq(http->method, "POST")                ? "remote.refs"
+                            : text_ends_with(path, "/git-receive-pack") ? "remote.push"
+                                                                        : "remote.fetch";
+    net_audit(remotes->net, caller, operation, failure ? failure : "ok", "%s",
+              request.endpoint ? json_text(grant, "name") : "");
+}
+
+void remote_grants_start(struct remotes *remotes, struct gateway *gateway)
+{
+    remotes->route = (struct gateway_route){ PREFIX, remotes, serve };
+    remotes->observer = (struct sandbox_observer){ .add_env = add_env };
+    gateway_add_route(gateway, &remotes->route);
+    engine_observe(remotes->engine, &remotes->observer);
+}
