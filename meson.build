@@ -48,6 +48,7 @@ subdir('src/catalog')
 subdir('src/sandbox')
 subdir('src/image')
 subdir('src/net')
+subdir('src/preview')
 subdir('src/gateway')
 subdir('src/remote')
 

@@ -6,6 +6,7 @@
 #include "gateway/gateway.h"
 #include "http/http.h"
 #include "net/net.h"
+#include "preview/preview.h"
 #include "remote/remote.h"
 
 #define API_KEY_MAX 256
@@ -15,6 +16,7 @@ struct api {
     const struct settings *settings;
     struct recorder *recorder;
     struct net *net;
+    struct previews *previews;
     struct gateway *gateway;
     struct budgets *budgets;
     struct remotes *remotes;

@@ -135,6 +135,13 @@ static void call_done(struct call *call)
 void api_handle(struct http_request *request, void *context)
 {
     const struct api *api = context;
+    if (previews_serve(api->previews, request))
+        return;
+    if (previews_sent(api->previews, request)) {
+        http_respond_error(request, 403, "forbidden",
+                           "a preview's page, or one with a null Origin, cannot call the API");
+        return;
+    }
     struct match match;
     const struct route *route = find_route(request, &match);
     if (!route) {

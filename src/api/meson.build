@@ -23,6 +23,7 @@ api_files = files(
   'output.c',
   'paging.c',
   'pool.c',
+  'ports.c',
   'processes.c',
   'remotes.c',
   'repairs.c',
@@ -44,6 +45,7 @@ api_dependencies = [
   image,
   net,
   remote,
+  preview,
   repair,
   sandbox,
 ]

@@ -1,12 +1,6 @@
 /* The bridge's routes that need a network, which sandboxes do not have. */
 #include "api/route.h"
 
-int handle_tunnel(maybe_unused struct call *call, struct error *err)
-{
-    return error_set(err, EPROTONOSUPPORT,
-                     "this server has no tunnels: reach the port with a command in the sandbox");
-}
-
 int handle_mount(maybe_unused struct call *call, struct error *err)
 {
     return error_set(err, EPROTONOSUPPORT,

@@ -64,7 +64,9 @@ route_handler handle_gc, handle_fsck;
 route_handler handle_sandbox_budget, handle_sandbox_top_up, handle_tenant_budget;
 route_handler handle_tenant_top_up, handle_run_budget, handle_run_budget_set, handle_run_top_up;
 route_handler handle_run_budget_list, handle_run_budget_delete;
-route_handler handle_tunnel, handle_mount;
+route_handler handle_port_expose, handle_port_list, handle_port_revoke, handle_port_connect;
+route_handler handle_tunnel_create, handle_tunnel_delete;
+route_handler handle_mount;
 
 extern const struct failure tool_failures[];
 

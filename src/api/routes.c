@@ -42,6 +42,15 @@ static const struct failure session_failures[] = {
     { ESRCH, 502, "session_error" }, /* as the bridge has it */
     { 0, 502, "session_error" },
 };
+static const struct failure port_failures[] = {
+    { EEXIST, 409, "already_exists" },
+    { EMLINK, 409, "too_many_previews" },
+    { ECONNREFUSED, 502, "port_closed" },
+    { 0, 502, "port_error" },
+};
+static const struct failure tunnel_failures[] = {
+    { 0, 502, "tunnel_error" },
+};
 static const struct failure read_failures[] = {
     { ENOENT, 404, "workspace_read_not_found" },
     { ENOTDIR, 404, "workspace_read_not_found" },
@@ -193,10 +202,18 @@ const struct route api_routes[] = {
       ACCESS_KEY, MIB, handle_tool, tool_failures },
     { "POST", SANDBOX "/git/push", "git.push", RUNTIME_LINUX,
       ACCESS_KEY, MIB, handle_tool, tool_failures },
+    { "POST", SANDBOX "/ports", "port.expose", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_port_expose, port_failures },
+    { "GET", SANDBOX "/ports", "port.list", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_port_list, port_failures },
+    { "DELETE", SANDBOX "/ports/:port", "port.revoke", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_port_revoke, port_failures },
+    { "GET", SANDBOX "/ports/:port/connect", "port.connect", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_port_connect, port_failures },
     { "POST", SANDBOX "/tunnel/:port", "tunnel.create", RUNTIME_NONE,
-      ACCESS_KEY, BODY_SMALL, handle_tunnel },
+      ACCESS_KEY, BODY_SMALL, handle_tunnel_create, tunnel_failures },
     { "DELETE", SANDBOX "/tunnel/:port", "tunnel.delete", RUNTIME_NONE,
-      ACCESS_KEY, BODY_SMALL, handle_tunnel },
+      ACCESS_KEY, BODY_SMALL, handle_tunnel_delete, tunnel_failures },
     { "POST", SANDBOX "/mount", "mount", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_mount },
     { "POST", SANDBOX "/unmount", "unmount", RUNTIME_NONE,

@@ -3,6 +3,7 @@
 #include "catalog/recorder.h"
 #include "gateway/budget_settings.h"
 #include "http/listen.h"
+#include "preview/settings.h"
 #include "remote/remote.h"
 #include "sandbox/engine.h"
 
@@ -27,6 +28,7 @@ struct settings {
     struct tenant_config tenant_defaults, tenants[TENANT_SETTINGS_MAX];
     size_t tenant_count;
     struct service *services; /* a list */
+    struct preview_settings previews;
     struct audit_settings audit;
     struct budget_settings budgets;
     struct remote_settings remotes;

@@ -5,7 +5,6 @@
 #include <sodium.h>
 
 #define COLUMNS "id, tenant, name, created_ms"
-#define SECRET_PREFIX "e2b_"
 #define DIGEST_PREFIX "sha256:"
 
 _Static_assert(KEY_DIGEST_SIZE == sizeof(DIGEST_PREFIX) + (size_t)2 * crypto_hash_sha256_BYTES,
@@ -13,7 +12,7 @@ _Static_assert(KEY_DIGEST_SIZE == sizeof(DIGEST_PREFIX) + (size_t)2 * crypto_has
 
 void key_generate(char ret[static KEY_SECRET_SIZE])
 {
-    random_hex(stpcpy(ret, SECRET_PREFIX), KEY_SECRET_SIZE - sizeof(SECRET_PREFIX));
+    random_hex(stpcpy(ret, KEY_SECRET_PREFIX), KEY_SECRET_SIZE - sizeof(KEY_SECRET_PREFIX));
 }
 
 /* A fast hash will do, since 160 random bits cannot be guessed at any speed. */

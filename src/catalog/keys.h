@@ -6,6 +6,7 @@
 #define KEY_NAME_SIZE 129
 
 /* "e2b_" and 40 hex digits: the one form that every supported client accepts. */
+#define KEY_SECRET_PREFIX "e2b_"
 #define KEY_SECRET_SIZE 45
 void key_generate(char ret[static KEY_SECRET_SIZE]);
 

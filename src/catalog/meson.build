@@ -5,6 +5,7 @@ catalog_files = files(
   'db.c',
   'images.c',
   'keys.c',
+  'previews.c',
   'recorder.c',
   'rows.c',
   'sandboxes.c',

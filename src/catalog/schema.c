@@ -220,6 +220,31 @@ const char *const schema_steps[] = {
     "CREATE TRIGGER token_account_removed AFTER DELETE ON token_accounts BEGIN"
     "  DELETE FROM token_holds WHERE tenant = old.tenant AND kind = old.kind AND name = old.name;"
     "END;",
+
+    "CREATE TABLE previews ("
+    "  id TEXT PRIMARY KEY,"
+    "  sandbox TEXT NOT NULL,"
+    "  tenant TEXT NOT NULL,"
+    "  port INTEGER NOT NULL,"
+    "  tunnel INTEGER NOT NULL,"
+    "  keep_host INTEGER NOT NULL,"
+    "  token TEXT NOT NULL,"
+    "  name TEXT NOT NULL,"
+    "  created_ms BIGINT NOT NULL,"
+    "  UNIQUE (sandbox, port, tunnel)"
+    ") WITHOUT ROWID;"
+    "CREATE TABLE host_names ("
+    "  name TEXT PRIMARY KEY,"
+    "  tenant TEXT NOT NULL,"
+    "  preview TEXT NOT NULL" /* empty unless it is a tunnel's */
+    ") WITHOUT ROWID;"
+    "CREATE INDEX host_names_by_tenant ON host_names (tenant);"
+    "CREATE TRIGGER previews_orphaned AFTER UPDATE OF deleted ON sandboxes BEGIN"
+    "  DELETE FROM previews WHERE sandbox = old.id;"
+    "END;"
+    "CREATE TRIGGER tunnel_unnamed AFTER DELETE ON previews BEGIN"
+    "  DELETE FROM host_names WHERE name = old.name;"
+    "END;",
 };
 
 const int schema_version = ARRAY_LEN(schema_steps);

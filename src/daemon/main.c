@@ -123,6 +123,9 @@ static int start_layers(struct daemon *d, struct error *err)
     intercept_start(api->engine, api->net, &d->hooks);
     grants_start(api->engine, api->net, api->gateway, d->settings.services);
     api->remotes = remotes_start(api->engine, api->net, api->gateway, d->settings.remotes);
+    if (previews_start(api->engine, &d->settings.previews, d->address, api->key, &api->previews,
+                       err) < 0)
+        return error_code(err);
     return engine_start(api->engine, err);
 }
 

@@ -105,6 +105,12 @@ static int read_address(const struct setting *row, const struct yaml *node, void
     return 0;
 }
 
+static int read_previews(maybe_unused const struct setting *row, const struct yaml *node,
+                         void *field, struct error *err)
+{
+    return preview_settings_read(node, field, err);
+}
+
 /* The type's index, or the count if there is none of that name. */
 static size_t find_type(const struct settings *settings, const char *name)
 {
@@ -291,6 +297,7 @@ static const struct setting top_rows[] = {
     { "warm_pool", read_warm_pool, .max = WARM_POOL_MAX },
     { "tenants", read_tenants, .rows = tenant_rows },
     { "budgets", read_budgets, offsetof(struct settings, budgets) },
+    { "previews", read_previews, offsetof(struct settings, previews) },
     { "audit", read_section, offsetof(struct settings, audit), .rows = audit_rows },
     { "remotes", read_section, offsetof(struct settings, remotes), .rows = remote_rows },
     { "repair", read_section, offsetof(struct settings, repair), .rows = repair_rows },

@@ -2,6 +2,7 @@
 #include "http/connection.h"
 #include "base/io.h"
 
+#include <netdb.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 
@@ -55,6 +56,18 @@ static void linger(const struct connection *c)
         if (fd_wait(c->fd, POLLIN, MIN(deadline, now + LINGER_QUIET_MS), &ignored) < 0 ||
             recv(c->fd, sink, sizeof(sink), MSG_DONTWAIT) <= 0)
             return;
+}
+
+const char *http_peer(struct http_request *request)
+{
+    struct connection *c = connection_of(request);
+    struct sockaddr_storage address;
+    socklen_t len = sizeof(address);
+    if (!*c->peer && (getpeername(c->fd, (struct sockaddr *)&address, &len) < 0 ||
+                      getnameinfo((struct sockaddr *)&address, len, c->peer, sizeof(c->peer), NULL,
+                                  0, NI_NUMERICHOST) != 0))
+        return "unknown";
+    return c->peer;
 }
 
 int http_take_over(struct http_request *request, int status, struct iovec *ret_early)

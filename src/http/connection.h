@@ -3,6 +3,7 @@
 #include "http/server.h"
 
 #include <llhttp.h>
+#include <netinet/in.h>
 #include <stdatomic.h>
 
 enum reading {
@@ -46,6 +47,7 @@ struct connection {
     struct exchange now;
     const struct http_limits *limits;
     int fd;
+    char peer[INET6_ADDRSTRLEN]; /* once it has been asked for */
     llhttp_t parser;
     struct buf input;
     size_t parsed;         /* how much of `input` */
@@ -68,3 +70,6 @@ must_check int request_read_head(struct connection *c, struct error *err);
 
 /* Whether what is left of the body is so little that reading it beats a new connection. */
 bool request_drainable(const struct connection *c);
+
+/* http_body_read() of what has come already, so that 0 need not be the end. */
+must_check ssize_t request_read_ready(struct connection *c, const char **ret, struct error *err);

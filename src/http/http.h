@@ -37,6 +37,9 @@ struct http_field {
 };
 bool http_next_header(const struct http_request *request, struct http_field *field);
 
+/* The client's numeric address, or "unknown". */
+const char *http_peer(struct http_request *request);
+
 /* In place of reading the body and responding: lends the blocking socket, which is closed when the
  * handler returns. `ret_early` is what has been received beyond the head, still in its framing.
  * `status` is only for http_status(). */

@@ -15,7 +15,7 @@ http_dependencies = [base, llhttp, threads, cc.find_library('wslay'), dependency
 http = declare_dependency(
   link_with: static_library(
     'http', 'connection.c', 'listen.c', 'relay.c', 'request.c', 'response.c', 'server.c', 'sse.c', 'url.c',
-    'websocket.c', 'worker.c',
+    'forward.c', 'reply.c', 'websocket.c', 'worker.c',
     dependencies: http_dependencies,
   ),
   dependencies: http_dependencies,

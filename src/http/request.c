@@ -325,6 +325,18 @@ ssize_t http_body_read(struct http_request *request, const char **ret, struct er
     return (ssize_t)c->now.piece_len;
 }
 
+ssize_t request_read_ready(struct connection *c, const char **ret, struct error *err)
+{
+    int stall_ms = c->now.body_stall_ms;
+    c->now.body_stall_ms = 0;
+    ssize_t n = http_body_read(&c->request, ret, err);
+    c->now.body_stall_ms = stall_ms;
+    if (n != -ETIME)
+        return n;
+    c->now.reading = READING_BODY;
+    return 0;
+}
+
 int http_body_read_all(struct http_request *request, struct buf *out, struct error *err)
 {
     uint64_t limit = MIN(connection_of(request)->now.body_limit, out->limit - out->len);

@@ -79,3 +79,9 @@ int sandbox_connect(struct sandbox *sandbox, uint16_t port, struct error *err)
         return error_set(err, ECONNREFUSED, "nothing listens on port %u", port);
     return fd;
 }
+
+bool sandbox_is_awake(struct sandbox *sandbox)
+{
+    HOLD(&sandbox->engine->lock);
+    return sandbox->awake;
+}

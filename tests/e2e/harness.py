@@ -368,4 +368,4 @@ def declared_routes():
 def fill_route(pattern, sandbox="abc"):
     """A path that matches `pattern`."""
     path = pattern.replace(":sandbox", sandbox).replace("*path", "workspace/a")
-    return re.sub(r"[:*]\w+", "abc", path)
+    return re.sub(r"[:*]\w+", "abc", path.replace(":port", "8080"))

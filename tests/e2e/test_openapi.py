@@ -61,8 +61,6 @@ def test_a_token_opens_only_the_document(server):
 @pytest.mark.parametrize(
     ("method", "route"),
     [
-        ("POST", "/tunnel/{port}"),
-        ("DELETE", "/tunnel/{port}"),
         ("POST", "/mount"),
         ("POST", "/unmount"),
     ],

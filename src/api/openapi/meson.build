@@ -10,6 +10,7 @@ openapi_files = files(
   'network.yaml',
   'budgets.yaml',
   'header_rules.yaml',
+  'ports.yaml',
   'images.yaml',
   'checkpoints.yaml',
   'services.yaml',

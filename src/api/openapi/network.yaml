@@ -1,16 +1,9 @@
 paths:
-  /v1/sandbox/{sandbox}/tunnel/{port}:
-    post:
-      summary: Give a port a URL (not implemented)
-      responses: &absent
-        "501": {$ref: "#/components/responses/NotImplemented"}
-    delete:
-      summary: Take a port's URL away (not implemented)
-      responses: *absent
   /v1/sandbox/{sandbox}/mount:
     post:
       summary: Mount a bucket (not implemented)
-      responses: *absent
+      responses: &absent
+        "501": {$ref: "#/components/responses/NotImplemented"}
   /v1/sandbox/{sandbox}/unmount:
     post:
       summary: Unmount a bucket (not implemented)
