@@ -121,7 +121,7 @@ static int start_layers(struct daemon *d, struct error *err)
     if (gateway_start(&d->hooks, &api->gateway, err) < 0)
         return error_code(err);
     intercept_start(api->engine, api->net, &d->hooks);
-    grants_start(api->engine, api->net, api->gateway, d->settings.services);
+    grants_start(api->engine, api->net, api->budgets, api->gateway, d->settings.services);
     api->remotes = remotes_start(api->engine, api->net, api->gateway, d->settings.remotes);
     if (previews_start(api->engine, &d->settings.previews, d->address, api->key, &api->previews,
                        err) < 0)

@@ -6,6 +6,7 @@
 struct grants {
     struct engine *engine;
     struct net *net;
+    struct budgets *budgets;
     const struct service *all;
     struct gateway_route route;
     struct sandbox_observer observer;
@@ -75,6 +76,7 @@ static void serve(void *context, const struct caller *caller, struct http_reques
     struct service_call call = {
         .service = service_find(grants->all, caller->tenant, name),
         .engine = grants->engine,
+        .budgets = grants->budgets,
         .caller = caller,
         .request = request,
         .upstream.net = grants->net,
@@ -85,11 +87,15 @@ static void serve(void *context, const struct caller *caller, struct http_reques
         service_refuse(&call, 403, "this sandbox has not been granted a service \"%s\"", name);
 }
 
-void grants_start(struct engine *engine, struct net *net, struct gateway *gateway,
-                  const struct service *all)
+void grants_start(struct engine *engine, struct net *net, struct budgets *budgets,
+                  struct gateway *gateway, const struct service *all)
 {
     static struct grants grants;
-    grants = (struct grants){ engine, net, all, .route = { SERVICE_PREFIX, &grants, serve },
+    grants = (struct grants){ engine,
+                              net,
+                              budgets,
+                              all,
+                              .route = { SERVICE_PREFIX, &grants, serve },
                               .observer = { &grants, .add_env = add_env } };
     gateway_add_route(gateway, &grants.route);
     if (all)

@@ -7,8 +7,8 @@
 #define GRANTS_MEMBER "services"
 
 /* Serves the services to sandboxes, and gives them their variables. Before engine_start(). */
-void grants_start(struct engine *engine, struct net *net, struct gateway *gateway,
-                  const struct service *all);
+void grants_start(struct engine *engine, struct net *net, struct budgets *budgets,
+                  struct gateway *gateway, const struct service *all);
 
 /* -EINVAL unless `given` is an array of names that the tenant may use. */
 must_check int grants_check(const struct service *all, const char *tenant, const json_t *given,

@@ -1,11 +1,12 @@
-#include "gateway/model_service.h"
-
+/* The kinds of service that are model providers: see docs/models.md. */
 #include "base/log.h"
 #include "base/text.h"
+#include "gateway/budget.h"
 #include "gateway/model_meter.h"
+#include "gateway/service.h"
 
-#define MODELS_MAX 256
 #define MODEL_NAME_MAX 200
+#define OUTPUT_DEFAULT 32000
 #define OUTPUT_MAX 10000000
 
 /* ---- Settings. */
@@ -22,23 +23,43 @@ static int add_model(const struct yaml *item, uint32_t bound, json_t *models, st
     return json_object_set_new(models, name, json_integer(bound)) < 0 ? error_memory(err) : 0;
 }
 
-int model_rules_read(const struct yaml *service, struct model_rules *ret, struct error *err)
+static int read_rules(const struct yaml *node, json_t *rules, struct error *err)
 {
-    const struct yaml *list = yaml_get(service, "models");
-    uint32_t bound = MODEL_OUTPUT_DEFAULT;
+    const struct yaml *list = yaml_get(node, "models");
+    uint32_t bound = OUTPUT_DEFAULT;
     bool strict = false;
-    if (!list || list->count == 0 || list->count > MODELS_MAX)
-        return yaml_error(list ? list : service, err,
-                          "models must list the 1 to %d models that may be called", MODELS_MAX);
-    if (yaml_u32(yaml_get(service, "max_output_tokens"), 1, OUTPUT_MAX, &bound, err) < 0 ||
-        yaml_bool(yaml_get(service, "strict"), &strict, err) < 0)
+    if (!list || list->count == 0 || list->count > SERVICE_LIST_MAX)
+        return yaml_error(list ? list : node, err,
+                          "models must list the 1 to %d models that may be called",
+                          SERVICE_LIST_MAX);
+    if (yaml_u32(yaml_get(node, "max_output_tokens"), 1, OUTPUT_MAX, &bound, err) < 0 ||
+        yaml_bool(yaml_get(node, "strict"), &strict, err) < 0)
         return error_code(err);
     cleanup(json_done) json_t *models = json_object();
     for (size_t i = 0; i < list->count; i++)
         if (add_model(list->items[i], bound, models, err) < 0)
             return error_code(err);
-    *ret = (struct model_rules){ take_ptr(&models), strict };
+    if (json_object_update_new(rules, json_pack("{s:O, s:b}", "models", models, "strict", strict)) <
+        0)
+        return error_memory(err);
     return 0;
+}
+
+static bool is_anthropic(const struct service *service)
+{
+    return service->kind == &service_kind_anthropic;
+}
+
+static int read_settings(struct service *service, const struct yaml *node, struct error *err)
+{
+    json_t *env = is_anthropic(service)
+                      ? json_pack("{s:s, s:s}", "ANTHROPIC_BASE_URL", service->url,
+                                  "ANTHROPIC_API_KEY", SERVICE_PLACEHOLDER)
+                      : json_pack("{s:s+, s:s}", "OPENAI_BASE_URL", service->url, "/v1",
+                                  "OPENAI_API_KEY", SERVICE_PLACEHOLDER);
+    if (json_object_update_new(service->env, env) < 0)
+        return error_memory(err);
+    return read_rules(node, service->rules, err);
 }
 
 /* ---- Errors. */
@@ -75,7 +96,7 @@ static const struct refusal *refusal_of(const struct error *err)
     return row;
 }
 
-void model_fail(enum model_provider provider, struct http_request *request, const struct error *err)
+static void fail(bool anthropic, struct http_request *request, const struct error *err)
 {
     if (http_responded(request))
         return;
@@ -89,7 +110,7 @@ void model_fail(enum model_provider provider, struct http_request *request, cons
     if (spent)
         http_add_header(request, "x-bothy-budget", err->message);
     http_respond_json(request, row->status,
-                      spent || provider == PROVIDER_ANTHROPIC
+                      spent || anthropic
                           ? json_pack("{s:s, s:{s:s, s:o}}", "type", "error", "error", "type",
                                       row->anthropic, "message", message)
                           : json_pack("{s:{s:o, s:s, s:n, s:s}}", "error", "message", message,
@@ -99,13 +120,13 @@ void model_fail(enum model_provider provider, struct http_request *request, cons
 /* ---- A call. */
 
 static const struct endpoint {
-    enum model_provider provider;
+    const struct service_kind *kind;
     const char *path;
 } endpoints[] = {
-    [MODEL_MESSAGES] = { PROVIDER_ANTHROPIC, "/v1/messages" },
-    [MODEL_COUNT_TOKENS] = { PROVIDER_ANTHROPIC, "/v1/messages/count_tokens" },
-    [MODEL_CHAT] = { PROVIDER_OPENAI, "/v1/chat/completions" },
-    [MODEL_RESPONSES] = { PROVIDER_OPENAI, "/v1/responses" },
+    [MODEL_MESSAGES] = { &service_kind_anthropic, "/v1/messages" },
+    [MODEL_COUNT_TOKENS] = { &service_kind_anthropic, "/v1/messages/count_tokens" },
+    [MODEL_CHAT] = { &service_kind_openai, "/v1/chat/completions" },
+    [MODEL_RESPONSES] = { &service_kind_openai, "/v1/responses" },
 };
 
 /* None that picks an organisation, a project or a workspace. */
@@ -122,7 +143,7 @@ static const char *const passed_headers[] = {
 };
 
 struct passage {
-    const struct model_visit *visit;
+    const struct service_call *visit;
     struct http_request *request;
     struct model_call call;
     char model[MODEL_NAME_MAX + 1];
@@ -141,12 +162,12 @@ static void passage_done(struct passage *p)
 
 static int find_route(const struct passage *p, struct error *err)
 {
-    enum model_provider provider = p->visit->provider;
+    const struct service *service = p->visit->service;
     for (size_t i = 0; i < ARRAY_LEN(endpoints); i++)
-        if (endpoints[i].provider == provider && streq(endpoints[i].path, p->visit->path) &&
+        if (endpoints[i].kind == service->kind && streq(endpoints[i].path, p->visit->path) &&
             streq(p->request->method, "POST"))
             return (int)i;
-    bool anthropic = provider == PROVIDER_ANTHROPIC;
+    bool anthropic = is_anthropic(service);
     return error_set(err, ENOENT, "only POST %s and %s are served here",
                      endpoints[anthropic ? MODEL_MESSAGES : MODEL_CHAT].path,
                      endpoints[anthropic ? MODEL_COUNT_TOKENS : MODEL_RESPONSES].path);
@@ -155,11 +176,14 @@ static int find_route(const struct passage *p, struct error *err)
 static int read_call(struct passage *p, struct error *err)
 {
     cleanup(buf_done) struct buf text = { .limit = MODEL_REQUEST_MAX };
+    const json_t *settings = p->visit->service->rules;
+    const struct model_rules rules = { json_object_get(settings, "models"),
+                                       json_is_true(json_object_get(settings, "strict")) };
     int route = find_route(p, err);
     if (route < 0 || http_body_limit(p->request, MODEL_REQUEST_MAX, err) < 0 ||
         http_body_read_all(p->request, &text, err) < 0 ||
-        model_call_read((enum model_route)route, p->visit->rules, buf_str(&text), text.len,
-                        &p->call, err) < 0)
+        model_call_read((enum model_route)route, &rules, buf_str(&text), text.len, &p->call, err) <
+            0)
         return error_code(err);
     text_copy(p->model, sizeof(p->model), p->call.model);
     p->meter.route = p->call.route;
@@ -171,6 +195,17 @@ static bool client_left(void *request)
 {
     struct error err;
     return http_wait(request, -1, clock_ms(), &err) == -ECONNABORTED;
+}
+
+static int find_scope(const struct service_call *visit, struct budget_scope *ret, struct error *err)
+{
+    cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
+    if (sandbox_find(visit->engine, visit->caller->tenant, visit->caller->sandbox, &sandbox, err) <
+        0)
+        return error_code(err);
+    *ret = budget_scope_of(visit->budgets, sandbox);
+    ret->tenant = visit->caller->tenant; /* which outlasts the handle */
+    return 0;
 }
 
 static int reserve(struct passage *p, struct error *err)
@@ -185,7 +220,9 @@ static int reserve(struct passage *p, struct error *err)
         .context = p->request,
         .cancelled = client_left,
     };
-    if (budget_reserve(p->visit->budgets, &p->visit->scope, &ask, &p->hold, err) < 0)
+    struct budget_scope scope;
+    if (find_scope(p->visit, &scope, err) < 0 ||
+        budget_reserve(p->visit->budgets, &scope, &ask, &p->hold, err) < 0)
         return error_code(err);
     p->held = true;
     return 0;
@@ -244,12 +281,15 @@ static int filter(void *context, const char *data, size_t len, struct buf *out, 
     return r;
 }
 
-/* The service's URL may end in "/v1", as OpenAI's clients have it. Of the query, only the mark that
- * Anthropic's clients put on it passes. */
+/* The upstream is a base URL as the provider's own clients take it, or only a host. Of the query,
+ * just the mark that Anthropic's clients put on it passes. */
 static void add_url(const struct passage *p, struct buf *out)
 {
-    const char *base = p->visit->upstream.url, *path = endpoints[p->call.route].path;
-    buf_addf(out, "%s%s%s", base, text_ends_with(base, "/v1") ? text_after(path, "/v1") : path,
+    const struct service *service = p->visit->service;
+    const char *base = service->upstream, *path = endpoints[p->call.route].path;
+    bool versioned = is_anthropic(service) ? text_ends_with(base, "/v1")
+                                           : strchr(strchr(base, '/') + 2, '/') != NULL;
+    buf_addf(out, "%s%s%s", base, versioned ? text_after(path, "/v1") : path,
              streq(p->request->query, "beta=true") ? "?beta=true" : "");
 }
 
@@ -280,17 +320,56 @@ static int pass(struct passage *p, struct error *err)
     return r;
 }
 
-void model_serve(const struct model_visit *visit, struct http_request *request)
+static void serve(struct service_call *visit)
 {
-    cleanup(passage_done) struct passage p = { visit, request };
+    cleanup(passage_done) struct passage p = { visit, visit->request };
     struct error err;
     int status = pass(&p, &err);
     /* Not the message, which may quote the request. */
     const char *result = status < 0     ? refusal_of(&err)->result
                          : status < 300 ? "ok"
                                         : "provider_error";
-    net_audit(visit->upstream.net, visit->caller, "model.call", result, "%s: %lld tokens",
-              *p.model ? p.model : "not sent", (long long)token_use_total(&p.charged));
+    net_audit(visit->upstream.net, visit->caller, "model.call", result, "%s %s: %lld tokens",
+              visit->service->name, *p.model ? p.model : "-",
+              (long long)token_use_total(&p.charged));
     if (status < 0)
-        model_fail(visit->provider, request, &err);
+        fail(is_anthropic(visit->service), visit->request, &err);
 }
+
+static void refuse(bool anthropic, struct http_request *request, int status, const char *message)
+{
+    struct error err;
+    error_format(&err, status == 400 ? EINVAL : EACCES, "%s", message);
+    fail(anthropic, request, &err);
+}
+
+static void refuse_as_anthropic(struct http_request *request, int status, const char *message)
+{
+    refuse(true, request, status, message);
+}
+
+static void refuse_as_openai(struct http_request *request, int status, const char *message)
+{
+    refuse(false, request, status, message);
+}
+
+static const char *const keys[] = { "models", "max_output_tokens", "strict", NULL };
+
+const struct service_kind service_kind_anthropic = {
+    .name = "anthropic",
+    .keys = keys,
+    .upstream = "https://api.anthropic.com",
+    .header = "x-api-key",
+    .read = read_settings,
+    .serve = serve,
+    .refuse = refuse_as_anthropic,
+};
+
+const struct service_kind service_kind_openai = {
+    .name = "openai",
+    .keys = keys,
+    .upstream = "https://api.openai.com/v1",
+    .read = read_settings,
+    .serve = serve,
+    .refuse = refuse_as_openai,
+};

@@ -31,6 +31,7 @@ struct service {
 struct service_call {
     const struct service *service;
     struct engine *engine;
+    struct budgets *budgets;
     const struct caller *caller;
     struct http_request *request;
     const char *path; /* below the service's URL, in the normal form of service_path.h */
@@ -54,6 +55,7 @@ struct service_kind {
 
 /* The table of kinds is in service_settings.c. */
 extern const struct service_kind service_kind_http, service_kind_git;
+extern const struct service_kind service_kind_anthropic, service_kind_openai;
 
 /* Both respond, and add to the audit log. The first returns as upstream_forward() does. */
 int service_forward(struct service_call *call, struct error *err);

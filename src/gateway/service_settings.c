@@ -18,6 +18,8 @@
 static const struct service_kind *const kinds[] = {
     &service_kind_http,
     &service_kind_git,
+    &service_kind_anthropic,
+    &service_kind_openai,
 };
 
 static const char *const common_keys[] = {

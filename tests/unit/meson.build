@@ -12,6 +12,7 @@ unit_tests = [
   ['diff', base],
   ['reply', repair],
   ['http', http],
+  ['models', gateway],
   ['settings', daemon],
   ['workspace_path', api],
   ['typed_command', api],
