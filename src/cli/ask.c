@@ -80,6 +80,17 @@ int set_pairs(json_t *object, const char *key, const struct invocation *in, int 
     return json_object_set(object, key, pairs) < 0 ? error_memory(err) : 0;
 }
 
+int set_list(json_t *object, const char *key, const char **texts, struct error *err)
+{
+    if (!texts)
+        return 0;
+    cleanup(json_done) json_t *list = json_array();
+    for (; *texts; texts++)
+        if (json_array_append_new(list, json_string(*texts)) < 0)
+            return error_set(err, EINVAL, "%s must be UTF-8", key);
+    return json_object_set(object, key, list) < 0 ? error_memory(err) : 0;
+}
+
 void query_add(struct buf *url, const char *name, const char *value)
 {
     if (!value)

@@ -8,6 +8,11 @@
         "--json", NULL, "print the result, or the error, as JSON"                                  \
     }
 
+#define FLAG_FOR_SERVICE                                                                           \
+    {                                                                                              \
+        "--service", "NAME", "let it use this service, and only those named", true                 \
+    }
+
 typedef int question(const struct endpoint *server, const struct invocation *in, json_t **ret,
                      struct error *err);
 
@@ -30,6 +35,9 @@ must_check int set_seconds(json_t *object, const char *key, const struct invocat
 /* From each KEY=VALUE. With `inherits`, a bare KEY takes its value from our environment. */
 must_check int set_pairs(json_t *object, const char *key, const struct invocation *in, int flag,
                          bool inherits, struct error *err);
+
+/* From texts that end in NULL, such as a repeated flag's. Does nothing if `texts` is NULL. */
+must_check int set_list(json_t *object, const char *key, const char **texts, struct error *err);
 
 /* Appends "?NAME=VALUE" or "&NAME=VALUE", unless `value` is NULL. */
 void query_add(struct buf *url, const char *name, const char *value);

@@ -25,5 +25,6 @@ extern const struct command command_resume;
 extern const struct command command_rm;
 extern const struct command command_run;
 extern const struct command command_serve;
+extern const struct command command_services;
 extern const struct command command_shell;
 extern const struct command command_sleep;

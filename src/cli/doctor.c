@@ -91,7 +91,7 @@ static int try_sandbox(struct error *err)
     struct remote sandbox;
     struct ending ending;
     if (connection_open_private(&connection, err) < 0 ||
-        remote_create(&connection.server, &sandbox, err) < 0 ||
+        remote_create(&connection.server, NULL, &sandbox, err) < 0 ||
         remote_exec(&sandbox, request, &exec, err) < 0 ||
         remote_follow(exec, output, STDERR_FILENO, &ending, err) < 0)
         return error_code(err);

@@ -7,6 +7,7 @@ cli_sources = files(
   'image.c', 'image_ignore.c', 'image_pull.c', 'progress.c',
   'git_remote.c',
   'key.c',
+  'services.c',
   'checkpoint.c', 'history.c',
 )
 cli_sources += files(

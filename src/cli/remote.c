@@ -63,10 +63,11 @@ int remote_json(const struct remote *sandbox, struct call_request request, json_
     return ret ? call_read_json(call, ret, err) : 0;
 }
 
-int remote_create(const struct endpoint *server, struct remote *ret, struct error *err)
+int remote_create(const struct endpoint *server, json_t *fields, struct remote *ret,
+                  struct error *err)
 {
     cleanup(json_done) json_t *body = json_pack("{s:b}", "ephemeral", true);
-    if (!body)
+    if (!body || (fields && json_object_update(body, fields) < 0))
         return error_memory(err);
     cleanup(json_done) json_t *answer = NULL;
     struct call_request request = { "POST", "/v1/sandbox", .json = body };

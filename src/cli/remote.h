@@ -33,8 +33,9 @@ must_check int remote_open(const struct remote *sandbox, struct call_request req
 must_check int remote_json(const struct remote *sandbox, struct call_request request, json_t **ret,
                            struct error *err);
 
-/* Makes a throwaway one. */
-must_check int remote_create(const struct endpoint *server, struct remote *ret, struct error *err);
+/* Makes a throwaway one. `fields` are more of a create's, or NULL. */
+must_check int remote_create(const struct endpoint *server, json_t *fields, struct remote *ret,
+                             struct error *err);
 
 /* Does nothing if there is no sandbox. */
 must_check int remote_delete(const struct remote *sandbox, struct error *err);

@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "cli/ask.h"
 #include "cli/commands.h"
 #include "cli/foreground.h"
 
@@ -7,16 +8,18 @@
 enum {
     FLAG_DIR,
     FLAG_TIMEOUT,
+    FLAG_SERVICE,
 };
 
-static int open_sandbox(struct foreground *run, bool *ret_bad_input, struct error *err)
+static int open_sandbox(struct foreground *run, json_t *fields, bool *ret_bad_input,
+                        struct error *err)
 {
     pthread_mutex_lock(&run->lock);
     run->throwaway = true;
     int r = connection_open(&run->connection, err);
     *ret_bad_input = r == -EINVAL;
     if (r == 0)
-        r = remote_create(&run->connection.server, &run->sandbox, err);
+        r = remote_create(&run->connection.server, fields, &run->sandbox, err);
     pthread_mutex_unlock(&run->lock);
     return r;
 }
@@ -36,8 +39,9 @@ static int upload(struct foreground *run, int dir_fd, const char *name, struct e
 static int run_main(const struct invocation *in)
 {
     struct error err;
-    cleanup(json_done) json_t *request = NULL;
-    if (command_request(in, in->operands, &request, &err) < 0)
+    cleanup(json_done) json_t *request = NULL, *fields = json_object();
+    if (command_request(in, in->operands, &request, &err) < 0 ||
+        set_list(fields, "services", in->repeated[FLAG_SERVICE], &err) < 0)
         return usage_error(in->command, "%s", err.message);
     const char *dir = in->values[FLAG_DIR];
     cleanup(fd_done) int dir_fd = dir ? open(dir, O_DIRECTORY | O_CLOEXEC) : -1;
@@ -48,7 +52,8 @@ static int run_main(const struct invocation *in)
     if (!run)
         return command_failed(EXIT_RUN_FAILED, err.message);
     bool bad_input = false;
-    if (open_sandbox(run, &bad_input, &err) < 0 || (dir && upload(run, dir_fd, dir, &err) < 0)) {
+    if (open_sandbox(run, fields, &bad_input, &err) < 0 ||
+        (dir && upload(run, dir_fd, dir, &err) < 0)) {
         foreground_leave(run, err.message);
         return bad_input ? EXIT_USAGE : EXIT_RUN_FAILED;
     }
@@ -61,6 +66,7 @@ const struct command command_run = {
     .flags = {
         [FLAG_DIR] = { "--dir", "DIR", "start with a copy of DIR as /workspace" },
         [FLAG_TIMEOUT] = { "--timeout", "SECONDS", "end the command after this long" },
+        [FLAG_SERVICE] = FLAG_FOR_SERVICE,
     },
     .operands = "-- CMD...",
     .operands_min = 1,

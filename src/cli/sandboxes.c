@@ -16,6 +16,7 @@ enum {
     CREATE_TIMEOUT,
     CREATE_IDLE,
     CREATE_REMOTE,
+    CREATE_SERVICE,
     CREATE_JSON,
     CREATE_IMAGE, /* a fork has the flags before this one */
     CREATE_FROM
@@ -27,6 +28,7 @@ static int set_fields(json_t *body, const struct invocation *in, struct error *e
         set_text(body, "image", in, CREATE_IMAGE, err) < 0 ||
         set_text(body, "instance_type", in, CREATE_TYPE, err) < 0 ||
         set_text(body, "git_remote", in, CREATE_REMOTE, err) < 0 ||
+        set_list(body, "services", in->repeated[CREATE_SERVICE], err) < 0 ||
         set_pairs(body, "env", in, CREATE_ENV, true, err) < 0 ||
         set_pairs(body, "metadata", in, CREATE_METADATA, false, err) < 0 ||
         set_seconds(body, "timeout_s", in, CREATE_TIMEOUT, err) < 0)
@@ -65,6 +67,7 @@ const struct command command_create = {
         [CREATE_TIMEOUT] = { "--timeout", "SECONDS", "delete it after this long" },
         [CREATE_IDLE] = { "--idle", "SECONDS", "sleep when unused for this long; 0 is never" },
         [CREATE_REMOTE] = { "--remote", "NAME", "give it this git remote, made if need be" },
+        [CREATE_SERVICE] = FLAG_FOR_SERVICE,
         [CREATE_JSON] = FLAG_FOR_JSON,
     },
     .details = "Needs a running server, at BOTHY_URL or else http://127.0.0.1:8787.\n"
@@ -102,6 +105,7 @@ const struct command command_fork = {
         [CREATE_TIMEOUT] = { "--timeout", "SECONDS", "delete it after this long" },
         [CREATE_IDLE] = { "--idle", "SECONDS", "sleep when unused for this long (as the parent)" },
         [CREATE_REMOTE] = { "--remote", "NAME", "give it this git remote, made if need be" },
+        [CREATE_SERVICE] = FLAG_FOR_SERVICE,
         [CREATE_JSON] = FLAG_FOR_JSON,
     },
     .operands = "SANDBOX",

@@ -162,6 +162,17 @@ static int pass_head(struct reply *reply, const struct upstream_header *headers,
     return http_stream_send(reply->request, "", 0, err); /* the first event may be long in coming */
 }
 
+/* Which others libcurl undoes, and which it lets by, depends on its version and its build. */
+static bool is_readable(const struct upstream_header *headers)
+{
+    static const char *const undone[] = { "", "identity", "gzip", "x-gzip", "deflate", NULL };
+    for (const struct upstream_header *h = headers; h->name; h++)
+        if ((header_name_is(h->name, "Content-Encoding") && !header_name_among(h->value, undone)) ||
+            (header_name_is(h->name, "Transfer-Encoding") && strcasecmp(h->value, "chunked") != 0))
+            return false;
+    return true;
+}
+
 static int end_head(struct reply *reply, struct error *err)
 {
     const char *code = strchr(buf_str(&reply->head), ' ');
@@ -188,6 +199,8 @@ static int end_head(struct reply *reply, struct error *err)
     }
     headers[count] = (struct upstream_header){ 0 };
 
+    if (upstream_decompresses(reply->upstream) && !is_readable(headers))
+        return error_set(err, EPROTO, "the reply is in an encoding that was not asked for");
     reply->status = (int)status;
     const struct upstream *upstream = reply->upstream;
     if (upstream->on_head && upstream->on_head(upstream->context, reply->status, headers, err) < 0)

@@ -17,6 +17,7 @@ unit_tests = [
   ['workspace_path', api],
   ['typed_command', api],
   ['openapi', api],
+  ['services', gateway],
   ['tar', archive],
 ]
 foreach t : unit_tests
