@@ -8,6 +8,7 @@ static const struct access_field {
     access_reader *read;
     access_shower *show; /* NULL keeps it out of the description */
 } fields[] = {
+    { "network", read_network_field, show_network_field },
     { ACCESS_BUDGET, budget_field_read, NULL },
     { ACCESS_RUN, run_field_read, run_field_show },
     { "header_rules", header_rules_read, header_rules_show },

@@ -19,6 +19,8 @@ must_check int access_fields_show(struct call *call, struct sandbox *sandbox, js
                                   struct error *err);
 
 /* The layers' own, each defined beside its routes. */
+access_reader read_network_field;
+access_shower show_network_field;
 access_reader budget_field_read, run_field_read;
 access_shower run_field_show;
 access_reader header_rules_read;

@@ -10,6 +10,7 @@ api_files = files(
   'checkpoints_files.c',
   'command.c',
   'dispatch.c',
+  'egress.c',
   'failure.c',
   'fields.c',
   'header_rules.c',

@@ -55,6 +55,7 @@ route_handler handle_repair_create;
 route_handler handle_service_list, handle_services_grant;
 route_handler handle_file_read, handle_file_write, handle_hydrate, handle_persist, handle_stdin;
 route_handler handle_tool, handle_watch;
+route_handler handle_network_get, handle_network_set;
 route_handler handle_checkpoint_create, handle_checkpoint_list, handle_checkpoint_history;
 route_handler handle_checkpoint_get, handle_checkpoint_update, handle_checkpoint_delete;
 route_handler handle_checkpoint_file, handle_checkpoint_export, handle_checkpoint_import;

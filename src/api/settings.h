@@ -3,6 +3,7 @@
 #include "catalog/recorder.h"
 #include "gateway/budget_settings.h"
 #include "http/listen.h"
+#include "net/settings.h"
 #include "preview/settings.h"
 #include "remote/remote.h"
 #include "sandbox/engine.h"
@@ -29,6 +30,7 @@ struct settings {
     size_t tenant_count;
     struct service *services; /* a list */
     struct preview_settings previews;
+    struct net_settings network;
     struct audit_settings audit;
     struct budget_settings budgets;
     struct remote_settings remotes;

@@ -10,6 +10,7 @@ catalog_files = files(
   'rows.c',
   'sandboxes.c',
   'schema.c',
+  'traffic.c',
   'usage.c',
 )
 catalog_dependencies = [

@@ -245,6 +245,18 @@ const char *const schema_steps[] = {
     "CREATE TRIGGER tunnel_unnamed AFTER DELETE ON previews BEGIN"
     "  DELETE FROM host_names WHERE name = old.name;"
     "END;",
+
+    "CREATE TABLE traffic ("
+    "  sandbox TEXT PRIMARY KEY,"
+    "  sent BIGINT NOT NULL,"
+    "  received BIGINT NOT NULL,"
+    "  connections BIGINT NOT NULL,"
+    "  refused BIGINT NOT NULL"
+    ") WITHOUT ROWID;"
+    "CREATE TRIGGER traffic_ended AFTER DELETE ON sandboxes BEGIN"
+    "  DELETE FROM traffic WHERE sandbox = old.id;"
+    "END;"
+    "CREATE INDEX audit_egress ON audit (sandbox, number) WHERE operation = 'network.egress';",
 };
 
 const int schema_version = ARRAY_LEN(schema_steps);

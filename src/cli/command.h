@@ -3,7 +3,7 @@
 #include "base/base.h"
 
 #define EXIT_USAGE 2
-#define FLAGS_MAX 16
+#define FLAGS_MAX 24
 
 struct flag {
     const char *name;  /* "--dir" */

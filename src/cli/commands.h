@@ -16,6 +16,7 @@ extern const struct command command_key;
 extern const struct command command_kill;
 extern const struct command command_logs;
 extern const struct command command_ls;
+extern const struct command command_network;
 extern const struct command command_pause;
 extern const struct command command_ps;
 extern const struct command command_remote;

@@ -322,7 +322,7 @@ static const struct command actions[] = {
         [FLAG_NO_CACHE] = { "--no-cache", NULL, "run every step again" } },
       "NAME DIR", 2, 2, .run = build_main,
       .details = "DIR, less what its .dockerignore names, is sent to the server. Steps run there in\n"
-                 "sandboxes, with no network, and their output goes to stderr.\n\n"
+                 "sandboxes, with the default network, and their output goes to stderr.\n\n"
                  "Examples:\n"
                  "  bothy image build my-app .\n"
                  "  bothy image build my-app . --file docker/Dockerfile --build-arg MODE=test\n" },

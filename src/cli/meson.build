@@ -8,6 +8,7 @@ cli_sources = files(
   'git_remote.c',
   'key.c',
   'services.c',
+  'network.c',
   'checkpoint.c', 'history.c',
 )
 cli_sources += files(

@@ -2,6 +2,7 @@
 #include "cli/ask.h"
 #include "cli/commands.h"
 #include "cli/foreground.h"
+#include "cli/network.h"
 
 #include <fcntl.h>
 
@@ -9,6 +10,7 @@ enum {
     FLAG_DIR,
     FLAG_TIMEOUT,
     FLAG_SERVICE,
+    FLAG_NETWORK,
 };
 
 static int open_sandbox(struct foreground *run, json_t *fields, bool *ret_bad_input,
@@ -17,9 +19,9 @@ static int open_sandbox(struct foreground *run, json_t *fields, bool *ret_bad_in
     pthread_mutex_lock(&run->lock);
     run->throwaway = true;
     int r = connection_open(&run->connection, err);
-    *ret_bad_input = r == -EINVAL;
     if (r == 0)
         r = remote_create(&run->connection.server, fields, &run->sandbox, err);
+    *ret_bad_input = r == -EINVAL;
     pthread_mutex_unlock(&run->lock);
     return r;
 }
@@ -41,7 +43,8 @@ static int run_main(const struct invocation *in)
     struct error err;
     cleanup(json_done) json_t *request = NULL, *fields = json_object();
     if (command_request(in, in->operands, &request, &err) < 0 ||
-        set_list(fields, "services", in->repeated[FLAG_SERVICE], &err) < 0)
+        set_list(fields, "services", in->repeated[FLAG_SERVICE], &err) < 0 ||
+        set_network(fields, in, FLAG_NETWORK, &err) < 0)
         return usage_error(in->command, "%s", err.message);
     const char *dir = in->values[FLAG_DIR];
     cleanup(fd_done) int dir_fd = dir ? open(dir, O_DIRECTORY | O_CLOEXEC) : -1;
@@ -67,6 +70,7 @@ const struct command command_run = {
         [FLAG_DIR] = { "--dir", "DIR", "start with a copy of DIR as /workspace" },
         [FLAG_TIMEOUT] = { "--timeout", "SECONDS", "end the command after this long" },
         [FLAG_SERVICE] = FLAG_FOR_SERVICE,
+        [FLAG_NETWORK] = NETWORK_FLAGS,
     },
     .operands = "-- CMD...",
     .operands_min = 1,
@@ -78,6 +82,7 @@ const struct command command_run = {
                "Examples:\n"
                "  bothy run -- python3 -c 'print(6 * 7)'\n"
                "  bothy run --dir . --timeout 60 -- make test\n"
+               "  bothy run --allow pypi.org -- curl -I https://pypi.org\n"
                "  bothy run -- sort < names.txt\n",
     .run = run_main,
 };

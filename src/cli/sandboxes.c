@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cli/checkpoint.h"
 #include "cli/commands.h"
+#include "cli/network.h"
 #include "cli/output.h"
 
 #include <limits.h>
@@ -17,7 +18,8 @@ enum {
     CREATE_IDLE,
     CREATE_REMOTE,
     CREATE_SERVICE,
-    CREATE_JSON,
+    CREATE_NETWORK,
+    CREATE_JSON = CREATE_NETWORK + NETWORK_FLAG_COUNT,
     CREATE_IMAGE, /* a fork has the flags before this one */
     CREATE_FROM
 };
@@ -31,6 +33,7 @@ static int set_fields(json_t *body, const struct invocation *in, struct error *e
         set_list(body, "services", in->repeated[CREATE_SERVICE], err) < 0 ||
         set_pairs(body, "env", in, CREATE_ENV, true, err) < 0 ||
         set_pairs(body, "metadata", in, CREATE_METADATA, false, err) < 0 ||
+        set_network(body, in, CREATE_NETWORK, err) < 0 ||
         set_seconds(body, "timeout_s", in, CREATE_TIMEOUT, err) < 0)
         return error_code(err);
     return set_seconds(body, "idle_s", in, CREATE_IDLE, err);
@@ -68,10 +71,11 @@ const struct command command_create = {
         [CREATE_IDLE] = { "--idle", "SECONDS", "sleep when unused for this long; 0 is never" },
         [CREATE_REMOTE] = { "--remote", "NAME", "give it this git remote, made if need be" },
         [CREATE_SERVICE] = FLAG_FOR_SERVICE,
+        [CREATE_NETWORK] = NETWORK_FLAGS,
         [CREATE_JSON] = FLAG_FOR_JSON,
     },
     .details = "Needs a running server, at BOTHY_URL or else http://127.0.0.1:8787.\n"
-               "--env and --metadata may be repeated.\n\n"
+               "--env, --metadata, --allow and --deny may be repeated.\n\n"
                "Examples:\n"
                "  bothy create --name dev\n"
                "  bothy create --env CI=1 --metadata team=web --timeout 3600\n",
@@ -106,6 +110,7 @@ const struct command command_fork = {
         [CREATE_IDLE] = { "--idle", "SECONDS", "sleep when unused for this long (as the parent)" },
         [CREATE_REMOTE] = { "--remote", "NAME", "give it this git remote, made if need be" },
         [CREATE_SERVICE] = FLAG_FOR_SERVICE,
+        [CREATE_NETWORK] = NETWORK_FLAGS,
         [CREATE_JSON] = FLAG_FOR_JSON,
     },
     .operands = "SANDBOX",

@@ -47,6 +47,7 @@ static int configure(struct daemon *d, struct error *err)
     settings_default(&d->settings);
     if (config && *config && settings_load(config, &d->settings, err) < 0)
         return error_code(err);
+    net_settings_read_environment(&d->settings.network);
     secrets_forget_variables();
     const char *listen = is_private(d) ? "127.0.0.1:0" : options->listen;
     if (listen)
@@ -77,7 +78,7 @@ static int catch_signals(struct error *err)
     return fd < 0 ? error_sys(err, "signalfd") : fd;
 }
 
-static int raise_descriptor_limit(struct http_limits *limits, struct error *err)
+static int share_out_descriptors(struct daemon *d, struct error *err)
 {
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) < 0)
@@ -85,8 +86,16 @@ static int raise_descriptor_limit(struct http_limits *limits, struct error *err)
     files.rlim_cur = files.rlim_max;
     if (setrlimit(RLIMIT_NOFILE, &files) < 0)
         return error_sys(err, "raise the descriptor limit");
-    /* A busy connection has a second descriptor, into its sandbox, and sandboxes have theirs. */
-    limits->connections = (unsigned)MIN(limits->connections, files.rlim_cur / 3);
+    /* Up to half go to awake sandboxes' wires. */
+    uint32_t *instances = &d->settings.max_instances;
+    rlim_t wired = files.rlim_cur / 2 / WIRES;
+    if (*instances == 0)
+        *instances = (uint32_t)MIN(instances_for_memory(), wired);
+    else if (*instances > wired)
+        log_warn("the descriptor limit is too low for %u instances: raise it", *instances);
+    /* A busy connection has a second, into its sandbox. The rest are for sandboxes' own. */
+    rlim_t left = files.rlim_cur - WIRES * MIN(*instances, wired);
+    d->server.limits.connections = (unsigned)MIN(d->server.limits.connections, left / 3);
     return 0;
 }
 
@@ -103,8 +112,11 @@ static int open_engine(struct daemon *d, int data_fd, struct error *err)
         .max_instances = settings->max_instances,
         .idle_s = settings->idle_s,
         .disk_reserve_mb = settings->disk_reserve_mb,
+        .default_access = net_default_access(&settings->network),
         .private_fd = d->options.private_fd,
     };
+    if (!config.default_access)
+        return error_memory(err);
     return engine_open(data_fd, &config, &d->api.engine, err);
 }
 
@@ -114,7 +126,10 @@ static int start_layers(struct daemon *d, struct error *err)
     struct api *api = &d->api;
     if (recorder_start(engine_catalog(api->engine), &d->settings.audit, &api->recorder, err) < 0)
         return error_code(err);
-    if (net_start(api->engine, api->recorder, &d->hooks, &api->net, err) < 0)
+    const struct net_config net = { &d->settings.network, d->settings.tenants,
+                                    &d->settings.tenant_defaults, d->settings.tenant_count,
+                                    &d->hooks };
+    if (net_start(api->engine, api->recorder, &net, &api->net, err) < 0)
         return error_code(err);
     if (budgets_start(api->engine, &d->settings.budgets, &api->budgets, err) < 0)
         return error_code(err);
@@ -136,7 +151,7 @@ static int start(struct daemon *d, struct error *err)
     d->server.context = &d->api;
     d->server.limits = http_default_limits;
     d->signal_fd = catch_signals(err);
-    if (d->signal_fd < 0 || raise_descriptor_limit(&d->server.limits, err) < 0)
+    if (d->signal_fd < 0 || share_out_descriptors(d, err) < 0)
         return error_code(err);
 
     int data_fd = data_dir_claim(d->data_dir, err); /* held for the process's life */
@@ -189,8 +204,10 @@ static int serve(struct daemon *d, struct error *err)
     engine_stop(d->api.engine);
     /* Requests that the stop has failed get to say so. */
     http_server_settle(&d->server, clock_ms() + (is_private(d) ? 0 : SETTLE_MS));
-    if (!is_private(d))
+    if (!is_private(d)) {
+        net_stop(d->api.net);
         recorder_stop(d->api.recorder);
+    }
     return result;
 }
 

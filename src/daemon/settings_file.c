@@ -235,10 +235,23 @@ static int read_services(maybe_unused const struct setting *row, const struct ya
     return services_read(node, field, err);
 }
 
+static int read_network(maybe_unused const struct setting *row, const struct yaml *node,
+                        void *field, struct error *err)
+{
+    return net_settings_read(node, field, err);
+}
+
+static int read_ceiling(maybe_unused const struct setting *row, const struct yaml *node,
+                        void *field, struct error *err)
+{
+    return net_policy_read(node, field, err);
+}
+
 static const struct setting tenant_default_rows[] = {
     { "model_tokens", read_tokens, offsetof(struct tenant_config, model_tokens) },
     { "disk_mb", read_whole, offsetof(struct tenant_config, disk_mb), 1, 1024 * TEBIBYTE_MB },
     { "files", read_whole, offsetof(struct tenant_config, files), 1, FILES_MAX },
+    { "network", read_ceiling, offsetof(struct tenant_config, network) },
     { "max_instances", read_whole, offsetof(struct tenant_config, max_instances), 1,
       INSTANCES_MAX },
     { 0 },
@@ -248,6 +261,7 @@ static const struct setting tenant_rows[] = {
     { "model_tokens", read_tokens, offsetof(struct tenant_config, model_tokens) },
     { "disk_mb", read_whole, offsetof(struct tenant_config, disk_mb), 1, 1024 * TEBIBYTE_MB },
     { "files", read_whole, offsetof(struct tenant_config, files), 1, FILES_MAX },
+    { "network", read_ceiling, offsetof(struct tenant_config, network) },
     { "max_instances", read_whole, offsetof(struct tenant_config, max_instances), 1,
       INSTANCES_MAX },
     { "warm_pool", read_whole, offsetof(struct tenant_config, warm_pool), 0, WARM_POOL_MAX },
@@ -298,6 +312,7 @@ static const struct setting top_rows[] = {
     { "tenants", read_tenants, .rows = tenant_rows },
     { "budgets", read_budgets, offsetof(struct settings, budgets) },
     { "previews", read_previews, offsetof(struct settings, previews) },
+    { "network", read_network, offsetof(struct settings, network) },
     { "audit", read_section, offsetof(struct settings, audit), .rows = audit_rows },
     { "remotes", read_section, offsetof(struct settings, remotes), .rows = remote_rows },
     { "repair", read_section, offsetof(struct settings, repair), .rows = repair_rows },

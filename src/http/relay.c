@@ -83,6 +83,11 @@ static int step(const struct relay *relay, enum relay_way way, struct flow *flow
             shutdown(flow->to, SHUT_WR);
             return 0;
         }
+        if (relay->one_way && way == RELAY_OUT) {
+            flow->held = 0;
+            flow->bulky = false;
+            return 0;
+        }
         if (relay->count && !relay->count(relay->context, way, flow->held))
             return error_set(err, ECANCELED, "the connection was cut");
     }

@@ -10,6 +10,7 @@ enum relay_way {
 struct relay {
     int near, far; /* borrowed, and left non-blocking */
     int idle_ms;   /* without a byte either way; 0 for no limit */
+    bool one_way;  /* what `near` sends is dropped, and not counted */
     /* Optional. Told of bytes before they are passed on. False drops them, and ends the relay. */
     bool (*count)(void *context, enum relay_way way, size_t len);
     void *context;

@@ -2,6 +2,8 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "jail/ids.h"
+#include "jail/network.h"
+#include "jail/redirect.h"
 #include "jail/spare.h"
 
 #include <sched.h>
@@ -59,6 +61,16 @@ static int try_overlay(struct error *err)
     return 0;
 }
 
+static int try_nftables(struct error *err)
+{
+    if (try_namespaces(err) < 0)
+        return error_set(err, EPERM, "it needs namespaces first");
+    if (network_raise_loopback(err) < 0 || redirect_set_up(err) < 0)
+        return error_wrap(err, "only programs that honour http_proxy will get out of a sandbox. "
+                               "Run `sudo modprobe -a nf_tables nft_chain_nat nft_redir`");
+    return 0;
+}
+
 static int try_seccomp(struct error *err)
 {
     struct filter filter;
@@ -93,12 +105,11 @@ static const struct {
     const char *name;
     int (*try)(struct error *);
     bool root_only; /* an ordinary user can do without */
+    bool optional;  /* so can root */
 } features[] = {
-    { "system calls", try_system_calls },
-    { "user namespaces", try_user_namespace },
-    { "other namespaces", try_namespaces },
-    { "overlay mounts", try_overlay },
-    { "seccomp", try_seccomp },
+    { "system calls", try_system_calls },           { "user namespaces", try_user_namespace },
+    { "other namespaces", try_namespaces },         { "overlay mounts", try_overlay },
+    { "nftables", try_nftables, .optional = true }, { "seccomp", try_seccomp },
     { "id-mapped mounts", try_id_mapping, true },
 };
 
@@ -130,7 +141,7 @@ int doctor(char *const *argv)
     bool root = geteuid() == 0;
     bool good = report_cgroups(argv, root); /* first: it may start this program over */
     for (size_t i = 0; i < ARRAY_LEN(features); i++) {
-        bool required = root || !features[i].root_only;
+        bool required = !features[i].optional && (root || !features[i].root_only);
         pid_t pid = fork();
         if (pid == 0) {
             struct error err = { 0 };

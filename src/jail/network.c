@@ -12,13 +12,17 @@
 #define BACKLOG 1024
 #define DNS_PORT 53
 
-static int bring_up_loopback(const struct ids *ids, struct error *err)
+int network_raise_loopback(struct error *err)
 {
     cleanup(fd_done) int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP };
-    if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0)
-        return error_sys(err, "bring up loopback");
-    /* These stand in for the capabilities to bind port 80 and to ping. */
+    return fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0 ? error_sys(err, "bring up loopback")
+                                                            : 0;
+}
+
+/* These stand in for the capabilities to bind port 80 and to ping. */
+static int open_to_users(const struct ids *ids, struct error *err)
+{
     unsigned low = ids->first ? ids->first : GUEST_USER_ID;
     unsigned high = ids->first ? low + ID_RANGE_SIZE - 1 : low;
     if (knob_write(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", err, "0") < 0)
@@ -56,7 +60,7 @@ static int add_outbound_wire(struct packet_fds *wires, struct error *err)
 int network_set_up(const struct ids *ids, struct packet_fds *ret_wires, struct error *err)
 {
     cleanup(packet_fds_done) struct packet_fds wires = { 0 };
-    if (bring_up_loopback(ids, err) < 0 ||
+    if (network_raise_loopback(err) < 0 || open_to_users(ids, err) < 0 ||
         add_ipv4_wire(&wires, SOCK_STREAM, WIRE_LOCAL_PORT, err) < 0 ||
         add_ipv4_wire(&wires, SOCK_DGRAM, DNS_PORT, err) < 0)
         return error_code(err);

@@ -7,3 +7,6 @@
  * WIRE_OUTBOUND: then only programs that heed the proxy variables get out. */
 must_check int network_set_up(const struct ids *ids, struct packet_fds *ret_wires,
                               struct error *err);
+
+/* The first step of that, by itself. */
+must_check int network_raise_loopback(struct error *err);

@@ -1,7 +1,20 @@
 net_files = files(
+  'account.c',
+  'address.c',
   'aliases.c',
+  'dial.c',
+  'diary.c',
   'dns.c',
+  'guard.c',
+  'hello.c',
   'net.c',
+  'outbound.c',
+  'passage.c',
+  'policy.c',
+  'proxy.c',
+  'refusal.c',
+  'rules.c',
+  'settings.c',
   'station.c',
 )
 net_dependencies = [http, sandbox]

@@ -2,6 +2,7 @@
 #pragma once
 #include "catalog/recorder.h"
 #include "http/http.h"
+#include "net/settings.h"
 #include "net/station.h"
 
 struct net;
@@ -15,18 +16,40 @@ struct net_hooks {
      * dialled. Returns false to leave it alone; or serves it to its end, and closes `fd`. */
     bool (*intercept)(void *context, const struct caller *caller, const char *host, uint16_t port,
                       int fd);
+    /* False if intercept() is sure to leave that connection alone. The proxy then dials before it
+     * answers CONNECT, and so can say why a host cannot be reached. */
+    bool (*intercepts)(void *context, const struct caller *caller, const char *host, uint16_t port);
 };
 
-/* Before engine_start(). `hooks` is borrowed for the process's life, and may be filled in until
- * then. */
+/* All that it points to is borrowed for the process's life. */
+struct net_config {
+    const struct net_settings *settings;
+    const struct tenant_config *tenants, *tenant_defaults;
+    size_t tenant_count;
+    const struct net_hooks *hooks; /* may be filled in until engine_start() */
+};
+
+/* Before engine_start(). */
 must_check int net_start(struct engine *engine, struct recorder *recorder,
-                         const struct net_hooks *hooks, struct net **ret, struct error *err);
+                         const struct net_config *config, struct net **ret, struct error *err);
+
+/* Saves the counters, for a server that is about to exit. */
+void net_stop(struct net *net);
+
+/* Whether `value` may be the `network` of one of that tenant's sandboxes: -EINVAL if it is
+ * malformed, -EACCES if it asks for what the ceiling refuses. Store it with sandbox_set_access().
+ */
+must_check int net_check_policy(const struct net *net, const char *tenant, const json_t *value,
+                                struct error *err);
+
+/* {"network", "ceiling", "counters", "decisions"} */
+must_check int net_describe(struct net *net, struct sandbox *sandbox, json_t **ret,
+                            struct error *err);
 
 /* Who chose a destination, which decides what it is checked against. */
 struct chooser {
-    const char *tenant; /* NULL for the operator, who may name any address */
-    const char
-        *sandbox; /* optional: its own policy applies too, and it is charged the connection */
+    const char *tenant;  /* NULL for the operator, whom neither guard nor ceiling binds */
+    const char *sandbox; /* optional, and awake: its policy applies too, and it is charged */
 };
 
 /* A blocking TCP socket to `host`, a name or an address, through the operator's proxy if there is

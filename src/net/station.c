@@ -82,9 +82,8 @@ static bool find_destination(struct line *line, int fd, struct destination *ret)
     struct sockaddr_in6 v6;
     socklen_t len4 = sizeof(v4), len6 = sizeof(v6);
     if (getsockopt(fd, SOL_IP, ORIGINAL_DESTINATION, &v4, &len4) == 0)
-        *ret =
-            (struct destination){ .address.s6_addr32 = { 0, 0, htonl(0xffff), v4.sin_addr.s_addr },
-                                  .port = ntohs(v4.sin_port) };
+        *ret = (struct destination){ .address = address_from_ipv4(v4.sin_addr),
+                                     .port = ntohs(v4.sin_port) };
     else if (getsockopt(fd, SOL_IPV6, ORIGINAL_DESTINATION, &v6, &len6) == 0)
         *ret = (struct destination){ .address = v6.sin6_addr, .port = ntohs(v6.sin6_port) };
     else

@@ -1,10 +1,7 @@
 /* Listens on the wires of all sandboxes, and gives each connection and query a thread. */
 #pragma once
+#include "net/address.h"
 #include "sandbox/observer.h"
-
-#include <netinet/in.h>
-
-#define HOST_NAME_SIZE 254
 
 /* For one sandbox, and for all together. Past either, a connection is reset and a query dropped. */
 #define CALLS_PER_SANDBOX_MAX 512
@@ -16,14 +13,6 @@ struct station;
 struct caller {
     char sandbox[ID_SIZE];
     char tenant[TENANT_SIZE];
-};
-
-/* Where a connection was meant to go. */
-struct destination {
-    char name[HOST_NAME_SIZE]; /* if the address is one that stands for a name; else empty */
-    struct in6_addr address;   /* IPv4 as ::ffff:a.b.c.d */
-    uint16_t port;
-    bool forgotten; /* the address stands for a name that is no longer known */
 };
 
 enum name_verdict {

@@ -11,7 +11,7 @@
  */
 #define MEMORY_PER_INSTANCE (16 * MIB)
 
-static uint32_t instances_for_memory(void)
+uint32_t instances_for_memory(void)
 {
     struct sysinfo info = { 0 };
     sysinfo(&info);

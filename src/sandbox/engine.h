@@ -20,6 +20,7 @@ struct instance_type {
 struct tenant_config {
     char name[TENANT_SIZE];
     uint32_t max_instances; /* awake at once; 0 for no limit but the server's */
+    json_t *network;        /* its ceiling, or NULL; not the engine's concern */
     uint32_t warm_pool;     /* how many to keep started for it */
     int64_t model_tokens;   /* in each period; see gateway/budget.h */
     uint32_t disk_mb,
@@ -44,6 +45,9 @@ struct engine_config {
      * data directory are removed, and only then is this descriptor's last copy closed. */
     int private_fd;
 };
+
+/* What a `max_instances` of 0 stands for. */
+uint32_t instances_for_memory(void);
 
 /* Creates the data directory if need be, checks its format, and locks it for this process's life.
  * Returns its descriptor. -EBUSY if another server has it. */

@@ -30,6 +30,14 @@ WAIT = 60  # seconds, for anything that should be quick
 
 # What would let the person who runs the tests change their outcome, or pay for them.
 FOREIGN_VARIABLES = ("BOTHY_", "OPENAI_", "ANTHROPIC_", "CLOUDFLARE_", "XDG_")
+FOREIGN_VARIABLES += (
+    "http_proxy",
+    "https_proxy",
+    "no_proxy",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+)
 SANITIZER_REPORT = re.compile(
     r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|\.[ch]:\d+:\d+: runtime error"
 )

@@ -80,6 +80,7 @@ paths:
                 env: {$ref: "#/components/schemas/Strings"}
                 git_remote: {$ref: "#/components/schemas/RemoteField"}
                 metadata: {$ref: "#/components/schemas/Strings"}
+                network: {$ref: "#/components/schemas/Network"}
                 header_rules: {$ref: "#/components/schemas/HeaderRules"}
                 timeout_s: {type: integer, minimum: 0}
                 budget: {$ref: "#/components/schemas/TokenLimit"}

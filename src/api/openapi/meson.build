@@ -7,6 +7,7 @@ openapi_files = files(
   'exec.yaml',
   'files.yaml',
   'tools.yaml',
+  'egress.yaml',
   'network.yaml',
   'budgets.yaml',
   'header_rules.yaml',

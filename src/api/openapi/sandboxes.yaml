@@ -22,6 +22,7 @@ paths:
                 env: {$ref: "#/components/schemas/Strings"}
                 git_remote: {$ref: "#/components/schemas/RemoteField"}
                 metadata: {$ref: "#/components/schemas/Strings"}
+                network: {$ref: "#/components/schemas/Network"}
                 header_rules: {$ref: "#/components/schemas/HeaderRules"}
                 timeout_s:
                   type: number
@@ -151,6 +152,7 @@ components:
             disk_mb: {type: integer}
             files: {type: integer}
         metadata: {$ref: "#/components/schemas/Strings"}
+        network: {$ref: "#/components/schemas/Network"}
         env_names: {type: array, items: {type: string}, description: Left out of lists.}
         header_rules: {$ref: "#/components/schemas/HeaderRulesShown"}
         ephemeral: {type: boolean}
