@@ -12,7 +12,7 @@ struct grants {
     struct sandbox_observer observer;
 };
 
-static bool is_granted(const struct service *service, const char *tenant, const json_t *stored)
+bool grants_include(const struct service *service, const char *tenant, const json_t *stored)
 {
     return service_is_for(service, tenant) &&
            (stored ? json_has_text(stored, service->name) : service->by_default);
@@ -39,7 +39,7 @@ json_t *grants_list(const struct service *all, const char *tenant, const json_t 
 {
     cleanup(json_done) json_t *names = json_array();
     for (const struct service *service = all; service; service = service->next)
-        if (is_granted(service, tenant, stored) &&
+        if (grants_include(service, tenant, stored) &&
             json_array_append_new(names, json_string(service->name)) < 0)
             return NULL;
     return take_ptr(&names);
@@ -50,7 +50,7 @@ static void add_env(void *context, struct sandbox *sandbox, json_t *env)
     const struct grants *grants = context;
     cleanup(json_done) json_t *stored = sandbox_access(sandbox, GRANTS_MEMBER);
     for (const struct service *service = grants->all; service; service = service->next) {
-        if (!is_granted(service, sandbox_tenant(sandbox), stored))
+        if (!grants_include(service, sandbox_tenant(sandbox), stored))
             continue;
         json_object_update(env, service->env);
         if (service->kind->add_env)
@@ -63,7 +63,8 @@ static bool caller_has(const struct grants *grants, const struct caller *caller,
                        const struct service *service)
 {
     cleanup(json_done) json_t *access = sandbox_access_by_id(grants->engine, caller->sandbox, NULL);
-    return access && is_granted(service, caller->tenant, json_object_get(access, GRANTS_MEMBER));
+    return access &&
+           grants_include(service, caller->tenant, json_object_get(access, GRANTS_MEMBER));
 }
 
 static void serve(void *context, const struct caller *caller, struct http_request *request,

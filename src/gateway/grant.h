@@ -16,3 +16,6 @@ must_check int grants_check(const struct service *all, const char *tenant, const
 
 /* The names in force, as a new array. `stored` may be NULL. */
 json_t *grants_list(const struct service *all, const char *tenant, const json_t *stored);
+
+/* Whether it is one of those. */
+bool grants_include(const struct service *service, const char *tenant, const json_t *stored);

@@ -3,13 +3,17 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "gateway/authority.h"
+#include "gateway/grant.h"
 #include "gateway/header_rules.h"
 #include "gateway/intercept_tls.h"
 #include "sandbox/access.h"
 
+#define OPERATION "network.intercept"
+
 static struct {
     struct engine *engine;
     struct net *net;
+    const struct service *services;
     struct sandbox_observer observer;
 } interceptor;
 
@@ -25,11 +29,35 @@ struct refusal {
     const char *code, *why;
 };
 
-static json_t *find_rule(const struct opening *to)
+/* NULL once the sandbox has stopped. */
+static json_t *access_of(const struct opening *to)
 {
-    cleanup(json_done) json_t *rules =
-        sandbox_access_by_id(interceptor.engine, to->caller->sandbox, HEADER_RULES_MEMBER);
-    return json_incref(header_rules_find(rules, to->host, to->port));
+    return sandbox_access_by_id(interceptor.engine, to->caller->sandbox, NULL);
+}
+
+static json_t *find_rule(const struct opening *to, const json_t *access)
+{
+    return header_rules_find(json_object_get(access, HEADER_RULES_MEMBER), to->host, to->port);
+}
+
+static bool covers(const struct service *service, const char *path)
+{
+    const char *rest = text_after(path, service->base);
+    return rest && (!*rest || *rest == '/');
+}
+
+/* Of the granted services at that host, the first with the longest base that covers `path`; or any,
+ * if that is NULL. */
+static const struct service *find_service(const struct opening *to, const json_t *access,
+                                          const char *path)
+{
+    const struct service *best = NULL;
+    for (const struct service *s = interceptor.services; s && access; s = s->next)
+        if (s->base && s->port == to->port && streq(s->host, to->host) &&
+            grants_include(s, to->caller->tenant, json_object_get(access, GRANTS_MEMBER)) &&
+            (!path || covers(s, path)) && (!best || strlen(s->base) > strlen(best->base)))
+            best = s;
+    return best;
 }
 
 static bool is_addressed_to(const struct opening *to, const struct http_request *request)
@@ -55,14 +83,15 @@ static struct refusal screen(const struct opening *to, const struct http_request
     return (struct refusal){ 0 };
 }
 
-static int forward(const struct opening *to, struct http_request *request, struct error *err)
+/* With no `rule`, the request passes as it is. */
+static int forward(const struct opening *to, json_t *rule, struct http_request *request,
+                   struct error *err)
 {
     cleanup(buf_done) struct buf url = { .limit = UPSTREAM_URL_MAX };
     buf_addf(&url, "https://%s:%u%s%s%s", to->host, to->port, request->path,
              *request->query ? "?" : "", request->query);
     if (buf_check(&url, err) < 0)
         return error_code(err);
-    cleanup(json_done) json_t *rule = find_rule(to);
     struct rule_effect effect = rule_effect(rule);
     const struct upstream upstream = {
         .net = interceptor.net,
@@ -74,31 +103,56 @@ static int forward(const struct opening *to, struct http_request *request, struc
     return upstream_forward(&upstream, request, err);
 }
 
+static void call_service(const struct opening *to, const struct service *service,
+                         struct http_request *request)
+{
+    struct service_call call = {
+        .service = service,
+        .engine = interceptor.engine,
+        .caller = to->caller,
+        .request = request,
+        .by_name = true,
+        .upstream.net = interceptor.net,
+    };
+    service_serve(&call, request->path + strlen(service->base));
+}
+
 static void handle(struct http_request *request, void *context)
 {
     const struct opening *to = context;
+    cleanup(json_done) json_t *access = access_of(to);
+    const struct service *service = find_service(to, access, request->path);
     struct refusal refusal = screen(to, request);
     struct error err;
     if (refusal.status) {
-        net_audit(interceptor.net, to->caller, "network.intercept", refusal.code, "%s:%u: %s",
-                  to->host, to->port, refusal.why);
+        net_audit(interceptor.net, to->caller, OPERATION, "refused", "%s:%u: %s", to->host,
+                  to->port, refusal.why);
         http_respond_error(request, refusal.status, refusal.code, refusal.why);
-    } else if (forward(to, request, &err) < 0) {
+    } else if (service) {
+        call_service(to, service, request);
+    } else if (forward(to, find_rule(to, access), request, &err) < 0) {
         upstream_fail(request, &err);
     }
 }
 
-static bool intercept(maybe_unused void *context, const struct caller *caller, const char *host,
-                      uint16_t port, int fd)
+static bool intercepts(maybe_unused void *context, const struct caller *caller, const char *host,
+                       uint16_t port)
 {
-    struct opening to = { caller, host, port };
-    cleanup(json_done) json_t *rule = find_rule(&to);
-    if (!rule)
+    const struct opening to = { caller, host, port };
+    cleanup(json_done) json_t *access = access_of(&to);
+    return find_rule(&to, access) || find_service(&to, access, NULL);
+}
+
+static bool intercept(void *context, const struct caller *caller, const char *host, uint16_t port,
+                      int fd)
+{
+    if (!intercepts(context, caller, host, port))
         return false;
+    struct opening to = { caller, host, port };
     struct error err;
     if (tls_serve(&(struct http_server){ handle, &to, http_default_limits }, host, fd, &err) < 0)
-        net_audit(interceptor.net, caller, "network.intercept", "handshake_failed", "%s:%u: %s",
-                  host, port, err.message);
+        net_audit(interceptor.net, caller, OPERATION, "failed", "%s:%u: %s", host, port,
+                  err.message);
     close(fd);
     return true;
 }
@@ -106,6 +160,10 @@ static bool intercept(maybe_unused void *context, const struct caller *caller, c
 static bool has_rules(struct sandbox *sandbox)
 {
     cleanup(json_done) json_t *rules = sandbox_access(sandbox, HEADER_RULES_MEMBER);
+    cleanup(json_done) json_t *grants = sandbox_access(sandbox, GRANTS_MEMBER);
+    for (const struct service *s = interceptor.services; s; s = s->next)
+        if (s->base && grants_include(s, sandbox_tenant(sandbox), grants))
+            return true;
     return json_object_size(rules) > 0;
 }
 
@@ -123,10 +181,12 @@ static void add_authorities(maybe_unused void *context, struct sandbox *sandbox,
         buf_adds(pem, own);
 }
 
-void intercept_start(struct engine *engine, struct net *net, struct net_hooks *hooks)
+void intercept_start(struct engine *engine, struct net *net, const struct service *services,
+                     struct net_hooks *hooks)
 {
     interceptor.engine = engine;
     interceptor.net = net;
+    interceptor.services = services;
     interceptor.observer.add_authorities = add_authorities;
     engine_observe(engine, &interceptor.observer);
     hooks->intercept = intercept;

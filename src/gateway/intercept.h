@@ -2,7 +2,8 @@
  * rule is its owner's (header_rules.h) or that of a service that it is granted. Also has sandboxes
  * trust the operator's authorities, and the server's own while they have a rule. */
 #pragma once
-#include "net/net.h"
+#include "gateway/service.h"
 
 /* Takes `hooks->intercept`. Once, before engine_start(). */
-void intercept_start(struct engine *engine, struct net *net, struct net_hooks *hooks);
+void intercept_start(struct engine *engine, struct net *net, const struct service *services,
+                     struct net_hooks *hooks);

@@ -50,8 +50,10 @@ json_t *service_describe(const struct service *service)
 /* Never the query, where a sandbox may have put a secret of its own. */
 static void audit(const struct service_call *call, const char *result, const char *outcome)
 {
-    net_audit(call->upstream.net, call->caller, OPERATION, result, "%s %.140s: %s",
-              call->request->method, call->request->path + strlen(SERVICE_PREFIX), outcome);
+    const char *name = call->by_name ? call->service->name : "";
+    const char *below = call->by_name ? call->service->base : SERVICE_PREFIX;
+    net_audit(call->upstream.net, call->caller, OPERATION, result, "%s %s%.140s: %s",
+              call->request->method, name, call->request->path + strlen(below), outcome);
 }
 
 void service_refuse(struct service_call *call, int status, const char *format, ...)
@@ -138,7 +140,7 @@ void service_serve(struct service_call *call, const char *path)
         .secrets = service->credential ? (const char *const *)service->forms : NULL,
         .hide_cookies = true,
         .remote = service->upstream,
-        .local = service->url,
+        .local = call->by_name ? service->upstream : service->url,
     };
     service->kind->serve(call);
 }

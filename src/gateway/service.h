@@ -23,6 +23,10 @@ struct service {
     json_t *rules; /* an object for the kind to fill, shown to tenants */
     void *own;     /* the kind's, for whatever else it needs; never freed */
     bool by_default;
+    /* With `intercept` it answers at `upstream` too (see intercept.h), and these are its parts. */
+    char host[HOST_NAME_SIZE];
+    uint16_t port;
+    const char *base; /* the path, "" or more; NULL without `intercept` */
 
     struct service *next;
 };
@@ -34,6 +38,7 @@ struct service_call {
     struct budgets *budgets;
     const struct caller *caller;
     struct http_request *request;
+    bool by_name;     /* it came to the upstream's own name, and not to the local URL */
     const char *path; /* below the service's URL, in the normal form of service_path.h */
     /* Ready to be sent: the URL, the credential, the redaction. A kind may change it. */
     struct upstream upstream;

@@ -112,7 +112,7 @@ static void serve(struct service_call *call)
         return;
     }
     /* Sent back to the host itself, with no secret, as if there were no service. */
-    bool send_back = standing == NAMESAKE && *step->query;
+    bool send_back = standing == NAMESAKE && *step->query && !call->by_name;
     if (send_back)
         http_add_header(call->request, "Location", call->upstream.url);
     service_refuse(call, send_back ? 307 : 403, "the service %s does not allow a %s %s",

@@ -1,6 +1,7 @@
 /* The setting `services`. */
 #include "base/base64.h"
 #include "base/text.h"
+#include "gateway/header_rules.h"
 #include "gateway/secret.h"
 #include "gateway/service.h"
 #include "gateway/swap.h"
@@ -23,7 +24,8 @@ static const struct service_kind *const kinds[] = {
 };
 
 static const char *const common_keys[] = {
-    "kind", "upstream", "secret", "header", "format", "username", "tenants", "default", "env",
+    "kind",     "upstream", "secret",  "header", "format",
+    "username", "tenants",  "default", "env",    "intercept",
 };
 
 static void services_done(struct service **list)
@@ -108,6 +110,22 @@ static int read_upstream(struct service *service, const struct yaml *node, struc
         len--;
     service->upstream = strndup(url, len);
     return service->upstream ? 0 : error_memory(err);
+}
+
+static int read_intercept(struct service *service, const struct yaml *node, struct error *err)
+{
+    bool wanted = false;
+    if (yaml_bool(yaml_get(node, "intercept"), &wanted, err) < 0)
+        return error_code(err);
+    if (!wanted)
+        return 0;
+    const char *rest = text_after(service->upstream, "https://");
+    char named[HOST_NAME_SIZE + sizeof(":65535")];
+    if (!rest || !text_format(named, sizeof(named), "%.*s", (int)strcspn(rest, "/"), rest) ||
+        !rule_split_host(named, service->host, &service->port))
+        return yaml_error(node, err, "intercept needs an https upstream whose host has a name");
+    service->base = strchrnul(rest, '/');
+    return 0;
 }
 
 /* With all its room from the start, so that growing leaves no copy behind. */
@@ -253,7 +271,8 @@ static int read_service(struct service *service, const struct yaml *node, struct
     if (!(service->env = json_object()) || !(service->rules = json_object()))
         return error_memory(err);
     if (read_kind(service, node, err) < 0 || read_upstream(service, node, err) < 0 ||
-        read_credential(service, node, err) < 0 || read_tenants(service, node, err) < 0 ||
+        read_intercept(service, node, err) < 0 || read_credential(service, node, err) < 0 ||
+        read_tenants(service, node, err) < 0 ||
         add_own_variable(service, "URL", service->url, err) < 0 ||
         add_own_variable(service, "TOKEN", SERVICE_PLACEHOLDER, err) < 0 ||
         service->kind->read(service, node, err) < 0)

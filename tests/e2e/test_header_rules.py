@@ -76,7 +76,9 @@ def ruled(server):
 
 def curl(sandbox, *args):
     """The body and the status."""
-    body, _, status = sandbox.exec("curl", "-sS", "-w", "\n%{http_code}", *args).text.rpartition("\n")
+    body, _, status = sandbox.exec("curl", "-sS", "-w", "\n%{http_code}", *args).text.rpartition(
+        "\n"
+    )
     return body, int(status)
 
 
@@ -145,7 +147,7 @@ print(urllib.request.urlopen("https://{API}/", context=context).status)"""
 def test_a_client_that_will_not_shake_hands_is_in_the_audit_log(server, ruled, world):
     ruled.write("other.pem", world.authority.read_text())
     assert ruled.exec("curl", "--cacert", "other.pem", f"https://{API}/").code == 60
-    eventually(lambda: "handshake_failed" in json.dumps(server.get("/v1/audit", sandbox=ruled.id)))
+    eventually(lambda: "no TLS handshake" in json.dumps(server.get("/v1/audit", sandbox=ruled.id)))
 
 
 def test_rules_change_while_it_runs_and_pass_to_forks(sandbox, hosts):
@@ -194,7 +196,10 @@ def test_values_and_certificates_stay_out_of_everything(server):
     ("rules", "cause"),
     [
         ([], "must be an object"),
-        *(({host: RULES[API]}, "host's name") for host in ("*.a.test", "https://a.test", "1.2.3.4")),
+        *(
+            ({host: RULES[API]}, "host's name")
+            for host in ("*.a.test", "https://a.test", "1.2.3.4")
+        ),
         *(({host: RULES[API]}, "host's name") for host in ("", "a..b", "a:0", "a,b", "a" * 300)),
         ({"a.test": RULES[API], "A.test:443": RULES[API]}, "twice"),
         ({f"h{i}.test": RULES[API] for i in range(65)}, "up to 64"),
@@ -256,7 +261,9 @@ def with_libraries(program):
 @pytest.mark.parametrize("ordinary", [False, True])
 def test_imported_images_trust_and_resolve(server, start_server, world, hosts, ordinary):
     server = start_server(settings(world), ordinary=True) if ordinary else server
-    own = "-----BEGIN CERTIFICATE-----" + world.certificate(PLAIN)[0].read_text().split("-----", 2)[2]
+    own = (
+        "-----BEGIN CERTIFICATE-----" + world.certificate(PLAIN)[0].read_text().split("-----", 2)[2]
+    )
     layer = imaging.tar(
         *imaging.busybox(),
         *with_libraries(shutil.which("curl", path="/usr/bin")),

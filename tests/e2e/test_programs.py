@@ -141,7 +141,10 @@ def test_under_an_allow_list_through_the_servers_authority(server, outside):
 
 def test_through_an_upstream_proxy(world, outside):
     handler = type("Proxy", (registries.Handler,), {"do_CONNECT": tunnel, "seen": []})
-    with world.http(handler, address=OTHER_PUBLIC) as proxy, start(world, outside, proxy=proxy.url) as server:
+    with (
+        world.http(handler, address=OTHER_PUBLIC) as proxy,
+        start(world, outside, proxy=proxy.url) as server,
+    ):
         proxy.world = world
         check(server.create(), outside)
     assert len(handler.seen) >= len(scripts(outside))
