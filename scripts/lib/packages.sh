@@ -11,6 +11,7 @@ BUILD_PACKAGES=(
 TEST_PACKAGES=(
     curl python3-pip
     bubblewrap busybox-static git libcmocka-dev openssl python3-venv shellcheck
+    curl gpg gpg-agent python3-pip
     iproute2 musl-tools skopeo strace zstd
 )
 
