@@ -135,8 +135,9 @@ static int start_layers(struct daemon *d, struct error *err)
         return error_code(err);
     if (gateway_start(&d->hooks, &api->gateway, err) < 0)
         return error_code(err);
-    grants_start(api->engine, api->net, api->budgets, api->gateway, d->settings.services);
-    intercept_start(api->engine, api->net, d->settings.services, &d->hooks);
+    const struct grants *grants =
+        grants_start(api->engine, api->net, api->budgets, api->gateway, d->settings.services);
+    intercept_start(api->engine, api->net, grants, &d->hooks);
     api->remotes = remotes_start(api->engine, api->net, api->gateway, d->settings.remotes);
     if (previews_start(api->engine, &d->settings.previews, d->address, api->key, &api->previews,
                        err) < 0)

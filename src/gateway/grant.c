@@ -12,7 +12,7 @@ struct grants {
     struct sandbox_observer observer;
 };
 
-bool grants_include(const struct service *service, const char *tenant, const json_t *stored)
+static bool is_granted(const struct service *service, const char *tenant, const json_t *stored)
 {
     return service_is_for(service, tenant) &&
            (stored ? json_has_text(stored, service->name) : service->by_default);
@@ -39,7 +39,7 @@ json_t *grants_list(const struct service *all, const char *tenant, const json_t 
 {
     cleanup(json_done) json_t *names = json_array();
     for (const struct service *service = all; service; service = service->next)
-        if (grants_include(service, tenant, stored) &&
+        if (is_granted(service, tenant, stored) &&
             json_array_append_new(names, json_string(service->name)) < 0)
             return NULL;
     return take_ptr(&names);
@@ -50,7 +50,7 @@ static void add_env(void *context, struct sandbox *sandbox, json_t *env)
     const struct grants *grants = context;
     cleanup(json_done) json_t *stored = sandbox_access(sandbox, GRANTS_MEMBER);
     for (const struct service *service = grants->all; service; service = service->next) {
-        if (!grants_include(service, sandbox_tenant(sandbox), stored))
+        if (!is_granted(service, sandbox_tenant(sandbox), stored))
             continue;
         json_object_update(env, service->env);
         if (service->kind->add_env)
@@ -63,8 +63,20 @@ static bool caller_has(const struct grants *grants, const struct caller *caller,
                        const struct service *service)
 {
     cleanup(json_done) json_t *access = sandbox_access_by_id(grants->engine, caller->sandbox, NULL);
-    return access &&
-           grants_include(service, caller->tenant, json_object_get(access, GRANTS_MEMBER));
+    return access && is_granted(service, caller->tenant, json_object_get(access, GRANTS_MEMBER));
+}
+
+static struct service_call call_of(const struct grants *grants, const struct service *service,
+                                   const struct caller *caller, struct http_request *request)
+{
+    return (struct service_call){
+        .service = service,
+        .engine = grants->engine,
+        .budgets = grants->budgets,
+        .caller = caller,
+        .request = request,
+        .upstream.net = grants->net,
+    };
 }
 
 static void serve(void *context, const struct caller *caller, struct http_request *request,
@@ -74,22 +86,44 @@ static void serve(void *context, const struct caller *caller, struct http_reques
     const char *path = strchrnul(++rest, '/');
     char name[SERVICE_NAME_SIZE + 1];
     text_format(name, sizeof(name), "%.*s", (int)(path - rest), rest);
-    struct service_call call = {
-        .service = service_find(grants->all, caller->tenant, name),
-        .engine = grants->engine,
-        .budgets = grants->budgets,
-        .caller = caller,
-        .request = request,
-        .upstream.net = grants->net,
-    };
+    struct service_call call =
+        call_of(grants, service_find(grants->all, caller->tenant, name), caller, request);
     if (call.service && caller_has(grants, caller, call.service))
         service_serve(&call, path);
     else
         service_refuse(&call, 403, "this sandbox has not been granted a service \"%s\"", name);
 }
 
-void grants_start(struct engine *engine, struct net *net, struct budgets *budgets,
-                  struct gateway *gateway, const struct service *all)
+static bool covers(const struct service *service, const struct service_place *place)
+{
+    if (!place->host)
+        return true;
+    const char *rest = place->path ? text_after(place->path, service->base) : "";
+    return streq(service->host, place->host) && service->port == place->port && rest &&
+           (!*rest || *rest == '/');
+}
+
+const struct service *grants_find_by_name(const struct grants *grants, const char *tenant,
+                                          const json_t *stored, struct service_place place)
+{
+    const struct service *best = NULL;
+    for (const struct service *service = grants->all; service; service = service->next)
+        if (service->base && covers(service, &place) && is_granted(service, tenant, stored) &&
+            (!best || strlen(service->base) > strlen(best->base)))
+            best = service;
+    return best;
+}
+
+void grants_serve_by_name(const struct grants *grants, const struct service *service,
+                          const struct caller *caller, struct http_request *request)
+{
+    struct service_call call = call_of(grants, service, caller, request);
+    call.by_name = true;
+    service_serve(&call, request->path + strlen(service->base));
+}
+
+const struct grants *grants_start(struct engine *engine, struct net *net, struct budgets *budgets,
+                                  struct gateway *gateway, const struct service *all)
 {
     static struct grants grants;
     grants = (struct grants){ engine,
@@ -101,4 +135,5 @@ void grants_start(struct engine *engine, struct net *net, struct budgets *budget
     gateway_add_route(gateway, &grants.route);
     if (all)
         engine_observe(engine, &grants.observer);
+    return &grants;
 }

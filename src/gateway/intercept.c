@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "gateway/authority.h"
-#include "gateway/grant.h"
 #include "gateway/header_rules.h"
 #include "gateway/intercept_tls.h"
 #include "sandbox/access.h"
@@ -13,7 +12,7 @@
 static struct {
     struct engine *engine;
     struct net *net;
-    const struct service *services;
+    const struct grants *grants;
     struct sandbox_observer observer;
 } interceptor;
 
@@ -40,24 +39,14 @@ static json_t *find_rule(const struct opening *to, const json_t *access)
     return header_rules_find(json_object_get(access, HEADER_RULES_MEMBER), to->host, to->port);
 }
 
-static bool covers(const struct service *service, const char *path)
-{
-    const char *rest = text_after(path, service->base);
-    return rest && (!*rest || *rest == '/');
-}
-
-/* Of the granted services at that host, the first with the longest base that covers `path`; or any,
- * if that is NULL. */
 static const struct service *find_service(const struct opening *to, const json_t *access,
                                           const char *path)
 {
-    const struct service *best = NULL;
-    for (const struct service *s = interceptor.services; s && access; s = s->next)
-        if (s->base && s->port == to->port && streq(s->host, to->host) &&
-            grants_include(s, to->caller->tenant, json_object_get(access, GRANTS_MEMBER)) &&
-            (!path || covers(s, path)) && (!best || strlen(s->base) > strlen(best->base)))
-            best = s;
-    return best;
+    if (!access)
+        return NULL;
+    return grants_find_by_name(interceptor.grants, to->caller->tenant,
+                               json_object_get(access, GRANTS_MEMBER),
+                               (struct service_place){ to->host, to->port, path });
 }
 
 static bool is_addressed_to(const struct opening *to, const struct http_request *request)
@@ -103,20 +92,6 @@ static int forward(const struct opening *to, json_t *rule, struct http_request *
     return upstream_forward(&upstream, request, err);
 }
 
-static void call_service(const struct opening *to, const struct service *service,
-                         struct http_request *request)
-{
-    struct service_call call = {
-        .service = service,
-        .engine = interceptor.engine,
-        .caller = to->caller,
-        .request = request,
-        .by_name = true,
-        .upstream.net = interceptor.net,
-    };
-    service_serve(&call, request->path + strlen(service->base));
-}
-
 static void handle(struct http_request *request, void *context)
 {
     const struct opening *to = context;
@@ -129,7 +104,7 @@ static void handle(struct http_request *request, void *context)
                   to->port, refusal.why);
         http_respond_error(request, refusal.status, refusal.code, refusal.why);
     } else if (service) {
-        call_service(to, service, request);
+        grants_serve_by_name(interceptor.grants, service, to->caller, request);
     } else if (forward(to, find_rule(to, access), request, &err) < 0) {
         upstream_fail(request, &err);
     }
@@ -161,10 +136,9 @@ static bool has_rules(struct sandbox *sandbox)
 {
     cleanup(json_done) json_t *rules = sandbox_access(sandbox, HEADER_RULES_MEMBER);
     cleanup(json_done) json_t *grants = sandbox_access(sandbox, GRANTS_MEMBER);
-    for (const struct service *s = interceptor.services; s; s = s->next)
-        if (s->base && grants_include(s, sandbox_tenant(sandbox), grants))
-            return true;
-    return json_object_size(rules) > 0;
+    return json_object_size(rules) > 0 ||
+           grants_find_by_name(interceptor.grants, sandbox_tenant(sandbox), grants,
+                               (struct service_place){ 0 });
 }
 
 static void add_authorities(maybe_unused void *context, struct sandbox *sandbox, struct buf *pem)
@@ -181,12 +155,12 @@ static void add_authorities(maybe_unused void *context, struct sandbox *sandbox,
         buf_adds(pem, own);
 }
 
-void intercept_start(struct engine *engine, struct net *net, const struct service *services,
+void intercept_start(struct engine *engine, struct net *net, const struct grants *grants,
                      struct net_hooks *hooks)
 {
     interceptor.engine = engine;
     interceptor.net = net;
-    interceptor.services = services;
+    interceptor.grants = grants;
     interceptor.observer.add_authorities = add_authorities;
     engine_observe(engine, &interceptor.observer);
     hooks->intercept = intercept;

@@ -2,8 +2,8 @@
  * rule is its owner's (header_rules.h) or that of a service that it is granted. Also has sandboxes
  * trust the operator's authorities, and the server's own while they have a rule. */
 #pragma once
-#include "gateway/service.h"
+#include "gateway/grant.h"
 
 /* Takes `hooks->intercept`. Once, before engine_start(). */
-void intercept_start(struct engine *engine, struct net *net, const struct service *services,
+void intercept_start(struct engine *engine, struct net *net, const struct grants *grants,
                      struct net_hooks *hooks);
