@@ -164,4 +164,5 @@ void intercept_start(struct engine *engine, struct net *net, const struct grants
     interceptor.observer.add_authorities = add_authorities;
     engine_observe(engine, &interceptor.observer);
     hooks->intercept = intercept;
+    hooks->intercepts = intercepts;
 }

@@ -4,6 +4,6 @@
 #pragma once
 #include "gateway/grant.h"
 
-/* Takes `hooks->intercept`. Once, before engine_start(). */
+/* Takes the two hooks of that name. Once, before engine_start(). */
 void intercept_start(struct engine *engine, struct net *net, const struct grants *grants,
                      struct net_hooks *hooks);
