@@ -13,6 +13,7 @@ TEST_PACKAGES=(
     bubblewrap busybox-static git libcmocka-dev openssl python3-venv shellcheck
     curl gpg gpg-agent python3-pip
     iproute2 musl-tools skopeo strace zstd
+    caddy 'chromium|chromium-browser' jupyter-notebook
 )
 
 # COMMAND:PACKAGE. Another package may have brought the command, and would conflict with this one.

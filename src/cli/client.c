@@ -201,7 +201,9 @@ static int write_request(struct buf *out, const struct endpoint *server,
              request->path, server->authority);
     buf_adds(out, "User-Agent: bothy/" BOTHY_VERSION "\r\n");
     buf_adds(out, "Bothy-Lazy-Start: false\r\n"); /* a sandbox that is gone stays gone */
-    if (request->upgrades)
+    if (request->to_tcp)
+        buf_adds(out, "Connection: Upgrade\r\nUpgrade: tcp\r\n");
+    else if (request->upgrades)
         write_upgrade(out);
     else
         buf_adds(out, "Connection: close\r\n");
@@ -314,6 +316,25 @@ int call_send(struct call *call, const void *data, size_t len, struct error *err
 {
     buf_add(&call->output, data, len);
     return flush(call, err);
+}
+
+ssize_t call_send_some(struct call *call, const void *data, size_t len, struct error *err)
+{
+    ssize_t n = (ssize_t)len;
+    if (call->tls ? tls_write(call->tls, data, len, err) == 0
+                  : (n = send(call->fd, data, len, MSG_NOSIGNAL)) >= 0)
+        return n;
+    if (errno == EAGAIN && (!call->tls || err->code == ETIMEDOUT))
+        return 0;
+    return call->tls ? error_code(err) : socket_error(err);
+}
+
+bool call_end_sending(struct call *call)
+{
+    if (call->tls && !tls_end_writing(call->tls))
+        return false;
+    shutdown(call->fd, SHUT_WR);
+    return true;
 }
 
 int call_fd(const struct call *call)

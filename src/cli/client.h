@@ -20,6 +20,7 @@ struct call_request {
     const char *accept;  /* optional */
     const char *session; /* optional */
     bool upgrades;       /* to a WebSocket */
+    bool to_tcp;         /* with `upgrades`: to a port's plain bytes instead */
     bool patient;        /* waits without limit, rather than two minutes for each read or write */
 };
 
@@ -42,6 +43,13 @@ must_check ssize_t call_read(struct call *call, const char **ret, struct error *
 
 /* After an upgrade, call_read() gives the connection's own bytes, and this sends them. */
 must_check int call_send(struct call *call, const void *data, size_t len, struct error *err);
+
+/* For a socket that has been made non-blocking, on which call_read() gives -ETIMEDOUT and an errno
+ * of EAGAIN in place of waiting. The first returns how much it sent; after 0, offer the same again.
+ * The second ends this direction only, or returns false if that has to be tried again. */
+must_check ssize_t call_send_some(struct call *call, const void *data, size_t len,
+                                  struct error *err);
+must_check bool call_end_sending(struct call *call);
 
 /* The socket, to poll or to shut down. First take what call_has_unread() says has come. */
 int call_fd(const struct call *call);

@@ -7,12 +7,14 @@
 #include <stdio.h>
 
 static const struct command *const commands[] = {
-    &command_run,     &command_create, &command_ls,       &command_exec,  &command_shell,
-    &command_cp,      &command_ps,     &command_logs,     &command_kill,  &command_network,
-    &command_sleep,   &command_pause,  &command_resume,   &command_rm,    &command_checkpoint,
-    &command_history, &command_diff,   &command_restore,  &command_fork,  &command_repair,
-    &command_image,   &command_remote, &command_services, &command_serve, &command_key,
-    &command_gc,      &command_fsck,   &command_doctor,
+    &command_run,        &command_create,  &command_ls,           &command_exec,
+    &command_shell,      &command_cp,      &command_ps,           &command_logs,
+    &command_kill,       &command_expose,  &command_port_forward, &command_network,
+    &command_sleep,      &command_pause,   &command_resume,       &command_rm,
+    &command_checkpoint, &command_history, &command_diff,         &command_restore,
+    &command_fork,       &command_repair,  &command_image,        &command_remote,
+    &command_services,   &command_serve,   &command_key,          &command_gc,
+    &command_fsck,       &command_doctor,
 };
 
 static void print_overview(FILE *to)
@@ -21,7 +23,7 @@ static void print_overview(FILE *to)
           "A self-hosted computer for AI agents.\n\n",
           to);
     for (size_t i = 0; i < ARRAY_LEN(commands); i++)
-        fprintf(to, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
+        fprintf(to, "  %-12s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\nExamples:\n"
           "  bothy run -- python3 -c 'print(6 * 7)'\n"
           "  bothy create --name dev && bothy shell dev\n"

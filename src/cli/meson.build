@@ -6,6 +6,7 @@ cli_sources = files(
   'repair.c', 'repair_dir.c', 'run.c', 'serve.c', 'tls.c',
   'image.c', 'image_ignore.c', 'image_pull.c', 'progress.c',
   'git_remote.c',
+  'expose.c', 'port_forward.c', '../http/listen.c',
   'key.c',
   'services.c',
   'network.c',

@@ -17,7 +17,7 @@
     X(SSL_CTX_new) X(SSL_CTX_set_default_verify_paths) X(SSL_CTX_set_verify) X(SSL_connect)        \
     X(SSL_ctrl) X(SSL_free) X(SSL_get0_param) X(SSL_get_error) X(SSL_get_verify_result) X(SSL_new) \
     X(SSL_read_ex) X(SSL_set1_host) X(SSL_set_fd) X(SSL_write_ex) X(TLS_client_method)             \
-    X(X509_VERIFY_PARAM_set1_ip_asc) X(X509_verify_cert_error_string)
+    X(X509_VERIFY_PARAM_set1_ip_asc) X(X509_verify_cert_error_string) X(SSL_shutdown)
 /* clang-format on */
 
 static struct {
@@ -117,6 +117,12 @@ int tls_write(SSL *tls, const void *data, size_t len, struct error *err)
         if (!was_interrupted(tls))
             return tls_error(tls, 0, err);
     return 0;
+}
+
+bool tls_end_writing(SSL *tls)
+{
+    int r = lib.SSL_shutdown(tls);
+    return r >= 0 || lib.SSL_get_error(tls, r) != SSL_ERROR_WANT_WRITE;
 }
 
 void tls_done(SSL **tls)

@@ -14,4 +14,7 @@ must_check int tls_open(int fd, const char *host, struct ssl_st **ret, struct er
 must_check ssize_t tls_read(struct ssl_st *tls, void *data, size_t size, struct error *err);
 must_check int tls_write(struct ssl_st *tls, const void *data, size_t len, struct error *err);
 
+/* Says that no more will be written. False if a non-blocking socket has no room for that yet. */
+must_check bool tls_end_writing(struct ssl_st *tls);
+
 void tls_done(struct ssl_st **tls);

@@ -1,11 +1,14 @@
 """What the tests of previews share."""
 
 import contextlib
+import random
 import socket
+import subprocess
+import threading
 from pathlib import Path
 from urllib.parse import quote
 
-from harness import WAIT, eventually
+from harness import WAIT, check_sanitizers, eventually
 
 APP = Path(__file__).with_name("preview_app.py")
 
@@ -64,3 +67,30 @@ def read_until(connection, end):
 def read_all(connection):
     with connection.makefile("rb") as stream:
         return stream.read()
+
+
+@contextlib.contextmanager
+def port_forward(bothy, env, *args):
+    """Yields the process, and the address that it listens on."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with bothy.popen("port-forward", *args, env=env, **pipes) as process:
+        try:
+            host, _, port = process.stdout.readline().partition(" -> ")[0].rpartition(":")
+            yield process, (host.strip("[]"), int(port))
+        finally:
+            process.terminate()
+            check_sanitizers(process.stderr.read())
+
+
+def check_duplex(address):
+    """Has the app echo more than all the buffers hold. Returns the connection."""
+    data = random.Random(2).randbytes(1 << 20) * 32
+    connection = socket.create_connection(address, WAIT)
+    connection.sendall(b"GET /upgrade HTTP/1.1\r\n\r\n")
+    read_until(connection, b"hello")
+    sender = threading.Thread(target=connection.sendall, args=[data])
+    sender.start()
+    with connection.makefile("rb") as stream:
+        assert stream.read(len(data)) == data
+    sender.join()
+    return connection
