@@ -49,6 +49,7 @@ subdir('src/sandbox')
 subdir('src/image')
 subdir('src/net')
 subdir('src/preview')
+subdir('src/app')
 subdir('src/gateway')
 subdir('src/remote')
 

@@ -1,6 +1,7 @@
 /* The HTTP API: routes that parse, authorise, call down and format, and do nothing else. */
 #pragma once
 #include "api/settings.h"
+#include "app/deploy.h"
 #include "catalog/recorder.h"
 #include "gateway/budget.h"
 #include "gateway/gateway.h"
@@ -17,6 +18,8 @@ struct api {
     struct recorder *recorder;
     struct net *net;
     struct previews *previews;
+    struct supervisor *supervisor;
+    struct deploys *deploys;
     struct gateway *gateway;
     struct budgets *budgets;
     struct remotes *remotes;

@@ -2,6 +2,7 @@ subdir('openapi')
 
 api_files = files(
   'access_fields.c',
+  'apps.c',
   'audit.c',
   'bearer.c',
   'budgets.c',
@@ -42,6 +43,7 @@ api_files = files(
 api_dependencies = [
   dependency('libpcre2-8'),
   gateway,
+  app,
   http,
   image,
   net,

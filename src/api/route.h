@@ -61,6 +61,10 @@ route_handler handle_checkpoint_get, handle_checkpoint_update, handle_checkpoint
 route_handler handle_checkpoint_file, handle_checkpoint_export, handle_checkpoint_import;
 route_handler handle_checkpoint_image, handle_restore, handle_sandbox_fork, handle_diff;
 route_handler handle_header_rules_set;
+route_handler handle_app_create, handle_app_list, handle_app_get, handle_app_delete;
+route_handler handle_app_restart, handle_app_stop, handle_app_logs, handle_app_errors;
+route_handler handle_app_errors_clear, handle_deploy_create, handle_deploy_list, handle_deploy_get;
+route_handler handle_deploy_rollback, handle_deploy_delete;
 route_handler handle_gc, handle_fsck;
 route_handler handle_sandbox_budget, handle_sandbox_top_up, handle_tenant_budget;
 route_handler handle_tenant_top_up, handle_run_budget, handle_run_budget_set, handle_run_top_up;

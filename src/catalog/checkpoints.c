@@ -10,7 +10,9 @@
 /* $1 is the time. */
 #define LISTED "state = 'listed' AND (expires_ms = 0 OR expires_ms > $1)"
 #define HIDE "UPDATE checkpoints SET state = 'hidden', name = NULL"
-#define IS_A_BASE "EXISTS (SELECT 1 FROM sandboxes WHERE base = checkpoints.id)"
+#define IS_A_BASE                                                                                  \
+    "(EXISTS (SELECT 1 FROM sandboxes WHERE base = checkpoints.id)"                                \
+    " OR EXISTS (SELECT 1 FROM releases WHERE checkpoint = checkpoints.id))"
 
 static const char *or_null(const char *text)
 {
@@ -94,6 +96,15 @@ int checkpoints_get(struct db *db, const char *tenant, const char *sandbox, cons
         return rows;
     return db_query(db, ONE(" AND sandbox = $4 AND sandbox <> '' AND name = $3"), values, read_row,
                     &reading, err);
+}
+
+int checkpoints_get_kept(struct db *db, const char *id, struct checkpoint_row *ret,
+                         json_t **ret_env, struct error *err)
+{
+    return db_query(db,
+                    "SELECT " COLUMNS ", env FROM checkpoints"
+                    " WHERE id = $1 AND state IN ('listed', 'hidden', 'needed')",
+                    VALUES(TEXT(id)), read_row, &(struct reading){ ret, ret_env }, err);
 }
 
 int checkpoints_get_head(struct db *db, const char *sandbox, struct checkpoint_row *ret,

@@ -4,8 +4,8 @@
  *   draft      being made, or only for the use of the call that made it
  *   listed     what its tenant sees, until it is deleted or expires
  *   hidden     deleted, or made for a fork
- *   needed     the same, and a sandbox was found to lie on it; hidden again when one stops doing so
- *   condemned  to be forgotten
+ *   needed     the same, and a sandbox or a release was found to need it; hidden again when one
+ * goes condemned  to be forgotten
  *
  * A sandbox's `base` is the checkpoint that it lies on, and its `head` the last that it was. When a
  * checkpoint leaves the list, its children get its parent, and a head goes back a step, but no
@@ -38,12 +38,14 @@ must_check int checkpoints_add(struct db *db, const struct checkpoint_row *row, 
 must_check int checkpoints_commit(struct db *db, struct checkpoint_row *row, bool listed,
                                   struct error *err);
 
-/* These three return how many they found. `ret_env` gets the variables that it hands down. */
+/* These return how many they found. `ret_env` gets the variables that it hands down. */
 
 /* A listed one, by id or, with a `sandbox`, by name among that one's. An id comes first. */
 must_check int checkpoints_get(struct db *db, const char *tenant, const char *sandbox,
                                const char *id_or_name, struct checkpoint_row *ret, json_t **ret_env,
                                struct error *err);
+must_check int checkpoints_get_kept(struct db *db, const char *id, struct checkpoint_row *ret,
+                                    json_t **ret_env, struct error *err);
 must_check int checkpoints_get_head(struct db *db, const char *sandbox, struct checkpoint_row *ret,
                                     struct error *err);
 must_check int checkpoints_count(struct db *db, const char *tenant, const char *sandbox,

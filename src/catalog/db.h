@@ -1,7 +1,7 @@
 /* The catalog's database. Safe from any thread. Statements are constant strings with $1, $2... for
  * their values, so users' text is never part of one. */
 #pragma once
-#include "base/buf.h"
+#include "base/json.h"
 
 struct db;
 struct db_row;
@@ -52,6 +52,10 @@ must_check int db_transact(struct db *db, db_work *work, void *context, struct e
 
 const char *db_text(const struct db_row *row, int column); /* "" for NULL */
 int64_t db_int(const struct db_row *row, int column);
+
+/* A column as JSON; and a value, where NULL is null, as the text for one. `ret` starts zeroed. */
+must_check int db_json(const struct db_row *row, int column, json_t **ret, struct error *err);
+must_check int db_json_text(struct buf *ret, const json_t *value, struct error *err);
 
 /* Both read the first column: into a `json_t *`, and onto a struct buf, ID_SIZE bytes for each. */
 db_each db_read_json, db_add_id;

@@ -1,4 +1,5 @@
 catalog_files = files(
+  'apps.c',
   'audit.c',
   'budgets.c',
   'checkpoints.c',
@@ -7,6 +8,7 @@ catalog_files = files(
   'keys.c',
   'previews.c',
   'recorder.c',
+  'releases.c',
   'rows.c',
   'sandboxes.c',
   'schema.c',

@@ -3,10 +3,24 @@
 #include "base/text.h"
 #include "catalog/db.h"
 
+#define JSON_TEXT_MAX (4 * MIB)
+
+int db_json(const struct db_row *row, int column, json_t **ret, struct error *err)
+{
+    const char *text = db_text(row, column);
+    return json_parse(text, strlen(text), ret, err);
+}
+
+int db_json_text(struct buf *ret, const json_t *value, struct error *err)
+{
+    ret->limit = JSON_TEXT_MAX;
+    json_write(ret, value ? value : json_null(), JSON_ENCODE_ANY);
+    return buf_check(ret, err);
+}
+
 int db_read_json(const struct db_row *row, void *context, struct error *err)
 {
-    const char *text = db_text(row, 0);
-    return json_parse(text, strlen(text), context, err);
+    return db_json(row, 0, context, err);
 }
 
 int db_add_id(const struct db_row *row, void *context, struct error *err)

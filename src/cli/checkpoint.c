@@ -298,18 +298,7 @@ static const struct command actions[] = {
 
 static int checkpoint_main(const struct invocation *in)
 {
-    bool is_action = false;
-    for (size_t i = 0; i < ARRAY_LEN(actions); i++)
-        is_action |= streq(in->operands[0], strchr(actions[i].name, ' ') + 1);
-    bool flags_come_first = in->argv[1] != in->operands[0];
-    if (is_action && flags_come_first)
-        return usage_error(in->command, "flags go after the action");
-    if (is_action)
-        return command_dispatch(in, actions, ARRAY_LEN(actions));
-    int argc = 0;
-    while (in->argv[argc])
-        argc++;
-    return command_main(&actions[0], argc, in->argv);
+    return command_dispatch_or_first(in, actions, ARRAY_LEN(actions));
 }
 
 const struct command command_checkpoint = {

@@ -209,3 +209,20 @@ int command_dispatch(const struct invocation *in, const struct command *actions,
                            suggestion.best);
     return usage_error(in->command, "unknown action %s", typed);
 }
+
+int command_dispatch_or_first(const struct invocation *in, const struct command *actions,
+                              size_t count)
+{
+    bool is_action = false;
+    for (size_t i = 0; i < count; i++)
+        is_action |= streq(in->operands[0], strchr(actions[i].name, ' ') + 1);
+    bool flags_come_first = in->argv[1] != in->operands[0];
+    if (is_action && flags_come_first)
+        return usage_error(in->command, "flags go after the action");
+    if (is_action)
+        return command_dispatch(in, actions, count);
+    int argc = 0;
+    while (in->argv[argc])
+        argc++;
+    return command_main(&actions[0], argc, in->argv);
+}

@@ -39,6 +39,10 @@ int command_main(const struct command *command, int argc, char **argv);
  * operand picks. */
 int command_dispatch(const struct invocation *in, const struct command *actions, size_t count);
 
+/* The same, where a first operand that names no action belongs to the first action. */
+int command_dispatch_or_first(const struct invocation *in, const struct command *actions,
+                              size_t count);
+
 /* Prints "bothy: TEXT" on stderr, with control characters made harmless. */
 printf_like(1, 2) void complain(const char *format, ...);
 

@@ -1,9 +1,11 @@
 #pragma once
 #include "cli/command.h"
 
+extern const struct command command_app;
 extern const struct command command_checkpoint;
 extern const struct command command_cp;
 extern const struct command command_create;
+extern const struct command command_deploy;
 extern const struct command command_diff;
 extern const struct command command_doctor;
 extern const struct command command_exec;
@@ -26,6 +28,7 @@ extern const struct command command_repair;
 extern const struct command command_restore;
 extern const struct command command_resume;
 extern const struct command command_rm;
+extern const struct command command_rollback;
 extern const struct command command_run;
 extern const struct command command_serve;
 extern const struct command command_services;

@@ -12,9 +12,10 @@ static const struct command *const commands[] = {
     &command_kill,       &command_expose,  &command_port_forward, &command_network,
     &command_sleep,      &command_pause,   &command_resume,       &command_rm,
     &command_checkpoint, &command_history, &command_diff,         &command_restore,
-    &command_fork,       &command_repair,  &command_image,        &command_remote,
-    &command_services,   &command_serve,   &command_key,          &command_gc,
-    &command_fsck,       &command_doctor,
+    &command_fork,       &command_app,     &command_deploy,       &command_rollback,
+    &command_repair,     &command_image,   &command_remote,       &command_services,
+    &command_serve,      &command_key,     &command_gc,           &command_fsck,
+    &command_doctor,
 };
 
 static void print_overview(FILE *to)

@@ -11,6 +11,7 @@ cli_sources = files(
   'services.c',
   'network.c',
   'checkpoint.c', 'history.c',
+  'app.c', 'deploy.c',
 )
 cli_sources += files(
   'ask.c', 'copy.c', 'exec.c', 'foreground.c', 'output.c', 'processes.c', 'raw_mode.c',

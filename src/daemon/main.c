@@ -142,7 +142,10 @@ static int start_layers(struct daemon *d, struct error *err)
     if (previews_start(api->engine, &d->settings.previews, d->address, api->key, &api->previews,
                        err) < 0)
         return error_code(err);
-    return engine_start(api->engine, err);
+    if (supervisor_start(api->engine, &api->supervisor, err) < 0 ||
+        engine_start(api->engine, err) < 0)
+        return error_code(err);
+    return deploys_start(api->supervisor, api->previews, &api->deploys, err);
 }
 
 static int start(struct daemon *d, struct error *err)

@@ -180,6 +180,7 @@ int process_start(const struct frame *request, struct process **ret, struct erro
     if (timeout && timeout < NEVER / 2)
         process->timeout_at = clock_ms() + (int64_t)timeout;
     process->background = field_get_number(request, FIELD_BACKGROUND);
+    process->dispensable = field_get_number(request, FIELD_DISPENSABLE);
     process->terminal = field_get_number(request, FIELD_COLUMNS);
     process->input_ends = !process->terminal && !field_get_number(request, FIELD_KEEP_STDIN);
     process->oom_kills = oom_kills();
@@ -211,6 +212,19 @@ bool process_finished(const struct process *process)
 {
     return process->reaped && process->kill_at == NEVER && process->streams[STREAM_OUT].fd < 0 &&
            process->streams[STREAM_ERR].fd < 0;
+}
+
+static bool is_dispensable(struct tree tree)
+{
+    for (const struct process *process = processes; process; process = process->next)
+        if (process->tree.mark == tree.mark)
+            return process->dispensable;
+    return false;
+}
+
+bool processes_are_dispensable(void)
+{
+    return trees_all(is_dispensable);
 }
 
 static size_t signal_all(struct process *process, int signal)

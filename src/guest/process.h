@@ -29,7 +29,7 @@ struct process {
     pid_t pid;
     struct tree tree;
     bool background; /* its record outlasts it */
-    bool terminal;
+    bool terminal, dispensable;
     unsigned clients;
     struct capture *capture;
 
@@ -77,6 +77,9 @@ must_check int process_resize(const struct process *process, const struct frame 
 bool stream_has_room(const struct stream *stream);
 void stream_read(struct stream *stream);
 void process_write_input(struct process *process);
+
+/* Whether every process besides the guest is in the tree of a dispensable command. */
+bool processes_are_dispensable(void);
 
 /* Collects every child that has died, orphans too. */
 void processes_reap(void);

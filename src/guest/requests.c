@@ -10,10 +10,11 @@
 
 #define GRACE_MAX_MS 60000
 
-/* Whether any process besides the guest exists. */
-static bool is_busy(void)
+static void add_busy(struct buf *fields)
 {
-    return kill(-1, 0) == 0 || errno != ESRCH;
+    bool busy = kill(-1, 0) == 0 || errno != ESRCH;
+    field_add_number(fields, FIELD_BUSY, busy);
+    field_add_number(fields, FIELD_DISPENSABLE, busy && processes_are_dispensable());
 }
 
 static int handle_ping(struct client *client, maybe_unused const struct frame *request,
@@ -21,7 +22,7 @@ static int handle_ping(struct client *client, maybe_unused const struct frame *r
 {
     struct buf fields = { .limit = GUEST_REPLY_MAX };
     field_add_number(&fields, FIELD_VERSION, GUEST_VERSION);
-    field_add_number(&fields, FIELD_BUSY, is_busy());
+    add_busy(&fields);
     client_answer(client, GUEST_OK, &fields);
     return 0;
 }
@@ -32,7 +33,7 @@ static int handle_census(struct client *client, maybe_unused const struct frame 
     struct buf fields = { .limit = GUEST_REPLY_MAX };
     cleanup(buf_done) struct buf names = { .limit = GUEST_LABEL_SIZE };
     trees_name(&names);
-    field_add_number(&fields, FIELD_BUSY, is_busy());
+    add_busy(&fields);
     field_add_text(&fields, FIELD_LABEL, names.data);
     client_answer(client, GUEST_OK, &fields);
     return 0;

@@ -56,6 +56,21 @@ size_t tree_signal(const struct tree *tree, int signal)
     return count;
 }
 
+bool trees_all(bool (*holds)(struct tree))
+{
+    cleanup(dir_done) DIR *proc = dir_open(AT_FDCWD, "/proc");
+    if (!proc)
+        return false;
+    dir_foreach(entry, proc) {
+        uint64_t pid;
+        if (text_to_u64(entry->d_name, INT_MAX, &pid) && pid != 1 &&
+            !holds((struct tree){ mark_of(dirfd(proc), entry->d_name) }) &&
+            (kill((pid_t)pid, 0) == 0 || errno != ESRCH))
+            return false;
+    }
+    return true;
+}
+
 void trees_name(struct buf *out)
 {
     cleanup(dir_done) DIR *proc = dir_open(AT_FDCWD, "/proc");

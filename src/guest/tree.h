@@ -19,5 +19,8 @@ must_check int tree_join(const struct tree *tree);
 /* Signals every member (0 only counts), and returns how many there were. */
 size_t tree_signal(const struct tree *tree, int signal);
 
+/* Whether `holds` for the tree of every process but the guest. */
+bool trees_all(bool (*holds)(struct tree));
+
 /* Appends "sleep (pid 7), bash (pid 9)": the first few processes of any tree, or of none. */
 void trees_name(struct buf *out);

@@ -70,6 +70,7 @@ struct preview_target {
     struct sandbox *sandbox; /* a handle, which is released when the request ends */
     uint16_t port;
     bool keep_host; /* the server sees the public Host and Origin, and not localhost's */
+    bool named;     /* its address can be guessed, so a visitor may be anybody */
     void *tag;      /* the hook's own */
 };
 
@@ -99,6 +100,9 @@ struct preview_hooks {
                                    struct preview_notice *notice);
     /* The end of a request for which this hook's resolve() said PREVIEW_GO. */
     void (*finished)(void *context, const struct preview_target *target);
+    /* Before a new connection to any target, whose sandbox may be asleep. */
+    enum preview_answer (*arriving)(void *context, const struct preview_target *target,
+                                    struct preview_notice *notice);
     /* No connection could be had, to any target at all. `why` is sandbox_connect()'s, usually
      * ECONNREFUSED, and the notice says so already. PREVIEW_GO tries again, three times at most. */
     enum preview_answer (*refused)(void *context, const struct preview_target *target,

@@ -74,7 +74,8 @@ static enum preview_answer resolve(struct visit *visit, struct preview_notice *n
         if (found <= 0)
             return explain(found < 0 ? &err : &(struct error){ ENOENT }, notice);
     }
-    visit->target = (struct preview_target){ .port = row.port, .keep_host = row.keep_host };
+    visit->target =
+        (struct preview_target){ .port = row.port, .keep_host = row.keep_host, .named = *row.name };
     if (sandbox_find(previews->engine, row.tenant, row.sandbox, &visit->target.sandbox, &err) < 0)
         return explain(&err, notice);
     /* Anybody of the tenant's may have given a sandbox the deleted one's id for a name. */
@@ -86,6 +87,10 @@ static enum preview_answer resolve(struct visit *visit, struct preview_notice *n
 /* Returns a new connection, or else -1 and a notice. */
 static int connect_target(struct visit *visit, struct preview_notice *notice)
 {
+    for (const struct preview_hooks *each = visit->previews->hooks; each; each = each->next)
+        if (each->arriving &&
+            each->arriving(each->context, &visit->target, notice) == PREVIEW_NOTICE)
+            return -1;
     for (int retries = 0;; retries++) {
         struct error err;
         int fd = sandbox_connect(visit->target.sandbox, visit->target.port, &err);

@@ -59,6 +59,18 @@ int checkpoint_find(struct engine *engine, const char *tenant, const char *sandb
     return hold(engine, &row, env, ret, err);
 }
 
+int checkpoint_find_kept(struct engine *engine, const char *id, struct checkpoint **ret,
+                         struct error *err)
+{
+    HOLD(&engine->holds_lock);
+    struct checkpoint_row row;
+    cleanup(json_done) json_t *env = NULL;
+    int count = checkpoints_get_kept(engine->db, id, &row, &env, err);
+    if (count <= 0)
+        return count < 0 ? count : no_such_checkpoint(id, err);
+    return hold(engine, &row, env, ret, err);
+}
+
 int checkpoint_find_last(struct sandbox *sandbox, struct checkpoint **ret, struct error *err)
 {
     struct engine *engine = sandbox->engine;

@@ -42,6 +42,10 @@ must_check int checkpoint_create_hidden(struct sandbox *sandbox, bool durable,
 must_check int checkpoint_find(struct engine *engine, const char *tenant, const char *sandbox,
                                const char *id_or_name, struct checkpoint **ret, struct error *err);
 
+/* By id, listed or not, for a row of the catalog that keeps it. */
+must_check int checkpoint_find_kept(struct engine *engine, const char *id, struct checkpoint **ret,
+                                    struct error *err);
+
 /* The last that it made, was restored to or was forked from. NULL if there is none. */
 must_check int checkpoint_find_last(struct sandbox *sandbox, struct checkpoint **ret,
                                     struct error *err);

@@ -2,6 +2,7 @@
  * bounded, and what it says decides only the outcome of the call that it answers. */
 #include "base/text.h"
 #include "sandbox/internal.h"
+#include "sandbox/rest.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
 
@@ -63,16 +64,30 @@ bool guest_is_gone(const char *id)
            (errno == ECONNREFUSED || errno == ENOENT);
 }
 
+static _Thread_local bool tiptoeing;
+
+void thread_tiptoe(bool on)
+{
+    tiptoeing = on;
+}
+
+static int wake(struct sandbox *sandbox, struct error *err)
+{
+    if (tiptoeing && !sandbox->awake)
+        return error_set(err, ENOTCONN, "the sandbox is not running");
+    return sandbox_wake(sandbox, err);
+}
+
 static int connect_awake(struct sandbox *sandbox, struct channel *ret, struct error *err)
 {
     HOLD(&sandbox->lock);
-    if (sandbox_wake(sandbox, err) < 0)
+    if (wake(sandbox, err) < 0)
         return error_code(err);
     int r = guest_dial(sandbox->row.id, ret, err);
     if (r != -ECONNREFUSED)
         return r;
     /* It has died since the last call. Its files are still there. */
-    if (sandbox_halt(sandbox, err) < 0 || sandbox_wake(sandbox, err) < 0)
+    if (sandbox_halt(sandbox, err) < 0 || wake(sandbox, err) < 0)
         return error_code(err);
     r = guest_dial(sandbox->row.id, ret, err);
     return r == -ECONNREFUSED ? error_set(err, EHOSTDOWN, "the sandbox died as it started") : r;
@@ -132,7 +147,7 @@ static int receive_answer(struct guest_call *call, struct frame *ret, struct err
         if (call->sandbox->pause != PAUSE_FROZEN)
             continue;
         HOLD(&call->sandbox->lock);
-        if (sandbox_wake(call->sandbox, err) < 0)
+        if (wake(call->sandbox, err) < 0)
             return error_code(err);
     }
     return r;

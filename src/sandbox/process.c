@@ -115,6 +115,7 @@ int process_start(struct sandbox *sandbox, const struct process_spec *spec, stru
     field_add_number(&fields, FIELD_KEEP_STDIN, spec->keep_stdin);
     field_add_number(&fields, FIELD_KILL_ON_CLOSE, spec->kill_on_close);
     field_add_number(&fields, FIELD_BACKGROUND, spec->background);
+    field_add_number(&fields, FIELD_DISPENSABLE, spec->dispensable);
     if (spec->input_len > 0)
         field_add(&fields, FIELD_INPUT, spec->input, spec->input_len);
     if (open_handle(sandbox, GUEST_START, &fields, ret, err) < 0)

@@ -27,6 +27,7 @@ struct process_spec {
     /* Nobody reads it: its latest output is kept, and its record outlasts it. The handle gives only
      * process_record(). */
     bool background;
+    bool dispensable; /* the sandbox sleeps in spite of it and its tree, which kills them */
     /* If set, it runs on a terminal, and all output is PROCESS_STDOUT. A session has one terminal:
      * if that is running it is joined, and its recent output comes first. */
     struct terminal_size terminal;

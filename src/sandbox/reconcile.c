@@ -68,7 +68,7 @@ static bool is_busy(struct sandbox *sandbox)
     if (guest_send(&call, GUEST_PING, NULL, 0, &err) < 0 ||
         guest_receive(&call, clock_ms() + PERIOD_MS * 8, &reply, &err) < 0)
         return true;
-    return field_get_number(&reply, FIELD_BUSY);
+    return field_get_number(&reply, FIELD_BUSY) && !field_get_number(&reply, FIELD_DISPENSABLE);
 }
 
 /* Chores take over the handle that they are given. */
@@ -178,15 +178,6 @@ static void make_round(struct engine *engine, const struct round *round)
     run_batch(&(struct batch){ round->chore, chosen, count }, round->threads);
 }
 
-static int hold_by_id(struct engine *engine, const char *id, struct sandbox **ret,
-                      struct error *err)
-{
-    struct sandbox_row row;
-    if (sandboxes_get(engine->db, NULL, NULL, id, &row, err) < 0)
-        return error_code(err);
-    return registry_add(engine, &row, false, ret, err);
-}
-
 static void delete_expired(struct engine *engine)
 {
     cleanup(buf_done) struct buf ids = { .limit = (size_t)BATCH_MAX * ID_SIZE };
@@ -196,7 +187,7 @@ static void delete_expired(struct engine *engine)
     struct sandbox *chosen[BATCH_MAX];
     struct batch batch = { expire, chosen };
     for (size_t at = 0; at < ids.len; at += ID_SIZE) {
-        if (hold_by_id(engine, ids.data + at, &chosen[batch.count], &err) == 0)
+        if (sandbox_find_any(engine, ids.data + at, &chosen[batch.count], &err) == 0)
             batch.count++;
         else if (err.code != ENOENT)
             log_warn("sandbox %s: %s", ids.data + at, err.message);
@@ -285,7 +276,7 @@ static int adopt(struct engine *engine, const char *id, struct error *err)
     if (gone)
         guest_unlisten(id);
     cleanup(sandbox_done) struct sandbox *sandbox = NULL;
-    int r = hold_by_id(engine, id, &sandbox, err);
+    int r = sandbox_find_any(engine, id, &sandbox, err);
     if (r < 0)
         return r == -ENOENT ? 0 : r; /* marked as deleted */
     if (sandbox->pause == PAUSE_FROZEN)

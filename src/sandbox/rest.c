@@ -43,12 +43,14 @@ static int check_idle(struct sandbox *sandbox, struct error *err)
     if (r < 0) /* one that does not answer may be busy indeed; one that has died is not */
         return r == -ECONNREFUSED ? 0 : error_set(err, EBUSY, "the sandbox does not answer");
     const char *names = field_get_text(&reply, FIELD_LABEL);
-    if (!field_get_number(&reply, FIELD_BUSY))
+    /* The next server should find them running. */
+    bool dispensable = field_get_number(&reply, FIELD_DISPENSABLE) && !sandbox->engine->stopping;
+    if (dispensable || !field_get_number(&reply, FIELD_BUSY))
         return 0;
     return error_set(err, EBUSY, "the sandbox is running %.512s", names ? names : "something");
 }
 
-static bool held_by_others(struct sandbox *sandbox)
+bool sandbox_is_shared(struct sandbox *sandbox)
 {
     HOLD(&sandbox->engine->lock);
     return sandbox->handles > 1U + sandbox->disk.watched;
@@ -131,7 +133,7 @@ int rest_sleep(struct sandbox *sandbox, enum rest why, struct error *err)
     if (!sandbox->awake)
         return 0;
     /* A stopping server owes nothing to a call that has no process yet, or none any more. */
-    bool shared = !sandbox->engine->stopping && held_by_others(sandbox);
+    bool shared = !sandbox->engine->stopping && sandbox_is_shared(sandbox);
     if (!force && check_idle(sandbox, err) < 0)
         return error_code(err);
     if (!force && shared)

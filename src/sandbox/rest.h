@@ -10,3 +10,9 @@ must_check int sandbox_sleep(struct sandbox *sandbox, bool force, struct error *
 /* Freezes its processes, stops their timeouts and gives back its slot. -EAGAIN if too many are
  * paused; -EBUSY if a process is stuck in the kernel. */
 must_check int sandbox_pause(struct sandbox *sandbox, struct error *err);
+
+/* While it is on, no call of this thread wakes or resumes a sandbox: that is -ENOTCONN instead. */
+void thread_tiptoe(bool on);
+
+/* Whether a handle on it is held besides this one. */
+bool sandbox_is_shared(struct sandbox *sandbox);

@@ -132,6 +132,14 @@ int sandbox_find_kept(struct engine *engine, const char *tenant, const char *kee
     return registry_add(engine, &row, false, ret, err);
 }
 
+int sandbox_find_any(struct engine *engine, const char *id, struct sandbox **ret, struct error *err)
+{
+    struct sandbox_row row;
+    if (sandboxes_get(engine->db, NULL, NULL, id, &row, err) < 0)
+        return error_code(err);
+    return registry_add(engine, &row, false, ret, err);
+}
+
 int sandbox_build(struct engine *engine, const struct blueprint *blueprint, struct sandbox **ret,
                   struct error *err)
 {

@@ -50,6 +50,9 @@ must_check int sandbox_find(struct engine *engine, const char *tenant, const cha
 /* The same among those that `keeper` keeps. */
 must_check int sandbox_find_kept(struct engine *engine, const char *tenant, const char *keeper,
                                  const char *id_or_name, struct sandbox **ret, struct error *err);
+/* By id, whoever has or keeps it. */
+must_check int sandbox_find_any(struct engine *engine, const char *id, struct sandbox **ret,
+                                struct error *err);
 
 const char *sandbox_id(const struct sandbox *sandbox);
 const char *sandbox_tenant(const struct sandbox *sandbox);

@@ -152,4 +152,6 @@ enum guest_field {
     FIELD_DISK_FULL = 100, /* in a finished record: it failed while the sandbox could not write */
 
     FIELD_AUTHORITIES = 130, /* in a START, PEM: its variables override the ENV before it */
+    /* In a start: its tree is no reason to stay awake. Beside BUSY: all that runs is of those. */
+    FIELD_DISPENSABLE = 140,
 };

@@ -19,6 +19,7 @@ unit_tests = [
   ['openapi', api],
   ['services', gateway],
   ['tar', archive],
+  ['app_errors', app],
 ]
 foreach t : unit_tests
   test(t[0], executable(

@@ -12,6 +12,7 @@ openapi_files = files(
   'budgets.yaml',
   'header_rules.yaml',
   'ports.yaml',
+  'apps.yaml',
   'images.yaml',
   'checkpoints.yaml',
   'services.yaml',
