@@ -212,6 +212,7 @@ struct reservation {
     const struct budget_ask *ask;
     bool patient; /* rather wait than have others' holds lower the cap */
     struct budget_hold hold;
+    int64_t margin;
 };
 
 /* The largest cap that `room` tokens pay for; negative if they do not cover the input. */
@@ -223,7 +224,7 @@ static int64_t cap_within(const struct budget_ask *ask, int64_t room)
 static int find_cap(struct db *db, struct reservation *r, struct error *err)
 {
     const struct budget_ask *ask = r->ask;
-    int64_t alone = ask->cap, now = ask->cap;
+    int64_t alone = ask->cap, room = INT64_MAX;
     for (enum account_kind kind = 0; kind < ACCOUNT_KINDS; kind++) {
         struct budget_status status;
         if (!*account_of(&r->payers, kind).name)
@@ -234,16 +235,18 @@ static int find_cap(struct db *db, struct reservation *r, struct error *err)
         if (status.limit == TOKENS_UNLIMITED)
             continue;
         alone = MIN(alone, cap_within(ask, status.left));
-        now = MIN(now, cap_within(ask, status.left - status.row.held));
+        room = MIN(room, status.left - status.row.held);
         if (alone < ask->least_cap)
             return error_set(err, EDQUOT, "the %s has %lld tokens left, and the call needs %lld",
                              kind_names[kind], (long long)status.left,
                              (long long)(ask->input + ask->answers * ask->least_cap));
     }
+    int64_t now = cap_within(ask, room);
     if (now < (r->patient ? alone : ask->least_cap))
         return error_set(err, EAGAIN, "other calls have reserved what is left of the budget");
     r->hold.cap = now;
     r->hold.tokens = ask->input + ask->answers * now;
+    r->margin = room == INT64_MAX ? 0 : MIN(ask->margin, room - r->hold.tokens);
     return 0;
 }
 
@@ -254,7 +257,8 @@ static int reserve(struct db *db, void *context, struct error *err)
         return error_code(err);
     for (enum account_kind kind = 0; kind < ACCOUNT_KINDS; kind++) {
         struct account account = account_of(&r->payers, kind);
-        if (*account.name && holds_add(db, r->hold.id, account, r->hold.tokens, err) < 0)
+        if (*account.name &&
+            holds_add(db, r->hold.id, account, r->hold.tokens + r->margin, err) < 0)
             return error_code(err);
     }
     return 0;

@@ -45,6 +45,7 @@ json_t *budget_for_access(int64_t tokens);
 
 struct budget_ask {
     int64_t input;          /* at most */
+    int64_t margin;         /* if that is not sure: held too, as far as a limit has room for it */
     int64_t cap, least_cap; /* on each answer: what is wanted, and the least that is of use */
     int64_t answers;
     void *context;
@@ -53,8 +54,8 @@ struct budget_ask {
 
 struct budget_hold {
     char id[ID_SIZE];
-    int64_t cap; /* for the call to be sent with */
-    int64_t tokens;
+    int64_t cap;    /* for the call to be sent with */
+    int64_t tokens; /* the most that it should cost */
 };
 
 /* Lowers the cap to what is left. If other calls' holds are all that would lower it further, first

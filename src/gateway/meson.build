@@ -12,6 +12,7 @@ gateway_files = files(
   'model_call.c',
   'model_hosted.c',
   'model_meter.c',
+  'model_room.c',
   'model_service.c',
   'secret.c',
   'service.c',

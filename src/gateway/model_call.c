@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "gateway/model_hosted.h"
 
+#define VALUE_BYTES 256      /* of an empty object, parsed */
 #define THINKING_MIN 1024    /* Anthropic's least budget_tokens */
 #define RESPONSES_CAP_MIN 16 /* OpenAI's least max_output_tokens */
 
@@ -14,7 +15,6 @@ static const char *const cap_names[][3] = {
     [MODEL_RESPONSES] = { "max_output_tokens" },
 };
 
-/* Parsed, a value takes some fifty times the room of "[],", so they are counted first. */
 static size_t count_values(const char *text, size_t len)
 {
     size_t count = 0;
@@ -28,6 +28,12 @@ static size_t count_values(const char *text, size_t len)
             count += text[i] == ',' || text[i] == '[' || text[i] == '{';
     }
     return count;
+}
+
+size_t model_call_weight(const char *text, size_t len)
+{
+    return MODEL_COPIES * len +
+           VALUE_BYTES * MIN(count_values(text, len), MODEL_REQUEST_VALUES_MAX);
 }
 
 /* Some compatible servers fold case, and would take "Model" for "model". */
@@ -152,16 +158,19 @@ static int ask_for_usage(struct model_call *call, struct error *err)
 int model_call_read(enum model_route route, const struct model_rules *rules, const char *text,
                     size_t len, struct model_call *ret, struct error *err)
 {
-    cleanup(model_call_done) struct model_call call = { .route = route, .choices = 1 };
-    int64_t bound = 0, unseen = 0;
+    cleanup(model_call_done) struct model_call call = {
+        .route = route,
+        .input = (int64_t)len, /* no token is shorter than a byte */
+        .choices = 1,
+    };
+    int64_t bound = 0;
     if (parse(text, len, &call.body, err) < 0 || find_bound(rules, &call, &bound, err) < 0 ||
-        model_refuse_hosted(route, call.body, &unseen, err) < 0)
+        model_refuse_hosted(&call, err) < 0)
         return error_code(err);
     if (route != MODEL_COUNT_TOKENS &&
         (read_choices(&call, bound, err) < 0 || read_cap(&call, bound, rules->strict, err) < 0 ||
          ask_for_usage(&call, err) < 0))
         return error_code(err);
-    call.input = (int64_t)len + unseen; /* no token is shorter than a byte */
     *ret = call;
     call.body = NULL;
     return 0;

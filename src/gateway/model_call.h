@@ -5,6 +5,7 @@
 
 #define MODEL_REQUEST_MAX (32 * MIB)
 #define MODEL_REQUEST_VALUES_MAX 500000
+#define MODEL_COPIES 3 /* of a request: as it came, parsed, and as it is sent */
 #define MODEL_CHOICES_MAX 128
 
 enum model_route {
@@ -24,10 +25,14 @@ struct model_call {
     json_t *body;
     const char *model;
     int64_t input;            /* no fewer tokens than the provider should count */
+    int64_t margin;           /* but a document in it may cost this many more */
     int64_t choices;          /* answers, each of which may reach the cap */
     int64_t cap, least_cap;   /* within the bound; and the lowest that the provider takes */
     bool usage_was_not_asked; /* the stream will have a chunk that the client does not expect */
 };
+
+/* About how much memory it takes to read and write it. */
+size_t model_call_weight(const char *text, size_t len);
 
 /* `text` is untrusted. -EINVAL if it is malformed, -EPERM if the rules refuse it. */
 must_check int model_call_read(enum model_route route, const struct model_rules *rules,

@@ -4,6 +4,7 @@
 
 #define NESTING_MAX 8
 #define PICTURE_TOKENS 8000       /* providers scale a picture down, whatever its bytes */
+#define DOCUMENT_TOKENS 1000000   /* a small PDF can fill any context */
 #define TOOLS_TOKENS 800          /* the prompt that Anthropic adds to explain tools */
 #define BUILT_IN_TOOL_TOKENS 5000 /* a tool whose description the provider supplies */
 
@@ -11,7 +12,7 @@
 
 struct check {
     bool anthropic;
-    int64_t *unseen;
+    struct model_call *call;
     struct error *err;
 };
 
@@ -68,7 +69,7 @@ static int check_tool(const struct check *c, const json_t *tool)
         return error_set(c->err, EINVAL, "a tool must be an object");
     if (is_described(c, tool))
         return 0;
-    *c->unseen += BUILT_IN_TOOL_TOKENS;
+    c->call->input += BUILT_IN_TOOL_TOKENS;
     if (is_built_in(c, tool))
         return 0;
     return error_set(c->err, EPERM,
@@ -88,6 +89,7 @@ static int too_deep(const struct check *c)
 }
 
 /* Of the request, a namespace, or an item of the input. */
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by NESTING_MAX */
 static int check_tools(const struct check *c, json_t *owner, const char *name, int depth)
 {
     json_t *tools = model_member(owner, name);
@@ -125,7 +127,7 @@ static int check_choice(const struct check *c, json_t *body)
 
 static int check_picture(const struct check *c, const json_t *holder, const char *name)
 {
-    *c->unseen += PICTURE_TOKENS - (int64_t)json_string_length(json_object_get(holder, name));
+    c->call->input += PICTURE_TOKENS - (int64_t)json_string_length(json_object_get(holder, name));
     if (c->anthropic || text_after(json_text(holder, name), "data:"))
         return 0;
     return error_set(c->err, EPERM, REFUSED, "an image that is not a data: URL");
@@ -139,6 +141,8 @@ static int check_anthropic_part(const struct check *c, json_t *part)
         return error_set(c->err, EPERM, REFUSED, "a source that is a URL or a stored file");
     if (streq(type, "image"))
         return check_picture(c, source, "data");
+    if (streq(model_word(source, "type"), "base64"))
+        c->call->margin = DOCUMENT_TOKENS;
     const json_t *defined = model_member(json_object_get(part, "tool"), "definition");
     return defined ? check_tool(c, defined) : 0;
 }
@@ -155,9 +159,12 @@ static int check_openai_part(const struct check *c, json_t *part)
                                      : check_picture(c, part, "image_url");
     if (image || model_member(part, "video_url") || model_member(part, "audio_url"))
         return error_set(c->err, EPERM, REFUSED, "a URL of media");
+    if (model_member(part, "file_data"))
+        c->call->margin = DOCUMENT_TOKENS;
     return check_tools(c, part, "tools", 0);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by NESTING_MAX */
 static int check_content(const struct check *c, json_t *content, int depth)
 {
     static const char *const within[] = { "content", "output", "source", "file" };
@@ -210,14 +217,16 @@ static int check_parameters(const struct check *c, json_t *body)
     return 0;
 }
 
-int model_refuse_hosted(enum model_route route, json_t *body, int64_t *unseen, struct error *err)
+int model_refuse_hosted(struct model_call *call, struct error *err)
 {
-    const struct check c = { route == MODEL_MESSAGES || route == MODEL_COUNT_TOKENS, unseen, err };
+    json_t *body = call->body;
+    const struct check c = { call->route == MODEL_MESSAGES || call->route == MODEL_COUNT_TOKENS,
+                             call, err };
     if (check_parameters(&c, body) < 0 || check_tools(&c, body, "tools", 0) < 0 ||
         check_tools(&c, body, "additional_tools", 0) < 0 || check_choice(&c, body) < 0)
         return error_code(err);
     if (c.anthropic && json_array_size(json_object_get(body, "tools")) > 0)
-        *unseen += TOOLS_TOKENS;
+        call->input += TOOLS_TOKENS;
     static const char *const contents[] = { "system", "instructions", "messages", "input" };
     for (size_t i = 0; i < ARRAY_LEN(contents); i++)
         if (check_content(&c, json_object_get(body, contents[i]), 0) < 0)

@@ -3,11 +3,9 @@
 #pragma once
 #include "gateway/model_call.h"
 
-/* -EPERM if `body` asks for such a thing. What clients offer unasked is taken out instead. Adds to
- * `unseen` the tokens by which pictures and built-in tools may cost more, or less, than their
- * bytes. */
-must_check int model_refuse_hosted(enum model_route route, json_t *body, int64_t *unseen,
-                                   struct error *err);
+/* -EPERM if the call's body asks for such a thing. What clients offer unasked is taken out instead.
+ * Corrects its `input` and `margin` for the parts that do not cost what their bytes suggest. */
+must_check int model_refuse_hosted(struct model_call *call, struct error *err);
 
 /* NULL if it is missing or null. */
 json_t *model_member(const json_t *object, const char *name);

@@ -63,10 +63,8 @@ static bool read_data(struct model_meter *meter, const json_t *event)
     const char *type = json_text(event, "type");
     const json_t *usage = json_object_get(event, "usage");
     if (meter->route == MODEL_CHAT) {
-        /* Some compatible servers give a running count in every chunk. */
-        bool alone = json_array_size(json_object_get(event, "choices")) == 0;
-        read_openai(meter, usage, alone);
-        return alone && json_is_object(usage);
+        read_openai(meter, usage, false); /* some compatible servers give a running count */
+        return json_is_object(usage) && json_array_size(json_object_get(event, "choices")) == 0;
     }
     if (streq(type, "message_start"))
         read_anthropic(meter, json_object_get(json_object_get(event, "message"), "usage"), false);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "gateway/budget.h"
 #include "gateway/model_meter.h"
+#include "gateway/model_room.h"
 #include "gateway/service.h"
 
 #define MODEL_NAME_MAX 200
@@ -80,6 +81,7 @@ static const struct refusal {
     { EMSGSIZE, 413, "request_too_large", "invalid_request_error", "payload_too_large" },
     { EDQUOT, 429, "insufficient_quota", "insufficient_quota", "budget_spent" },
     { EAGAIN, 429, "rate_limit_error", "rate_limit_error", "budget_reserved", true },
+    { EBUSY, 429, "rate_limit_error", "rate_limit_error", "too_many_calls", true },
     { ECONNABORTED, 400, "invalid_request_error", "invalid_request_error", "disconnected" },
     { ECANCELED, 400, "invalid_request_error", "invalid_request_error", "disconnected" },
     { ETIMEDOUT, 504, "timeout_error", "server_error", "upstream_timeout", true },
@@ -105,7 +107,7 @@ static void fail(bool anthropic, struct http_request *request, const struct erro
     json_t *message =
         spent ? json_string("budget spent") : json_lossy(err->message, strlen(err->message));
     http_add_header(request, "x-should-retry", row->passing ? "true" : "false");
-    if (err->code == EAGAIN)
+    if (row->status == 429 && row->passing)
         http_add_header(request, "Retry-After", "1");
     if (spent)
         http_add_header(request, "x-bothy-budget", err->message);
@@ -145,6 +147,7 @@ static const char *const passed_headers[] = {
 struct passage {
     const struct service_call *visit;
     struct http_request *request;
+    struct model_room room;
     struct model_call call;
     char model[MODEL_NAME_MAX + 1];
     struct budget_hold hold;
@@ -158,6 +161,7 @@ static void passage_done(struct passage *p)
 {
     model_call_done(&p->call);
     model_meter_done(&p->meter);
+    model_room_done(&p->room);
 }
 
 static int find_route(const struct passage *p, struct error *err)
@@ -173,6 +177,21 @@ static int find_route(const struct passage *p, struct error *err)
                      endpoints[anthropic ? MODEL_COUNT_TOKENS : MODEL_RESPONSES].path);
 }
 
+static int read_body(struct passage *p, struct buf *text, struct error *err)
+{
+    if (http_body_limit(p->request, text->limit, err) < 0)
+        return error_code(err);
+    const char *piece;
+    for (ssize_t len; (len = http_body_read(p->request, &piece, err)) != 0;) {
+        if (len < 0 || model_room_set(&p->room, MODEL_COPIES * (text->len + (size_t)len), err) < 0)
+            return error_code(err);
+        buf_add(text, piece, (size_t)len);
+    }
+    if (buf_check(text, err) < 0)
+        return error_code(err);
+    return model_room_set(&p->room, model_call_weight(text->data, text->len), err);
+}
+
 static int read_call(struct passage *p, struct error *err)
 {
     cleanup(buf_done) struct buf text = { .limit = MODEL_REQUEST_MAX };
@@ -180,8 +199,7 @@ static int read_call(struct passage *p, struct error *err)
     const struct model_rules rules = { json_object_get(settings, "models"),
                                        json_is_true(json_object_get(settings, "strict")) };
     int route = find_route(p, err);
-    if (route < 0 || http_body_limit(p->request, MODEL_REQUEST_MAX, err) < 0 ||
-        http_body_read_all(p->request, &text, err) < 0 ||
+    if (route < 0 || read_body(p, &text, err) < 0 ||
         model_call_read((enum model_route)route, &rules, buf_str(&text), text.len, &p->call, err) <
             0)
         return error_code(err);
@@ -214,6 +232,7 @@ static int reserve(struct passage *p, struct error *err)
         return 0;
     const struct budget_ask ask = {
         .input = p->call.input,
+        .margin = p->call.margin,
         .cap = p->call.cap,
         .least_cap = p->call.least_cap,
         .answers = p->call.choices,
@@ -322,7 +341,7 @@ static int pass(struct passage *p, struct error *err)
 
 static void serve(struct service_call *visit)
 {
-    cleanup(passage_done) struct passage p = { visit, visit->request };
+    cleanup(passage_done) struct passage p = { visit, visit->request, { visit->caller->sandbox } };
     struct error err;
     int status = pass(&p, &err);
     /* Not the message, which may quote the request. */

@@ -34,6 +34,7 @@ def settings(provider, **more):
         return {"kind": kind, "upstream": provider.url, "secret": SECRET, **listed, **fields}
 
     return {
+        "network": {"authorities": [str(provider.authority)]},
         "services": {
             "claude": service("anthropic"),
             "gpt": service("openai"),
@@ -48,7 +49,8 @@ def settings(provider, **more):
 def provider(seclusion):
     if not seclusion:
         pytest.skip("needs root")
-    with seclusion.http(Provider, "models.test") as server:
+    with seclusion.http(Provider, "models.test", tls=True) as server:
+        server.authority = seclusion.authority
         yield equip(server)
 
 
@@ -319,14 +321,49 @@ def test_a_picture_is_not_reserved_for_by_its_bytes(gateway):
     assert call(box, MESSAGES, ask(messages=saying({**picture, "type": "document"}))).status == 429
 
 
+def test_a_document_may_cost_anything_so_it_holds_all_that_is_left(gateway, provider):
+    box, pdf = granted(gateway, 90000), {"type": "input_file", "file_data": "JVBERi0="}
+    script = {"gate": "pdf", "usage": [95000, 5, 0, 0]}
+    begin(box, RESPONSES, ask(script, input=saying(pdf), stream=True))
+    assert budget(box)["left"] == 0
+    provider.gates["pdf"].set()
+    assert (call(box, CHAT, ask()).json(), budget(box)["spent"]) == (SPENT, 95005)
+
+
+def test_one_sandboxs_calls_take_only_so_much_memory(gateway, box, provider):
+    hog, crowded = granted(gateway), [[]] * 200000
+    for _ in range(2):
+        hog.sh("rm -f answer")
+        begin(hog, CHAT, ask({"gate": "memory"}, stream=True, messages=crowded))
+    refused = call(hog, CHAT, ask(messages=crowded))
+    assert (refused.status, refused.json()["error"]["code"]) == (429, "too_many_calls")
+    assert call(box, CHAT, ask(messages=crowded)).status == 200
+    provider.gates["memory"].set()
+    eventually(lambda: call(hog, CHAT, ask(messages=crowded)).status == 200)
+
+
+def test_bad_settings_stop_the_server(bothy):
+    for wrong, why in [
+        ({"services": {"a": {"kind": "openai"}}}, "models must list"),
+        ({"services": {"a": {"kind": "anthropic", "models": ["a*b"]}}}, "only at its end"),
+        ({"budgets": {"period": "week"}}, "month, day or forever"),
+        ({"tenants": {"a": {"model_tokens": -1}}}, "model_tokens must be"),
+    ]:
+        (bothy.home / "settings.yaml").write_text(json.dumps(wrong))
+        result = bothy("serve", "--config", "settings.yaml", "--data-dir", "data")
+        assert (result.returncode, why in result.stderr) == (2, True), result
+
+
 @pytest.mark.parametrize("tokens", [None, 1000])
 def test_forks_share_a_budget_unless_given_their_own(gateway, tokens):
     put_run(gateway, "family", None)
     parent = granted(gateway, tokens)
     child = parent.fork(run="family")
-    kin = [parent, child, child.fork(), gateway.create(**{"from": parent.checkpoint()})]
+    early = parent.checkpoint()
+    kin = [parent, child, child.fork(), gateway.create(**{"from": early})]
     for each in kin:
         assert call(each, CHAT, ask()).status == 200
+    child.restore(early)
     parent.delete()
     assert {(budget(each)["tokens"], budget(each)["spent"]) for each in kin[1:]} == {(tokens, 68)}
     assert [gateway.get(each.path)["run"] for each in kin[1:]] == ["family", "family", None]
@@ -429,9 +466,25 @@ def test_a_crash_is_charged_and_forgives_nothing(start_server, provider):
     assert call(box, CHAT, ask()).json() == SPENT
 
 
-SDK_PACKAGES = """annotated_types anthropic anyio docstring_parser h11 httpcore2 httpx2 idna jiter
-openai opentelemetry pydantic pydantic_core sniffio truststore typing_extensions.py
-typing_inspection""".split()
+SDK_PACKAGES = [
+    "annotated_types",
+    "anthropic",
+    "anyio",
+    "docstring_parser",
+    "h11",
+    "httpcore2",
+    "httpx2",
+    "idna",
+    "jiter",
+    "openai",
+    "opentelemetry",
+    "pydantic",
+    "pydantic_core",
+    "sniffio",
+    "truststore",
+    "typing_extensions.py",
+    "typing_inspection",
+]
 SDK_CALLS = """
 import anthropic, openai
 claude, gpt = anthropic.Anthropic(), openai.OpenAI()
@@ -440,7 +493,7 @@ print(claude.messages.count_tokens(**ask).input_tokens)
 print(claude.messages.create(**ask, max_tokens=99).content[0].text)
 with claude.messages.stream(**ask, max_tokens=99) as stream:
     print(stream.get_final_text())
-print(*(chunk.choices[0].delta.content for chunk in gpt.chat.completions.create(**ask, stream=True)))
+print(*(each.choices[0].delta.content for each in gpt.chat.completions.create(**ask, stream=True)))
 told = gpt.chat.completions.create(**ask, stream=True, stream_options={"include_usage": True})
 print(list(told)[-1].usage.completion_tokens)
 print(gpt.responses.create(model="m", input="hello").output_text)
@@ -458,5 +511,5 @@ def test_the_providers_own_libraries_work_unconfigured(gateway):
     names = SDK_PACKAGES + [path.name for path in site.glob("*.dist-info")]
     packed = subprocess.run(["tar", "-C", site, "-c", *names], capture_output=True, check=True)
     assert box.request("POST", "/hydrate", packed.stdout).status == 200
-    assert box.exec("python3", "-c", SDK_CALLS).text.split() == "3 hi hi hi 5 hi 0 0".split()
+    assert box.exec("python3", "-c", SDK_CALLS).text == "3\nhi\nhi\nhi\n5\nhi\n0\n0\n"
     assert budget(box)["spent"] == 5 * 17

@@ -97,7 +97,7 @@ static const struct stream {
         "data: {\"choices\":[{}],\"usage\":{\"prompt_tokens\":12,\"completion_tokens\":1}}", "",
         ("data: {\"choices\":[],\"usage\":{\"prompt_tokens\":12,\"completion_tokens\":5,"
          "\"prompt_tokens_details\":{\"cached_tokens\":3,\"cache_write_tokens\":2}}}"),
-        "" } },
+        "", "data: [DONE]", "" } },
     { MODEL_RESPONSES,
       { "data: {\"type\":\"response.created\",\"response\":{\"usage\":null}}", "",
         ("data: {\"type\":\"response.output_text.delta\"," DECOY "}"), "",
@@ -128,7 +128,7 @@ TEST(a_stream_is_metered_and_unchanged_however_it_is_split)
         for (const char *const *line = stream->lines; *line; line++)
             buf_addf(&text, "%s%s", *line, end);
 
-        /* Cut anywhere before its last brace, it has not said its last word. */
+        /* Cut anywhere before its last line ends, it has not said its last word. */
         size_t cut = seeded_below(&seed, (uint32_t)(text.len - 2 * strlen(end)));
         cleanup(model_meter_done) struct model_meter meter = { stream->route, .events = true };
         feed_in_pieces(&seed, &meter, text.data, cut, &out);
