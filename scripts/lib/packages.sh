@@ -9,7 +9,7 @@ BUILD_PACKAGES=(
     libssl-dev libwslay-dev libyaml-dev liblzma-dev libzstd-dev zlib1g-dev
 )
 TEST_PACKAGES=(
-    curl python3-pip
+    curl python3-pip wget
     bubblewrap busybox-static git libcmocka-dev openssl python3-venv shellcheck
     curl gpg gpg-agent python3-pip
     iproute2 musl-tools skopeo strace zstd

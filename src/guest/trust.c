@@ -8,6 +8,7 @@
 #define EXTRA GUEST_TRUST_DIR "/extra.pem"
 #define BUNDLE GUEST_TRUST_DIR "/bundle.pem" /* the image's authorities, and the extra ones */
 #define APT_CONFIG GUEST_TRUST_DIR "/apt.conf"
+#define WGET_CONFIG GUEST_TRUST_DIR "/wgetrc"
 #define BUNDLE_MAX (8 * MIB)
 
 static const char *const system_bundles[] = {
@@ -26,6 +27,7 @@ static const struct variable {
     { "GIT_SSL_CAINFO=" BUNDLE },
     { "NODE_EXTRA_CA_CERTS=" EXTRA },
     { "APT_CONFIG=" APT_CONFIG },
+    { "SYSTEM_WGETRC=" WGET_CONFIG },
     { "REQUESTS_CA_BUNDLE=" BUNDLE, true },
     { "PIP_CERT=" BUNDLE, true },
     { "npm_config_cafile=" BUNDLE, true },
@@ -71,6 +73,7 @@ static int write_files(const char *authorities, const char *system, struct error
     if (buf_check(&bundle, err) < 0 || buf_check(&lines, err) < 0 ||
         dir_make(AT_FDCWD, GUEST_TRUST_DIR, 0755, err) < 0 || put(EXTRA, authorities, err) < 0 ||
         put(APT_CONFIG, "Acquire::https::CaInfo \"" BUNDLE "\";\n", err) < 0 ||
+        put(WGET_CONFIG, "ca_certificate = " BUNDLE "\n", err) < 0 ||
         put(BUNDLE, bundle.data, err) < 0)
         return error_code(err);
     return put(GUEST_TRUST_ENV, lines.data, err);

@@ -150,6 +150,32 @@ def test_a_client_that_will_not_shake_hands_is_in_the_audit_log(server, ruled, w
     eventually(lambda: "no TLS handshake" in json.dumps(server.get("/v1/audit", sandbox=ruled.id)))
 
 
+def unix_sockets(server):
+    """How many the daemon has. An opened connection takes two."""
+    process, held = Path(f"/proc/{server.process.pid}"), set()
+    for fd in (process / "fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            held.add(str(fd.readlink()))
+    rows = (process / "net/unix").read_text().splitlines()
+    return sum(f"socket:[{row.split()[6]}]" in held for row in rows)
+
+
+def test_clients_that_break_off_are_let_go(server, ruled):
+    script = f"""import random, socket, ssl
+chance, context = random.Random(5), ssl.create_default_context()
+request = b"PUT /mirror HTTP/1.1\\r\\nHost: {API}\\r\\nContent-Length: 60\\r\\n\\r\\n" + bytes(60)
+for _ in range(40):
+    link = socket.create_connection(("{API}", 443))
+    if chance.random() < 0.8:
+        link = context.wrap_socket(link, server_hostname="{API}")
+    link.sendall((request * 2)[: chance.randrange(2 * len(request))])
+    link.close()"""
+    before = unix_sockets(server)
+    assert ruled.exec("python3", "-c", script).text == ""
+    assert curl(ruled, f"https://{API}/")[1] == 200
+    eventually(lambda: unix_sockets(server) <= before)
+
+
 def test_rules_change_while_it_runs_and_pass_to_forks(sandbox, hosts):
     changed = set_rules(sandbox, {API.upper() + ":443": RULES[API]})
     assert (changed.status, changed.json()) == (200, {"header_rules": SHOWN})
@@ -189,7 +215,7 @@ def test_values_and_certificates_stay_out_of_everything(server):
     inside = box.sh("env; cat /dev/trust/*").text
     public = [server.get(path) for path in (box.path, "/v1/sandbox", "/v1/audit")]
     for text in (inside, json.dumps(public), server.log, export.body.decode("latin-1")):
-        assert TOKEN not in text and "PRIVATE KEY" not in text
+        assert not re.search(f"{TOKEN}|PRIVATE KEY", text)
 
 
 @pytest.mark.parametrize(
@@ -216,7 +242,7 @@ def test_values_and_certificates_stay_out_of_everything(server):
 def test_bad_rules_are_refused(server, ruled, rules, cause):
     made = server.request("POST", "/v1/sandbox", {"header_rules": rules})
     for response in (made, set_rules(ruled, rules)):
-        assert response.status == 400 and cause in response.json()["error"], response
+        assert (response.status, cause in response.json()["error"]) == (400, True), response
         assert TOKEN.encode() not in response.body
     assert server.get(ruled.path)["header_rules"] == SHOWN
 
@@ -231,6 +257,14 @@ def test_a_granted_service_answers_to_its_real_name(server, hosts):
     assert curl(box, f"https://{API}/v22/open/a") == ("None", 200)
     assert "named/open/a" in json.dumps(server.get("/v1/audit", sandbox=box.id))
     assert issuer(server.create(services=["unnamed"]), API) == "authority"
+
+
+@pytest.mark.parametrize("upstream", [f"http://{API}", "https://203.0.113.10"])
+def test_intercept_needs_https_and_a_name(bothy, upstream):
+    config = bothy.home / "settings.yaml"
+    config.write_text(json.dumps({"services": {"a": {"upstream": upstream, "intercept": True}}}))
+    refused = bothy("serve", "--config", config)
+    assert (refused.returncode, "intercept needs" in refused.stderr) == (2, True)
 
 
 def test_the_authority_is_made_on_first_need_and_kept(start_server, world, hosts):

@@ -28,6 +28,7 @@ def scripts(urls):
     return {
         "curl": (f"curl -fsS {PAGE} | grep -c ^Package", "2"),
         "sudo curl": (f"sudo curl -fsS {PAGE} | grep -c ^Package", "2"),
+        "wget": (f"wget -qO- {PAGE} | grep -c ^Package", "2"),
         "git": (f"git clone -q {urls.git}/demo.git && cat demo/README", "demo"),
         "python": (
             "python3 -c 'from urllib.request import urlopen; from pip._vendor import requests\n"
@@ -35,13 +36,14 @@ def scripts(urls):
             "200 200",
         ),
         "pip": (
-            f"pip install -q -i {urls.pypi}/simple {PYTHON} && ls ~/.local/lib/*/*/{PYTHON}.py | wc -l",
-            "1",
+            f"pip install -q -i {urls.pypi}/simple {PYTHON} && "
+            f"python3 -c 'import {PYTHON}; print({PYTHON}.NAME)'",
+            PYTHON,
         ),
         "node": (f'node -e "{fetch}"', "200"),
         "npm": (
-            f"npm install -gs --registry {urls.npm} {NPM} && ls ~/.local/lib/node_modules/{NPM}/*.js | wc -l",
-            "1",
+            f"npm install -gs --registry {urls.npm} {NPM} && ls ~/.local/lib/node_modules",
+            NPM,
         ),
         "apt": ("sudo apt-get -qq --error-on=any update && apt-cache pkgnames bothy | wc -l", "2"),
     }
@@ -127,9 +129,10 @@ def test_on_the_public_network(sandbox, outside):
 
     installed = sandbox.sh("sudo apt-get install -y bothy-hello >&2 && hail")
     assert installed.text == "hello from apt\n"
-    assert b"warning" not in installed.stderr.lower() and b"for libc-bin" in installed.stderr
+    assert b"warning" not in installed.stderr.lower()
+    assert b"for libc-bin" in installed.stderr
     fork = sandbox.fork()
-    fork.sh("sudo dpkg --remove bothy-hello").text  # noqa: B018
+    assert fork.sh("sudo dpkg --remove bothy-hello").code == 0
     assert (fork.exec("bothy-hello").code, sandbox.exec("bothy-hello").code) == (127, 0)
 
 
