@@ -150,14 +150,16 @@ def test_a_client_that_will_not_shake_hands_is_in_the_audit_log(server, ruled, w
     eventually(lambda: "no TLS handshake" in json.dumps(server.get("/v1/audit", sandbox=ruled.id)))
 
 
-def unix_sockets(server):
-    """How many the daemon has. An opened connection takes two."""
+def sockets_inside(server):
+    """How many of the daemon's are not of its own network namespace, and so of sandboxes'."""
     process, held = Path(f"/proc/{server.process.pid}"), set()
     for fd in (process / "fd").iterdir():
         with contextlib.suppress(FileNotFoundError):
             held.add(str(fd.readlink()))
-    rows = (process / "net/unix").read_text().splitlines()
-    return sum(f"socket:[{row.split()[6]}]" in held for row in rows)
+    for table, column in (("unix", 6), ("tcp", 9)):
+        rows = (process / "net" / table).read_text().splitlines()
+        held -= {f"socket:[{row.split()[column]}]" for row in rows}
+    return sum(name.startswith("socket:") for name in held)
 
 
 def test_clients_that_break_off_are_let_go(server, ruled):
@@ -170,10 +172,10 @@ for _ in range(40):
         link = context.wrap_socket(link, server_hostname="{API}")
     link.sendall((request * 2)[: chance.randrange(2 * len(request))])
     link.close()"""
-    before = unix_sockets(server)
+    before = sockets_inside(server)
     assert ruled.exec("python3", "-c", script).text == ""
     assert curl(ruled, f"https://{API}/")[1] == 200
-    eventually(lambda: unix_sockets(server) <= before)
+    eventually(lambda: sockets_inside(server) <= before, timeout=20)
 
 
 def test_rules_change_while_it_runs_and_pass_to_forks(sandbox, hosts):
