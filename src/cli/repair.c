@@ -114,6 +114,11 @@ static int finish(const struct invocation *in, const json_t *report, int status)
     }
     if (output_finish(EXIT_SUCCESS) != EXIT_SUCCESS)
         return EXIT_RUNTIME;
+    const json_t *caveats = json_object_get(json_object_get(report, "judge"), "caveats");
+    for (size_t i = 0;
+         streq(json_text(report, "status"), "repaired") && i < json_array_size(caveats); i++)
+        if (json_is_string(json_array_get(caveats, i)))
+            complain("note: %s", json_string_value(json_array_get(caveats, i)));
     complain("%s: %s", json_text(report, "status"), json_text(report, "message"));
     return status;
 }

@@ -148,5 +148,6 @@ void checks_done(struct checks *checks)
         json_decref(checks->items[i].expect);
     }
     free(checks->items);
+    json_decref(checks->suite.flaky);
     *checks = (struct checks){ 0 };
 }

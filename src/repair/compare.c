@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "repair/value.h"
 
-#define DETAIL_MAX KIB
+#define DETAIL_MAX (4 * KIB)
 
 static const char *const names[] = {
     [OUTCOME_LOST] = "lost",
@@ -13,6 +13,9 @@ static const char *const names[] = {
     [OUTCOME_NOT_LOADED] = "not_loaded",
     [OUTCOME_CRASHED] = "crashed",
     [OUTCOME_TIMED_OUT] = "timed_out",
+    [OUTCOME_PASSED] = "passed",
+    [OUTCOME_FAILED] = "failed",
+    [OUTCOME_SKIPPED] = "skipped",
 };
 
 const char *outcome_name(enum outcome_kind kind)
@@ -34,7 +37,7 @@ struct outcome outcome_of(enum outcome_kind kind, const char *detail)
 
 struct outcome outcome_parse(const char *text, size_t len)
 {
-    for (enum outcome_kind kind = 0; kind < ARRAY_LEN(names); kind++) {
+    for (enum outcome_kind kind = 0; kind <= OUTCOME_TIMED_OUT; kind++) {
         size_t n = strlen(names[kind]);
         if (len < n || memcmp(text, names[kind], n) != 0 || (len > n && text[n] != ' '))
             continue;
@@ -58,6 +61,8 @@ void outcome_done(struct outcome *outcome)
 
 bool check_passes(const struct check *check, const struct outcome *outcome, double tolerance)
 {
+    if (!check->args)
+        return outcome->kind == OUTCOME_PASSED;
     if (!check->expect)
         return outcome->kind == OUTCOME_THREW;
     return outcome->kind == OUTCOME_RETURNED &&
@@ -69,7 +74,7 @@ void check_describe(struct buf *out, const struct check *check)
     if (check->expect)
         value_write(out, check->expect);
     else
-        buf_adds(out, "a throw");
+        buf_adds(out, check->args ? "a throw" : "a pass");
 }
 
 void outcome_describe(struct buf *out, const struct outcome *outcome)
@@ -81,6 +86,9 @@ void outcome_describe(struct buf *out, const struct outcome *outcome)
         [OUTCOME_NOT_LOADED] = "a module that does not load",
         [OUTCOME_CRASHED] = "a crash",
         [OUTCOME_TIMED_OUT] = "a timeout",
+        [OUTCOME_PASSED] = "a pass",
+        [OUTCOME_FAILED] = "a failure",
+        [OUTCOME_SKIPPED] = "a skip",
     };
     if (outcome->kind == OUTCOME_RETURNED)
         value_write(out, outcome->value);

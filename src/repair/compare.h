@@ -10,6 +10,10 @@ enum outcome_kind {
     OUTCOME_NOT_LOADED, /* a syntax error, a throw while loading, or no such function */
     OUTCOME_CRASHED,    /* an exit, a signal, or no memory or stack left */
     OUTCOME_TIMED_OUT,
+    /* Only a test has these, and no runner of calls can claim them. */
+    OUTCOME_PASSED,
+    OUTCOME_FAILED,
+    OUTCOME_SKIPPED,
 };
 
 struct outcome {

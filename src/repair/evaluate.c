@@ -1,6 +1,7 @@
 #include "repair/evaluate.h"
 
 #include "repair/caller.h"
+#include "repair/suite.h"
 #include "repair/value.h"
 
 #define CASE_SHARE_MAX_MS 150
@@ -34,6 +35,7 @@ static void keep_within(struct buf *kept, struct outcome *outcome)
     }
 }
 
+/* Calls and runs share the schedule and the comparison; only this step tells them apart. */
 static int run_case(struct caller *caller, const char *args, const struct schedule *schedule,
                     struct outcome *ret, struct error *err)
 {
@@ -110,6 +112,9 @@ int evaluate(const struct run *run, const struct task *task, const struct files 
              const struct checks *checks, enum pace pace, struct evaluation *evaluation,
              struct error *err)
 {
+    if (task->oracle == ORACLE_TESTS)
+        return suite_evaluate(run, task, changes, checks, pace, evaluation, err);
+
     /* The quick cases always go first, so that no time is set aside for them later. */
     if (!evaluation->outcomes) {
         if (!(evaluation->outcomes = calloc(checks->count + 1, sizeof(*evaluation->outcomes))))

@@ -1,6 +1,8 @@
 #include "repair/judge.h"
 
 #include "base/text.h"
+#include "repair/checks.h"
+#include "repair/suite.h"
 
 #include <pthread.h>
 
@@ -35,11 +37,26 @@ static int run_both(const struct run *run, const struct full_task *full, enum pa
     return result < 0 ? result : job.result;
 }
 
-int judge_baseline(const struct run *run, const struct full_task *full, bool hasty,
+static int find_tests(const struct run *run, struct full_task *full, struct evaluation *public,
+                      struct evaluation *hidden, struct error *err)
+{
+    struct task *task = &full->task;
+    checks_done(&task->public);
+    checks_done(&full->hidden);
+    if (suite_baseline(run, task, NULL, &task->public, public, err) < 0)
+        return error_code(err);
+    return full->hidden_tests.count
+               ? suite_baseline(run, task, &full->hidden_tests, &full->hidden, hidden, err)
+               : 0;
+}
+
+int judge_baseline(const struct run *run, struct full_task *full, bool hasty,
                    struct evaluation *ret_public, struct score *ret_hidden, struct error *err)
 {
     cleanup(evaluation_done) struct evaluation public = { 0 }, hidden = { 0 };
-    if (run_both(run, full, hasty ? PACE_HASTY : PACE_PATIENT, &public, &hidden, err) < 0)
+    enum pace pace = hasty ? PACE_HASTY : PACE_PATIENT;
+    if ((full->task.oracle == ORACLE_TESTS ? find_tests(run, full, &public, &hidden, err)
+                                           : run_both(run, full, pace, &public, &hidden, err)) < 0)
         return error_code(err);
     if (!public.failed && !hidden.failed &&
         (evaluation_unsettled(&public) || evaluation_unsettled(&hidden))) {

@@ -5,6 +5,7 @@
 #include "repair/withhold.h"
 
 #include <float.h>
+#include <fnmatch.h>
 
 void task_done(struct full_task **task)
 {
@@ -59,12 +60,9 @@ static const struct file *named_file(const struct full_task *full, const struct 
     return file;
 }
 
-static int add_patchable(struct full_task *full, const struct yaml *node, struct error *err)
+static int add_file(struct task *task, const struct file *file, const struct yaml *node,
+                    struct error *err)
 {
-    struct task *task = &full->task;
-    const struct file *file = named_file(full, node, err);
-    if (!file)
-        return error_code(err);
     if (task_patchable(task, file->path))
         return 0;
     if (!task->patchable && !(task->patchable = calloc(task->files.count, sizeof(struct file *))))
@@ -76,6 +74,26 @@ static int add_patchable(struct full_task *full, const struct yaml *node, struct
         return yaml_error(node, err, "%s is not UTF-8 text; save it as UTF-8", file->path);
     task->patchable[task->patchable_count++] = file;
     return 0;
+}
+
+static int add_patchable(struct full_task *full, const struct yaml *node, struct error *err)
+{
+    struct task *task = &full->task;
+    const char *glob = "";
+    if (yaml_text(node, &glob, err) < 0)
+        return error_code(err);
+    if (!strpbrk(glob, "*?")) {
+        const struct file *file = named_file(full, node, err);
+        return file ? add_file(task, file, node, err) : error_code(err);
+    }
+    size_t matched = 0;
+    for (size_t i = 0; i < task->files.count; i++)
+        if (fnmatch(glob, task->files.items[i].path, strstr(glob, "**") ? 0 : FNM_PATHNAME) == 0) {
+            matched++;
+            if (add_file(task, &task->files.items[i], node, err) < 0)
+                return error_code(err);
+        }
+    return matched ? 0 : yaml_error(node, err, "no file matches %s", glob);
 }
 
 static int read_patchable(struct full_task *full, struct error *err)
@@ -160,10 +178,41 @@ static int withhold_secrets(struct full_task *full, struct error *err)
     return read_patchable(full, err) < 0 ? error_code(err) : read_function(full, err);
 }
 
+static int move_file(struct files *from, const struct file *file, struct files *to,
+                     struct error *err)
+{
+    if (files_put(to, file->path, file->data, file->len, err) < 0)
+        return error_code(err);
+    to->items[to->count - 1].executable = file->executable;
+    free(file->path);
+    free(file->data);
+    from->items[file - from->items] = from->items[from->count - 1];
+    from->count--;
+    return 0;
+}
+
+static int read_tests(struct full_task *full, struct error *err)
+{
+    struct task *task = &full->task;
+    const struct yaml *hidden = yaml_get(full->yaml, "hidden_tests");
+    task->oracle = ORACLE_TESTS;
+    if (require_text(full->yaml, "test", &task->command, err) < 0 ||
+        move_file(&task->files, files_find(&task->files, TASK_FILE), &full->withheld, err) < 0)
+        return error_code(err);
+    bool list = hidden && hidden->kind == YAML_LIST;
+    for (size_t i = 0; hidden && i < (list ? hidden->count : 1); i++) {
+        const struct file *file = named_file(full, list ? hidden->items[i] : hidden, err);
+        if (!file || move_file(&task->files, file, &full->hidden_tests, err) < 0)
+            return error_code(err);
+    }
+    return read_patchable(full, err);
+}
+
 int task_load(struct files *files, struct full_task **ret, struct error *err)
 {
     static const char *const keys[] = { "contract", "instructions", "patchable", "function",
-                                        "public",   "hidden",       "tolerance", NULL };
+                                        "public",   "hidden",       "tolerance", "test",
+                                        "setup",    "hidden_tests", NULL };
     cleanup(task_done) struct full_task *full = calloc(1, sizeof(*full));
     if (!full) {
         files_done(files);
@@ -181,8 +230,12 @@ int task_load(struct files *files, struct full_task **ret, struct error *err)
         require_text(full->yaml, "contract", &task->contract, err) < 0 ||
         yaml_text(yaml_get(full->yaml, "instructions"), &task->instructions, err) < 0 ||
         yaml_number(yaml_get(full->yaml, "tolerance"), 0, DBL_MAX, &task->tolerance, err) < 0 ||
-        read_patchable(full, err) < 0 || read_function(full, err) < 0 ||
-        read_checks(full, err) < 0 || withhold_secrets(full, err) < 0)
+        yaml_text(yaml_get(full->yaml, "setup"), &task->setup, err) < 0)
+        return error_code(err);
+    if (yaml_get(full->yaml, "test")
+            ? read_tests(full, err) < 0
+            : read_patchable(full, err) < 0 || read_function(full, err) < 0 ||
+                  read_checks(full, err) < 0 || withhold_secrets(full, err) < 0)
         return error_code(err);
     *ret = take_ptr(&full);
     return 0;

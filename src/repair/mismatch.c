@@ -13,16 +13,35 @@ static void cut(struct buf *text, size_t limit)
     buf_addf(text, "... (%zu bytes in all)", len);
 }
 
+static void describe_call(const struct task *task, const struct check *check, struct buf *out)
+{
+    switch (task->oracle) {
+    case ORACLE_FUNCTION:
+        buf_addf(out, "%s(%.*s)", task->function, (int)strlen(check->args) - 2, check->args + 1);
+        break;
+    case ORACLE_COMMAND: {
+        cleanup(json_done) json_t *input = json_lossy(check->args, strlen(check->args));
+        buf_addf(out, "%s < ", task->command);
+        json_write(out, input, JSON_ENCODE_ANY);
+        break;
+    }
+    case ORACLE_TESTS:
+        buf_adds(out, check->name);
+        break;
+    }
+}
+
 bool mismatch_describe(const struct task *task, const struct evaluation *evaluation, size_t index,
                        size_t limit, struct mismatch *ret)
 {
     const struct check *check = &task->public.items[index];
     const struct outcome *outcome = &evaluation->outcomes[index];
-    if (check_passes(check, outcome, task->tolerance))
+    if (check_passes(check, outcome, task->tolerance) ||
+        (task->oracle == ORACLE_TESTS && !outcome->settled))
         return false;
     struct buf empty = { .limit = WHOLE_MAX };
     *ret = (struct mismatch){ check->line, empty, empty, empty };
-    buf_addf(&ret->call, "%s(%.*s)", task->function, (int)strlen(check->args) - 2, check->args + 1);
+    describe_call(task, check, &ret->call);
     check_describe(&ret->expected, check);
     outcome_describe(&ret->actual, outcome);
     cut(&ret->call, limit);

@@ -2,6 +2,7 @@
 #include "base/diff.h"
 #include "base/text.h"
 #include "model/model.h"
+#include "repair/judge.h"
 #include "repair/mismatch.h"
 #include "repair/reply.h"
 
@@ -52,10 +53,12 @@ static void add_fenced(struct buf *out, const char *text)
     }
 }
 
-static void add_attempt(struct buf *out, const struct task *task, const struct attempt *attempt,
-                        size_t number)
+static void add_attempt(struct buf *out, const struct task *task, const struct attempt *attempts,
+                        size_t index)
 {
-    buf_addf(out, "\n# Your attempt %zu was rejected\nThe reason: %s.\n", number, attempt->reason);
+    const struct attempt *attempt = &attempts[index];
+    buf_addf(out, "\n# Your attempt %zu was rejected\nThe reason: %s.\n", index + 1,
+             judge_feedback(attempts, index));
     cleanup(buf_done) struct buf diff = { .limit = PROMPT_MAX };
     for (size_t i = 0; i < attempt->changes.count; i++) {
         const struct file *file = &attempt->changes.items[i];
@@ -91,7 +94,7 @@ static void write_prompt(struct buf *out, const struct briefing *b)
         buf_addf(out, "Numbers may be off by %g.\n", task->tolerance);
     add_failures(out, task, b->baseline);
     for (size_t i = 0; i < b->attempt_count; i++)
-        add_attempt(out, task, &b->attempts[i], i + 1);
+        add_attempt(out, task, b->attempts, i);
     buf_adds(out, "\nReply with " REPLY_FORM "\n");
 }
 

@@ -130,7 +130,10 @@ static void run_steps(struct repair *r)
     bool has_hidden = r->full->hidden.count > 0;
     if (r->baseline.passed == r->baseline.total &&
         r->baseline_hidden.passed == r->baseline_hidden.total) {
-        conclude(r, REPAIR_PASSING, "every check passes; there is nothing to repair");
+        if (judge_only_flaky(r->full, r->message))
+            r->status = r->options.check_only ? REPAIR_FAILING : REPAIR_UNREPAIRED;
+        else
+            conclude(r, REPAIR_PASSING, "every check passes; there is nothing to repair");
         return;
     }
     if (r->options.check_only) {

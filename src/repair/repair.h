@@ -19,7 +19,7 @@ enum repair_status {
 
 struct repair {
     const struct run *run;
-    const struct full_task *full;
+    struct full_task *full; /* the baseline of a test command adds its checks */
     struct repair_options options;
 
     /* Filled by repair_run(); start them zeroed. */

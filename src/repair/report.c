@@ -2,6 +2,7 @@
 
 #include "base/diff.h"
 #include "base/text.h"
+#include "repair/judge.h"
 #include "repair/mismatch.h"
 
 #define FAILURES_MAX 100
@@ -124,7 +125,7 @@ json_t *repair_report(const struct repair *r)
     size_t hidden_total = r->full->hidden.count;
 
     /* clang-format off */
-    return json_pack("{ss so ss so sb so so so so so sI}",
+    return json_pack("{ss so ss so sb so so so so so so sI}",
         "status", statuses[r->status],
         "message", text_json(r->message),
         "model", r->options.model,
@@ -136,6 +137,7 @@ json_t *repair_report(const struct repair *r)
         "hidden", score_json(hidden_passed, hidden_total),
         "attempts", attempts_json(r),
         "files", files_json(task, winner),
+        "judge", judge_notes(r->full, r->attempts, r->attempt_count),
         "elapsed_ms", (json_int_t)r->elapsed_ms);
     /* clang-format on */
 }

@@ -40,16 +40,39 @@ enum oracle {
 
 /* A call, a run or a test. */
 struct check {
-    char *args;     /* a call's: a list, as value text (see value.h). A run's: its standard input */
+    char *args;     /* a call's: a list, as value text (value.h). A run's: its input. Else NULL */
     json_t *expect; /* a value, or NULL if the call must throw. A run's: its output, as a string */
     char *name;     /* a test's id; for the others an optional note */
     size_t line;
+    bool failed; /* a test: in the baseline, every time */
+    bool group;  /* a test: stands for all whose ids begin with its own, which did not load */
+};
+
+/* Where the results of a test command are read, from the least telling to the most. */
+enum results_source {
+    SOURCE_EXIT_STATUS,
+    SOURCE_TAP,
+    SOURCE_JUNIT,
+    SOURCE_RUNNER, /* bothy's own reporter, inside pytest, unittest or node:test */
+};
+
+/* What the baseline learned of a test command. See suite.h. */
+struct suite {
+    enum results_source source;
+    unsigned reporters;       /* which way of adding a reporter to node the command bears */
+    unsigned rounds;          /* how many runs must agree */
+    int64_t took_ms;          /* one run; 0 if it hung */
+    int64_t limit_ms;         /* for one run of a candidate */
+    json_t *flaky;            /* an object of test ids: whether each ran every time. Not checks */
+    bool order_matters;       /* results change with the tests' order, so it is left alone */
+    const struct files *laid; /* optional, borrowed: laid over the task's files for each run */
 };
 
 struct checks {
     const char *path;
     struct check *items;
     size_t count;
+    struct suite suite; /* for ORACLE_TESTS */
 };
 
 enum language {

@@ -1,0 +1,21 @@
+/* The oracle that is a project's own test command. docs/repair-judge.md has the reasoning. */
+#pragma once
+#include "repair/evaluate.h"
+
+/* The check that stands for the command as a whole, where no test accounts for how it ends. */
+#define WHOLE_COMMAND "the test command"
+
+/* Runs the command on the program as it is, several times. Fills `ret_checks`, which must be empty,
+ * with a check for each test that gave one result every time, and `ret` with their outcomes;
+ * release both whatever the result. With `laid`, those files are added to every run, only the tests
+ * that they bring become checks, and no message quotes a sandbox. -ENOEXEC if no patch could help:
+ * a missing tool or dependency, or no test. Other errors are as for evaluate(). */
+must_check int suite_baseline(const struct run *run, const struct task *task,
+                              const struct files *laid, struct checks *ret_checks,
+                              struct evaluation *ret, struct error *err);
+
+/* evaluate() for ORACLE_TESTS, on checks from suite_baseline(). Where the runner allows, the files
+ * of tests that failed go first, and if those still fail the rest are left unsettled. */
+must_check int suite_evaluate(const struct run *run, const struct task *task,
+                              const struct files *changes, const struct checks *checks,
+                              enum pace pace, struct evaluation *evaluation, struct error *err);
