@@ -51,6 +51,7 @@ subdir('src/net')
 subdir('src/preview')
 subdir('src/app')
 subdir('src/gateway')
+subdir('src/bucket')
 subdir('src/remote')
 
 subdir('src/model')

@@ -12,7 +12,7 @@ TEST_PACKAGES=(
     curl python3-pip wget
     bubblewrap busybox-static git libcmocka-dev openssl python3-venv shellcheck
     curl gpg gpg-agent python3-pip
-    iproute2 musl-tools skopeo strace zstd
+    iproute2 musl-tools s3fs skopeo strace zstd
     caddy 'chromium|chromium-browser' jupyter-notebook
 )
 

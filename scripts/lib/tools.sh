@@ -6,6 +6,7 @@
 CLANG_RELEASE=14
 # PyPI's clang-tidy 14 lacks the compiler's own headers.
 declare -A CLANG_ON_PYPI=(['clang-format']=14.0.6 ['clang-tidy']=15.0.2.1)
+SEAWEEDFS_RELEASE=4.18
 
 PATH=$PWD/.tools/bin:$PWD/.tools/venv/bin:$PATH
 
@@ -47,6 +48,14 @@ install_clang_tool() {
     fi
 }
 
+# An S3 server, which Debian lacks. Without micromamba, the tests that need it are skipped.
+install_seaweedfs() {
+    [[ ! -x .tools/seaweedfs/bin/weed ]] && command -v micromamba >/dev/null || return 0
+    say "installing SeaweedFS in .tools/seaweedfs"
+    micromamba create --yes --quiet --prefix "$PWD/.tools/seaweedfs" \
+        --override-channels --channel conda-forge "seaweedfs=$SEAWEEDFS_RELEASE" >&2
+}
+
 install_tools() {
     local status=0
     mkdir -p .tools/bin
@@ -54,6 +63,7 @@ install_tools() {
     when_changed tests/requirements.txt .tools/venv/installed install_python_tools || status=1
     when_changed package-lock.json node_modules/.installed install_node_tools || status=1
     link_node_tools || status=1
+    install_seaweedfs || status=1
     install_clang_tool clang-format || status=1
     install_clang_tool clang-tidy || status=1
     return "$status"

@@ -2,6 +2,7 @@
 #pragma once
 #include "api/settings.h"
 #include "app/deploy.h"
+#include "bucket/mounts.h"
 #include "catalog/recorder.h"
 #include "gateway/budget.h"
 #include "gateway/gateway.h"
@@ -23,6 +24,7 @@ struct api {
     struct gateway *gateway;
     struct budgets *budgets;
     struct remotes *remotes;
+    struct mounts *mounts;
     char key[API_KEY_MAX + 1]; /* the operator's, padded with NULs */
 };
 

@@ -90,7 +90,7 @@ static void report(struct call *call, const struct route *route, const struct er
     const struct failure *failure = failure_of(route->failures, err->code);
     call->failure = failure->code;
     /* The pattern and not the path, which is the user's own business. */
-    if (http_responded(call->request) || (failure->status >= 500 && failure->status != 501))
+    if (http_responded(call->request) || failure->status >= 500)
         log_warn("%s %s: %s", route->method, route->pattern, err->message);
     if (!http_responded(call->request))
         failure_respond(call->request, failure, err->message);

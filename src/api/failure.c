@@ -19,7 +19,6 @@ static const struct failure common[] = {
     { EXFULL, 409, "too_many_remotes" },
     { ENOPKG, 409, "git_missing" },
     { EMSGSIZE, 413, "payload_too_large" },
-    { EPROTONOSUPPORT, 501, "not_implemented" },
     { EUCLEAN, 500, "checkpoint_damaged" },
     { EHOSTDOWN, 502, "pool_error" },
     { EAGAIN, 503, "capacity_exceeded" },

@@ -19,7 +19,7 @@ api_files = files(
   'inventory.c',
   'keys.c',
   'lifecycle.c',
-  'network.c',
+  'mounts.c',
   'openapi.c',
   'openapi_page.c',
   'output.c',
@@ -41,6 +41,7 @@ api_files = files(
   'workspace_path.c',
 )
 api_dependencies = [
+  bucket,
   dependency('libpcre2-8'),
   gateway,
   app,

@@ -71,7 +71,7 @@ route_handler handle_tenant_top_up, handle_run_budget, handle_run_budget_set, ha
 route_handler handle_run_budget_list, handle_run_budget_delete;
 route_handler handle_port_expose, handle_port_list, handle_port_revoke, handle_port_connect;
 route_handler handle_tunnel_create, handle_tunnel_delete;
-route_handler handle_mount;
+route_handler handle_mount, handle_unmount, handle_mount_list;
 
 extern const struct failure tool_failures[];
 

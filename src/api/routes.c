@@ -62,6 +62,12 @@ static const struct failure write_failures[] = {
 static const struct failure persist_failures[] = {
     { 0, 502, "workspace_archive_read_error" },
 };
+static const struct failure mount_failures[] = {
+    { 0, 502, "mount_error" },
+};
+static const struct failure unmount_failures[] = {
+    { 0, 502, "unmount_error" },
+};
 static const struct failure image_failures[] = {
     { EFBIG, 413, "payload_too_large" },
     { EDQUOT, 409, "quota_exceeded" },
@@ -229,9 +235,11 @@ const struct route api_routes[] = {
     { "DELETE", SANDBOX "/tunnel/:port", "tunnel.delete", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_tunnel_delete, tunnel_failures },
     { "POST", SANDBOX "/mount", "mount", RUNTIME_NONE,
-      ACCESS_KEY, BODY_SMALL, handle_mount },
+      ACCESS_KEY, BODY_SMALL, handle_mount, mount_failures },
     { "POST", SANDBOX "/unmount", "unmount", RUNTIME_NONE,
-      ACCESS_KEY, BODY_SMALL, handle_mount },
+      ACCESS_KEY, BODY_SMALL, handle_unmount, unmount_failures },
+    { "GET", SANDBOX "/mounts", "mount.list", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_mount_list },
     { "GET", "/v1/pool/stats", "pool.stats", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_pool_stats },
     { "POST", "/v1/pool/prime", "pool.prime", RUNTIME_NONE,

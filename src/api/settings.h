@@ -1,5 +1,6 @@
 /* What the operator chose. Fixed once the server is up; docs/settings.md describes each. */
 #pragma once
+#include "bucket/bindings.h"
 #include "catalog/recorder.h"
 #include "gateway/budget_settings.h"
 #include "http/listen.h"
@@ -31,6 +32,7 @@ struct settings {
     struct service *services; /* a list */
     struct preview_settings previews;
     struct net_settings network;
+    struct bindings buckets;
     struct audit_settings audit;
     struct budget_settings budgets;
     struct remote_settings remotes;

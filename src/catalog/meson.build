@@ -7,6 +7,7 @@ catalog_files = files(
   'images.c',
   'keys.c',
   'previews.c',
+  'mounts.c',
   'recorder.c',
   'releases.c',
   'rows.c',

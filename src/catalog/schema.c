@@ -342,6 +342,17 @@ const char *const schema_steps[] = {
     "CREATE TRIGGER release_forgotten AFTER DELETE ON releases BEGIN"
     "  UPDATE checkpoints SET state = 'hidden' WHERE id = old.checkpoint AND state = 'needed';"
     "END;",
+
+    "CREATE TABLE mounts ("
+    "  id TEXT PRIMARY KEY,"
+    "  sandbox TEXT NOT NULL,"
+    "  path TEXT NOT NULL,"
+    "  request TEXT NOT NULL,"
+    "  UNIQUE (sandbox, path)"
+    ");"
+    "CREATE TRIGGER mounts_abandoned AFTER DELETE ON sandboxes BEGIN"
+    "  DELETE FROM mounts WHERE sandbox = old.id;"
+    "END;",
 };
 
 const int schema_version = ARRAY_LEN(schema_steps);

@@ -55,6 +55,8 @@ static int cell(const struct column *column, const json_t *row, char ret[static 
     const char *text = row ? json_text(row, column->key) : column->heading;
     if (json_is_integer(value))
         text_format(ret, CELL_SIZE, "%lld", (long long)json_integer_value(value));
+    else if (json_is_boolean(value))
+        text_copy(ret, CELL_SIZE, json_is_true(value) ? "yes" : "no");
     else
         text_copy(ret, CELL_SIZE, *text ? text : "-");
     if (text_ends_with(column->key, "_at") && strlen(ret) > strlen("2026-01-31T12:00:00Z"))

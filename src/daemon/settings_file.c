@@ -247,6 +247,12 @@ static int read_ceiling(maybe_unused const struct setting *row, const struct yam
     return net_policy_read(node, field, err);
 }
 
+static int read_buckets(maybe_unused const struct setting *row, const struct yaml *node,
+                        void *field, struct error *err)
+{
+    return bindings_read(node, field, err);
+}
+
 static const struct setting tenant_default_rows[] = {
     { "model_tokens", read_tokens, offsetof(struct tenant_config, model_tokens) },
     { "disk_mb", read_whole, offsetof(struct tenant_config, disk_mb), 1, 1024 * TEBIBYTE_MB },
@@ -313,6 +319,7 @@ static const struct setting top_rows[] = {
     { "budgets", read_budgets, offsetof(struct settings, budgets) },
     { "previews", read_previews, offsetof(struct settings, previews) },
     { "network", read_network, offsetof(struct settings, network) },
+    { "buckets", read_buckets, offsetof(struct settings, buckets) },
     { "audit", read_section, offsetof(struct settings, audit), .rows = audit_rows },
     { "remotes", read_section, offsetof(struct settings, remotes), .rows = remote_rows },
     { "repair", read_section, offsetof(struct settings, repair), .rows = repair_rows },

@@ -1,6 +1,7 @@
 /* bothy-guest: the first process of a sandbox. One thread and one loop own its commands and their
  * output. It has no tie to the daemon, which may come and go. */
 #include "guest/client.h"
+#include "guest/fusermount.h"
 #include "guest/spawn.h"
 #include "wire/guest.h"
 
@@ -90,7 +91,7 @@ static void turn(void)
 int main(void)
 {
     if (getpid() != 1)
-        return 2;
+        return fusermount_main();
     spawn_init();
     /* Now nothing in the sandbox, root included, can trace the guest or open its descriptors. */
     if (prctl(PR_SET_DUMPABLE, 0) < 0 ||

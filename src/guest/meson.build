@@ -3,7 +3,7 @@
 guest_sources = files(
   'account.c', 'client.c', 'draft.c', 'environment.c', 'probe.c', 'record.c', 'requests.c',
   'session.c', 'files.c', 'install.c', 'main.c', 'process.c', 'ring.c', 'spawn.c', 'tree.c',
-  'room.c', 'sockets.c', 'trust.c', 'worker.c',
+  'fusermount.c', 'room.c', 'sockets.c', 'trust.c', 'worker.c',
 ) + files(
   'tools/entry.c', 'tools/glob.c', 'tools/grep.c', 'tools/ignore.c', 'tools/list.c',
   'tools/matcher.c', 'tools/mismatch.c', 'tools/paths.c', 'tools/read.c', 'tools/tools.c',

@@ -1,6 +1,8 @@
 /* Each feature is tried for real, in a child, so that one trial cannot affect the next. */
 #include "base/fs.h"
 #include "base/text.h"
+#include "jail/driver.h"
+#include "jail/graft.h"
 #include "jail/ids.h"
 #include "jail/network.h"
 #include "jail/redirect.h"
@@ -136,6 +138,15 @@ static bool report_cgroups(char *const *argv, bool root)
     return report("cgroups", r, root, r < 0 ? err.message : cgroups.v2 ? "v2" : "v1");
 }
 
+static void report_buckets(void)
+{
+    struct error err;
+    const char *program = "";
+    cleanup(fd_done) int device = graft_open_device(&err);
+    int r = device < 0 ? device : driver_find(&program, &err);
+    report("bucket mounts", r, false, r < 0 ? err.message : program);
+}
+
 int doctor(char *const *argv)
 {
     bool root = geteuid() == 0;
@@ -153,5 +164,6 @@ int doctor(char *const *argv)
             good &= report(features[i].name, -1, true, "the trial could not run, or crashed");
         good &= status == 0;
     }
+    report_buckets();
     return good ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "jail/graft.h"
 #include "jail/members.h"
 
 #include <signal.h>
@@ -10,6 +11,7 @@
 
 #define PAUSE_MIN_US 10
 #define PAUSE_MAX_US 10000
+#define BUCKET_WAIT_MS 250
 #define PID_LIST_MAX (16 * MIB) /* the kernel's limit on pids, four bytes each */
 
 static const struct {
@@ -36,7 +38,8 @@ static int set_cgroup(const struct freezer *freezer, const struct hierarchy *h, 
     return strstr(buf_str(&report), dialect->frozen) != NULL;
 }
 
-static bool has_running_thread(int process_fd)
+/* In one of `states`, which are the letters of /proc/PID/stat. */
+static bool has_thread(int process_fd, const char *states)
 {
     cleanup(dir_done) DIR *threads = dir_open(process_fd, "task");
     if (!threads)
@@ -48,9 +51,8 @@ static bool has_running_thread(int process_fd)
         struct error gone;
         if (file_read(dirfd(threads), path, &stat, &gone) < 0)
             continue;
-        /* Not 'D', in which the parent of a stopped vfork() stays for good. */
         const char *state = strrchr(buf_str(&stat), ')');
-        if (state && (text_after(state, ") R") || text_after(state, ") S")))
+        if (state && strlen(state) > 2 && strchr(states, state[2]))
             return true;
     }
     return false;
@@ -76,7 +78,8 @@ static int signal_all(struct freezer *freezer, bool stop, struct error *err)
         char path[16];
         text_format(path, sizeof(path), "%d", ((pid_t *)list.data)[stop ? i : count - 1 - i]);
         cleanup(fd_done) int fd = openat(dirfd(proc), path, O_DIRECTORY | O_CLOEXEC);
-        if (fd < 0 || (stop && has_running_thread(fd)))
+        /* Not 'D', in which the parent of a stopped vfork() stays for good. */
+        if (fd < 0 || (stop && has_thread(fd, "RS")))
             still = false; /* one that has gone may have left a child that is not listed */
         if (fd >= 0 && syscall(SYS_pidfd_send_signal, fd, stop ? SIGSTOP : SIGCONT, NULL, 0) < 0 &&
             errno != ESRCH)
@@ -97,14 +100,34 @@ int freezer_thaw(struct freezer *freezer, struct error *err)
     return set(freezer, false, err) < 0 ? error_wrap(err, "thaw the sandbox") : 0;
 }
 
+/* A process cannot freeze while it waits for a mounted bucket, which may take for ever. It does so
+ * as that call returns, so it is as good as frozen. */
+static bool only_waits_for_bucket(const struct freezer *freezer)
+{
+    cleanup(dir_done) DIR *proc =
+        graft_present(freezer->first) ? members_open(freezer->first) : NULL;
+    uint64_t pid;
+    for (struct dirent *entry; proc && (entry = dir_next(proc));) {
+        if (!text_to_u64(entry->d_name, INT32_MAX, &pid))
+            continue;
+        cleanup(fd_done) int fd = openat(dirfd(proc), entry->d_name, O_DIRECTORY | O_CLOEXEC);
+        if (has_thread(fd, "R"))
+            return false;
+    }
+    return proc != NULL;
+}
+
 /* By looking: v1 announces nothing, and v2 at most once in 10 ms. */
 int freezer_freeze(struct freezer *freezer, struct error *err)
 {
-    int64_t deadline = clock_ms() + FREEZE_WAIT_MS;
+    int64_t began = clock_ms(), deadline = began + FREEZE_WAIT_MS;
     int r;
     for (unsigned pause = PAUSE_MIN_US; (r = set(freezer, true, err)) == 0 && clock_ms() < deadline;
-         pause = MIN(pause * 2, PAUSE_MAX_US))
+         pause = MIN(pause * 2, PAUSE_MAX_US)) {
+        if (clock_ms() > began + BUCKET_WAIT_MS && only_waits_for_bucket(freezer))
+            return 0;
         usleep(pause);
+    }
     if (r > 0)
         return 0;
     if (r == 0)

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "jail/checkpoint.h"
+#include "jail/graft.h"
 #include "jail/instance.h"
 #include "jail/layer.h"
 #include "jail/quota.h"
@@ -38,7 +39,7 @@ static void reply(int socket, int result, const struct error *err)
 
 /* Safe whatever the daemon sends: the id only names a directory under sandboxes/, the group only a
  * cgroup under our own, the layers only directories under layers/, the limits only restrict, and
- * the listener goes to a confined process. */
+ * the listener goes to a confined process. driver.h has the reasons for a driver. */
 static int handle_start(const struct jail_request *request, const struct packet_fds *fds,
                         struct error *err)
 {
@@ -58,6 +59,8 @@ static int handle_start(const struct jail_request *request, const struct packet_
     char group[JAIL_GROUP_SIZE];
     if (!text_format(group, sizeof(group), "g-%s", request->group))
         return error_set(err, EINVAL, "the group's name is too long");
+    if (request->op == JAIL_DRIVE)
+        return spare_drive(&jail, group, request, fds, err);
     struct chain chain = { 0 };
     cleanup(fd_done) int held = *request->base ? cache_hold(request->base, &chain, err) : -1;
     struct spare *spare;
@@ -156,6 +159,18 @@ static int handle_upkeep(const struct jail_request *request, const struct packet
     _exit(EXIT_SUCCESS);
 }
 
+/* graft.h says why these are safe. */
+static int handle_graft(const struct jail_request *request, const struct packet_fds *fds,
+                        struct error *err)
+{
+    pid_t pid = fork();
+    if (pid != 0)
+        return pid < 0 ? error_sys(err, "start a worker") : 0;
+    fds_close_except(fds->fd, (size_t)fds->count);
+    graft_run(&jail, request, fds->fd[0]);
+    _exit(EXIT_SUCCESS);
+}
+
 /* A handler that succeeds has passed on the duty to reply. */
 static const struct {
     int fds;
@@ -173,7 +188,8 @@ static const struct {
     [JAIL_PAUSE] = { 1, handle_upkeep },       [JAIL_RESUME] = { 1, handle_upkeep },
     [JAIL_THAW] = { 1, handle_upkeep },        [JAIL_MEASURE] = { 1, handle_upkeep },
     [JAIL_BAR] = { 1, handle_upkeep },         [JAIL_CULL] = { 1, handle_upkeep },
-    [JAIL_UNBAR] = { 1, handle_upkeep },
+    [JAIL_UNBAR] = { 1, handle_upkeep },       [JAIL_MOUNT] = { 1, handle_graft },
+    [JAIL_UNMOUNT] = { 1, handle_graft },      [JAIL_DRIVE] = { 2, handle_start },
 };
 
 static bool is_id(const char id[static ID_SIZE])
@@ -185,7 +201,8 @@ static bool is_well_formed(const struct jail_request *request, const struct pack
 {
     if (request->op >= JAIL_OPS || !requests[request->op].handle ||
         fds->count != requests[request->op].fds || request->flags & ~(uint32_t)JAIL_FLAGS_ALL ||
-        request->layer_count > JAIL_LAYERS_MAX)
+        request->layer_count > JAIL_LAYERS_MAX || request->path[JAIL_PATH_SIZE - 1] ||
+        request->options[JAIL_PATH_SIZE - 1])
         return false;
     for (uint32_t i = 0; i < request->layer_count; i++)
         if (!is_id(request->layers[i]))

@@ -175,8 +175,8 @@ const char *overlay_features(bool privileged)
 }
 
 /* `name` is "root" or "usr". */
-static int mount_overlay(const struct ids *ids, const struct stack *stack, const char *base,
-                         const char *name, struct error *err)
+static int mount_overlay(const struct ids *ids, const struct stack *stack, const char *home,
+                         const char *base, const char *name, struct error *err)
 {
     const struct jail_request *request = stack->request;
     cleanup(buf_done) struct buf options = { .limit = MOUNT_OPTIONS_MAX };
@@ -185,9 +185,8 @@ static int mount_overlay(const struct ids *ids, const struct stack *stack, const
         return error_code(err);
     if (request->layer_count + stack->chain->count > 0 && chdir("/stage/proc/self/fd") < 0)
         return error_sys(err, "enter /proc/self/fd");
-    buf_addf(&options, "/%s,upperdir=/sandboxes/%s/%s,workdir=/sandboxes/%s/%s.work,%s%s", base,
-             request->id, name, request->id, name, overlay_features(ids->first),
-             request->flags & JAIL_VOLATILE ? ",volatile" : "");
+    buf_addf(&options, "/%s,upperdir=/%s/%s,workdir=/%s/%s.work,%s%s", base, home, name, home, name,
+             overlay_features(ids->first), request->flags & JAIL_VOLATILE ? ",volatile" : "");
     if (buf_check(&options, err) < 0)
         return error_wrap(err, "the list of %u layers", request->layer_count);
 
@@ -229,7 +228,8 @@ int mounts_enter(const struct ids *ids, const char *token, const char *image,
     const struct jail_request *request = stack->request;
     char spare[64], home[64], size[32];
     text_format(spare, sizeof(spare), "spares/%s", token);
-    text_format(home, sizeof(home), "sandboxes/%s", request->id);
+    text_format(home, sizeof(home), "%s/%s", streq(token, request->id) ? "spares" : "sandboxes",
+                request->id);
     if (renameat2(AT_FDCWD, spare, AT_FDCWD, home, RENAME_NOREPLACE) < 0 && errno != EEXIST)
         return error_sys(err, "make %s", home);
 
@@ -239,11 +239,11 @@ int mounts_enter(const struct ids *ids, const char *token, const char *image,
         return error_sys(err, "size /dev/shm");
 
     bool on_host = !(request->flags & JAIL_NO_HOST);
-    if (mount_overlay(ids, stack, on_host ? image : "empty", "root", err) < 0)
+    if (mount_overlay(ids, stack, home, on_host ? image : "empty", "root", err) < 0)
         return error_code(err);
     /* An overlay does not follow mounts in its layers, so the host's /usr needs one of its own. To
      * an ordinary user those files belong to nobody, and could not be copied up. */
-    if (on_host && ids->first && mount_overlay(ids, stack, "stage/usr", "usr", err) < 0)
+    if (on_host && ids->first && mount_overlay(ids, stack, home, "stage/usr", "usr", err) < 0)
         return error_code(err);
     if ((on_host && (move_inside("usr", err) < 0 || show_dpkg(err) < 0)) ||
         move_inside("proc", err) < 0 || move_inside("dev", err) < 0)

@@ -27,6 +27,7 @@ const char *overlay_features(bool privileged);
 must_check int mounts_stage(const struct ids *ids, const char *token, struct error *err);
 
 /* Mounts the sandbox's writable layer, over the stack, over the host's `image` if it is
- * wanted, and makes that the root. A new sandbox takes the spare's writable layer. */
+ * wanted, and makes that the root. A new sandbox takes the spare's writable layer; a driver, whose
+ * id is the token, uses it where it is. */
 must_check int mounts_enter(const struct ids *ids, const char *token, const char *image,
                             const struct stack *stack, struct error *err);

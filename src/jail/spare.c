@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "jail/driver.h"
 #include "jail/instance.h"
 #include "jail/mounts.h"
 #include "jail/network.h"
@@ -15,6 +16,7 @@
 #include <linux/sched.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -192,6 +194,22 @@ static int become_guest(struct self *self, const struct order *order,
     _exit(EXIT_FAILURE);
 }
 
+/* Likewise. */
+static int become_driver(const struct self *self, const struct order *order,
+                         const struct packet_fds *passed, struct error *err)
+{
+    const struct jail_request *request = &order->request;
+    int guest = open_tree(self->guest, "", OPEN_TREE_CLONE | AT_EMPTY_PATH);
+    if (guest < 0)
+        return error_sys(err, "copy the guest's mount");
+    if (set_limits(self, &request->limits, err) < 0 ||
+        mounts_enter(&self->ids, self->token, order->image,
+                     &(struct stack){ request, &order->chain }, err) < 0 ||
+        driver_furnish(guest, err) < 0 || confine(self, true, err) < 0)
+        return error_code(err);
+    return driver_exec(request, passed, self->wires.fd[WIRE_LOCAL], self->ids.lease, err);
+}
+
 static _Noreturn void live(struct self *self, int socket)
 {
     /* The jail may be holding another sandbox's listener, which must die with that sandbox. */
@@ -211,7 +229,9 @@ static _Noreturn void live(struct self *self, int socket)
     struct error ignored;
     if (packet_receive(socket, &order, sizeof(order), &fds, &ignored) < 0)
         _exit(EXIT_SUCCESS);
-    if (r == 0)
+    if (r == 0 && order.request.op == JAIL_DRIVE)
+        become_driver(self, &order, &fds, &reply.error);
+    else if (r == 0)
         become_guest(self, &order, &fds, &reply.error);
     if (packet_send(fds.fd[0], &reply, sizeof(reply), NULL, &ignored) < 0)
         log_error("start %s: %s", order.request.id, reply.error.message);
@@ -265,10 +285,11 @@ static int launch(struct self *self, struct spare *spare, struct error *err)
     return error_code(err);
 }
 
-int spare_make(const struct jail *jail, const char *group, struct spare *ret, struct error *err)
+static int make_named(const struct jail *jail, const char *group, const char *token,
+                      struct spare *ret, struct error *err)
 {
     struct spare spare = { .socket = -1 };
-    random_id(spare.token);
+    text_copy(spare.token, sizeof(spare.token), token);
     text_copy(spare.group, sizeof(spare.group), group);
     struct self self = {
         .jail = jail,
@@ -292,21 +313,46 @@ int spare_make(const struct jail *jail, const char *group, struct spare *ret, st
     return r;
 }
 
+int spare_make(const struct jail *jail, const char *group, struct spare *ret, struct error *err)
+{
+    char token[ID_SIZE];
+    random_id(token);
+    return make_named(jail, group, token, ret, err);
+}
+
+static int give_order(const struct jail *jail, struct spare *spare, struct order *order,
+                      const struct packet_fds *fds, struct error *err)
+{
+    text_copy(order->image, sizeof(order->image), jail->host.path);
+    cleanup(fd_done) int socket = take_fd(&spare->socket);
+    if (packet_send(socket, order, sizeof(*order), fds, err) < 0)
+        return error_set(err, ESRCH,
+                         "the sandbox's first process died while it was being prepared");
+    return 0;
+}
+
 int spare_start(const struct jail *jail, struct spare *spare, const struct jail_request *request,
                 const struct chain *chain, const struct packet_fds *fds, struct error *err)
 {
     int r = instance_assign(spare->token, request->id, err);
     if (r < 0 && r != -EEXIST)
         spare_discard(jail, spare);
-    if (r < 0)
-        return r;
-    struct order order = { *request, *chain };
-    text_copy(order.image, sizeof(order.image), jail->host.path);
-    cleanup(fd_done) int socket = take_fd(&spare->socket);
-    if (packet_send(socket, &order, sizeof(order), fds, err) < 0)
-        return error_set(err, ESRCH,
-                         "the sandbox's first process died while it was being prepared");
-    return 0;
+    return r < 0 ? r : give_order(jail, spare, &(struct order){ *request, *chain }, fds, err);
+}
+
+int spare_drive(const struct jail *jail, const char *group, const struct jail_request *request,
+                const struct packet_fds *fds, struct error *err)
+{
+    char record[64];
+    text_format(record, sizeof(record), "awake/%s", request->id);
+    if (access(record, F_OK) == 0)
+        return error_set(err, EEXIST, "the driver's name is taken");
+    if (request->layer_count > 0 || request->flags & JAIL_NO_HOST)
+        return error_set(err, EINVAL, "a driver runs on the host image");
+    struct spare spare;
+    if (make_named(jail, group, request->id, &spare, err) < 0)
+        return error_code(err);
+    return give_order(jail, &spare, &(struct order){ *request }, fds, err);
 }
 
 void spare_discard(const struct jail *jail, struct spare *spare)

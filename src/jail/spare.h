@@ -21,6 +21,11 @@ must_check int spare_start(const struct jail *jail, struct spare *spare,
                            const struct jail_request *request, const struct chain *chain,
                            const struct packet_fds *fds, struct error *err);
 
+/* Makes a spare whose token is the request's id, and has it become a driver (see driver.h). */
+must_check int spare_drive(const struct jail *jail, const char *group,
+                           const struct jail_request *request, const struct packet_fds *fds,
+                           struct error *err);
+
 void spare_discard(const struct jail *jail, struct spare *spare);
 
 /* How an ordinary user gets user namespaces on this machine. */

@@ -139,12 +139,14 @@ static void find_unlinked(int proc, const char *pid, struct buf *found)
     text_format(path, sizeof(path), "%s/fd", pid);
     cleanup(dir_done) DIR *fds = dir_open(proc, path);
     for (struct dirent *entry; fds && (entry = dir_next(fds));) {
-        struct stat st;
-        if (fstatat(dirfd(fds), entry->d_name, &st, 0) < 0 || st.st_nlink || !S_ISREG(st.st_mode))
-            continue;
+        /* A mounted bucket must not be asked anything: it may not answer. */
         cleanup(fd_done) int fd = openat(dirfd(fds), entry->d_name, O_PATH | O_CLOEXEC);
+        struct statx st;
+        if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &st) < 0 ||
+            st.stx_nlink || !S_ISREG(st.stx_mode))
+            continue;
         struct statfs fs;
-        struct unlinked file = { st.st_ino, (uint64_t)st.st_blocks * BLOCK };
+        struct unlinked file = { st.stx_ino, st.stx_blocks * BLOCK };
         if (fstatfs(fd, &fs) == 0 && fs.f_type == OVERLAYFS_SUPER_MAGIC) /* not shared memory */
             buf_add(found, &file, sizeof(file));
     }

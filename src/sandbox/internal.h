@@ -123,6 +123,8 @@ must_check int jail_await_reply(int socket, struct jail_reply *ret, struct error
 
 /* For a reply that carries descriptors. */
 must_check int jail_await_fds(int socket, struct packet_fds *ret, struct error *err);
+must_check int jail_await_all(int socket, struct jail_reply *ret, struct packet_fds *ret_fds,
+                              struct error *err);
 
 /* If a worker has died without a reply, thaws what it may have left frozen. */
 void jail_mend(struct engine *engine);

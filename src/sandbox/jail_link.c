@@ -19,7 +19,8 @@ struct jail_request jail_request_for(enum jail_op op, const char *id)
     return request;
 }
 
-static int await(int socket, struct jail_reply *ret, struct packet_fds *ret_fds, struct error *err)
+int jail_await_all(int socket, struct jail_reply *ret, struct packet_fds *ret_fds,
+                   struct error *err)
 {
     struct jail_reply reply;
     if (fd_wait(socket, POLLIN, clock_ms() + REPLY_WAIT_MS, err) < 0 ||
@@ -36,13 +37,13 @@ static int await(int socket, struct jail_reply *ret, struct packet_fds *ret_fds,
 
 int jail_await_reply(int socket, struct jail_reply *ret, struct error *err)
 {
-    return await(socket, ret, NULL, err);
+    return jail_await_all(socket, ret, NULL, err);
 }
 
 int jail_await_fds(int socket, struct packet_fds *ret, struct error *err)
 {
     struct jail_reply reply;
-    return await(socket, &reply, ret, err);
+    return jail_await_all(socket, &reply, ret, err);
 }
 
 int jail_await(int socket, struct jail_amount *ret, struct error *err)

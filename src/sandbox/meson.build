@@ -11,6 +11,7 @@ sandbox_files = files(
   'data_dir.c',
   'disk.c',
   'engine.c',
+  'fuse.c',
   'git/change.c',
   'git/diff.c',
   'git/run.c',

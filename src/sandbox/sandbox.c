@@ -21,6 +21,7 @@ static int end_instance(struct engine *engine, enum jail_op op, const char *id, 
 {
     struct jail_request request = { .op = op };
     text_copy(request.id, sizeof(request.id), id);
+    NOTIFY(engine, stopping, id);
     if (jail_call(engine, &request, -1, err) < 0)
         return error_code(err);
     guest_unlisten(id);

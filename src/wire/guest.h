@@ -19,6 +19,8 @@ enum {
     GUEST_FD_END = GUEST_FD_WIRES + WIRES,
 };
 
+#define GUEST_FD_FUSE 3 /* instead, when it stands in for fusermount */
+
 #define GUEST_USER_ID 1000
 #define GUEST_DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define GUEST_HOSTNAME "sandbox"

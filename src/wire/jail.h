@@ -2,7 +2,7 @@
  *
  * The jail sends one reply on its control socket when it is ready. After that each request is one
  * packet, whose first descriptor is a socket for the one reply. Requests name sandboxes by id and
- * never by path, and say nothing of how isolation is done. */
+ * never by a host's path, and say nothing of how isolation is done. */
 #pragma once
 #include "base/random.h"
 
@@ -56,6 +56,13 @@ enum jail_op {
     JAIL_BAR,  /* no process can put a byte in a file, until JAIL_UNBAR or the next start */
     JAIL_CULL, /* the same, and every process but the guest is killed */
     JAIL_UNBAR,
+    /* Mounts FUSE at `path` in sandbox `id`, by the name `target`. The reply carries the device */
+    JAIL_MOUNT,
+    JAIL_UNMOUNT, /* the mount `target`, if it is there */
+    /* Starts a driver called `id` on the device that is the second descriptor, with `path` and
+     * `options` as its arguments. The reply carries its WIRE_LOCAL and its output. JAIL_STOP ends
+     * it, and so does the jail's end */
+    JAIL_DRIVE,
     JAIL_OPS,
 };
 
@@ -66,11 +73,14 @@ enum {
     JAIL_WHITEOUTS = 1 << 3,    /* the stream is a layer of an OCI image */
     JAIL_THOROUGH = 1 << 4,     /* JAIL_COLLECT frees every layer that is not in use */
     JAIL_OFFLINE = 1 << 5,      /* it gets no wires */
-    JAIL_FLAGS_ALL = (1 << 6) - 1,
+    JAIL_READ_ONLY = 1 << 6,
+    JAIL_FORCE = 1 << 7, /* unmounts what is in use */
+    JAIL_FLAGS_ALL = (1 << 8) - 1,
 };
 
 #define JAIL_GROUP_SIZE 64
 #define JAIL_LAYERS_MAX 100
+#define JAIL_PATH_SIZE 1024
 
 struct jail_limits {
     uint32_t memory_mb, cpu_millis, processes, disk_mb, files;
@@ -91,6 +101,7 @@ struct jail_request {
     char base[ID_SIZE], parent[ID_SIZE], target[ID_SIZE];
     uint32_t layer_count;
     char layers[JAIL_LAYERS_MAX][ID_SIZE]; /* the topmost first */
+    char path[JAIL_PATH_SIZE], options[JAIL_PATH_SIZE];
 };
 
 struct jail_reply {
@@ -98,6 +109,7 @@ struct jail_reply {
     /* JAIL_UNPACK: what is still allowed. JAIL_COMMIT: the size. A new checkpoint: the size of its
      * changes to the image. JAIL_COLLECT: the objects freed. JAIL_VERIFY: those checked. */
     struct jail_amount amount;
+    uint32_t owner;  /* JAIL_MOUNT: the id of the sandbox's user, for the driver */
     uint64_t stored; /* the bytes that a new checkpoint added to the store */
     bool busy; /* JAIL_MEASURE, whose `amount` is what it takes: it has processes besides the guest
                 */

@@ -8,6 +8,7 @@ pytest.register_assert_rewrite("harness")
 
 from browser import browser, page  # noqa: E402, F401
 from harness import IS_ROOT, Account, Server  # noqa: E402
+from seaweed import Seaweed  # noqa: E402
 from world import World  # noqa: E402
 
 
@@ -28,6 +29,13 @@ def seclusion():
 def world(seclusion):
     """Hosts for sandboxes to reach, or to be kept from. See world.py."""
     return seclusion or pytest.skip("needs root")
+
+
+@pytest.fixture(scope="module")
+def s3(seclusion):
+    """SeaweedFS, outside. See seaweed.py."""
+    with contextlib.closing(Seaweed(seclusion or pytest.skip("needs root"))) as made:
+        yield made.wait()
 
 
 @pytest.fixture(scope="session")

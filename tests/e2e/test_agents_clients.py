@@ -9,15 +9,16 @@ from pathlib import Path
 import pytest
 
 from harness import WAIT, needs_root
+from seaweed import WRITER
 
 NO_TRACING = {"OPENAI_AGENTS_DISABLE_TRACING": "1"}
 
 
-def test_javascript(server):
+def run_javascript(script, server, *args):
     if int(subprocess.check_output(["node", "-p", "parseInt(process.versions.node)"])) < 18:
         pytest.skip("the client needs fetch(), which came with Node 18")
     done = subprocess.run(
-        ["node", Path(__file__).with_name("agents_client.mjs")],
+        ["node", Path(__file__).with_name(script), *args],
         env={"PATH": os.environ["PATH"], **NO_TRACING, **server.client_env},
         capture_output=True,
         text=True,
@@ -25,6 +26,16 @@ def test_javascript(server):
         check=False,
     )
     assert (done.returncode, done.stdout) == (0, "done\n"), done.stderr
+
+
+def test_javascript(server):
+    run_javascript("agents_client.mjs", server)
+
+
+def test_javascript_manifest_bucket(server, s3):
+    s3.write("js/in", b"hello")
+    run_javascript("agents_bucket.mjs", server, s3.endpoint, s3.bucket, *WRITER.values())
+    assert s3.read("js/out") == b"HELLO"
 
 
 async def use_commands_and_files(session):
@@ -124,3 +135,37 @@ def test_python_manifest_accounts(start_server, bothy, monkeypatch):
     built = bothy("image", "build", "rooted", bothy.tmp, env=server.client_env)
     assert built.returncode == 0, built.stderr
     asyncio.run(use_accounts(server))
+
+
+async def use_bucket(server, s3, snapshots):
+    from agents.extensions.sandbox import cloudflare
+    from agents.sandbox import LocalSnapshotSpec, Manifest
+    from agents.sandbox.entries import S3Mount
+
+    entry = S3Mount(
+        bucket=s3.bucket,
+        endpoint_url=s3.endpoint,
+        prefix="py",
+        access_key_id=WRITER["accessKeyId"],
+        secret_access_key=WRITER["secretAccessKey"],
+        read_only=False,
+        mount_strategy=cloudflare.CloudflareBucketMountStrategy(),
+    )
+    session = await cloudflare.CloudflareSandboxClient().create(
+        manifest=Manifest(entries={"data": entry}),
+        snapshot=LocalSnapshotSpec(base_path=snapshots),
+        options=cloudflare.CloudflareSandboxClientOptions(
+            worker_url=server.url, api_key=server.key
+        ),
+    )
+    async with session:
+        assert (await session.read(Path("data/in"))).read() == b"hello"
+        assert b"hello" not in (await session.persist_workspace()).read()  # it unmounts meanwhile
+        await session.write(Path("data/out"), io.BytesIO(b"bye"))
+
+
+def test_python_manifest_bucket(server, s3, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
+    s3.write("py/in", b"hello")
+    asyncio.run(use_bucket(server, s3, tmp_path))
+    assert s3.read("py/out") == b"bye"

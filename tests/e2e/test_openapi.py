@@ -58,19 +58,6 @@ def test_a_token_opens_only_the_document(server):
     assert server.request("GET", f"/v1/pool/stats?token={server.key}", key=None).status == 401
 
 
-@pytest.mark.parametrize(
-    ("method", "route"),
-    [
-        ("POST", "/mount"),
-        ("POST", "/unmount"),
-    ],
-)
-def test_what_needs_a_network_says_that_it_is_not_implemented(sandbox, document, method, route):
-    response = sandbox.request(method, route.format(port=8080), {})
-    assert (response.status, response.json()["code"]) == (501, "not_implemented")
-    assert "501" in document["paths"]["/v1/sandbox/{sandbox}" + route][method.lower()]["responses"]
-
-
 def test_replies_name_their_runtime(server, sandbox):
     replies = [
         sandbox.request("POST", "/exec", {"argv": ["true"]}),

@@ -18,6 +18,7 @@ BODY = {
     **dict.fromkeys(("new", "new_text", "to"), "b"),
     "argv": ["test", "-e", "a"],
     "tokens": 1,
+    "mountPath": "/mnt",
     "port": 80,
     "signal": "SIGTERM",
     "timeout_s": 1,

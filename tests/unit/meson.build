@@ -18,6 +18,7 @@ unit_tests = [
   ['typed_command', api],
   ['openapi', api],
   ['services', gateway],
+  ['bucket', bucket],
   ['tar', archive],
   ['app_errors', app],
 ]
