@@ -65,8 +65,12 @@ static void on_wired(void *context, struct sandbox *sandbox, struct packet_fds *
 {
     struct net *net = context;
     cleanup(account_done) struct account *account = account_open(net, sandbox);
-    bool shut = !account || adopt_policy(account, sandbox);
-    station_attach(net->station, sandbox, wires);
+    if (!account) {
+        log_warn("sandbox %s has no network: out of memory", sandbox_id(sandbox));
+        return;
+    }
+    bool shut = adopt_policy(account, sandbox);
+    station_attach(net->station, &account->caller, wires);
     station_shut(net->station, sandbox_id(sandbox), shut);
 }
 

@@ -248,9 +248,9 @@ static void drop_wires(struct line *line)
     packet_fds_done(&line->wires);
 }
 
-void station_attach(struct station *station, struct sandbox *sandbox, struct packet_fds *wires)
+void station_attach(struct station *station, const struct caller *caller, struct packet_fds *wires)
 {
-    const char *id = sandbox_id(sandbox);
+    const char *id = caller->sandbox;
     HOLD(&station->lock);
     struct line **link = link_to(station, id);
     if (!*link) {
@@ -259,9 +259,8 @@ void station_attach(struct station *station, struct sandbox *sandbox, struct pac
             return;
         }
         **link = (struct line){ .station = station,
+                                .caller = *caller,
                                 .number = station->attached++ * BUCKETS + bucket_of(id) };
-        text_copy((*link)->caller.sandbox, ID_SIZE, id);
-        text_copy((*link)->caller.tenant, TENANT_SIZE, sandbox_tenant(sandbox));
     }
     struct line *line = *link;
     drop_wires(line);

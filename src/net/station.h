@@ -37,7 +37,7 @@ must_check int station_start(const struct station_handlers *handlers, struct sta
                              struct error *err);
 
 /* Takes the wires, in place of any that the sandbox had. */
-void station_attach(struct station *station, struct sandbox *sandbox, struct packet_fds *wires);
+void station_attach(struct station *station, const struct caller *caller, struct packet_fds *wires);
 void station_detach(struct station *station, const char *id);
 
 /* While it is shut, connect() to anywhere outside fails at once. The other wires still answer. */
