@@ -26,7 +26,8 @@ TARGET = 0.7
 NGINX = """daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
 http {
   access_log off; sendfile on; ssl_protocols TLSv1.3;
-  server { listen 80; listen 443 ssl; root .; ssl_certificate tls.pem; ssl_certificate_key tls.pem; }
+  server { listen 80; listen 443 ssl; root .;
+           ssl_certificate tls.pem; ssl_certificate_key tls.pem; }
 }"""
 
 

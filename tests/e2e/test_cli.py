@@ -269,7 +269,13 @@ def test_doctor(request, account):
     bothy = request.getfixturevalue(account)
     done = bothy("doctor")
     assert done.returncode == 0, done.stdout + done.stderr
-    for word in ("seccomp", "python3", "ran a command", "Sandboxes work here."):
+    for word in (
+        "seccomp",
+        "ok       nftables",
+        "python3",
+        "ran a command",
+        "Sandboxes work here.",
+    ):
         assert word in done.stdout
     assert not list(bothy.tmp.iterdir())
 

@@ -98,8 +98,8 @@ def with_descriptors(count):
 
 
 def test_too_many_connections_get_503():
-    with contextlib.closing(Server()) as server:
-        server.start(preexec_fn=with_descriptors(240))
+    with contextlib.closing(Server({"max_instances": 20})) as server:
+        server.start(preexec_fn=with_descriptors(240 + 3 * 20))  # each instance has three wires
         with contextlib.ExitStack() as held:
             for _ in range(80):
                 connection = held.enter_context(connect(server))
@@ -112,7 +112,7 @@ def test_too_many_connections_get_503():
 
 
 def test_running_out_of_descriptors_is_survived():
-    with contextlib.closing(Server()) as server:
+    with contextlib.closing(Server({"max_instances": 2})) as server:
         with contextlib.ExitStack() as inherited:
             fds = [inherited.enter_context(open(os.devnull)).fileno() for _ in range(180)]
             server.start(preexec_fn=with_descriptors(240), pass_fds=fds)

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness import Server, eventually, needs_root
+from repairing import make_task, repair
 from world import HOST, HOST6, METADATA, OTHER_PUBLIC, PRIVATE, PRIVATE6, PUBLIC, PUBLIC6, ip
 
 pytestmark = needs_root
@@ -281,7 +282,7 @@ def test_what_is_not_http_is_refused_in_its_own_way(public, hosts):
     assert b"reset" in talk.stderr
     for way in WAYS:
         assert "cannot be reached: Connection refused" in curl(public, "site.test:9", way=way)
-    assert f"502 bothy: {PUBLIC}:9 cannot" in raw(public, f"CONNECT {PUBLIC}:9 HTTP/1.0\r\n\r\n")
+    assert "502 bothy: site.test:9 cannot" in raw(public, "CONNECT site.test:9 HTTP/1.0\r\n\r\n")
 
 
 def test_the_proxy_passes_bodies_and_refuses_nonsense(public, hosts):
@@ -475,3 +476,16 @@ def test_the_command_line(bothy, server, hosts):
     changed = bothy("network", made, "--allow", "a.test", "--max-bytes", "5", "--json", env=env)
     assert json.loads(changed.stdout)["network"] == {"allow": ["a.test"], "max_bytes": 5}
     server.delete(made)
+
+
+def test_builds_have_the_default_network_and_evaluations_none(bothy, server, hosts, tmp_path):
+    step = f'FROM host\nRUN test "$(curl -s site.test:{hosts.port}/2)" = xx'
+    (tmp_path / "Dockerfile").write_text(step)
+    built = bothy("image", "build", "online", tmp_path, env=server.client_env)
+    assert built.returncode == 0, built.stderr
+    assert server.request("DELETE", "/v1/images/online").status == 204
+
+    module = "import socket\ndef f(*place): return socket.socket().connect_ex(place) != 0"
+    places = [[PUBLIC, hosts.port], ["127.0.0.1", 61001]]
+    task = make_task(tmp_path, {"m.py": module}, [{"args": p, "expect": True} for p in places])
+    repair(bothy, task, "--check", code=0, env=server.client_env)
