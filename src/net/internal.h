@@ -68,7 +68,7 @@ struct account {
 
 /* Held, or NULL. */
 struct account *account_find(struct net *net, const char *id);
-void account_done(struct account **account);
+void account_done(struct account **pointer);
 
 /* The first gives the account, held; or NULL if memory ran out. */
 struct account *account_open(struct net *net, struct sandbox *sandbox);
@@ -133,7 +133,7 @@ must_check int passage_check_server_name(struct passage *passage, const char *na
 int passage_refuse(struct passage *passage, const struct error *why);
 
 /* For relay.count. False once a cap is reached. */
-bool passage_count(void *passage, enum relay_way way, size_t len);
+bool passage_count(void *context, enum relay_way way, size_t len);
 
 /* Gives up the socket, which is then neither counted nor cut. */
 int passage_hand_over(struct passage *passage);
@@ -146,7 +146,8 @@ void passages_review(struct account *account);
 
 /* ---- outbound.c and proxy.c: the two TCP wires. */
 
-void outbound_serve(void *net, const struct caller *caller, const struct destination *to, int fd);
+void outbound_serve(void *context, const struct caller *caller, const struct destination *to,
+                    int fd);
 void proxy_serve(void *net, const struct caller *caller, int fd);
 
 /* Serves an admitted passage to its end, dialling unless that has been done. `early` is what has

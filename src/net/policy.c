@@ -62,6 +62,13 @@ static int check_members(const json_t *object, struct error *err)
     return 0;
 }
 
+static struct policy policy_take(struct policy *policy)
+{
+    struct policy taken = *policy;
+    *policy = (struct policy){ 0 };
+    return taken;
+}
+
 int policy_parse(const json_t *value, struct policy *ret, struct error *err)
 {
     const char *word = is_text(value) ? json_string_value(value) : "";
@@ -81,8 +88,7 @@ int policy_parse(const json_t *value, struct policy *ret, struct error *err)
         return error_code(err);
     if (policy.except.count > 0 && !member(value, "deny"))
         return error_set(err, EINVAL, "network.except lists exceptions to deny, which is missing");
-    *ret = policy;
-    policy = (struct policy){ 0 };
+    *ret = policy_take(&policy);
     return 0;
 }
 

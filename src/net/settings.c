@@ -7,6 +7,7 @@
 
 #define PROXY_PORT_DEFAULT 80
 
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by YAML_DEPTH_MAX */
 static json_t *to_json(const struct yaml *node)
 {
     uint64_t number;
