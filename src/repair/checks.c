@@ -74,8 +74,7 @@ static int check_from(json_t *object, struct check *ret, struct error *err)
     value_write(&text, args);
     if (buf_check(&text, err) < 0)
         return error_code(err);
-    ret->args = buf_take(&text).data;
-    ret->expect = json_incref(expect);
+    *ret = (struct check){ .args = buf_take(&text).data, .expect = json_incref(expect) };
     return 0;
 }
 
