@@ -38,8 +38,8 @@ static const char *const sources[PATTERNS] = {
     [PYTHON] = "Traceback \\(most recent call last\\):$|^  File \"[^\"]+\", line \\d+",
     [VITE] = "\\[vite\\] (?:\\(\\w+\\) )?((?:Internal server error|Pre-transform error|Error).*)",
     [COMPILER] =
-        "(?|\\.\\w+(?::\\d+(?::\\d+)?|\\(\\d+,\\d+\\))(?::| -) ((?i:(?:fatal )?error)\\b.*)"
-        "|^\\S+\\.go:\\d+:\\d+: (.*)|^(error\\[E\\d+\\]: .*)|^(?:\u2718|X) \\[ERROR\\] (.*))",
+        ("(?|\\.\\w+(?::\\d+(?::\\d+)?|\\(\\d+,\\d+\\))(?::| -) ((?i:(?:fatal )?error)\\b.*)"
+         "|^\\S+\\.go:\\d+:\\d+: (.*)|^(error\\[E\\d+\\]: .*)|^(?:\u2718|X) \\[ERROR\\] (.*))"),
     [NODE] = "(?:^|\\s)((?:[A-Z]\\w*)?(?:Error|Exception)(?: \\[\\w+\\])?: .*|FATAL ERROR: .*)",
     [PANIC] = "^(panic: .*|thread '.*' panicked at .*)",
     [SUSPECT] = "rror|RROR|xception|Traceback|File \"|panic|\\.go:",
@@ -49,10 +49,10 @@ static const char *const sources[PATTERNS] = {
     [HEADING] = "^(?:file://)?(/\\S+):(\\d+)$",
     [LIBRARY] = "node_modules/|-packages/|/lib/python|^<",
     [COLOUR] = "\\e\\[[0-?]*[ -/]*[@-~]|\\e\\][^\\a\\e]*(?:\\a|\\e\\\\)|[\\x00-\\x08\\x0b-\\x1f]",
-    [NOISE] = "\\d{4}[-/]\\d\\d[-/]\\d\\dT?|\\d\\d?:\\d\\d:\\d\\d(?:[.,]\\d+)?(?: ?[AP]M)?"
-              "|0x[[:xdigit:]]+|[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}"
-              "|(?:\\d+\\.){3}\\d+(?::\\d+|', \\d+)?|::1\\]?:\\d+|\\b\\d{10,}(?:\\.\\d+)?"
-              "|\\b\\d+(?:\\.\\d+)? ?[mn]?s\\b| \\(x\\d+\\)$",
+    [NOISE] = ("\\d{4}[-/]\\d\\d[-/]\\d\\dT?|\\d\\d?:\\d\\d:\\d\\d(?:[.,]\\d+)?(?: ?[AP]M)?"
+               "|0x[[:xdigit:]]+|[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}"
+               "|(?:\\d+\\.){3}\\d+(?::\\d+|', \\d+)?|::1\\]?:\\d+|\\b\\d{10,}(?:\\.\\d+)?"
+               "|\\b\\d+(?:\\.\\d+)? ?[mn]?s\\b| \\(x\\d+\\)$"),
 };
 
 static pcre2_code *patterns[PATTERNS];
