@@ -143,8 +143,7 @@ static int start_layers(struct daemon *d, struct error *err)
                        err) < 0)
         return error_code(err);
     if (supervisor_start(api->engine, &api->supervisor, err) < 0 ||
-    if (mounts_start(api->engine, api->net, &d->settings.buckets, &api->mounts, err) < 0)
-        return error_code(err);
+        mounts_start(api->engine, api->net, &d->settings.buckets, &api->mounts, err) < 0 ||
         engine_start(api->engine, err) < 0)
         return error_code(err);
     return deploys_start(api->supervisor, api->previews, &api->deploys, err);
