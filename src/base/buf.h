@@ -14,6 +14,7 @@ struct buf {
 void buf_add(struct buf *b, const void *data, size_t len);
 void buf_adds(struct buf *b, const char *text);
 void buf_addc(struct buf *b, char c);
+void buf_add_decimal(struct buf *b, uint64_t number); /* for paths too hot for printf */
 printf_like(2, 3) void buf_addf(struct buf *b, const char *format, ...);
 
 /* Room for `len` more bytes, or NULL. buf_commit() then says how many were written. */

@@ -7,13 +7,12 @@
 #include "http/connection.h"
 #include "http/reply.h"
 
-#include <inttypes.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/time.h>
 
-#define UNWATCHED_MS 100 /* how long the client's leaving may go unnoticed */
-#define REPLY_READ_SIZE (64 * KIB)
+#define UNWATCHED_MS 100            /* how long the client's leaving may go unnoticed */
+#define REPLY_READ_SIZE (128 * KIB) /* on the stack, where only what is filled costs memory */
 #define INTERIM_MAX 16
 
 struct passage {
@@ -85,6 +84,13 @@ static void add_edited(const struct passage *p, struct buf *out, forward_editor 
               edit ? edit(p->forward->context, field.name, field.value) : field.value);
 }
 
+static void add_length(struct buf *out, uint64_t length)
+{
+    buf_adds(out, "Content-Length: ");
+    buf_add_decimal(out, length);
+    buf_adds(out, "\r\n");
+}
+
 static void add_upgrade(struct buf *out, const char *protocol)
 {
     add_field(out, "Connection", "Upgrade");
@@ -121,7 +127,7 @@ static void write_request_head(struct passage *p)
     if (request->length == HTTP_LENGTH_UNKNOWN)
         add_field(out, "Transfer-Encoding", "chunked");
     else if (p->client->parser.flags & F_CONTENT_LENGTH)
-        buf_addf(out, "Content-Length: %" PRIu64 "\r\n", request->length);
+        add_length(out, request->length);
     if (p->forward->lines)
         buf_adds(out, p->forward->lines);
     buf_adds(out, "\r\n");
@@ -187,7 +193,11 @@ static const char *reply_header(const struct http_reply *reply, const char *name
 static void write_reply_head(const struct passage *p, struct buf *out)
 {
     const struct http_reply *reply = &p->reply;
-    buf_addf(out, "HTTP/1.1 %d %s\r\n", reply->status, buf_str(&reply->head));
+    buf_adds(out, "HTTP/1.1 ");
+    buf_add_decimal(out, (uint64_t)reply->status);
+    buf_addc(out, ' ');
+    buf_adds(out, buf_str(&reply->head));
+    buf_adds(out, "\r\n");
     buf_add(out, p->client->extra.data, p->client->extra.len);
     const char *listed = reply_header(reply, "Connection");
     for (struct http_field field = { 0 }; http_reply_next_header(reply, &field);)
@@ -275,7 +285,7 @@ static int begin_response(struct passage *p, struct error *err)
     if (chunked)
         add_field(out, "Transfer-Encoding", "chunked");
     else if (p->reply.length != HTTP_LENGTH_UNKNOWN && p->reply.status != 204)
-        buf_addf(out, "Content-Length: %" PRIu64 "\r\n", p->reply.length);
+        add_length(out, p->reply.length);
     if (!c->now.keep_alive)
         add_field(out, "Connection", "close");
     buf_adds(out, "\r\n");
@@ -401,6 +411,9 @@ int http_forward(struct http_request *request, const struct forward *forward, st
         if (forward->kept && is_repeatable(p.client) && !http_responded(request) &&
             (err->code == ECONNRESET || err->code == EPROTO))
             err->code = ESTALE;
+        /* To such a client a plain close would be the end of the body. */
+        if (p.client->now.http_1_0 && http_responded(request))
+            socket_reset(p.client->fd);
         return error_code(err);
     }
     return p.reusable;

@@ -7,7 +7,7 @@
 #include "preview/internal.h"
 
 struct rule {
-    const char *name;
+    const char *name;                                            /* begins with a capital */
     const char *(*edit)(struct visit *visit, const char *value); /* NULL drops the header */
 };
 
@@ -41,7 +41,8 @@ static const char *local_host(struct visit *visit, const char *value)
 {
     if (visit->target.keep_host)
         return value;
-    buf_addf(blank(visit), "localhost:%u", visit->target.port);
+    buf_adds(blank(visit), "localhost:");
+    buf_add_decimal(&visit->scratch, visit->target.port);
     return written(&visit->scratch);
 }
 
@@ -151,8 +152,7 @@ static bool holds_key(const struct previews *previews, const char *text, const c
     size_t first = strcspn(text, divider);
     const char *rest = text + first + strspn(text + first, divider);
     return is_key(previews, text, strlen(text)) ||
-           (*(text + first) &&
-            (is_key(previews, text, first) || is_key(previews, rest, strlen(rest))));
+           (text[first] && (is_key(previews, text, first) || is_key(previews, rest, strlen(rest))));
 }
 
 static const char *unless_key(struct visit *visit, const char *value)
@@ -190,7 +190,7 @@ static const char *apply(const struct rule *rule, struct visit *visit, const cha
                          const char *value)
 {
     for (; rule->name; rule++)
-        if (strcasecmp(rule->name, name) == 0)
+        if ((*name & ~0x20) == *rule->name && strcasecmp(rule->name, name) == 0)
             return rule->edit ? rule->edit(visit, value) : NULL;
     return value;
 }

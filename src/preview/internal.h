@@ -71,7 +71,7 @@ must_check int door_enter(struct previews *previews, const struct preview_target
                           struct door **ret, struct error *err);
 int door_take(struct previews *previews, struct door *door); /* a kept connection, or -1 */
 void door_leave(struct previews *previews, struct door *door, int fd); /* takes `fd`, or -1 */
-void doors_shut(void *previews, const char *id);
+void doors_shut(void *context, const char *id);                        /* an observer's stopped() */
 
 /* headers.c: the last two are editors for http_forward(), of a `struct visit`. */
 

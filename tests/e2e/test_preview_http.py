@@ -160,6 +160,9 @@ def test_a_malformed_reply_is_a_page(visitor, reply):
 def test_a_part_does_not_pass_for_the_whole(visitor, reply):
     with pytest.raises(http.client.IncompleteRead):
         visitor.request(path=saying(reply, close=True))
+    old = visitor.head(f"GET {saying(reply, close=True)} HTTP/1.0")
+    with visitor.raw(old) as connection, pytest.raises(ConnectionResetError):
+        read_all(connection)
 
 
 def test_damaged_replies_give_one_well_formed_head(visitor):
@@ -170,8 +173,8 @@ def test_damaged_replies_give_one_well_formed_head(visitor):
         for _ in range(chance.randint(1, 2)):
             at = chance.randrange(len(reply))
             reply[at : at + chance.randint(0, 2)] = bytes([chance.choice(b"\r\n\0 \t:;1a\xff")])
-        line = f"GET {saying(bytes(reply), close=True)} HTTP/1.0"
-        with visitor.raw(visitor.head(line)) as connection:
+        line = f"GET {saying(bytes(reply), close=True)} HTTP/1.1"
+        with visitor.raw(visitor.head(line, "Connection: close")) as connection:
             first, *lines = read_all(connection).partition(b"\r\n\r\n")[0].split(b"\r\n")
         assert first.startswith(b"HTTP/1.1 "), reply
         for each in lines:

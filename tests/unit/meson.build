@@ -16,6 +16,7 @@ unit_tests = [
   ['relay', http],
   ['policy', net],
   ['station', net],
+  ['preview', preview],
   ['settings', daemon],
   ['workspace_path', api],
   ['typed_command', api],
