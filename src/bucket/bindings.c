@@ -87,8 +87,8 @@ int bindings_read(const struct yaml *node, struct bindings *ret, struct error *e
     for (size_t i = 0; i < node->count; i++)
         if (read_binding(node->items[i], &read.all[read.count++], err) < 0)
             return error_code(err);
-    *ret = read;
-    read = (struct bindings){ 0 };
+    *ret = (struct bindings){ take_ptr(&read.all), read.count };
+    read.count = 0;
     return 0;
 }
 

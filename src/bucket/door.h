@@ -13,7 +13,7 @@ struct door;
 must_check int door_open(struct net *net, const char *tenant, const struct bucket *bucket,
                          struct door **ret, struct error *err);
 struct door *door_share(struct door *door);
-void door_done(struct door **door);
+void door_done(struct door **pointer);
 
 /* Lists one key, as a driver would. The error says what the bucket's server said. */
 must_check int door_probe(struct door *door, struct error *err);

@@ -16,4 +16,4 @@ must_check int driver_start(struct engine *engine, struct sandbox *sandbox,
 bool driver_ended(const struct driver *driver, struct error *ret);
 
 /* Kills it, and waits until nothing of it is left. */
-void driver_done(struct driver **driver);
+void driver_done(struct driver **pointer);

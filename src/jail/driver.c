@@ -20,8 +20,8 @@ static const char *const helpers[] = {
 
 /* It insists on keys, by the names of its release. The daemon signs each request afresh. */
 static char *const environment[] = {
-    "PATH=" GUEST_DEFAULT_PATH, "AWS_ACCESS_KEY_ID=none",  "AWS_SECRET_ACCESS_KEY=none",
-    "AWSACCESSKEYID=none",      "AWSSECRETACCESSKEY=none", NULL,
+    ("PATH=" GUEST_DEFAULT_PATH), "AWS_ACCESS_KEY_ID=none",  "AWS_SECRET_ACCESS_KEY=none",
+    "AWSACCESSKEYID=none",        "AWSSECRETACCESSKEY=none", NULL,
 };
 
 int driver_find(const char **ret, struct error *err)

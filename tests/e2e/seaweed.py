@@ -41,21 +41,20 @@ class Seaweed:
         command = [WEED, "server", "-dir=/tmp", "-ip=127.0.0.1", "-ip.bind=0.0.0.0", "-s3"]
         command += [f"-s3.config={config}", "-master.telemetry=false", "-master.peers=none"]
         command += ["-master.volumeSizeLimitMB=1024", "-volume.max=16"]
-        env = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # a new master is slow to make a second
         # Its sockets have fixed names in /tmp.
         own_tmp = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs tmpfs /tmp && exec "$@"', "-"]
         with world.outside(), self.log.open("wb") as log:
-            self.process = subprocess.Popen([*own_tmp, *command], stdout=log, stderr=log, env=env)
+            self.process = subprocess.Popen([*own_tmp, *command], stdout=log, stderr=log, env={})
 
     def wait(self):
         eventually(self.is_up)
         self.write("first", b"1")
+        self.write("second", b"2")  # it holds this one back until it is about 15 s old
         return self
 
     def is_up(self):
         assert self.process.poll() is None, self.log.read_text()
         with contextlib.suppress(OSError):
-            # A write before the volume server has joined would back off for long.
             joined = b'"Url"' in self.ask("GET", "/dir/status", port=MASTER_PORT)[1]
             return joined and self.ask("GET", "/status", port=S3_PORT)[0] == 200
 

@@ -32,6 +32,7 @@ def test_javascript(server):
     run_javascript("agents_client.mjs", server)
 
 
+@pytest.mark.heavy
 def test_javascript_manifest_bucket(server, s3):
     s3.write("js/in", b"hello")
     run_javascript("agents_bucket.mjs", server, s3.endpoint, s3.bucket, *WRITER.values())
@@ -164,6 +165,7 @@ async def use_bucket(server, s3, snapshots):
         await session.write(Path("data/out"), io.BytesIO(b"bye"))
 
 
+@pytest.mark.heavy
 def test_python_manifest_bucket(server, s3, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
     s3.write("py/in", b"hello")

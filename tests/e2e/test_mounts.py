@@ -13,6 +13,8 @@ import host
 from harness import Server, eventually
 from seaweed import READER, WRITER, Seaweed
 
+pytestmark = pytest.mark.heavy
+
 SECRETS = [*WRITER.values(), *READER.values()]
 
 
@@ -272,6 +274,16 @@ def test_mounts_come_back_after_a_crash_or_say_why_not(start_server, s3):
     assert sandbox.sh("touch /shared/a").code == 1
     _, gone = server.get(f"{sandbox.path}/mounts")["mounts"]
     assert (gone["state"], 'no "shared"' in gone["error"]) == ("failed", True)
+
+
+def test_an_ordinary_users_server_mounts_or_says_what_to_change(start_server, s3):
+    sandbox = start_server(ordinary=True).create()
+    response = sandbox.request("POST", "/mount", body())
+    if Path("/dev/fuse").stat().st_mode & 0o006 == 0o006:
+        assert sandbox.sh("cat /mnt/b/first").text == "1"
+    else:
+        status, code, why = refusal(response)
+        assert (status, code, "chmod 666 /dev/fuse" in why) == (502, "mount_error", True), why
 
 
 def test_the_command_line(sandbox, server, bothy, s3):

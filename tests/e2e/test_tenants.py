@@ -19,6 +19,8 @@ BODY = {
     "argv": ["test", "-e", "a"],
     "tokens": 1,
     "mountPath": "/mnt",
+    "binding": "x",
+    "options": {},
     "port": 80,
     "signal": "SIGTERM",
     "timeout_s": 1,
