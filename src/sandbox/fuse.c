@@ -6,7 +6,7 @@
 
 /* Half of the memory is its /dev/shm, where it stages files. */
 static const struct jail_limits driver_limits = {
-    .memory_mb = 512,
+    .memory_mb = 1024,
     .cpu_millis = 2000,
     .processes = 256,
 };
