@@ -28,7 +28,7 @@ api_files = files(
   'ports.c',
   'processes.c',
   'remotes.c',
-  'repairs.c',
+  'repair_upload.c', 'repairs.c',
   'rest.c',
   'routes.c',
   'services.c',

@@ -1,8 +1,8 @@
 /* A repair runs on a thread of its own, while the request's thread relays its progress and watches
  * for the client to leave. */
 #include "api/fields.h"
+#include "api/repair_upload.h"
 #include "api/route.h"
-#include "base/base64.h"
 #include "base/text.h"
 #include "http/sse.h"
 #include "repair/report.h"
@@ -24,55 +24,6 @@ static void job_done(struct job *job)
     repair_done(&job->repair);
     fd_done(&job->wake_fd);
     json_done(&job->messages);
-}
-
-static int read_file(const json_t *item, struct files *files, size_t *total, struct error *err)
-{
-    const char *name = NULL, *encoding = "utf-8";
-    const void *content = NULL;
-    size_t len = 0;
-    bool executable = false;
-    if (field_text(item, "path", &name, err) < 0 ||
-        field_text(item, "encoding", &encoding, err) < 0 ||
-        field_bytes(item, "content", &content, &len, err) < 0 ||
-        field_bool(item, "executable", &executable, err) < 0)
-        return error_code(err);
-    char path[PATH_MAX];
-    if (!name || !content)
-        return error_set(err, EINVAL, "a file needs a path and content");
-    if (!path_tidy(name, path))
-        return error_set(err, EINVAL, "\"%.200s\" is not a relative path without \"..\"", name);
-    if (files_find(files, path))
-        return error_set(err, EINVAL, "%s is given twice", path);
-
-    cleanup(buf_done) struct buf decoded = { .limit = len + 3 };
-    if (streq(encoding, "base64")) {
-        if (base64_decode(&decoded, content, len, err) < 0)
-            return error_code(err);
-        content = decoded.data;
-        len = decoded.len;
-    } else if (!streq(encoding, "utf-8")) {
-        return error_set(err, EINVAL, "encoding must be utf-8 or base64");
-    }
-    if ((*total += len) > TASK_SIZE_MAX)
-        return error_set(err, EMSGSIZE, "the files are over %zu MiB in all", TASK_SIZE_MAX / MIB);
-    if (files_put(files, path, content, len, err) < 0)
-        return error_code(err);
-    files->items[files->count - 1].executable = executable;
-    return 0;
-}
-
-static int read_task(const json_t *body, struct full_task **ret, struct error *err)
-{
-    const json_t *list = json_object_get(body, "files");
-    if (!json_is_array(list) || json_array_size(list) > TASK_FILES_MAX)
-        return error_set(err, EINVAL, "files must be a list of at most %d files", TASK_FILES_MAX);
-    cleanup(files_done) struct files files = { 0 };
-    size_t total = 0;
-    for (size_t i = 0; i < json_array_size(list); i++)
-        if (read_file(json_array_get(list, i), &files, &total, err) < 0)
-            return error_wrap(err, "files[%zu]", i);
-    return task_load(&files, ret, err);
 }
 
 static int read_options(const json_t *body, struct repair_options *ret, struct error *err)
@@ -161,10 +112,8 @@ static int create(struct call *call, struct error *err)
     cleanup(json_done) json_t *body = NULL;
     cleanup(task_done) struct full_task *task = NULL;
     struct repair_options options;
-    if (call_read_object(call, &body, err) < 0 || read_options(body, &options, err) < 0 ||
-        read_task(body, &task, err) < 0)
+    if (repair_upload_read(call, &body, &task, err) < 0 || read_options(body, &options, err) < 0)
         return error_code(err);
-    json_object_del(body, "files"); /* the task has its own copy */
 
     struct run run = {
         .engine = call->engine,

@@ -5,7 +5,7 @@
 /* Room for a command's largest input and arguments, with JSON's escapes. */
 #define BODY_EXEC (32 * MIB)
 /* Likewise for a task's files. */
-#define BODY_REPAIR (64 * MIB)
+#define BODY_REPAIR GIB /* a task at its limits, as tar */
 
 static const struct failure lifecycle_failures[] = {
     { 0, 502, "pool_error" },

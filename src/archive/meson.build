@@ -7,7 +7,7 @@ libarchive_static = declare_dependency(
     '-Wl,--wrap=iconv_open,--undefined=__wrap_iconv_open', # see no_iconv.c
   ],
 )
-archive_sources = files('no_iconv.c', 'pack.c', 'target.c', 'unpack.c', 'whiteout.c')
+archive_sources = files('no_iconv.c', 'pack.c', 'read.c', 'target.c', 'unpack.c', 'whiteout.c')
 archive = declare_dependency(
   link_with: static_library('tar', archive_sources, dependencies: [base, libarchive_static]),
   dependencies: [base, libarchive_static],

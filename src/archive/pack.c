@@ -202,19 +202,32 @@ static int pack_member(struct packer *p, int parent, const char *name, int depth
     }
 }
 
+static int pack_extra(struct packer *p, const struct tar_file *file)
+{
+    bool is_link = S_ISLNK(file->mode);
+    buf_truncate(&p->path, strlen("."));
+    buf_addf(&p->path, "/%s", file->path);
+    struct stat st = { .st_mode = file->mode | (is_link ? 0 : S_IFREG),
+                       .st_size = (off_t)file->len };
+    if (buf_check(&p->path, p->err) < 0 || write_header(p, &st, is_link ? file->data : NULL) < 0)
+        return error_code(p->err);
+    if (!is_link && archive_write_data(p->archive, file->data, file->len) != st.st_size)
+        return write_error(p);
+    return 0;
+}
+
 static int pack_extras(struct packer *p)
 {
-    for (size_t i = 0; p->options && i < p->options->extra_count; i++) {
-        const struct tar_file *file = &p->options->extras[i];
-        buf_truncate(&p->path, strlen("."));
-        buf_addf(&p->path, "/%s", file->path);
-        struct stat st = { .st_mode = S_IFREG | file->mode, .st_size = (off_t)file->len };
-        if (buf_check(&p->path, p->err) < 0 || write_header(p, &st, NULL) < 0)
+    const struct tar_options *options = p->options;
+    for (size_t i = 0; options && i < options->extra_count; i++)
+        if (pack_extra(p, &options->extras[i]) < 0)
             return error_code(p->err);
-        if (archive_write_data(p->archive, file->data, file->len) != st.st_size)
-            return write_error(p);
-    }
-    return 0;
+    struct tar_file file;
+    int more = 0;
+    while (options && options->next && (more = options->next(options->context, &file, p->err)) > 0)
+        if (pack_extra(p, &file) < 0)
+            return error_code(p->err);
+    return more;
 }
 
 static int pack_root(struct packer *p, int fd)

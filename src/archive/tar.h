@@ -24,7 +24,7 @@ enum tar_choice {
 struct tar_file {
     const char *path, *data;
     size_t len;
-    mode_t mode;
+    mode_t mode; /* with S_IFLNK, `data` is a symlink's target, and ends in a NUL */
 };
 
 struct tar_options {
@@ -41,6 +41,9 @@ struct tar_options {
     const struct tar_file *extras;
     size_t extra_count;
 
+    /* Optional: yet more of those, one at a time. Returns 1 with the next, or 0 at the end. */
+    int (*next)(void *context, struct tar_file *ret, struct error *err);
+
     /* Optional: the root is packed as "./NAME", and may then be a file that is open to read. */
     const char *root_name;
 };
@@ -51,6 +54,14 @@ struct tar_options {
  * a failure the stream lacks its end marker, so tar_unpack() will not take it for whole. */
 must_check int tar_pack(int dir_fd, const struct tar_options *options, tar_sink *sink,
                         void *context, struct error *err);
+
+/* Returns room for the `len` bytes of a member, whose `data` is NULL; or NULL, with `err` filled.
+ */
+typedef char *tar_place(void *context, const struct tar_file *member, struct error *err);
+
+/* Reads the files and symlinks of an untrusted archive into memory, and the source to its end.
+ * Names are not checked. -EINVAL for a damaged or truncated archive, or a hard link. */
+must_check int tar_read(tar_source *source, tar_place *place, void *context, struct error *err);
 
 /* There is no "unlimited": zero allows nothing. */
 struct tar_limits {

@@ -1,5 +1,5 @@
 base_sources = files(
-  'base64.c', 'buf.c', 'clock.c', 'data_dir.c', 'error.c', 'fs.c', 'io.c', 'json.c', 'log.c', 'random.c',
+  'base64.c', 'buf.c', 'clock.c', 'data_dir.c', 'error.c', 'fs.c', 'glob.c', 'io.c', 'json.c', 'log.c', 'random.c',
   'suggest.c', 'text.c', 'decode.c', 'diff.c', 'yaml.c',
 )
 libyaml = dependency('yaml-0.1')

@@ -3,7 +3,12 @@
 #include "base/base.h"
 
 #define TASK_FILE "repair.yaml"
-#define TASK_FILES_MAX 10000
-#define TASK_SIZE_MAX (32 * MIB)
+#define TASK_FILES_MAX 100000
+#define TASK_SIZE_MAX (512 * MIB)
+#define TASK_TOO_LARGE "%s takes the task past its limit of %d files and %zu MiB"
+#define TASK_TAR_TYPE "application/x-tar"
+#define TASK_SECONDS_MAX (24 * 60 * 60) /* for each of its time limits */
+#define PATCHABLE_SIZE_MAX MIB
 #define ATTEMPTS_DEFAULT 3
 #define ATTEMPTS_MAX 20
+#define CANDIDATES_AT_ONCE_MAX 8

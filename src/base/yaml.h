@@ -47,6 +47,7 @@ must_check int yaml_u32(const struct yaml *node, uint32_t min, uint32_t max, uin
 must_check int yaml_number(const struct yaml *node, double min, double max, double *ret,
                            struct error *err);
 
-/* Like error_set(), with the node's file and line in front. */
+/* Like error_set(), with the node's file, and its line if it has one, in front. */
 #define yaml_error(node, err, ...)                                                                 \
-    (error_format(err, EINVAL, __VA_ARGS__), error_wrap(err, "%s:%zu", (node)->file, (node)->line))
+    (error_format(err, EINVAL, __VA_ARGS__),                                                       \
+     error_wrap(err, "%s%s%.0zu", (node)->file, (node)->line ? ":" : "", (node)->line))

@@ -1,18 +1,11 @@
 #include "base/decode.h"
 #include "base/fs.h"
+#include "base/glob.h"
 #include "base/text.h"
 #include "cli/image.h"
 
-#include <fnmatch.h>
-
 #define IGNORE_FILE ".dockerignore"
 #define IGNORE_MAX MIB
-
-static const char *after_part(const char *path)
-{
-    path = strchrnul(path, '/');
-    return path + (*path == '/');
-}
 
 /* Leaves "**" only as a whole part, and never as the last. */
 static void add_pattern(struct buf *patterns, char *line)
@@ -49,37 +42,6 @@ int ignore_load(int dir_fd, struct ignore *ret, struct error *err)
     return buf_check(&ret->patterns, err);
 }
 
-static bool first_parts_match(const char *pattern, const char *path)
-{
-    char glob[PATH_MAX], name[NAME_MAX + 1];
-    return text_format(glob, sizeof(glob), "%.*s", (int)strcspn(pattern, "/"), pattern) &&
-           text_format(name, sizeof(name), "%.*s", (int)strcspn(path, "/"), path) &&
-           fnmatch(glob, name, 0) == 0;
-}
-
-/* Whether it matches the path or a directory above; with `below`, or could match one beneath. */
-static bool matches(const char *pattern, const char *path, bool below)
-{
-    const char *retry_pattern = NULL, *retry_path = NULL;
-    while (*pattern) {
-        if (text_after(pattern, "**/")) {
-            retry_pattern = pattern = after_part(pattern);
-            retry_path = path;
-        } else if (!*path) {
-            return below;
-        } else if (first_parts_match(pattern, path)) {
-            pattern = after_part(pattern);
-            path = after_part(path);
-        } else if (retry_pattern) {
-            pattern = retry_pattern;
-            path = retry_path = after_part(retry_path);
-        } else {
-            return false;
-        }
-    }
-    return true;
-}
-
 enum tar_choice ignore_choose(void *ignore, const char *path, bool is_directory)
 {
     const struct buf *patterns = &((struct ignore *)ignore)->patterns;
@@ -87,10 +49,10 @@ enum tar_choice ignore_choose(void *ignore, const char *path, bool is_directory)
     for (size_t at = 0; at < patterns->len; at += strlen(patterns->data + at) + 1) {
         const char *pattern = patterns->data + at + 1;
         bool is_exception = pattern[-1] == '!';
-        if (matches(pattern, path, false))
+        if (path_matches(pattern, path))
             choice = is_exception ? TAR_TAKE : TAR_LEAVE;
         else if (choice == TAR_LEAVE && is_exception && is_directory &&
-                 matches(pattern, path, true))
+                 path_may_hold_match(pattern, path))
             choice = TAR_SEARCH;
     }
     return choice;

@@ -4,11 +4,15 @@
 #include "base/suggest.h"
 #include "base/text.h"
 #include "base/yaml.h"
+#include "repair/command.h"
 #include "repair/value.h"
+
+#define EXIT_STATUS_MAX 123 /* those above are the shell's, for what went wrong */
 
 struct cursor {
     const char *at;
     size_t line;
+    bool runs; /* of a command, rather than calls */
 };
 
 static void skip_to(struct cursor *c, const char *end)
@@ -41,25 +45,24 @@ static size_t object_len(const char *text)
     return strcspn(text, "\n");
 }
 
-static int check_keys(json_t *object, struct error *err)
+static int check_keys(json_t *object, const char *const known[static 5], struct error *err)
 {
-    static const char *const known[] = { "args", "expect", "throws", "name", NULL };
     const char *key;
     json_t *value;
     json_object_foreach(object, key, value) {
         const char *nearest = name_nearest(key, known);
         if (!nearest)
-            return error_set(err, EINVAL,
-                             "unknown key \"%s\"; the keys are args, expect, throws and name", key);
+            return error_set(err, EINVAL, "unknown key \"%s\"; the keys are %s, %s, %s and %s", key,
+                             known[0], known[1], known[2], known[3]);
         if (!streq(nearest, key))
             return error_set(err, EINVAL, "unknown key \"%s\"; did you mean \"%s\"?", key, nearest);
     }
     return 0;
 }
 
-static int check_from(json_t *object, struct check *ret, struct error *err)
+static int call_from(json_t *object, struct check *ret, struct error *err)
 {
-    if (check_keys(object, err) < 0)
+    if (check_keys(object, (const char *[]){ "args", "expect", "throws", "name", NULL }, err) < 0)
         return error_code(err);
     json_t *args = json_object_get(object, "args"), *expect = json_object_get(object, "expect");
     json_t *throws = json_object_get(object, "throws");
@@ -78,13 +81,40 @@ static int check_from(json_t *object, struct check *ret, struct error *err)
     return 0;
 }
 
+static int run_from(const char *text, size_t len, struct check *ret, struct error *err)
+{
+    cleanup(json_done) json_t *object = NULL;
+    if (json_parse(text, len, &object, err) < 0 ||
+        check_keys(object, (const char *[]){ "stdin", "stdout", "exit", "name", NULL }, err) < 0)
+        return error_code(err);
+    const json_t *input = json_object_get(object, "stdin"), *exit = json_object_get(object, "exit");
+    const json_t *output = json_object_get(object, "stdout");
+    json_int_t status = json_integer_value(exit);
+    if (input &&
+        (!json_is_string(input) || strlen(json_string_value(input)) != json_string_length(input)))
+        return error_set(err, EINVAL, "\"stdin\" must be a string, without a NUL");
+    if (!json_is_string(output))
+        return error_set(err, EINVAL, "\"stdout\" must be a string: what the command must print");
+    if (exit && (!json_is_integer(exit) || status < 0 || status > EXIT_STATUS_MAX))
+        return error_set(err, EINVAL, "\"exit\" must be a number from 0 to %d", EXIT_STATUS_MAX);
+    cleanup(mem_done) char *copy = strdup(json_text(object, "stdin"));
+    if (!copy)
+        return error_memory(err);
+    if (command_result(json_string_value(output), json_string_length(output), (int)status,
+                       &ret->expect, err) < 0)
+        return error_code(err);
+    ret->args = take_ptr(&copy);
+    return 0;
+}
+
 /* On failure the cursor's line is the one at fault. */
 static int read_check(struct cursor *c, struct checks *checks, struct error *err)
 {
     if (*c->at != '{')
         return error_set(err, EINVAL, "a check must be a JSON object, like %s, not \"%.*s\"",
-                         "{\"args\": [1, 2], \"expect\": 3}", (int)MIN(strcspn(c->at, "\n"), 40),
-                         c->at);
+                         c->runs ? "{\"stdin\": \"1 2\", \"stdout\": \"3\"}"
+                                 : "{\"args\": [1, 2], \"expect\": 3}",
+                         (int)MIN(strcspn(c->at, "\n"), 40), c->at);
     if (checks->count == CHECKS_MAX)
         return error_set(err, EINVAL, "more than %d checks", CHECKS_MAX);
     struct check *items = reallocarray(checks->items, checks->count + 1, sizeof(*items));
@@ -98,9 +128,12 @@ static int read_check(struct cursor *c, struct checks *checks, struct error *err
         c->line += line - 1;
         return error_code(err);
     }
-    if (check_from(object, &items[checks->count], err) < 0)
+    struct check *check = &items[checks->count];
+    *check = (struct check){ 0 };
+    if ((c->runs ? run_from(c->at, len, check, err) : call_from(object, check, err)) < 0)
         return error_code(err);
-    items[checks->count++].line = c->line;
+    check->line = c->line;
+    checks->count++;
     skip_to(c, c->at + len);
     return 0;
 }
@@ -121,7 +154,7 @@ static int read_checks(struct cursor *c, struct checks *checks, struct error *er
     return *c->at ? error_set(err, EINVAL, "text follows the list of checks") : 0;
 }
 
-int checks_parse(const struct file *file, struct checks *ret, struct error *err)
+int checks_parse(const struct file *file, enum oracle oracle, struct checks *ret, struct error *err)
 {
     if (file->len > CHECK_FILE_MAX)
         return error_set(err, EINVAL, "%s: larger than %zu MiB", file->path, CHECK_FILE_MAX / MIB);
@@ -129,7 +162,7 @@ int checks_parse(const struct file *file, struct checks *ret, struct error *err)
     if (text_decode(file->path, file->data, file->len, &text, err) < 0)
         return error_code(err);
 
-    struct cursor cursor = { buf_str(&text), 1 };
+    struct cursor cursor = { buf_str(&text), 1, oracle == ORACLE_COMMAND };
     struct checks checks = { .path = file->path };
     if (read_checks(&cursor, &checks, err) < 0) {
         checks_done(&checks);

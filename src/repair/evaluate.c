@@ -1,8 +1,10 @@
 #include "repair/evaluate.h"
 
 #include "repair/caller.h"
+#include "repair/command.h"
 #include "repair/suite.h"
 #include "repair/value.h"
+#include "sandbox/checkpoint.h"
 
 #define CASE_SHARE_MAX_MS 150
 #define CASE_MIN_MS 10
@@ -43,6 +45,9 @@ static int run_case(struct caller *caller, const char *args, const struct schedu
         *ret = outcome_of(OUTCOME_TIMED_OUT, "the evaluation ended before its turn");
         return 0;
     }
+    if (caller->task->oracle == ORACLE_COMMAND)
+        return command_run(caller, args, case_limit(schedule, deadline_left(caller->deadline)), ret,
+                           err);
     if (caller_prepare(caller, err) < 0)
         return error_code(err);
     return caller_call(caller, args, case_limit(schedule, deadline_left(caller->deadline)), ret,
@@ -105,6 +110,17 @@ static int run_unsettled(const struct run *run, const struct task *task,
         .output = &evaluation->output,
         .has_started = evaluation->spent_ms > 0,
     };
+    if (task->oracle == ORACLE_FUNCTION)
+        return run_cases(&caller, checks, pace, evaluation, err);
+
+    cleanup(checkpoint_done) struct checkpoint *built = NULL;
+    if (command_build(&caller, !changes, &built, err) < 0)
+        return error_code(err);
+    sandbox_discard(&sandbox);
+    struct run forks = *run;
+    forks.prepared = built;
+    caller.run = &forks;
+    caller.sandbox = NULL;
     return run_cases(&caller, checks, pace, evaluation, err);
 }
 

@@ -1,11 +1,15 @@
 #include "repair/load.h"
 
+#include "base/glob.h"
 #include "base/text.h"
 #include "repair/checks.h"
+#include "repair/keys.h"
+#include "repair/patchable.h"
 #include "repair/withhold.h"
 
 #include <float.h>
-#include <fnmatch.h>
+
+#define TESTS_CONTRACT "The tests must pass, because the program is right."
 
 void task_done(struct full_task **task)
 {
@@ -19,6 +23,8 @@ void task_done(struct full_task **task)
     checks_done(&full->task.public);
     checks_done(&full->hidden);
     yaml_done(&full->yaml);
+    yaml_done(&full->given);
+    task_room_done(&full->room);
     free(full);
 }
 
@@ -38,78 +44,6 @@ static int require_text(const struct yaml *map, const char *key, const char **re
     return (*ret)[strspn(*ret, " \t\n")] ? 0 : yaml_error(node, err, "\"%s\" is empty", key);
 }
 
-/* NULL, with `err` filled, if there is none. */
-static const struct file *named_file(const struct full_task *full, const struct yaml *node,
-                                     struct error *err)
-{
-    const char *text = "";
-    char path[PATH_MAX];
-    const struct file *file = NULL;
-    if (yaml_text(node, &text, err) < 0)
-        return NULL;
-    if (!path_tidy(text, path))
-        yaml_error(node, err, "\"%s\" must be a path inside the task's directory", text);
-    else if (files_find(&full->withheld, path))
-        yaml_error(
-            node, err,
-            "%s is " TASK_FILE
-            ", a check file or a copy of one, which no patch may change and no sandbox may hold",
-            path);
-    else if (!(file = files_find(&full->task.files, path)))
-        yaml_error(node, err, "there is no file %s in the task's directory", path);
-    return file;
-}
-
-static int add_file(struct task *task, const struct file *file, const struct yaml *node,
-                    struct error *err)
-{
-    if (task_patchable(task, file->path))
-        return 0;
-    if (!task->patchable && !(task->patchable = calloc(task->files.count, sizeof(struct file *))))
-        return error_memory(err);
-    if (file->len > PATCHABLE_SIZE_MAX)
-        return yaml_error(node, err, "%s is over %zu MiB, too large to patch", file->path,
-                          PATCHABLE_SIZE_MAX / MIB);
-    if (strlen(file->data) != file->len || !utf8_valid(file->data, file->len))
-        return yaml_error(node, err, "%s is not UTF-8 text; save it as UTF-8", file->path);
-    task->patchable[task->patchable_count++] = file;
-    return 0;
-}
-
-static int add_patchable(struct full_task *full, const struct yaml *node, struct error *err)
-{
-    struct task *task = &full->task;
-    const char *glob = "";
-    if (yaml_text(node, &glob, err) < 0)
-        return error_code(err);
-    if (!strpbrk(glob, "*?")) {
-        const struct file *file = named_file(full, node, err);
-        return file ? add_file(task, file, node, err) : error_code(err);
-    }
-    size_t matched = 0;
-    for (size_t i = 0; i < task->files.count; i++)
-        if (fnmatch(glob, task->files.items[i].path, strstr(glob, "**") ? 0 : FNM_PATHNAME) == 0) {
-            matched++;
-            if (add_file(task, &task->files.items[i], node, err) < 0)
-                return error_code(err);
-        }
-    return matched ? 0 : yaml_error(node, err, "no file matches %s", glob);
-}
-
-static int read_patchable(struct full_task *full, struct error *err)
-{
-    const struct yaml *node;
-    if (require(full->yaml, "patchable", &node, err) < 0)
-        return error_code(err);
-    full->task.patchable_count = 0;
-    if (node->kind != YAML_LIST)
-        return add_patchable(full, node, err);
-    for (size_t i = 0; i < node->count; i++)
-        if (add_patchable(full, node->items[i], err) < 0)
-            return error_code(err);
-    return node->count ? 0 : yaml_error(node, err, "patchable must name at least one file");
-}
-
 static int read_function(struct full_task *full, struct error *err)
 {
     static const struct {
@@ -126,7 +60,7 @@ static int read_function(struct full_task *full, struct error *err)
     if (require(full->yaml, "function", &function, err) < 0 ||
         yaml_check_keys(function, (const char *[]){ "module", "name", NULL }, err) < 0 ||
         require_text(function, "name", &full->task.function, err) < 0 ||
-        require(function, "module", &module, err) < 0 || !(file = named_file(full, module, err)))
+        require(function, "module", &module, err) < 0 || !(file = key_file(full, module, err)))
         return error_code(err);
     full->task.module = file->path;
     for (size_t i = 0; i < ARRAY_LEN(languages); i++) {
@@ -140,8 +74,8 @@ static int read_function(struct full_task *full, struct error *err)
 static int read_check_set(struct full_task *full, const struct yaml *node, struct checks *ret,
                           struct error *err)
 {
-    const struct file *file = named_file(full, node, err);
-    return file ? checks_parse(file, ret, err) : error_code(err);
+    const struct file *file = key_file(full, node, err);
+    return file ? checks_parse(file, full->task.oracle, ret, err) : error_code(err);
 }
 
 static int read_checks(struct full_task *full, struct error *err)
@@ -149,13 +83,9 @@ static int read_checks(struct full_task *full, struct error *err)
     const struct yaml *public, *hidden = yaml_get(full->yaml, "hidden");
     if (require(full->yaml, "public", &public, err) < 0 ||
         read_check_set(full, public, &full->task.public, err) < 0 ||
-        (hidden && read_check_set(full, hidden, &full->hidden, err) < 0))
+        (hidden && read_check_set(full, hidden, &full->hidden, err) < 0) ||
+        key_refuse_blank(full, "hidden", err) < 0)
         return error_code(err);
-    /* Left blank by mistake, it would turn verification off unnoticed. */
-    for (size_t i = 0; !hidden && i < full->yaml->count; i++)
-        if (streq(full->yaml->items[i]->key, "hidden"))
-            return yaml_error(full->yaml->items[i], err,
-                              "hidden names no file; give one, or remove the line");
     if (!full->task.public.count)
         return yaml_error(public, err, "%s holds no checks", full->task.public.path);
     if (hidden && full->hidden.path == full->task.public.path)
@@ -164,79 +94,172 @@ static int read_checks(struct full_task *full, struct error *err)
     return 0;
 }
 
+static int mark_matches(const struct files *files, const struct yaml *node, bool *marks,
+                        struct error *err)
+{
+    struct pattern pattern;
+    if (key_pattern(node, &pattern, err) < 0)
+        return error_code(err);
+    bool matched = pattern.excludes;
+    for (size_t i = 0; i < files->count; i++)
+        if (path_matches(pattern.glob, files->items[i].path)) {
+            marks[i] = !pattern.excludes && !streq(files->items[i].path, TASK_FILE);
+            matched = true;
+        }
+    return matched ? 0 : yaml_error(node, err, "no file matches %s", pattern.glob);
+}
+
+static int mark_hidden_tests(const struct full_task *full, bool *marks, struct error *err)
+{
+    const struct files *files = &full->task.files;
+    const struct yaml *list = key_get(full, "hidden_tests");
+    if (!list)
+        return key_refuse_blank(full, "hidden_tests", err);
+    for (size_t i = 0; i < key_count(list); i++)
+        if (mark_matches(files, key_item(list, i), marks, err) < 0)
+            return error_code(err);
+    bool any = false;
+    for (size_t i = 0; i < files->count; i++) {
+        if (marks[i] && files->items[i].link)
+            return yaml_error(list, err, "%s is a symlink, whose target would not be hidden",
+                              files->items[i].path);
+        any |= marks[i];
+    }
+    return any ? 0 : yaml_error(list, err, "hidden_tests must name at least one file");
+}
+
+static void mark(const struct files *files, const char *name, bool *marks)
+{
+    char path[PATH_MAX];
+    const struct file *file = name && path_tidy(name, path) ? files_find(files, path) : NULL;
+    if (file)
+        marks[file - files->items] = true;
+}
+
+/* Check files are secret even where --test has taken their place. */
 static int withhold_secrets(struct full_task *full, struct error *err)
 {
     struct task *task = &full->task;
-    cleanup(files_done) struct files needed = { 0 };
-    for (size_t i = 0; i <= task->patchable_count; i++)
-        if (files_put(&needed, i ? task->patchable[i - 1]->path : task->module, "", 0, err) < 0)
-            return error_code(err);
-    const char *const paths[] = { TASK_FILE, task->public.path, full->hidden.path, NULL };
-    if (withhold(&task->files, paths, &needed, &full->withheld, err) < 0)
+    struct files *files = &task->files;
+    size_t count = files->count;
+    cleanup(mem_done) bool *tests = calloc(3 * count + 1, sizeof(bool));
+    if (!tests)
+        return error_memory(err);
+    bool *secret = tests + count, *needed = secret + count;
+    const char *public = NULL, *hidden = NULL;
+    if (mark_hidden_tests(full, tests, err) < 0 ||
+        yaml_text(key_get(full, "public"), &public, err) < 0 ||
+        yaml_text(key_get(full, "hidden"), &hidden, err) < 0)
         return error_code(err);
-    /* The files have moved, and one that is needed may have gone. */
-    return read_patchable(full, err) < 0 ? error_code(err) : read_function(full, err);
+    memcpy(secret, tests, count);
+    mark(files, TASK_FILE, secret);
+    mark(files, public, secret);
+    mark(files, hidden, secret);
+    mark(files, task->module, needed);
+    for (size_t i = 0; i < task->patchable_count; i++)
+        needed[task->patchable[i] - files->items] = true;
+    if (withhold_copies(files, needed, secret, err) < 0)
+        return error_code(err);
+
+    for (size_t i = 0, kept = 0; i < count; i++)
+        if (!tests[i])
+            secret[kept++] = secret[i];
+    if (files_move(files, tests, &full->hidden_tests, err) < 0)
+        return error_code(err);
+    return files_move(files, secret, &full->withheld, err);
 }
 
-static int move_file(struct files *from, const struct file *file, struct files *to,
-                     struct error *err)
+static int choose_oracle(struct full_task *full, struct error *err)
 {
-    if (files_put(to, file->path, file->data, file->len, err) < 0)
+    static const char *const deciders[] = {
+        [ORACLE_FUNCTION] = "function", [ORACLE_COMMAND] = "command", [ORACLE_TESTS] = "test"
+    };
+    static const struct {
+        const char *key;
+        unsigned oracles;
+    } uses[] = {
+        { "function", 1U << ORACLE_FUNCTION },  { "tolerance", 1U << ORACLE_FUNCTION },
+        { "command", 1U << ORACLE_COMMAND },    { "build", 1U << ORACLE_COMMAND },
+        { "public", ~(1U << ORACLE_TESTS) },    { "hidden", ~(1U << ORACLE_TESTS) },
+        { "hidden_tests", 1U << ORACLE_TESTS },
+    };
+    struct task *task = &full->task;
+    const struct yaml *from = yaml_get(full->given, "test") ? full->given : full->yaml;
+    task->oracle = yaml_get(from, "test")      ? ORACLE_TESTS
+                   : yaml_get(from, "command") ? ORACLE_COMMAND
+                                               : ORACLE_FUNCTION;
+    const char *decider = deciders[task->oracle];
+    if (!yaml_get(from, decider))
+        return yaml_error(from, err, "\"test\", \"command\" or \"function\" is missing");
+    for (size_t i = 0; from == full->yaml && i < ARRAY_LEN(uses); i++) {
+        const struct yaml *node = key_get(full, uses[i].key);
+        if (node && !(uses[i].oracles & 1U << task->oracle))
+            return yaml_error(node, err, "\"%s\" does not go with \"%s\"", uses[i].key, decider);
+    }
+    return task->oracle == ORACLE_FUNCTION ? 0 : require_text(from, decider, &task->command, err);
+}
+
+static int read_limit(const struct full_task *full, const char *key, int64_t *ret_ms,
+                      struct error *err)
+{
+    double seconds = 0;
+    if (yaml_number(key_get(full, key), 0.01, TASK_SECONDS_MAX, &seconds, err) < 0)
         return error_code(err);
-    to->items[to->count - 1].executable = file->executable;
-    free(file->path);
-    free(file->data);
-    from->items[file - from->items] = from->items[from->count - 1];
-    from->count--;
+    *ret_ms = (int64_t)(seconds * 1000);
     return 0;
 }
 
-static int read_tests(struct full_task *full, struct error *err)
+static int read_values(struct full_task *full, struct error *err)
 {
     struct task *task = &full->task;
-    const struct yaml *hidden = yaml_get(full->yaml, "hidden_tests");
-    task->oracle = ORACLE_TESTS;
-    if (require_text(full->yaml, "test", &task->command, err) < 0 ||
-        move_file(&task->files, files_find(&task->files, TASK_FILE), &full->withheld, err) < 0)
+    bool needs_contract = task->oracle != ORACLE_TESTS || key_get(full, "contract");
+    if ((needs_contract && require_text(full->yaml, "contract", &task->contract, err) < 0) ||
+        yaml_text(key_get(full, "instructions"), &task->instructions, err) < 0 ||
+        yaml_number(key_get(full, "tolerance"), 0, DBL_MAX, &task->tolerance, err) < 0 ||
+        yaml_text(key_get(full, "setup"), &task->setup, err) < 0 ||
+        yaml_text(key_get(full, "build"), &task->build, err) < 0 ||
+        yaml_text(key_get(full, "image"), &task->image, err) < 0 ||
+        yaml_u32(key_get(full, "candidates"), 1, CANDIDATES_AT_ONCE_MAX, &task->candidates, err) <
+            0 ||
+        read_limit(full, "evaluation_timeout_s", &task->evaluation_ms, err) < 0 ||
+        read_limit(full, "setup_timeout_s", &task->setup_ms, err) < 0 ||
+        read_limit(full, "run_timeout_s", &task->run_ms, err) < 0)
         return error_code(err);
-    bool list = hidden && hidden->kind == YAML_LIST;
-    for (size_t i = 0; hidden && i < (list ? hidden->count : 1); i++) {
-        const struct file *file = named_file(full, list ? hidden->items[i] : hidden, err);
-        if (!file || move_file(&task->files, file, &full->hidden_tests, err) < 0)
-            return error_code(err);
-    }
-    return read_patchable(full, err);
+    return 0;
 }
 
-int task_load(struct files *files, struct full_task **ret, struct error *err)
+static int read_program(struct full_task *full, struct error *err)
 {
-    static const char *const keys[] = { "contract", "instructions", "patchable", "function",
-                                        "public",   "hidden",       "tolerance", "test",
-                                        "setup",    "hidden_tests", NULL };
+    if (patchable_read(full, err) < 0)
+        return error_code(err);
+    return full->task.oracle == ORACLE_FUNCTION ? read_function(full, err) : 0;
+}
+
+int task_load_with(struct files *files, const json_t *options, struct full_task **ret,
+                   struct error *err)
+{
     cleanup(task_done) struct full_task *full = calloc(1, sizeof(*full));
     if (!full) {
         files_done(files);
         return error_memory(err);
     }
     struct task *task = &full->task;
-    *task = (struct task){ .files = *files, .instructions = "" };
+    *task = (struct task){ .files = *files, .contract = TESTS_CONTRACT, .instructions = "" };
     *files = (struct files){ 0 };
 
-    const struct file *file = files_find(&task->files, TASK_FILE);
-    if (!file)
-        return error_set(err, EINVAL, "the task's directory has no " TASK_FILE);
-    if (yaml_parse(TASK_FILE, file->data, file->len, &full->yaml, err) < 0 ||
-        yaml_check_keys(full->yaml, keys, err) < 0 ||
-        require_text(full->yaml, "contract", &task->contract, err) < 0 ||
-        yaml_text(yaml_get(full->yaml, "instructions"), &task->instructions, err) < 0 ||
-        yaml_number(yaml_get(full->yaml, "tolerance"), 0, DBL_MAX, &task->tolerance, err) < 0 ||
-        yaml_text(yaml_get(full->yaml, "setup"), &task->setup, err) < 0)
+    if (files_sort(&task->files, err) < 0 || keys_read(full, options, err) < 0 ||
+        choose_oracle(full, err) < 0 || read_values(full, err) < 0)
         return error_code(err);
-    if (yaml_get(full->yaml, "test")
-            ? read_tests(full, err) < 0
-            : read_patchable(full, err) < 0 || read_function(full, err) < 0 ||
-                  read_checks(full, err) < 0 || withhold_secrets(full, err) < 0)
+    if (task->oracle != ORACLE_TESTS && (read_program(full, err) < 0 || read_checks(full, err) < 0))
+        return error_code(err);
+    /* Withholding moves the files, and may take one that the program needs. */
+    if (withhold_secrets(full, err) < 0 || read_program(full, err) < 0)
         return error_code(err);
     *ret = take_ptr(&full);
     return 0;
+}
+
+int task_load(struct files *files, struct full_task **ret, struct error *err)
+{
+    return task_load_with(files, NULL, ret, err);
 }

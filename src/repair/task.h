@@ -4,8 +4,8 @@
 #include "base/task_limits.h"
 
 #include <limits.h>
+#include <sys/stat.h>
 
-#define PATCHABLE_SIZE_MAX MIB
 #define CHECKS_MAX 10000 /* in each set */
 #define CHECK_FILE_MAX (4 * MIB)
 
@@ -14,12 +14,30 @@ struct file {
     char *data; /* followed by a NUL that `len` does not count */
     size_t len;
     bool executable;
+    bool link; /* a symlink, whose target is `data`. Never patchable */
 };
+
+/* As a member of an archive. */
+static inline mode_t file_mode(const struct file *file)
+{
+    return file->link ? S_IFLNK | 0777 : file->executable ? 0755 : 0644;
+}
 
 struct files {
     struct file *items;
-    size_t count;
+    size_t count, capacity;
+    bool sorted; /* by path, as a task's are, so that finding one is quick */
 };
+
+/* Adds a file of `len` zeros, without looking for one of that path. NULL, with `err` filled. */
+struct file *files_append(struct files *files, const char *path, size_t len, struct error *err);
+
+/* -EINVAL unless they make a tree: no path twice, and none beneath a file or a link. */
+must_check int files_sort(struct files *files, struct error *err);
+
+/* Moves those whose item of `marks` is set to `to`, which must be empty. Both keep their order. */
+must_check int files_move(struct files *from, const bool *marks, struct files *to,
+                          struct error *err);
 
 /* Adds a copy, or replaces the contents of the file with that path. */
 must_check int files_put(struct files *files, const char *path, const char *data, size_t len,
@@ -41,7 +59,7 @@ enum oracle {
 /* A call, a run or a test. */
 struct check {
     char *args;     /* a call's: a list, as value text (value.h). A run's: its input. Else NULL */
-    json_t *expect; /* a value, or NULL if the call must throw. A run's: its output, as a string */
+    json_t *expect; /* a value, or NULL if the call must throw. A run's: see command.h */
     char *name;     /* a test's id; for the others an optional note */
     size_t line;
     bool failed; /* a test: in the baseline, every time */
@@ -91,6 +109,8 @@ struct task {
     const char *setup;                       /* likewise; NULL to infer it, "" for none */
     const char *image;                       /* NULL for the host's */
     int64_t evaluation_ms, setup_ms, run_ms; /* limits that the user gave; 0 for the usual */
+    const char *build;   /* for ORACLE_COMMAND: run before the cases; may be NULL */
+    uint32_t candidates; /* how many the user wants tried at once; 0 for the usual */
     double tolerance;
     struct files files;            /* what goes into a sandbox: no check file, no repair.yaml */
     const struct file **patchable; /* into `files`; all UTF-8 */

@@ -1,13 +1,16 @@
 #include "repair/withhold.h"
 
 #include "base/decode.h"
+#include "base/glob.h"
 #include "base/text.h"
 
-#define BLANK " \t\n"
+#define SEARCHED_MAX (32 * MIB) /* for lines of checks; a larger file counts only as a copy */
+#define SWELLING_MAX 16         /* how much larger blanks and an encoding can make a copy */
 
 /* Sets, as objects with null values. */
 struct secrets {
     json_t *texts, *lines;
+    size_t longest; /* of the texts */
 };
 
 static void secrets_done(struct secrets *secrets)
@@ -29,7 +32,7 @@ static int squeeze(const struct file *file, bool lines, struct buf *ret, struct 
     size_t len = 0;
     for (size_t i = 0; i < ret->len; i++) {
         char c = ret->data[i] ? ret->data[i] : '\n';
-        if (!strchr(BLANK, c) || (lines && c == '\n'))
+        if (c != ' ' && c != '\t' && (lines || c != '\n'))
             ret->data[len++] = c;
     }
     buf_truncate(ret, len);
@@ -42,7 +45,7 @@ static const char *next_check_line(char **rest)
     for (char *line; (line = strsep(rest, "\n"));) {
         line += *line == '[';
         char *end = *line == '{' ? strrchr(line, '}') : NULL;
-        if (end && strstr(line, "\"args\"")) {
+        if (end && (strstr(line, "\"args\"") || strstr(line, "\"stdout\""))) {
             end[1] = '\0';
             return line;
         }
@@ -58,6 +61,7 @@ static int learn(struct secrets *secrets, const struct file *file, struct error 
     /* An empty set of checks is no secret, and would take every empty file with it. */
     if (text.len > strlen("[]") && json_object_set_nocheck(secrets->texts, text.data, json_null()))
         return error_memory(err);
+    secrets->longest = MAX(secrets->longest, text.len);
     char *rest = lines.data;
     for (const char *line; (line = next_check_line(&rest));)
         if (json_object_set_nocheck(secrets->lines, line, json_null()) < 0)
@@ -70,7 +74,10 @@ static int repeats(const struct secrets *secrets, const struct file *file, bool 
                    struct error *err)
 {
     cleanup(buf_done) struct buf text = { 0 }, lines = { 0 };
-    if (squeeze(file, false, &text, err) < 0 || (by_line && squeeze(file, true, &lines, err) < 0))
+    by_line = by_line && json_object_size(secrets->lines) && file->len <= SEARCHED_MAX;
+    bool may_be_copy = file->len <= SWELLING_MAX * (secrets->longest + KIB);
+    if ((may_be_copy && squeeze(file, false, &text, err) < 0) ||
+        (by_line && squeeze(file, true, &lines, err) < 0))
         return error_code(err);
     char *rest = lines.data;
     for (const char *line; (line = next_check_line(&rest));)
@@ -79,35 +86,47 @@ static int repeats(const struct secrets *secrets, const struct file *file, bool 
     return json_object_get(secrets->texts, buf_str(&text)) != NULL;
 }
 
-static bool listed(const char *const *paths, const char *path)
+/* Hidden tests often repeat these from the public ones, which cannot run without theirs. */
+static bool is_scaffolding(const char *path)
 {
-    while (*paths && !streq(*paths, path))
-        paths++;
-    return *paths;
+    return path_matches("**/__init__.py", path) || path_matches("**/conftest.py", path);
 }
 
-int withhold(struct files *files, const char *const *paths, const struct files *needed,
-             struct files *withheld, struct error *err)
+static void mark_backups(const struct files *files, const char *path, bool *marks)
+{
+    static const char *const affixes[][2] = {
+        { "", "~" },     { "", ".bak" }, { "", ".orig" }, { "", ".old" },
+        { "", ".save" }, { "#", "#" },   { ".", ".swp" }, { ".", ".un~" },
+    };
+    const char *name = basename(path);
+    for (size_t i = 0; i < ARRAY_LEN(affixes); i++) {
+        char backup[PATH_MAX];
+        text_format(backup, sizeof(backup), "%.*s%s%s%s", (int)(name - path), path, affixes[i][0],
+                    name, affixes[i][1]);
+        const struct file *file = files_find(files, backup);
+        if (file)
+            marks[file - files->items] = true;
+    }
+}
+
+int withhold_copies(const struct files *files, const bool *needed, bool *secret, struct error *err)
 {
     cleanup(secrets_done) struct secrets secrets = { json_object(), json_object() };
-    withheld->items = calloc(files->count, sizeof(*withheld->items));
-    if (!secrets.texts || !secrets.lines || !withheld->items)
+    if (!secrets.texts || !secrets.lines)
         return error_memory(err);
-    for (size_t i = 0; i < files->count; i++)
-        if (listed(paths, files->items[i].path) && learn(&secrets, &files->items[i], err) < 0)
+    for (size_t i = 0; i < files->count; i++) {
+        const struct file *file = &files->items[i];
+        if (!secret[i] || is_scaffolding(file->path))
+            continue;
+        if (learn(&secrets, file, err) < 0)
             return error_code(err);
-
-    for (size_t i = files->count; i-- > 0;) {
-        struct file *file = &files->items[i];
-        int secret = listed(paths, file->path)
-                         ? 1
-                         : repeats(&secrets, file, !files_find(needed, file->path), err);
-        if (secret < 0)
-            return secret;
-        if (secret) {
-            withheld->items[withheld->count++] = *file;
-            *file = files->items[--files->count];
-        }
+        mark_backups(files, file->path, secret);
+    }
+    for (size_t i = 0; secrets.longest && i < files->count; i++) {
+        int found = secret[i] ? 1 : repeats(&secrets, &files->items[i], !needed[i], err);
+        if (found < 0)
+            return found;
+        secret[i] = found;
     }
     return 0;
 }

@@ -2,8 +2,9 @@
 #pragma once
 #include "repair/task.h"
 
-/* Moves from `files` to `withheld`, which must be empty: the files at `paths` (ending in NULL),
- * their copies in any encoding, and other files that hold a whole line of their checks, such as
- * old backups. Files in `needed` are moved only if they are whole copies. */
-must_check int withhold(struct files *files, const char *const *paths, const struct files *needed,
-                        struct files *withheld, struct error *err);
+/* `secret` has an item for each of `files`, and is set for those that hold expected values. Sets it
+ * also for their copies in any encoding, for editors' backups of them, and for other files that
+ * hold a whole line of their checks. Files that are `needed` count only if they are whole copies.
+ */
+must_check int withhold_copies(const struct files *files, const bool *needed, bool *secret,
+                               struct error *err);

@@ -43,8 +43,8 @@ static int put_files(const struct run *run, struct sandbox *sandbox, const struc
         const struct file *own =
             wanted == &task->files ? file : files_find(&task->files, file->path);
         if (own)
-            members[count++] = (struct tar_file){ own->path, file->data, file->len,
-                                                  own->executable ? 0755 : 0644 };
+            members[count++] =
+                (struct tar_file){ own->path, file->data, file->len, file_mode(own) };
     }
     return put_members(run, sandbox, SANDBOX_WORKSPACE, members, count, err);
 }

@@ -1,0 +1,9 @@
+/* The body of a request for a repair: JSON with `files`, or a tar stream with `?options=JSON`. */
+#pragma once
+#include "api/call.h"
+#include "repair/load.h"
+
+/* Gives the task, and the request's object less its files. -EAGAIN while other tasks hold the
+ * memory that this one needs; a task holds its share until task_done(). */
+must_check int repair_upload_read(struct call *call, json_t **ret_options, struct full_task **ret,
+                                  struct error *err);

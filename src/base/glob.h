@@ -1,0 +1,10 @@
+/* Patterns for relative paths. */
+#pragma once
+#include "base/base.h"
+
+/* Whether `glob` matches `path`, or a directory above it. Within a name, `*`, `?` and `[...]` are
+ * the shell's, and match a leading dot too. A whole `**` stands for any number of directories. */
+bool path_matches(const char *glob, const char *path);
+
+/* The same, or could match something beneath it. */
+bool path_may_hold_match(const char *glob, const char *path);
