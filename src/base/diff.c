@@ -86,6 +86,28 @@ static void mark_changes(struct line *a, int n, struct line *b, int m)
         b[--m].changed = true;
 }
 
+void diff_hunks(struct buf *out, const char *old, const char *new)
+{
+    int n, m;
+    cleanup(mem_done) struct line *a = split(old, &n), *b = split(new, &m);
+    if (!a || !b) {
+        out->error = ENOMEM;
+        return;
+    }
+    mark_changes(a, n, b, m);
+    struct diff_hunk hunk = { 0 };
+    for (int i = 0, k = 0; i <= n && k <= m; i++, k++) {
+        while (a[i].changed)
+            hunk.old_len += a[i++].len;
+        while (b[k].changed)
+            hunk.new_len += b[k++].len;
+        if (hunk.old_len || hunk.new_len)
+            buf_add(out, &hunk, sizeof(hunk));
+        hunk = (struct diff_hunk){ .old_at = hunk.old_at + hunk.old_len + a[i].len,
+                                   .new_at = hunk.new_at + hunk.new_len + b[k].len };
+    }
+}
+
 static bool is_plain(const char *path)
 {
     bool plain = !text_ends_with(path, " ") && utf8_valid(path, strlen(path));

@@ -15,3 +15,11 @@ void diff_write_git(struct buf *out, const char *path, struct diff_side old, str
 
 /* Appends `prefix` and `path` as one name, quoted if git needs that. The result is UTF-8. */
 void diff_write_name(struct buf *out, const char *prefix, const char *path);
+
+/* A run of changed lines, as byte ranges of the two texts. */
+struct diff_hunk {
+    size_t old_at, old_len, new_at, new_len;
+};
+
+/* Appends a struct diff_hunk for each, in order. Failure sticks in `out`. */
+void diff_hunks(struct buf *out, const char *old, const char *new);

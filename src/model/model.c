@@ -161,7 +161,9 @@ static int try_once(const struct model *m, const struct model_request *request,
     if (buf_check(&reply.text, err) < 0)
         return error_code(err);
     redact(m, &reply.text);
-    *ret = (struct model_reply){ buf_take(&reply.text), reply.truncated };
+    provider_read_usage(json, &reply);
+    *ret = reply;
+    ret->text = buf_take(&reply.text);
     return 0;
 }
 
@@ -199,6 +201,14 @@ int model_complete(const struct model *model, const struct model_request *reques
                    struct model_reply *ret, struct error *err)
 {
     cleanup(json_done) json_t *json = model->provider->body(model->name, request);
+    if (request->capped && !json_object_get(json, "max_tokens")) {
+        /* OpenAI's newer models take only the first name, and most other servers only the second.
+         */
+        bool own = text_after(model->url.data, model->provider->base_default);
+        if (json_object_set_new(json, own ? "max_completion_tokens" : "max_tokens",
+                                json_integer(request->max_tokens)) < 0)
+            return error_memory(err);
+    }
     cleanup(buf_done) struct buf body = { .limit = REQUEST_MAX };
     json_write(&body, json, 0);
     if (buf_check(&body, err) < 0 || try_repeatedly(model, request, &body, ret, err) < 0)

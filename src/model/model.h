@@ -15,6 +15,7 @@ void model_done(struct model **model);
 struct model_request {
     const char *system, *prompt; /* UTF-8 */
     unsigned max_tokens;         /* for providers that need to be told */
+    bool capped;                 /* tell the others too */
     int64_t deadline;
     const void *context;
     bool (*cancelled)(const void *context); /* asked ten times a second */
@@ -23,7 +24,8 @@ struct model_request {
 
 struct model_reply {
     struct buf text;
-    bool truncated; /* the model ran out of tokens */
+    bool truncated;                      /* the model ran out of tokens */
+    int64_t input_tokens, output_tokens; /* as the provider counts them; both 0 if it does not */
 };
 
 /* Retries what may pass: 408, 409, 429 (unless a quota is spent), 5xx and lost connections.

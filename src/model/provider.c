@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #define WORKERS_AI_ACCOUNT_LIMITED 3036
+#define TOKENS_BELIEVED_MAX 100000000
 
 /* The member of an object, or of the first object in a list. */
 static json_t *member(const json_t *value, const char *key)
@@ -168,4 +169,22 @@ bool provider_quota_spent(const json_t *response)
     return is(member(error, "type"), "insufficient_quota") || is(code, "insufficient_quota") ||
            is(member(member(error, "details"), "error_code"), "enforced_spend_limit_reached") ||
            json_integer_value(code) == WORKERS_AI_ACCOUNT_LIMITED;
+}
+
+static int64_t count_of(const json_t *usage, const char *key)
+{
+    json_int_t count = json_integer_value(member(usage, key));
+    return MAX(0, MIN(count, TOKENS_BELIEVED_MAX));
+}
+
+void provider_read_usage(const json_t *response, struct model_reply *reply)
+{
+    const json_t *result = member(response, "result");
+    const json_t *usage = member(result ? result : response, "usage");
+    int64_t anthropic_input = count_of(usage, "input_tokens") +
+                              count_of(usage, "cache_creation_input_tokens") +
+                              count_of(usage, "cache_read_input_tokens");
+    reply->input_tokens = MAX(count_of(usage, "prompt_tokens"), anthropic_input);
+    reply->output_tokens =
+        MAX(count_of(usage, "completion_tokens"), count_of(usage, "output_tokens"));
 }

@@ -26,3 +26,6 @@ const struct provider *provider_for(const char *id);
  * that money or a quota has run out, which waiting does not cure. */
 const char *provider_error_message(const json_t *response);
 bool provider_quota_spent(const json_t *response);
+
+/* Fills the counts of tokens, from any provider's response. */
+void provider_read_usage(const json_t *response, struct model_reply *reply);

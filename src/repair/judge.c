@@ -97,22 +97,25 @@ static void reject(struct attempt *attempt, enum verdict verdict, const char *se
                 total - passed, total, set);
 }
 
-int judge_attempt(const struct run *run, const struct full_task *full, struct attempt *attempt,
-                  struct error *err)
+int judge_public(const struct run *run, const struct task *task, enum pace pace,
+                 struct attempt *attempt, struct error *err)
 {
-    const struct task *task = &full->task;
     struct evaluation *public = &attempt->public;
     const struct files *changes = &attempt->changes;
     if (check_changes(task, changes, err) < 0 ||
-        evaluate(run, task, changes, &task->public, PACE_PATIENT, public, err) < 0)
+        evaluate(run, task, changes, &task->public, pace, public, err) < 0)
         return error_code(err);
-    if (public->passed < public->total) {
+    if (public->passed < public->total)
         reject(attempt, VERDICT_FAILED_PUBLIC, "public", public->passed, public->total);
-        return 0;
-    }
+    return 0;
+}
 
+int judge_hidden(const struct run *run, const struct full_task *full, struct attempt *attempt,
+                 struct error *err)
+{
     cleanup(evaluation_done) struct evaluation hidden = { 0 };
-    if (evaluate(run, task, changes, &full->hidden, PACE_PATIENT, &hidden, err) < 0)
+    if (evaluate(run, &full->task, &attempt->changes, &full->hidden, PACE_PATIENT, &hidden, err) <
+        0)
         return error_code(err);
     attempt->hidden = (struct score){ hidden.passed, hidden.total };
     if (hidden.passed < full->hidden.count)
@@ -120,4 +123,12 @@ int judge_attempt(const struct run *run, const struct full_task *full, struct at
     else
         attempt->verdict = VERDICT_ACCEPTED;
     return 0;
+}
+
+int judge_attempt(const struct run *run, const struct full_task *full, struct attempt *attempt,
+                  struct error *err)
+{
+    if (judge_public(run, &full->task, PACE_PATIENT, attempt, err) < 0)
+        return error_code(err);
+    return *attempt->reason ? 0 : judge_hidden(run, full, attempt, err);
 }

@@ -15,6 +15,12 @@ must_check int judge_baseline(const struct run *run, struct full_task *full, boo
 must_check int judge_attempt(const struct run *run, const struct full_task *full,
                              struct attempt *attempt, struct error *err);
 
+/* Its two halves. The first leaves `reason` empty if the attempt is fit for the second. */
+must_check int judge_public(const struct run *run, const struct task *task, enum pace pace,
+                            struct attempt *attempt, struct error *err);
+must_check int judge_hidden(const struct run *run, const struct full_task *full,
+                            struct attempt *attempt, struct error *err);
+
 /* What a proposer may be told of why `attempts[index]` was rejected. Only the first few that fail
  * hidden checks come with a count, so that resubmitting teaches little. Never show it `hidden`. */
 const char *judge_feedback(const struct attempt *attempts, size_t index);

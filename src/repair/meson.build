@@ -3,6 +3,7 @@ repair_sources = files(
   'checks.c',
   'command.c',
   'compare.c',
+  'cut.c',
   'evaluate.c',
   'files.c',
   'judge.c',
@@ -14,6 +15,8 @@ repair_sources = files(
   'room.c',
   'mismatch.c',
   'model_proposer.c',
+  'purse.c',
+  'race.c',
   'repair.c',
   'reply.c',
   'report.c',
@@ -30,7 +33,7 @@ subdir('search')
 indirect_libraries = declare_dependency(link_args: '-Wl,--copy-dt-needed-entries')
 
 repair_dependencies = [
-  indirect_libraries, archive, base, editing, model, sandbox, threads,
+  indirect_libraries, archive, base, editing, gateway, model, sandbox, threads,
   cc.find_library('m', required: false),
 ]
 repair = declare_dependency(

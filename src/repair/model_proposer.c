@@ -1,9 +1,9 @@
 /* Asks a language model for whole files. */
 #include "base/diff.h"
 #include "base/text.h"
-#include "model/model.h"
 #include "repair/judge.h"
 #include "repair/mismatch.h"
+#include "repair/purse.h"
 #include "repair/reply.h"
 
 #define PROMPT_MAX (8 * MIB)
@@ -78,8 +78,8 @@ static void write_prompt(struct buf *out, const struct briefing *b)
     const struct task *task = b->task;
     buf_addf(out, "# Contract\nFor the function %s in %s:\n%s\n", task->function, task->module,
              task->contract);
-    if (*task->instructions)
-        buf_addf(out, "\n# Instructions\n%s\n", task->instructions);
+    if (*b->instructions)
+        buf_addf(out, "\n# Instructions\n%s\n", b->instructions);
     for (size_t i = 0; i < task->patchable_count; i++) {
         buf_addf(out, "\n# Patchable file: %s\n", task->patchable[i]->path);
         add_fenced(out, task->patchable[i]->data);
@@ -140,7 +140,7 @@ static int propose(void *state, struct attempt *attempt, struct error *err)
     cleanup(model_reply_done) struct model_reply reply = { 0 };
     if (run_check(b->run, err) < 0)
         return error_code(err);
-    int result = model_complete(asker->model, &request, &reply, err);
+    int result = purse_complete(b->purse, asker->model, &request, &reply, err);
     if (result == -EFBIG)
         return error_set(err, EBADMSG, "%s", err->message);
     if (result < 0)

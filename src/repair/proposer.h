@@ -21,7 +21,15 @@ struct attempt {
     enum verdict verdict;
     struct evaluation public; /* empty if invalid */
     struct score hidden;      /* zero unless it passed every public check */
+
+    size_t round, lane; /* from 0: candidates of one round are proposed at once */
+    struct files uncut; /* `changes` as proposed, if the winner was cut down */
+    size_t hunks, hunks_kept;
 };
+
+void attempt_done(struct attempt *attempt);
+
+struct purse;
 
 /* Valid, at one address, from open() to close(). */
 struct briefing {
@@ -32,13 +40,18 @@ struct briefing {
     struct score baseline_hidden;
     const struct attempt *attempts; /* the rejected ones so far */
     size_t attempt_count;
+
+    /* For a model. */
+    const char *instructions;
+    size_t lanes, context_size;
+    struct purse *purse;
 };
 
 struct proposer_ops {
     must_check int (*open)(const struct briefing *briefing, void **ret_state, struct error *err);
 
-    /* Fills `changes`, and `summary` if it likes, of a zeroed attempt that the caller releases
-     * whatever the result. Errors:
+    /* Fills `changes`, and `summary` if it likes, of an empty attempt that the caller releases
+     * whatever the result. A model's is called from each lane's thread at once. Errors:
      *   -EBADMSG  this attempt is spent without a patch; the message is its reason
      *   -ENODATA  there is nothing more to try; the run ends unrepaired, with the message
      *   -EINPROGRESS  before any attempt: it wants to start again, from a settled baseline

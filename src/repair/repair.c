@@ -4,6 +4,8 @@
 #include "model/model.h"
 #include "repair/judge.h"
 #include "repair/mismatch.h"
+#include "repair/race.h"
+#include "repair/report.h"
 #include "sandbox/checkpoint.h"
 
 #define FAILURES_ANNOUNCED_MAX 100
@@ -15,17 +17,13 @@ int repair_check_options(const struct repair_options *options, struct error *err
     return streq(options->model, SEARCH_MODEL) ? 0 : model_open(options->model, &model, err);
 }
 
-static void attempt_done(struct attempt *attempt)
-{
-    files_done(&attempt->changes);
-    evaluation_done(&attempt->public);
-}
-
 void repair_done(struct repair *repair)
 {
     evaluation_done(&repair->baseline);
-    for (size_t i = 0; i < ARRAY_LEN(repair->attempts); i++)
+    for (size_t i = 0; i < repair->attempt_count; i++)
         attempt_done(&repair->attempts[i]);
+    free(take_ptr(&repair->attempts));
+    repair->attempt_count = 0;
 }
 
 static void announce_baseline(const struct repair *r)
@@ -59,62 +57,15 @@ static void conclude(struct repair *r, enum repair_status status, const char *me
     text_copy(r->message, sizeof(r->message), message);
 }
 
-/* Returns 0 once an attempt is accepted. */
-static int try_attempts(struct repair *r, const struct proposer_ops *ops, void *state,
-                        struct briefing *briefing, struct error *err)
-{
-    while (r->attempt_count < r->options.attempts) {
-        struct attempt *attempt = &r->attempts[r->attempt_count];
-        size_t number = r->attempt_count + 1;
-        run_progress(r->run, "attempt %zu of %zu: %s", number, r->options.attempts,
-                     r->options.model);
-        int result = ops->propose(state, attempt, err);
-        if (result >= 0)
-            result = judge_attempt(r->run, r->full, attempt, err);
-        if (result == -EBADMSG) {
-            attempt_done(attempt);
-            text_copy(attempt->reason, sizeof(attempt->reason), err->message);
-        } else if (result < 0) {
-            return result;
-        }
-        briefing->attempt_count = ++r->attempt_count;
-        if (*attempt->summary)
-            run_progress(r->run, "attempt %zu proposed: %s", number, attempt->summary);
-        if (attempt->verdict == VERDICT_ACCEPTED)
-            return 0;
-        run_progress(r->run, "attempt %zu rejected: %s", number, attempt->reason);
-    }
-    return error_set(err, ENODATA, "no patch was accepted in %zu attempt%s", r->attempt_count,
-                     r->attempt_count == 1 ? "" : "s");
-}
-
-static int find_patch(struct repair *r, struct error *err)
-{
-    bool search = streq(r->options.model, SEARCH_MODEL);
-    const struct proposer_ops *ops = search ? &search_proposer : &model_proposer;
-    struct briefing briefing = {
-        .run = r->run,
-        .task = &r->full->task,
-        .model = r->options.model,
-        .baseline = &r->baseline,
-        .baseline_hidden = r->baseline_hidden,
-        .attempts = r->attempts,
-    };
-    if (search)
-        run_progress(r->run, SEARCH_MODEL " proposes: a search over small edits, not a model");
-    void *state = NULL;
-    if (ops->open(&briefing, &state, err) < 0)
-        return error_code(err);
-    int result = try_attempts(r, ops, state, &briefing, err);
-    ops->close(state);
-    return result;
-}
-
 static int take_baseline(struct repair *r, bool hasty, struct error *err)
 {
-    if (judge_baseline(r->run, r->full, hasty, &r->baseline, &r->baseline_hidden, err) < 0)
-        return error_code(err);
+    int64_t start = clock_ms();
+    int result = judge_baseline(r->run, r->full, hasty, &r->baseline, &r->baseline_hidden, err);
+    r->phases.baseline_ms += clock_ms() - start;
+    if (result < 0)
+        return result;
     announce_baseline(r);
+    run_event(r->run, "baseline", report_baseline(r));
     return 0;
 }
 
@@ -141,10 +92,10 @@ static void run_steps(struct repair *r)
         return;
     }
 
-    int result = find_patch(r, &err);
+    int result = race_for_patch(r, &err);
     if (result == -EINPROGRESS) {
         run_progress(r->run, "%s", err.message);
-        result = take_baseline(r, false, &err) < 0 ? error_code(&err) : find_patch(r, &err);
+        result = take_baseline(r, false, &err) < 0 ? error_code(&err) : race_for_patch(r, &err);
     }
     if (result >= 0)
         conclude(r, REPAIR_REPAIRED,
@@ -162,7 +113,9 @@ void repair_run(struct repair *repair)
     const struct run *given = repair->run;
     cleanup(checkpoint_done) struct checkpoint *prepared = NULL;
     struct error err;
-    if (evaluation_prepare(given, &repair->full->task, &prepared, &err) < 0) {
+    int result = evaluation_prepare(given, &repair->full->task, &prepared, &err);
+    repair->phases.setup_ms = clock_ms() - start;
+    if (result < 0) {
         conclude(repair, REPAIR_ERROR, err.message);
     } else {
         struct run run = *given;

@@ -55,12 +55,12 @@ static json_t *evaluation_json(const struct task *task, const struct evaluation 
                      json_lossy(buf_str(&public->output), public->output.len));
 }
 
-static json_t *patch_json(const struct task *task, const struct attempt *attempt)
+static json_t *patch_json(const struct task *task, const struct files *changes)
 {
     cleanup(buf_done) struct buf patch = { .limit = PATCH_MAX };
-    for (size_t i = 0; attempt && i < task->patchable_count; i++) {
+    for (size_t i = 0; changes && i < task->patchable_count; i++) {
         const struct file *old = task->patchable[i];
-        const struct file *new = files_find(&attempt->changes, old->path);
+        const struct file *new = files_find(changes, old->path);
         if (new)
             diff_write(&patch, old->path, old->data, new->data);
     }
@@ -85,7 +85,28 @@ static bool met_hidden(const struct attempt *attempt)
     return attempt->verdict == VERDICT_FAILED_HIDDEN || attempt->verdict == VERDICT_ACCEPTED;
 }
 
-static json_t *attempts_json(const struct repair *r)
+json_t *report_baseline(const struct repair *r)
+{
+    return r->baseline.outcomes ? evaluation_json(&r->full->task, &r->baseline, &r->baseline_hidden)
+                                : json_null();
+}
+
+json_t *report_proposal(const struct task *task, const struct attempt *attempt)
+{
+    return json_pack("{sisisoso}", "number", (int)attempt->round + 1, "candidate",
+                     (int)attempt->lane + 1, "summary", optional_text(attempt->summary), "patch",
+                     patch_json(task, &attempt->changes));
+}
+
+static json_t *cut_json(const struct task *task, const struct attempt *attempt)
+{
+    if (!attempt->uncut.count)
+        return json_null();
+    return json_pack("{sisiso}", "hunks", (int)attempt->hunks, "kept", (int)attempt->hunks_kept,
+                     "proposed", patch_json(task, &attempt->uncut));
+}
+
+json_t *report_attempt(const struct task *task, const struct attempt *a)
 {
     static const char *const verdicts[] = {
         [VERDICT_INVALID] = "invalid",
@@ -93,18 +114,37 @@ static json_t *attempts_json(const struct repair *r)
         [VERDICT_FAILED_HIDDEN] = "failed_hidden",
         [VERDICT_ACCEPTED] = "accepted",
     };
-    const struct task *task = &r->full->task;
+    cleanup(json_done) json_t *item =
+        json_pack("{sssoso}", "verdict", verdicts[a->verdict], "reason", optional_text(a->reason),
+                  "cut", cut_json(task, a));
+    if (json_object_update_new(item, report_proposal(task, a)) < 0 ||
+        json_object_update_new(
+            item, evaluation_json(task, &a->public, met_hidden(a) ? &a->hidden : NULL)) < 0)
+        return NULL;
+    return take_ptr(&item);
+}
+
+static json_t *attempts_json(const struct repair *r)
+{
     cleanup(json_done) json_t *list = json_array();
-    for (const struct attempt *a = r->attempts; a < r->attempts + r->attempt_count; a++) {
-        json_t *item = json_pack("{sssososo}", "verdict", verdicts[a->verdict], "reason",
-                                 optional_text(a->reason), "summary", optional_text(a->summary),
-                                 "patch", patch_json(task, a));
-        if (json_array_append_new(list, item) < 0 ||
-            json_object_update_new(
-                item, evaluation_json(task, &a->public, met_hidden(a) ? &a->hidden : NULL)) < 0)
+    for (size_t i = 0; i < r->attempt_count; i++)
+        if (json_array_append_new(list, report_attempt(&r->full->task, &r->attempts[i])) < 0)
             return NULL;
-    }
     return take_ptr(&list);
+}
+
+static json_t *tokens_json(const struct spending *spent)
+{
+    return json_pack("{sIsIsIsb}", "input", (json_int_t)spent->input, "output",
+                     (json_int_t)spent->output, "calls", (json_int_t)spent->calls, "estimated",
+                     spent->estimated);
+}
+
+static json_t *phases_json(const struct phases *p)
+{
+    return json_pack("{sIsIsIsIsI}", "setup", (json_int_t)p->setup_ms, "baseline",
+                     (json_int_t)p->baseline_ms, "propose", (json_int_t)p->propose_ms, "judge",
+                     (json_int_t)p->judge_ms, "cut", (json_int_t)p->cut_ms);
 }
 
 json_t *repair_report(const struct repair *r)
@@ -113,6 +153,11 @@ json_t *repair_report(const struct repair *r)
         [REPAIR_ERROR] = "error",           [REPAIR_PASSING] = "passing",
         [REPAIR_FAILING] = "failing",       [REPAIR_REPAIRED] = "repaired",
         [REPAIR_UNREPAIRED] = "unrepaired",
+    };
+    static const char *const oracles[] = {
+        [ORACLE_FUNCTION] = "function",
+        [ORACLE_COMMAND] = "command",
+        [ORACLE_TESTS] = "tests",
     };
     const struct task *task = &r->full->task;
     const struct attempt *scored = NULL;
@@ -125,19 +170,21 @@ json_t *repair_report(const struct repair *r)
     size_t hidden_total = r->full->hidden.count;
 
     /* clang-format off */
-    return json_pack("{ss so ss so sb so so so so so so sI}",
+    return json_pack("{ss so ss so sb so so so so so so ss so so sI}",
         "status", statuses[r->status],
         "message", text_json(r->message),
         "model", r->options.model,
-        "patch", patch_json(task, winner),
+        "patch", patch_json(task, winner ? &winner->changes : NULL),
         "verified", winner && hidden_total,
-        "baseline", r->baseline.outcomes ? evaluation_json(task, &r->baseline, &r->baseline_hidden)
-                                         : json_null(),
+        "baseline", report_baseline(r),
         "public", score_json(public_passed, task->public.count),
         "hidden", score_json(hidden_passed, hidden_total),
         "attempts", attempts_json(r),
         "files", files_json(task, winner),
         "judge", judge_notes(r->full, r->attempts, r->attempt_count),
+        "oracle", oracles[task->oracle],
+        "tokens", tokens_json(&r->tokens),
+        "phases_ms", phases_json(&r->phases),
         "elapsed_ms", (json_int_t)r->elapsed_ms);
     /* clang-format on */
 }

@@ -132,7 +132,7 @@ def test_apply_changes_nothing_if_a_file_was_edited_meanwhile(bothy, tmp_path):
 
     def edit_then_answer():
         (task / "n.py").write_text("mine")
-        return patch({"m.py": DOUBLE, "n.py": "theirs"})
+        return patch({"m.py": "from n import f\n", "n.py": DOUBLE})
 
     with ScriptedModel(edit_then_answer) as model:
         report = repair(bothy, task, "--apply", code=3, env=model.env)
