@@ -1,6 +1,8 @@
 # The programs that call users' code inside a sandbox, built into the daemon (repair/runners.h).
 runner_files = files(
   'calling.cjs', 'calling.py', 'evaluate.cjs', 'evaluate.py', 'search.cjs', 'search.py',
+  'bothy_pytest.py', 'bothy_session.py', 'bothy_unittest.py', 'suite.sh', 'suite_guard.cjs',
+  'suite_reporter.cjs', 'suite_session.cjs', 'suite_site.py',
 )
 runners_source = custom_target(
   'runners', input: runner_files, output: 'runners.c', capture: true,

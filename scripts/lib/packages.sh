@@ -6,13 +6,13 @@ BUILD_PACKAGES=(
     gcc libc6-dev make meson ninja-build 'pkgconf|pkg-config' ca-certificates
     libarchive-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev' libjansson-dev
     'libllhttp-dev|node-llhttp' libmnl-dev libpcre2-dev libseccomp-dev libsodium-dev libsqlite3-dev
-    libssl-dev libwslay-dev libyaml-dev liblzma-dev libzstd-dev zlib1g-dev
+    libexpat1-dev libssl-dev libwslay-dev libyaml-dev liblzma-dev libzstd-dev zlib1g-dev
 )
 TEST_PACKAGES=(
     curl python3-pip wget
     bubblewrap busybox-static git libcmocka-dev openssl python3-venv shellcheck
     curl gpg gpg-agent python3-pip
-    iproute2 musl-tools s3fs skopeo strace zstd
+    iproute2 musl-tools python3-pytest s3fs skopeo strace zstd
     caddy 'chromium|chromium-browser' jupyter-notebook
 )
 

@@ -2,9 +2,14 @@
 
 #include "base/text.h"
 #include "repair/checks.h"
+#include "repair/judge_screen.h"
+#include "repair/mismatch.h"
 #include "repair/suite.h"
 
 #include <pthread.h>
+
+#define FLAKY_ANNOUNCED_MAX 20
+#define REASON_PART_MAX 400
 
 struct hidden_job {
     const struct run *run;
@@ -45,6 +50,13 @@ static int find_tests(const struct run *run, struct full_task *full, struct eval
     checks_done(&full->hidden);
     if (suite_baseline(run, task, NULL, &task->public, public, err) < 0)
         return error_code(err);
+    size_t flaky = json_object_size(task->public.suite.flaky), named = 0;
+    const char *id;
+    json_t *value;
+    json_object_foreach(task->public.suite.flaky, id, value)
+        if (named++ < FLAKY_ANNOUNCED_MAX)
+            run_progress(run, "baseline: flaky, and not counted (%zu of %zu): %s", named, flaky,
+                         id);
     return full->hidden_tests.count
                ? suite_baseline(run, task, &full->hidden_tests, &full->hidden, hidden, err)
                : 0;
@@ -84,6 +96,9 @@ static int check_changes(const struct task *task, const struct files *changes, s
                              PATCHABLE_SIZE_MAX / MIB);
         if (strlen(file->data) != file->len || !utf8_valid(file->data, file->len))
             return error_set(why, EBADMSG, "%s would not be UTF-8 text", file->path);
+        if (task->oracle == ORACLE_TESTS &&
+            screen_change(old, file, task->public.suite.source, why) < 0)
+            return error_code(why);
         differs |= !streq(file->data, old->data);
     }
     return differs ? 0 : error_set(why, EBADMSG, "the patch changes nothing");
@@ -97,6 +112,23 @@ static void reject(struct attempt *attempt, enum verdict verdict, const char *se
                 total - passed, total, set);
 }
 
+/* A count would mislead, since the tests stop once those that go first have failed. */
+static void name_failure(const struct task *task, struct attempt *attempt)
+{
+    for (size_t i = 0; i < task->public.count; i++) {
+        cleanup(mismatch_done) struct mismatch m = { 0 };
+        if (!mismatch_describe(task, &attempt->public, i, REASON_PART_MAX, &m))
+            continue;
+        char others[48] = "";
+        if (attempt->public.failed > 1)
+            text_format(others, sizeof(others), " (and %zu more)", attempt->public.failed - 1);
+        const char *actual = buf_str(&m.actual);
+        text_format(attempt->reason, sizeof(attempt->reason), "%s%s gave %.*s", buf_str(&m.call),
+                    others, (int)strcspn(actual, "\n"), actual);
+        return;
+    }
+}
+
 int judge_public(const struct run *run, const struct task *task, enum pace pace,
                  struct attempt *attempt, struct error *err)
 {
@@ -107,6 +139,8 @@ int judge_public(const struct run *run, const struct task *task, enum pace pace,
         return error_code(err);
     if (public->passed < public->total)
         reject(attempt, VERDICT_FAILED_PUBLIC, "public", public->passed, public->total);
+    if (task->oracle == ORACLE_TESTS)
+        name_failure(task, attempt);
     return 0;
 }
 

@@ -78,8 +78,9 @@ static json_t *caveats_json(const struct full_task *full, size_t rejections)
         { tests,
           "The code under test runs beside the tests: a patch written to deceive could read their "
           "expected values or tamper with their runner. Known ways are rejected; read the diff." },
-        { !full->hidden.count, "There are no hidden checks, so a patch that only memorises the "
-                               "public answers would pass." },
+        { !full->hidden.count,
+          "There are no hidden checks, so a patch that only memorises the public answers, by their "
+          "inputs or their order, could pass." },
         { suite->order_matters,
           "Some tests depend on their order, so it was not varied: a patch that answers from the "
           "order of calls would pass." },

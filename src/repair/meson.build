@@ -9,6 +9,7 @@ repair_sources = files(
   'judge.c',
   'judge_notes.c',
   'keys.c',
+  'judge_screen.c',
   'load.c',
   'patchable.c',
   'protect.c',
@@ -20,8 +21,14 @@ repair_sources = files(
   'repair.c',
   'reply.c',
   'report.c',
+  'results.c',
+  'results_junit.c',
+  'results_tap.c',
   'run.c',
   'suite.c',
+  'suite_baseline.c',
+  'suite_missing.c',
+  'suite_run.c',
   'value.c',
   'withhold.c',
   'workspace.c',
@@ -34,6 +41,7 @@ indirect_libraries = declare_dependency(link_args: '-Wl,--copy-dt-needed-entries
 
 repair_dependencies = [
   indirect_libraries, archive, base, editing, gateway, model, sandbox, threads,
+  dependency('expat'), dependency('libpcre2-8'),
   cc.find_library('m', required: false),
 ]
 repair = declare_dependency(

@@ -82,6 +82,7 @@ struct suite {
     int64_t took_ms;          /* one run; 0 if it hung */
     int64_t limit_ms;         /* for one run of a candidate */
     json_t *flaky;            /* an object of test ids: whether each ran every time. Not checks */
+    char shuffle[17];         /* the seed of the round that shuffles */
     bool order_matters;       /* results change with the tests' order, so it is left alone */
     const struct files *laid; /* optional, borrowed: laid over the task's files for each run */
 };
