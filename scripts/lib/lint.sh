@@ -10,7 +10,7 @@ declare -A LAYER_RANK=(
 
 # Takes find's tests. The benchmark's tasks are faulty on purpose.
 code_files() {
-    find bench examples runners scripts src tests .ci \
+    find bench examples runners scripts src tests web .ci \
         \( -path bench/repair/tasks -o -name node_modules \) -prune -o -type f \( "$@" \) -print |
         sort
 }
@@ -63,6 +63,11 @@ typecheck_python() {
     return "$status"
 }
 
+# The bundle brings the packages, and with them their types.
+typecheck_web() {
+    web/bundle --install && tsc --project web
+}
+
 # All but clang-tidy, which takes minutes.
 run_quick_linters() {
     check "includes point downwards" lint_layers
@@ -73,5 +78,6 @@ run_quick_linters() {
     check "shellcheck" lint_shell
     check "mypy" typecheck_python
     check "tsc" tsc
+    check "tsc on web" typecheck_web
     check "no compiler warnings" typecheck_c
 }

@@ -17,8 +17,7 @@ TEST_PACKAGES=(
 )
 
 # COMMAND:PACKAGE. Another package may have brought the command, and would conflict with this one.
-BUILD_COMMANDS=(python3:python3 node:nodejs sudo:sudo)
-TEST_COMMANDS=(npm:npm)
+BUILD_COMMANDS=(python3:python3 node:nodejs npm:npm sudo:sudo)
 
 say() {
     printf 'bothy: %s\n' "$*" >&2
@@ -93,6 +92,5 @@ install_build_packages() {
 }
 
 install_test_packages() {
-    install_missing "${BUILD_PACKAGES[@]}" "${BUILD_COMMANDS[@]}" \
-        "${TEST_PACKAGES[@]}" "${TEST_COMMANDS[@]}"
+    install_missing "${BUILD_PACKAGES[@]}" "${BUILD_COMMANDS[@]}" "${TEST_PACKAGES[@]}"
 }

@@ -23,6 +23,7 @@ api_files = files(
   'openapi.c',
   'openapi_page.c',
   'output.c',
+  'pages.c',
   'paging.c',
   'pool.c',
   'ports.c',
@@ -54,6 +55,8 @@ api_dependencies = [
   sandbox,
 ]
 api = declare_dependency(
-  link_with: static_library('api', api_files, openapi_source, dependencies: api_dependencies),
+  link_with: static_library(
+    'api', api_files, openapi_source, web_source, dependencies: api_dependencies,
+  ),
   dependencies: api_dependencies,
 )

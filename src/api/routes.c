@@ -128,6 +128,12 @@ const struct failure tool_failures[] = {
 const struct route api_routes[] = {
     { "GET", "/health", "health", RUNTIME_NONE,
       ACCESS_PUBLIC, BODY_SMALL, handle_health },
+    { "GET", "/lab", "lab.page", RUNTIME_NONE,
+      ACCESS_PUBLIC, BODY_SMALL, handle_lab_page },
+    { "GET", "/lab/", "lab.page.slash", RUNTIME_NONE,
+      ACCESS_PUBLIC, BODY_SMALL, handle_lab_page },
+    { "GET", "/lab/assets/:asset", "lab.page.asset", RUNTIME_NONE,
+      ACCESS_PUBLIC, BODY_SMALL, handle_page_asset },
     { "GET", "/v1/openapi.json", "openapi.json", RUNTIME_NONE,
       ACCESS_KEY_OR_TOKEN, BODY_SMALL, handle_openapi_json },
     { "GET", "/v1/openapi.html", "openapi.html", RUNTIME_NONE,

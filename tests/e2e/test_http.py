@@ -30,8 +30,9 @@ def put_head(sandbox, length, key):
     ).encode()
 
 
-def test_health_is_the_only_public_route(server):
-    assert [path for _, path, access in declared_routes() if access == "PUBLIC"] == ["/health"]
+def test_only_health_and_the_page_are_public(server):
+    public = [path for _, path, access in declared_routes() if access == "PUBLIC"]
+    assert public == ["/health", "/lab", "/lab/", "/lab/assets/:asset"]
     response = server.request("GET", "/health", key=None)
     assert (response.status, response.json()) == (200, {"ok": True})
 

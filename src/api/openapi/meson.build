@@ -3,6 +3,7 @@
 # the rest: operationId, x-runtime, security, the path's parameters and the error response.
 openapi_files = files(
   'server.yaml',
+  'pages.yaml',
   'sandboxes.yaml',
   'exec.yaml',
   'files.yaml',
