@@ -150,7 +150,7 @@ async function main() {
     clearTimers();
     answer(mark, result);
   }
-  exit(0);
+  exit(loaded === "ready" ? 0 : 1);
 }
 
 main().catch(process.abort);

@@ -98,7 +98,7 @@ def main() -> None:
     except BaseException as error:
         flush()
         answer(mark, b"not_loaded " + calling.describe(error).encode())
-        return
+        sys.exit(1)
     flush()
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
     answer(mark, b"ready")

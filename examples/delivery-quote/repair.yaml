@@ -9,3 +9,10 @@ patchable: [quote.js]
 function: {module: quote.js, name: quote}
 public: checks/public.jsonl
 hidden: checks/hidden.jsonl
+preview:
+  title: Your order
+  rows:
+    Subtotal: "{subtotalCents|cents}"
+    Delivery: "{deliveryCents|cents}"
+    Express: "{expressCents|cents}"
+    Total: "{totalCents|cents}"

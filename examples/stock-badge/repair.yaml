@@ -9,3 +9,10 @@ patchable: [badge.py]
 function: {module: badge.py, name: badge}
 public: checks/public.jsonl
 hidden: checks/hidden.jsonl
+preview:
+  title: Product page
+  badge: "{label}"
+  tone: "{state}"
+  tones: {good: in, warn: low, bad: out}
+  rows:
+    Available: "{available}"

@@ -7,6 +7,7 @@
 #include "gateway/budget.h"
 #include "gateway/gateway.h"
 #include "http/http.h"
+#include "lab/lab.h"
 #include "net/net.h"
 #include "preview/preview.h"
 #include "remote/remote.h"
@@ -25,6 +26,7 @@ struct api {
     struct budgets *budgets;
     struct remotes *remotes;
     struct mounts *mounts;
+    struct lab *lab;
     char key[API_KEY_MAX + 1]; /* the operator's, padded with NULs */
 };
 

@@ -8,6 +8,7 @@
 #define CALL_PARAMS_MAX 4
 
 struct api;
+struct lab_visit;
 
 struct call {
     const struct api *api; /* for the parts of the server that have no member here */
@@ -17,6 +18,7 @@ struct call {
     struct recorder *recorder;
     const char *tenant; /* NULL on a public route */
     bool is_operator;
+    const struct lab_visit *visit; /* for ACCESS_LAB_COOKIE */
     struct call_param {
         const char *name; /* lies in the route's pattern, so it ends at '/' or NUL */
         struct buf value;

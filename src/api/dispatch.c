@@ -1,5 +1,6 @@
 /* From a request to its handler: the route, the credential, the body's size; then the audit log. */
 #include "api/bearer.h"
+#include "api/lab_access.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "http/url.h"
@@ -61,10 +62,12 @@ static uint64_t body_limit(const struct api *api, const struct route *route)
 }
 
 static int admit(const struct api *api, const struct route *route, struct bearer *bearer,
-                 struct call *call, struct error *err)
+                 struct lab_visit *visit, struct call *call, struct error *err)
 {
     if (route->access == ACCESS_PUBLIC)
         return 0;
+    if (is_lab_access(route->access))
+        return lab_admit(call, route->access, visit, err);
     int result = bearer_identify(api, route->access, bearer, err);
     if (result == -EKEYREJECTED && route->access == ACCESS_KEY_OR_PASSWORD)
         http_add_header(call->request, "WWW-Authenticate", "Basic realm=\"bothy\"");
@@ -161,12 +164,14 @@ void api_handle(struct http_request *request, void *context)
     if (text_after(route->pattern, "/v1/sandbox"))
         http_add_header(request, "Bothy-Runtime", runtime_name(route->runtime));
     cleanup(bearer_done) struct bearer bearer = { .request = request, .arrived_us = clock_us() };
+    struct lab_visit visit;
     struct error err;
-    if (decode_params(&call, &match, &err) < 0 || admit(api, route, &bearer, &call, &err) < 0 ||
+    if (decode_params(&call, &match, &err) < 0 ||
+        admit(api, route, &bearer, &visit, &call, &err) < 0 ||
         http_body_limit(request, body_limit(api, route), &err) < 0 ||
         (route->body_limit == BODY_UPLOAD && disk_check_reserve(api->engine, &err) < 0) ||
         route->handle(&call, &err) < 0)
         report(&call, route, &err);
-    if (route->access != ACCESS_PUBLIC)
+    if (route->access != ACCESS_PUBLIC && !is_lab_access(route->access))
         record(&call, route, &bearer);
 }

@@ -67,7 +67,10 @@ static json_t *security_of(enum access access)
 {
     switch (access) {
     case ACCESS_PUBLIC:
+    case ACCESS_LAB_DOOR:
         return json_array();
+    case ACCESS_LAB_COOKIE:
+        return json_pack("[{s:[]}]", "LabCookie");
     case ACCESS_KEY_OR_TOKEN:
         return json_pack("[{s:[]}, {s:[]}]", "BearerAuth", "Token");
     case ACCESS_KEY_OR_PASSWORD:

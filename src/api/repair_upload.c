@@ -79,6 +79,26 @@ static int read_item(struct upload *upload, const json_t *item, struct error *er
     return 0;
 }
 
+static int read_list(struct upload *upload, const json_t *list, struct error *err)
+{
+    if (!json_is_array(list) || json_array_size(list) > TASK_FILES_MAX)
+        return error_set(err, EINVAL, "files must be a list of at most %d files", TASK_FILES_MAX);
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (read_item(upload, json_array_get(list, i), err) < 0)
+            return error_wrap(err, "files[%zu]", i);
+    return 0;
+}
+
+int repair_upload_files(struct call *call, const json_t *list, struct files *ret, struct error *err)
+{
+    cleanup(upload_done) struct upload upload = { .call = call };
+    if (read_list(&upload, list, err) < 0)
+        return error_code(err);
+    *ret = upload.files;
+    upload.files = (struct files){ 0 };
+    return 0;
+}
+
 static int read_json(struct upload *upload, json_t **ret, struct error *err)
 {
     struct call *call = upload->call;
@@ -86,14 +106,9 @@ static int read_json(struct upload *upload, json_t **ret, struct error *err)
     cleanup(json_done) json_t *body = NULL;
     if (http_body_limit(call->request, JSON_BODY_MAX, err) < 0 ||
         take_room(call, &room, JSON_COPIES * MIN(call->request->length, JSON_BODY_MAX), err) < 0 ||
-        call_read_object(call, &body, err) < 0)
+        call_read_object(call, &body, err) < 0 ||
+        read_list(upload, json_object_get(body, "files"), err) < 0)
         return error_code(err);
-    const json_t *list = json_object_get(body, "files");
-    if (!json_is_array(list) || json_array_size(list) > TASK_FILES_MAX)
-        return error_set(err, EINVAL, "files must be a list of at most %d files", TASK_FILES_MAX);
-    for (size_t i = 0; i < json_array_size(list); i++)
-        if (read_item(upload, json_array_get(list, i), err) < 0)
-            return error_wrap(err, "files[%zu]", i);
     json_object_del(body, "files");
     *ret = take_ptr(&body);
     return 0;

@@ -7,3 +7,7 @@
  * memory that this one needs; a task holds its share until task_done(). */
 must_check int repair_upload_read(struct call *call, json_t **ret_options, struct full_task **ret,
                                   struct error *err);
+
+/* Only the `files` of such a body, for a task that is to be stored. */
+must_check int repair_upload_files(struct call *call, const json_t *list, struct files *ret,
+                                   struct error *err);

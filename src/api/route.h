@@ -11,6 +11,8 @@ enum access {
     ACCESS_KEY_OR_TOKEN,    /* the same, which a browser may give as `?token=` */
     ACCESS_KEY_OR_PASSWORD, /* the same, which git may give by Basic authentication */
     ACCESS_OPERATOR,        /* the server's own key */
+    ACCESS_LAB_DOOR,        /* anybody, but from no other origin */
+    ACCESS_LAB_COOKIE,      /* the same, with a participant's cookie */
 };
 
 /* What does a call's work. Its reply and its audit entry say so. */
@@ -53,6 +55,12 @@ route_handler handle_process_logs, handle_process_signal, handle_process_wait;
 route_handler handle_remote_create, handle_remote_list, handle_remote_get, handle_remote_delete;
 route_handler handle_remote_git, handle_remote_attach, handle_remote_detach;
 route_handler handle_repair_create;
+route_handler handle_lab_enter, handle_lab_recover, handle_lab_leave, handle_lab_workspace;
+route_handler handle_lab_workspace_save, handle_lab_settings_save, handle_lab_run, handle_lab_stop;
+route_handler handle_lab_pass_issue, handle_lab_pass_revoke, handle_lab_download_results;
+route_handler handle_lab_download_settings, handle_lab_download_service, handle_lab_create;
+route_handler handle_lab_list, handle_lab_get, handle_lab_change, handle_lab_delete;
+route_handler handle_lab_participants, handle_lab_top_up, handle_lab_results;
 route_handler handle_service_list, handle_services_grant;
 route_handler handle_file_read, handle_file_write, handle_hydrate, handle_persist, handle_stdin;
 route_handler handle_tool, handle_watch;
@@ -74,7 +82,7 @@ route_handler handle_port_expose, handle_port_list, handle_port_revoke, handle_p
 route_handler handle_tunnel_create, handle_tunnel_delete;
 route_handler handle_mount, handle_unmount, handle_mount_list;
 
-extern const struct failure tool_failures[];
+extern const struct failure tool_failures[], lab_failures[];
 
 /* The tool that a path or pattern ending in /tools/NAME or /git/NAME stands for, or NULL. */
 const struct tool *route_tool(const char *path);

@@ -4,6 +4,9 @@
 #define BODY_CREATE (2 * MIB)
 /* Room for a command's largest input and arguments, with JSON's escapes. */
 #define BODY_EXEC (32 * MIB)
+/* Likewise for a participant's module, and for an event's apps. */
+#define BODY_LAB MIB
+#define BODY_LAB_APPS (64 * MIB)
 /* Likewise for a task's files. */
 #define BODY_REPAIR GIB /* a task at its limits, as tar */
 
@@ -374,6 +377,48 @@ const struct route api_routes[] = {
       ACCESS_KEY, BODY_SMALL, handle_app_logs, deploy_failures },
     { "GET", "/v1/deploys/:deploy/errors", "deploy.errors", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_app_errors, deploy_failures },
+    { "POST", "/lab/api/enter", "lab.enter", RUNTIME_NONE,
+      ACCESS_LAB_DOOR, BODY_SMALL, handle_lab_enter, lab_failures },
+    { "POST", "/lab/api/recover", "lab.recover", RUNTIME_NONE,
+      ACCESS_LAB_DOOR, BODY_SMALL, handle_lab_recover, lab_failures },
+    { "POST", "/lab/api/leave", "lab.leave", RUNTIME_NONE,
+      ACCESS_LAB_COOKIE, BODY_SMALL, handle_lab_leave, lab_failures },
+    { "GET", "/lab/api/workspace", "lab.workspace", RUNTIME_NONE,
+      ACCESS_LAB_COOKIE, BODY_SMALL, handle_lab_workspace, lab_failures },
+    { "PATCH", "/lab/api/workspace", "lab.workspace.save", RUNTIME_NONE,
+      ACCESS_LAB_COOKIE, BODY_LAB, handle_lab_workspace_save, lab_failures },
+    { "PATCH", "/lab/api/apps/:app", "lab.settings.save", RUNTIME_NONE,
+      ACCESS_LAB_COOKIE, BODY_LAB, handle_lab_settings_save, lab_failures },
+    { "POST", "/lab/api/apps/:app/run", "lab.run", RUNTIME_LINUX,
+      ACCESS_LAB_COOKIE, BODY_LAB, handle_lab_run, lab_failures },
+    { "POST", "/lab/api/stop", "lab.stop", RUNTIME_NONE,
+      ACCESS_LAB_COOKIE, BODY_SMALL, handle_lab_stop, lab_failures },
+    { "POST", "/lab/api/pass", "lab.pass.issue", RUNTIME_NONE,
+      ACCESS_LAB_COOKIE, BODY_SMALL, handle_lab_pass_issue, lab_failures },
+    { "DELETE", "/lab/api/pass", "lab.pass.revoke", RUNTIME_NONE,
+      ACCESS_LAB_COOKIE, BODY_SMALL, handle_lab_pass_revoke, lab_failures },
+    { "GET", "/lab/api/downloads/results", "lab.download.results", RUNTIME_NONE,
+      ACCESS_LAB_COOKIE, BODY_SMALL, handle_lab_download_results, lab_failures },
+    { "GET", "/lab/api/downloads/settings", "lab.download.settings", RUNTIME_NONE,
+      ACCESS_LAB_COOKIE, BODY_SMALL, handle_lab_download_settings, lab_failures },
+    { "GET", "/lab/api/downloads/service", "lab.download.service", RUNTIME_NONE,
+      ACCESS_LAB_COOKIE, BODY_SMALL, handle_lab_download_service, lab_failures },
+    { "POST", "/v1/labs", "lab.create", RUNTIME_NONE,
+      ACCESS_OPERATOR, BODY_LAB_APPS, handle_lab_create, lab_failures },
+    { "GET", "/v1/labs", "lab.list", RUNTIME_NONE,
+      ACCESS_OPERATOR, BODY_SMALL, handle_lab_list, lab_failures },
+    { "GET", "/v1/labs/:lab", "lab.get", RUNTIME_NONE,
+      ACCESS_OPERATOR, BODY_SMALL, handle_lab_get, lab_failures },
+    { "PATCH", "/v1/labs/:lab", "lab.change", RUNTIME_NONE,
+      ACCESS_OPERATOR, BODY_SMALL, handle_lab_change, lab_failures },
+    { "DELETE", "/v1/labs/:lab", "lab.delete", RUNTIME_NONE,
+      ACCESS_OPERATOR, BODY_SMALL, handle_lab_delete, lab_failures },
+    { "GET", "/v1/labs/:lab/participants", "lab.participants", RUNTIME_NONE,
+      ACCESS_OPERATOR, BODY_SMALL, handle_lab_participants, lab_failures },
+    { "POST", "/v1/labs/:lab/top-up", "lab.top_up", RUNTIME_NONE,
+      ACCESS_OPERATOR, BODY_SMALL, handle_lab_top_up, lab_failures },
+    { "GET", "/v1/labs/:lab/results", "lab.results", RUNTIME_NONE,
+      ACCESS_OPERATOR, BODY_SMALL, handle_lab_results, lab_failures },
     { "POST", "/v1/gc", "gc", RUNTIME_NONE,
       ACCESS_OPERATOR, BODY_SMALL, handle_gc, checkpoint_failures },
     { "POST", "/v1/fsck", "fsck", RUNTIME_NONE,

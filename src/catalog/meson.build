@@ -6,6 +6,7 @@ catalog_files = files(
   'db.c',
   'images.c',
   'keys.c',
+  'labs.c',
   'previews.c',
   'mounts.c',
   'recorder.c',

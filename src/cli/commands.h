@@ -17,6 +17,7 @@ extern const struct command command_history;
 extern const struct command command_image;
 extern const struct command command_key;
 extern const struct command command_kill;
+extern const struct command command_lab;
 extern const struct command command_logs;
 extern const struct command command_ls;
 extern const struct command command_network;

@@ -8,6 +8,7 @@ cli_sources = files(
   'git_remote.c',
   'expose.c', 'port_forward.c', '../http/listen.c',
   'key.c',
+  'lab.c',
   'mount.c',
   'services.c',
   'network.c',

@@ -142,6 +142,11 @@ static int start_layers(struct daemon *d, struct error *err)
     if (previews_start(api->engine, &d->settings.previews, d->address, api->key, &api->previews,
                        err) < 0)
         return error_code(err);
+    const struct repair_settings *repair = &d->settings.repair;
+    const struct lab_config lab = { api->engine, api->budgets, repair->evaluation_timeout_ms,
+                                    repair->run_timeout_ms, repair->max_running };
+    if (lab_start(&lab, &api->lab, err) < 0)
+        return error_code(err);
     if (supervisor_start(api->engine, &api->supervisor, err) < 0 ||
         mounts_start(api->engine, api->net, &d->settings.buckets, &api->mounts, err) < 0 ||
         engine_start(api->engine, err) < 0)

@@ -8,7 +8,9 @@
 
 #define ANSWER_MAX (4 * VALUE_TEXT_MAX) /* runners count characters, not bytes */
 #define GRACE_MS 100                    /* for a runner to report a timeout itself */
+#define FINISH_MS 2000
 #define EXIT_NOT_FOUND 127
+#define EXITED "crashed exited with status "
 #define REDIRECT "exec \"$@\" 3>&1 4<&0 1>&2 </dev/null"
 
 static const struct interpreter {
@@ -59,7 +61,7 @@ static void describe_exit(const struct process_exit *exit, struct buf *ret)
     else if (exit->how == PROCESS_SIGNALED)
         buf_addf(ret, "crashed ended by signal %d", exit->signal);
     else
-        buf_addf(ret, "crashed exited with status %d", exit->code);
+        buf_addf(ret, EXITED "%d", exit->code);
 }
 
 /* Puts the answer in `ret`. If none comes, stops the runner, puts there a result that says why,
@@ -83,6 +85,8 @@ static int await(struct caller *c, const char *mark, int64_t deadline, struct bu
         if (result >= 0 && event.kind == PROCESS_EXIT) {
             describe_exit(&event.exit, ret);
             status = event.exit.code;
+            if (event.exit.how == PROCESS_EXITED)
+                exit_code_note(c->exit, status);
         } else if (result >= 0 && event.kind == PROCESS_STDERR) {
             buf_add(c->output, event.data, MIN(event.len, c->output->limit - c->output->len));
         } else if (result >= 0) {
@@ -151,6 +155,8 @@ int caller_prepare(struct caller *c, struct error *err)
     c->broken = why.kind == OUTCOME_TIMED_OUT
                     ? outcome_of(why.kind, "while loading the module")
                     : outcome_of(OUTCOME_NOT_LOADED, why.detail ? why.detail : "no reason given");
+    if (caller_finish(c, err) < 0)
+        return error_code(err);
     stop(c);
     return c->broken.detail ? 0 : error_memory(err);
 }
@@ -161,7 +167,7 @@ static int send_request(struct caller *c, const struct buf *request, struct erro
     if (!c->requests)
         result =
             transfer_to_stdin(c->sandbox, process_record(c->process)->id, true, &c->requests, err);
-    if (result >= 0)
+    if (result >= 0 && request->len)
         result = transfer_write(c->requests, request->data, request->len, err);
     /* A runner that has gone is found out by waiting for its answer. */
     return result == -EPIPE || result == -ESRCH ? 0 : result;
@@ -182,6 +188,25 @@ int caller_call(struct caller *c, const char *args, int64_t limit_ms, struct out
     if (buf_check(&request, err) < 0 || send_request(c, &request, err) < 0 ||
         await(c, mark, MIN(c->deadline, clock_ms() + limit_ms + GRACE_MS), &answer, err) < 0)
         return error_code(err);
+    const char *exited = text_after(buf_str(&answer), EXITED);
+    uint64_t status;
+    if (exited && text_to_u64(exited, UINT8_MAX, &status))
+        exit_code_note(c->exit, (int)status);
     *ret = outcome_parse(buf_str(&answer), answer.len);
     return 0;
+}
+
+int caller_finish(struct caller *c, struct error *err)
+{
+    if (!c->run->watched || !c->process)
+        return 0;
+    char mark[ID_SIZE]; /* which no answer will have */
+    random_id(mark);
+    cleanup(buf_done) struct buf why = { .limit = KIB };
+    int result = send_request(c, &why, err);
+    if (result >= 0 && c->requests)
+        result = transfer_finish(c->requests, err);
+    if (result < 0 && result != -EPIPE && result != -ESRCH)
+        return result;
+    return await(c, mark, clock_ms() + FINISH_MS, &why, err) < 0 ? error_code(err) : 0;
 }

@@ -18,8 +18,9 @@ struct caller {
     const struct task *task;
     struct sandbox *sandbox;
     int64_t deadline;
-    struct buf *output; /* gets what the program prints, as far as it has room */
-    bool has_started;   /* the interpreter is known to work */
+    struct buf *output;     /* gets what the program prints, as far as it has room */
+    struct exit_code *exit; /* gets the status of the runner, or of a case that exits */
+    bool has_started;       /* the interpreter is known to work */
 
     /* Private; start them zeroed. */
     struct process *process;
@@ -34,5 +35,8 @@ must_check int caller_prepare(struct caller *caller, struct error *err);
 /* Follows caller_prepare(). Errors are as for evaluate(). */
 must_check int caller_call(struct caller *caller, const char *args, int64_t limit_ms,
                            struct outcome *ret, struct error *err);
+
+/* If the run is watched, ends the runner's input and gives it a moment to exit. */
+must_check int caller_finish(struct caller *caller, struct error *err);
 
 void caller_done(struct caller *caller);

@@ -68,10 +68,14 @@ static int run_line(const struct caller *caller, struct sandbox *sandbox, const 
             return result;
         if (event.kind == PROCESS_EXIT) {
             ret->exit = event.exit;
+            if (event.exit.how == PROCESS_EXITED && (input || event.exit.code))
+                exit_code_note(caller->exit, event.exit.code);
             break;
         }
         if (input && event.kind == PROCESS_STDOUT) {
             buf_add(&ret->out, event.data, event.len);
+            if (caller->run->watched)
+                keep_start(caller->output, &event);
         } else {
             keep_start(&ret->said, &event);
             keep_start(caller->output, &event);

@@ -23,6 +23,19 @@ struct outcome {
     bool settled;  /* in an evaluation: the case has had all the time that it is due */
 };
 
+/* How a program ended: unknown if it did not exit by itself. */
+struct exit_code {
+    bool known;
+    int code;
+};
+
+/* Keeps the first that is not 0. */
+static inline void exit_code_note(struct exit_code *exit, int code)
+{
+    if (!exit->code)
+        *exit = (struct exit_code){ true, code };
+}
+
 /* Reads a result as the runners encode it, "KIND TEXT": "returned" and value text, or "threw",
  * "unreadable", "not_loaded", "crashed" or "timed_out" and one line of detail. It cannot fail:
  * whatever makes no sense is an outcome that passes no check. Release with outcome_done(). */

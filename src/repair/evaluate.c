@@ -108,10 +108,12 @@ static int run_unsettled(const struct run *run, const struct task *task,
         .sandbox = sandbox,
         .deadline = clock_ms() + run->evaluation_ms - evaluation->spent_ms,
         .output = &evaluation->output,
+        .exit = &evaluation->exit,
         .has_started = evaluation->spent_ms > 0,
     };
     if (task->oracle == ORACLE_FUNCTION)
-        return run_cases(&caller, checks, pace, evaluation, err);
+        return run_cases(&caller, checks, pace, evaluation, err) < 0 ? error_code(err)
+                                                                     : caller_finish(&caller, err);
 
     cleanup(checkpoint_done) struct checkpoint *built = NULL;
     if (command_build(&caller, !changes, &built, err) < 0)

@@ -11,6 +11,7 @@ struct evaluation {
     struct outcome *outcomes;     /* one for each check, in order */
     size_t passed, failed, total; /* the rest ran out of a hasty limit, and may only be slow */
     int64_t spent_ms;             /* on those that passed or failed */
+    struct exit_code exit;        /* of the program; see caller_finish() for a function's */
     struct buf output;            /* the start of what the program printed */
 };
 

@@ -31,14 +31,11 @@ static void describe_call(const struct task *task, const struct check *check, st
     }
 }
 
-bool mismatch_describe(const struct task *task, const struct evaluation *evaluation, size_t index,
-                       size_t limit, struct mismatch *ret)
+void mismatch_describe_any(const struct task *task, const struct evaluation *evaluation,
+                           size_t index, size_t limit, struct mismatch *ret)
 {
     const struct check *check = &task->public.items[index];
     const struct outcome *outcome = &evaluation->outcomes[index];
-    if (check_passes(check, outcome, task->tolerance) ||
-        (task->oracle == ORACLE_TESTS && !outcome->settled))
-        return false;
     struct buf empty = { .limit = WHOLE_MAX };
     *ret = (struct mismatch){ check->line, empty, empty, empty };
     describe_call(task, check, &ret->call);
@@ -47,6 +44,17 @@ bool mismatch_describe(const struct task *task, const struct evaluation *evaluat
     cut(&ret->call, limit);
     cut(&ret->expected, limit);
     cut(&ret->actual, limit);
+}
+
+bool mismatch_describe(const struct task *task, const struct evaluation *evaluation, size_t index,
+                       size_t limit, struct mismatch *ret)
+{
+    const struct check *check = &task->public.items[index];
+    const struct outcome *outcome = &evaluation->outcomes[index];
+    if (check_passes(check, outcome, task->tolerance) ||
+        (task->oracle == ORACLE_TESTS && !outcome->settled))
+        return false;
+    mismatch_describe_any(task, evaluation, index, limit, ret);
     return true;
 }
 

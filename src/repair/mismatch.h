@@ -11,4 +11,8 @@ struct mismatch {
  * failed first. Each text is cut, visibly, after `limit` bytes. */
 bool mismatch_describe(const struct task *task, const struct evaluation *evaluation, size_t index,
                        size_t limit, struct mismatch *ret);
+
+/* The same for any check, whatever its outcome. */
+void mismatch_describe_any(const struct task *task, const struct evaluation *evaluation,
+                           size_t index, size_t limit, struct mismatch *ret);
 void mismatch_done(struct mismatch *mismatch);

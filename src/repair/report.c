@@ -147,13 +147,18 @@ static json_t *phases_json(const struct phases *p)
                      (json_int_t)p->judge_ms, "cut", (json_int_t)p->cut_ms);
 }
 
-json_t *repair_report(const struct repair *r)
+const char *repair_status_name(enum repair_status status)
 {
     static const char *const statuses[] = {
         [REPAIR_ERROR] = "error",           [REPAIR_PASSING] = "passing",
         [REPAIR_FAILING] = "failing",       [REPAIR_REPAIRED] = "repaired",
         [REPAIR_UNREPAIRED] = "unrepaired",
     };
+    return statuses[status];
+}
+
+json_t *repair_report(const struct repair *r)
+{
     static const char *const oracles[] = {
         [ORACLE_FUNCTION] = "function",
         [ORACLE_COMMAND] = "command",
@@ -171,7 +176,7 @@ json_t *repair_report(const struct repair *r)
 
     /* clang-format off */
     return json_pack("{ss so ss so sb so so so so so so ss so so sI}",
-        "status", statuses[r->status],
+        "status", repair_status_name(r->status),
         "message", text_json(r->message),
         "model", r->options.model,
         "patch", patch_json(task, winner ? &winner->changes : NULL),

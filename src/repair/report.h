@@ -9,3 +9,5 @@ json_t *repair_report(const struct repair *repair);
 json_t *report_baseline(const struct repair *repair);
 json_t *report_proposal(const struct task *task, const struct attempt *attempt);
 json_t *report_attempt(const struct task *task, const struct attempt *attempt);
+
+const char *repair_status_name(enum repair_status status);

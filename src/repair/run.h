@@ -14,6 +14,7 @@ struct run {
     int64_t deadline;
     int64_t evaluation_ms;             /* the limit for one evaluation */
     const struct checkpoint *prepared; /* from evaluation_prepare(); repair_run() sets it */
+    bool watched; /* evaluations keep a command's stdout, and wait for a runner's exit code */
     void *context;
     bool (*cancelled)(void *context);                     /* called from any thread */
     void (*progress)(void *context, const char *message); /* called from one thread at a time */

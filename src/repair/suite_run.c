@@ -181,6 +181,7 @@ static void describe_ending(const struct job *job, const char *exit_line)
     struct suite_run *run = job->run;
     const char *exited = marked_text(job, exit_line, "exit ");
     long status = exited ? strtol(exited, NULL, 10) : 0;
+    run->exit = (struct exit_code){ exited && !run->timed_out, (int)status };
     size_t size = sizeof(run->ending);
     if (run->timed_out)
         text_format(run->ending, size, "it had not ended after %.1f s",
@@ -299,7 +300,9 @@ int suite_evaluation(const struct suite_run *run, size_t count, struct evaluatio
                      struct error *err)
 {
     static const char gap[] = "\n[...]\n";
-    *ret = (struct evaluation){ .output.limit = EVALUATION_OUTPUT_MAX, .spent_ms = run->took_ms };
+    *ret = (struct evaluation){ .output.limit = EVALUATION_OUTPUT_MAX,
+                                .spent_ms = run->took_ms,
+                                .exit = run->exit };
     if (!(ret->outcomes = calloc(count + 1, sizeof(*ret->outcomes))))
         return error_memory(err);
     ret->total = count;

@@ -27,6 +27,7 @@ struct suite_run {
     struct results results;
     struct buf output;
     char ending[96]; /* how it ended if that was badly, as in "it exited with status 2"; or "" */
+    struct exit_code exit;
     bool timed_out;
     int64_t took_ms;
 };

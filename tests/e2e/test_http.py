@@ -38,7 +38,8 @@ def test_only_health_and_the_page_are_public(server):
 
 
 @pytest.mark.parametrize(
-    ("method", "path"), [row[:2] for row in declared_routes() if row[2] != "PUBLIC"]
+    ("method", "path"),
+    [row[:2] for row in declared_routes() if not row[2].startswith(("PUBLIC", "LAB_"))],
 )
 def test_route_refuses_a_missing_or_wrong_key(server, method, path):
     for key in (None, " ", "wrong", server.key[:-1], server.key + "0", server.key.upper()):

@@ -19,6 +19,7 @@ openapi_files = files(
   'services.yaml',
   'remotes.yaml',
   'repairs.yaml',
+  'lab.yaml',
   'operations.yaml',
 )
 openapi_source = custom_target(

@@ -1,0 +1,80 @@
+#!/usr/bin/env python3
+"""A hundred participants start a baseline at once, beside the same runs one by one. Run as root."""
+
+import http.client
+import json
+import math
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from rig import Client, options, serving
+
+
+class Participant:
+    """Each has one of the apps, and a module that prints whose it is."""
+
+    def __init__(self, port: int, code: str) -> None:
+        self.connection = http.client.HTTPConnection("127.0.0.1", port)
+        self.connection.request("POST", "/lab/api/enter", json.dumps({"code": code}))
+        response = self.connection.getresponse()
+        self.cookie = response.headers["Set-Cookie"].partition(";")[0]
+        workspace = json.load(response)
+        number = workspace["participant"]["number"]
+        self.app = workspace["apps"][number % len(workspace["apps"])]
+        self.mark = f"participant {number}"
+        call = "print" if self.app["path"].endswith(".py") else "console.log"
+        self.module = f'{self.app["starter"]}\n{call}("{self.mark}")\n'
+
+    def baseline(self) -> tuple[float, Any]:
+        """The milliseconds from asking to the last event, and the evaluation."""
+        start = time.perf_counter()
+        path, body = f"/lab/api/apps/{self.app['id']}/run", json.dumps({"module": self.module})
+        self.connection.request("POST", path, body, {"Cookie": self.cookie})
+        stream = self.connection.getresponse().read()
+        elapsed = (time.perf_counter() - start) * 1000
+        done = json.loads(stream.rpartition(b"\ndata: ")[2])
+        evaluation = done["status"] == "failing" and done["result"]["baseline"]
+        if not evaluation or set(evaluation["output"].splitlines()) != {self.mark}:
+            raise RuntimeError(f"{self.mark} got {done}")
+        return elapsed, evaluation
+
+
+def percentile(samples: list[float], share: float) -> float:
+    return sorted(samples)[math.ceil(len(samples) * share) - 1]
+
+
+def main() -> None:
+    parser = options(__doc__)
+    parser.add_argument("--participants", type=int, default=100)
+    args = parser.parse_args()
+    with serving(args.bothy) as server, ThreadPoolExecutor(args.participants) as pool:
+        event = json.loads(
+            Client(server.port).call("POST", "/v1/labs", {"seats": args.participants})
+        )
+        people = [Participant(server.port, event["code"]) for _ in range(args.participants)]
+        alone = [each.baseline() for each in people]
+        ready = threading.Barrier(len(people))
+
+        def start_together(each: Participant) -> tuple[float, Any]:
+            ready.wait()
+            return each.baseline()
+
+        together = list(pool.map(start_together, people))
+    right = sum(a[1] == b[1] for a, b in zip(alone, together, strict=True))
+    for label, runs in (("one by one", alone), ("all at once", together)):
+        times = [elapsed for elapsed, _ in runs]
+        print(f"{label}: p50 {percentile(times, 0.5):.0f} ms, p95 {percentile(times, 0.95):.0f} ms")
+    last, serial = max(t for t, _ in together), sum(t for t, _ in alone)
+    print(f"the last ended after {last:.0f} ms: {last / serial:.2f} of the time one by one")
+    print(f"{right} of {len(people)} got the evaluation that they got alone")
+    sys.exit(right != len(people))
+
+
+if __name__ == "__main__":
+    main()
