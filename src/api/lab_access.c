@@ -8,7 +8,7 @@
 
 const struct failure lab_failures[] = {
     { EKEYEXPIRED, 401, "signed_out" },
-    { EKEYREJECTED, 403, "wrong_code" },
+    { EBADE, 403, "wrong_code" },
     { EKEYREVOKED, 403, "wrong_pass" },
     { ESHUTDOWN, 403, "closed" },
     { EUSERS, 403, "full" },

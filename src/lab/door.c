@@ -53,7 +53,7 @@ static int check_code(struct lab *lab, const char *code, struct guesser who, str
                          "too many wrong codes have come from your network: try again in a few "
                          "seconds");
     if (result < 0)
-        return error_set(err, EKEYREJECTED, "no event has that code");
+        return error_set(err, EBADE, "no event has that code");
     guesses_give(&lab->guesses, who, 1);
     return 0;
 }

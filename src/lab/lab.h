@@ -2,7 +2,7 @@
  * repair runs. The JSON given here is that of api/openapi/lab.yaml. All is safe from any thread.
  *
  * Refusals have errnos of their own, and messages fit to show:
- *   -EKEYEXPIRED   not signed in         -EKEYREJECTED  a wrong code   -EKEYREVOKED  a wrong pass
+ *   -EKEYEXPIRED   not signed in         -EBADE         a wrong code   -EKEYREVOKED  a wrong pass
  *   -ETOOMANYREFS  too many guesses      -EUSERS        no seat left   -ESHUTDOWN    closed
  *   -EALREADY      a run is under way    -EDQUOT        no run left    -EBUSY        paused
  *   -EHOSTDOWN     sandboxes cannot start */
