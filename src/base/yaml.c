@@ -9,6 +9,8 @@
 #include <strings.h>
 #include <yaml.h>
 
+#define TAG_SLIP "text that starts with ! needs quotes"
+
 struct reader {
     const char *file, *text;
     yaml_parser_t parser;
@@ -67,6 +69,10 @@ static int next_event(struct reader *r, yaml_event_t *ret, struct error *err)
         at.line = p->context_mark.line + 1;
     if (slip)
         return yaml_error(&at, err, "%s", slip);
+    if (p->context && strstr(p->context, "an alias"))
+        return yaml_error(&at, err, "text that starts with * needs quotes");
+    if (p->context && strstr(p->context, "a tag"))
+        return yaml_error(&at, err, "%s", TAG_SLIP);
     if (p->context)
         return yaml_error(&at, err, "%s (%s from line %zu)", p->problem, p->context,
                           p->context_mark.line + 1);
@@ -178,6 +184,9 @@ static int read_scalar(const yaml_event_t *event, struct yaml *node, struct erro
     const char *text = (const char *)event->data.scalar.value;
     if (strlen(text) != event->data.scalar.length)
         return yaml_error(node, err, "text cannot hold a NUL");
+    /* YAML would drop it silently, and "! grep" would become its opposite. */
+    if (event->data.scalar.tag && *event->data.scalar.tag == '!')
+        return yaml_error(node, err, "%s", TAG_SLIP);
     if (event->data.scalar.plain_implicit &&
         (!*text || streq(text, "~") || !strcasecmp(text, "null")))
         node->kind = YAML_NULL;

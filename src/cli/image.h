@@ -2,6 +2,8 @@
 #pragma once
 #include "archive/tar.h"
 
+#include <limits.h>
+
 /* image_ignore.c: a context's .dockerignore. */
 
 struct ignore {
@@ -26,6 +28,9 @@ struct download {
 
 #define DOWNLOAD_NONE ((struct download){ -1, -1 })
 
+/* An empty directory of that kind, for anything. */
+must_check int download_begin(char path[static PATH_MAX], struct download *download,
+                              struct error *err);
 must_check int download_image(const char *reference, bool insecure, struct download *download,
                               struct error *err);
 void download_done(struct download *download);

@@ -20,7 +20,7 @@ static _Noreturn void clear_away(int lifeline, const char *path)
     _exit(tree_remove(AT_FDCWD, path, &err) < 0);
 }
 
-static int make_directory(char path[static PATH_MAX], struct download *download, struct error *err)
+int download_begin(char path[static PATH_MAX], struct download *download, struct error *err)
 {
     /* Images are large, /tmp is often memory, and skopeo reads a colon as the path's end. */
     const char *parent = getenv("TMPDIR");
@@ -67,7 +67,7 @@ int download_image(const char *reference, bool insecure, struct download *downlo
     if (!text_format(from, sizeof(from), "%s%s",
                      text_after(reference, "docker://") ? "" : "docker://", reference))
         return error_set(err, EINVAL, "the image's reference is too long");
-    if (make_directory(path, download, err) < 0)
+    if (download_begin(path, download, err) < 0)
         return error_code(err);
     text_format(to, sizeof(to), "oci:%s:pulled", path);
     return run_skopeo((char *[]){ "skopeo", "copy", "--remove-signatures", from, to,

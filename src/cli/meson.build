@@ -3,7 +3,8 @@ openssl_headers = dependency('libssl', version: '>=3').partial_dependency(compil
 
 cli_sources = files(
   'client.c', 'command.c', 'connect.c', 'doctor.c', 'endpoint.c', 'events.c', 'main.c', 'remote.c',
-  'repair.c', 'repair_dir.c', 'run.c', 'serve.c', 'tls.c',
+  'repair.c', 'repair_dir.c', 'repair_git.c', 'repair_init.c', 'repair_list.c',
+  'run.c', 'serve.c', 'tls.c',
   'image.c', 'image_ignore.c', 'image_pull.c', 'progress.c',
   'git_remote.c',
   'expose.c', 'port_forward.c', '../http/listen.c',

@@ -4,7 +4,9 @@
 #include "cli/commands.h"
 #include "cli/connect.h"
 #include "cli/events.h"
+#include "cli/progress.h"
 #include "cli/repair_dir.h"
+#include "cli/repair_git.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -12,8 +14,21 @@
 
 #define EXIT_NOT_REPAIRED 1
 #define EXIT_RUNTIME 3
+#define OPTIONS_URL_MAX (60 * KIB)
 
 enum {
+    FLAG_TEST,
+    FLAG_SETUP,
+    FLAG_IMAGE,
+    FLAG_PATCHABLE,
+    FLAG_HIDDEN_TESTS,
+    FLAG_INSTRUCTIONS,
+    FLAG_CANDIDATES,
+    FLAG_EVALUATION_TIMEOUT,
+    FLAG_SETUP_TIMEOUT,
+    FLAG_RUN_TIMEOUT,
+    FLAG_REF,
+    FLAG_INIT,
     FLAG_MODEL,
     FLAG_ATTEMPTS,
     FLAG_CHECK,
@@ -21,10 +36,52 @@ enum {
     FLAG_JSON,
 };
 
-static int build_request(const struct invocation *in, int *ret_dir_fd, json_t **ret,
-                         struct error *err)
+/* The flags that stand for keys of the task file. */
+static const struct {
+    const char *key;
+    uint32_t max; /* of a number; 0 for text */
+    bool whole;
+} overrides[] = {
+    [FLAG_TEST] = { "test" },
+    [FLAG_SETUP] = { "setup" },
+    [FLAG_IMAGE] = { "image" },
+    [FLAG_PATCHABLE] = { "patchable" },
+    [FLAG_HIDDEN_TESTS] = { "hidden_tests" },
+    [FLAG_INSTRUCTIONS] = { "instructions" },
+    [FLAG_CANDIDATES] = { "candidates", CANDIDATES_AT_ONCE_MAX, true },
+    [FLAG_EVALUATION_TIMEOUT] = { "evaluation_timeout_s", TASK_SECONDS_MAX },
+    [FLAG_SETUP_TIMEOUT] = { "setup_timeout_s", TASK_SECONDS_MAX },
+    [FLAG_RUN_TIMEOUT] = { "run_timeout_s", TASK_SECONDS_MAX },
+};
+
+static int add_override(const struct invocation *in, size_t flag, json_t *options,
+                        struct error *err)
 {
-    const char *dir = in->operands[0], *given = in->values[FLAG_ATTEMPTS];
+    const char *name = in->command->flags[flag].name, *text = in->values[flag];
+    uint32_t max = overrides[flag].max;
+    cleanup(json_done) json_t *value = NULL;
+    if (max) {
+        char *end;
+        double number = strtod(text, &end);
+        bool whole = overrides[flag].whole;
+        if (*end || !(number > 0 && number <= max) || (whole && number != (int)number))
+            return error_set(err, EINVAL, "%s takes %s up to %u, not %s", name,
+                             whole ? "a number from 1" : "seconds,", max, text);
+        value = number == (int)number ? json_integer((int)number) : json_real(number);
+    } else {
+        value = in->repeated[flag] ? json_array() : json_string(text);
+    }
+    for (const char **item = in->repeated[flag]; item && *item; item++)
+        if (json_array_append_new(value, json_string(*item)) < 0)
+            json_done(&value);
+    return json_object_set(options, overrides[flag].key, value) < 0
+               ? error_set(err, EINVAL, "%s must be UTF-8", name)
+               : 0;
+}
+
+static int read_options(const struct invocation *in, json_t **ret, struct error *err)
+{
+    const char *given = in->values[FLAG_ATTEMPTS];
     const char *model = in->values[FLAG_MODEL], *preset = getenv("BOTHY_MODEL");
     if (!model && preset && *preset)
         model = preset;
@@ -32,20 +89,51 @@ static int build_request(const struct invocation *in, int *ret_dir_fd, json_t **
     if (given && (!text_to_u64(given, ATTEMPTS_MAX, &attempts) || attempts == 0))
         return error_set(err, EINVAL, "--attempts takes a number from 1 to %d, not %s",
                          ATTEMPTS_MAX, given);
-    if (in->values[FLAG_CHECK] && in->values[FLAG_APPLY])
-        return error_set(err, EINVAL, "--check makes no patch, so there is none to --apply");
+    if (in->values[FLAG_APPLY] && (in->values[FLAG_CHECK] || in->values[FLAG_INIT]))
+        return error_set(err, EINVAL, "%s makes no patch, so there is none to --apply",
+                         in->values[FLAG_CHECK] ? "--check" : "--init");
 
-    cleanup(fd_done) int dir_fd = open(dir, O_DIRECTORY | O_CLOEXEC);
-    if (dir_fd < 0)
-        return error_sys(err, "%s", dir);
-    json_t *files = NULL;
-    if (task_dir_read(dir_fd, &files, err) < 0)
-        return error_wrap(err, "%s", dir);
-    *ret = json_pack("{so so* si sb}", "files", files, "model",
-                     model ? json_lossy(model, strlen(model)) : NULL, "attempts", (int)attempts,
-                     "check", in->values[FLAG_CHECK] != NULL);
-    *ret_dir_fd = take_fd(&dir_fd);
-    return *ret ? 0 : error_memory(err);
+    cleanup(json_done) json_t *options = json_pack(
+        "{so* so* sb}", "model", model ? json_lossy(model, strlen(model)) : NULL, "attempts",
+        given ? json_integer((json_int_t)attempts) : NULL, "check", in->values[FLAG_CHECK] != NULL);
+    if (!options)
+        return error_memory(err);
+    for (size_t flag = 0; flag < ARRAY_LEN(overrides); flag++)
+        if (in->values[flag] && add_override(in, flag, options, err) < 0)
+            return error_code(err);
+    *ret = take_ptr(&options);
+    return 0;
+}
+
+static int fetch(const struct invocation *in, struct download *clone, struct error *err)
+{
+    if (in->values[FLAG_APPLY] || in->values[FLAG_INIT])
+        return error_set(err, EINVAL, "%s needs a directory; clone the repository first",
+                         in->values[FLAG_APPLY] ? "--apply" : "--init");
+    cleanup(mem_done) char *url = strdup(in->operands[0]);
+    if (!url)
+        return error_memory(err);
+    char *ref = url;
+    strsep(&ref, "#");
+    complain("fetching the repository");
+    return git_fetch(url, in->values[FLAG_REF] ?: ref, clone, err);
+}
+
+static int open_task(const struct invocation *in, const json_t *options, struct download *clone,
+                     struct task_dir *dir, struct error *err)
+{
+    const char *name = in->operands[0] ?: ".";
+    bool is_url = git_is_url(name) && access(name, F_OK) < 0;
+    if (!is_url && in->values[FLAG_REF])
+        return error_set(err, EINVAL, "--ref needs a URL; for a local repository, file://PATH");
+    if (is_url && fetch(in, clone, err) < 0)
+        return error_code(err);
+    dir->fd = is_url ? take_fd(&clone->dir_fd) : open(name, O_DIRECTORY | O_CLOEXEC);
+    if (dir->fd < 0)
+        return error_sys(err, "%s", name);
+    if ((in->values[FLAG_INIT] ? task_dir_init : task_dir_list)(dir, options, err) < 0)
+        return is_url ? error_code(err) : error_wrap(err, "%s", name); /* a URL may hold a key */
+    return 0;
 }
 
 static int follow(struct call *call, json_t **ret, struct error *err)
@@ -68,13 +156,41 @@ static int follow(struct call *call, json_t **ret, struct error *err)
     return more < 0 ? more : error_set(err, EPROTO, "the server ended the repair without a report");
 }
 
-static int ask_server(const json_t *body, json_t **ret, struct error *err)
+struct upload {
+    struct call *call;
+    struct progress progress;
+};
+
+static int send_piece(void *context, const void *data, size_t len, struct error *err)
 {
+    struct upload *upload = context;
+    progress_add(&upload->progress, len);
+    return call_write(upload->call, data, len, err);
+}
+
+static int send_task(struct call *call, struct task_dir *dir, struct error *err)
+{
+    struct upload upload = { call, progress_begin("sent", 0) };
+    int result = task_dir_send(dir, send_piece, &upload, err);
+    progress_done(&upload.progress);
+    return result < 0 ? result : call_response(call, err);
+}
+
+static int ask_server(const json_t *options, struct task_dir *dir, json_t **ret, struct error *err)
+{
+    cleanup(buf_done) struct buf text = { .limit = OPTIONS_URL_MAX }, url = text;
+    json_write(&text, options, 0);
+    buf_adds(&url, "/v1/repairs?options=");
+    text_add_percent_encoded(&url, buf_str(&text));
+    if (text.error || url.error)
+        return error_set(err, EINVAL, "the flags are too long; put them in " TASK_FILE);
+
     cleanup(connection_done) struct connection connection = { 0 };
     cleanup(call_done) struct call *call = NULL;
-    struct call_request request = { "POST", "/v1/repairs", body, .accept = "text/event-stream" };
+    struct call_request request = { "POST", url.data, .streams = TASK_TAR_TYPE,
+                                    .accept = "text/event-stream" };
     if (connection_open(&connection, err) < 0 ||
-        call_open(&connection.server, &request, &call, err) < 0 || call_response(call, err) < 0)
+        call_open(&connection.server, &request, &call, err) < 0 || send_task(call, dir, err) < 0)
         return error_code(err);
     return follow(call, ret, err);
 }
@@ -123,15 +239,14 @@ static int finish(const struct invocation *in, const json_t *report, int status)
     return status;
 }
 
-static void apply(int dir_fd, const json_t *request, json_t *report)
+static void apply(const struct task_dir *dir, json_t *report)
 {
     /* An interruption must not fall between two files. */
     sigset_t all, before;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
     struct error err;
-    if (task_dir_apply(dir_fd, json_object_get(request, "files"), json_object_get(report, "files"),
-                       &err) < 0) {
+    if (task_dir_apply(dir, json_object_get(report, "files"), &err) < 0) {
         error_prefix(&err, "the patch was not applied");
         mark_error(report, err.message);
     } else {
@@ -144,15 +259,25 @@ static int repair_main(const struct invocation *in)
 {
     signal(SIGPIPE, SIG_IGN);
     struct error err;
-    cleanup(fd_done) int dir_fd = -1;
-    cleanup(json_done) json_t *request = NULL, *report = NULL;
-    if (build_request(in, &dir_fd, &request, &err) < 0 || ask_server(request, &report, &err) < 0) {
-        bool bad_input = !request || err.code == EINVAL || err.code == EFBIG;
+    cleanup(download_done) struct download clone = DOWNLOAD_NONE;
+    cleanup(task_dir_done) struct task_dir dir = { .fd = -1 };
+    cleanup(json_done) json_t *options = NULL, *report = NULL;
+    if (read_options(in, &options, &err) < 0 || open_task(in, options, &clone, &dir, &err) < 0) {
         report = error_report(err.message);
-        return finish(in, report, bad_input ? EXIT_USAGE : EXIT_RUNTIME);
+        return finish(in, report, err.code == ENOEXEC ? EXIT_RUNTIME : EXIT_USAGE);
+    }
+    if (in->values[FLAG_INIT]) {
+        if (in->values[FLAG_JSON])
+            puts("{\"written\": \"" TASK_FILE "\"}");
+        return output_finish(EXIT_SUCCESS);
+    }
+    if (ask_server(options, &dir, &report, &err) < 0) {
+        report = error_report(err.message);
+        return finish(in, report,
+                      err.code == EINVAL || err.code == EFBIG ? EXIT_USAGE : EXIT_RUNTIME);
     }
     if (in->values[FLAG_APPLY] && streq(json_text(report, "status"), "repaired"))
-        apply(dir_fd, request, report);
+        apply(&dir, report);
     return finish(in, report, exit_status(report));
 }
 
@@ -160,21 +285,34 @@ const struct command command_repair = {
     .name = "repair",
     .summary = "Find a patch that makes a failing program pass its checks",
     .flags = {
+        [FLAG_TEST] = { "--test", "CMD", "the command that fails now and must pass" },
+        [FLAG_SETUP] = { "--setup", "CMD", "runs once first, with the network; true for none" },
+        [FLAG_IMAGE] = { "--image", "NAME", "the image to run in" },
+        [FLAG_PATCHABLE] = { "--patchable", "GLOB", "what a patch may change; !GLOB, not", true },
+        [FLAG_HIDDEN_TESTS] = { "--hidden-tests", "GLOB", "files that only the judge sees", true },
+        [FLAG_INSTRUCTIONS] = { "--instructions", "TEXT", "advice for a model" },
+        [FLAG_CANDIDATES] = { "--candidates", "N", "how many patches to try at once" },
+        [FLAG_EVALUATION_TIMEOUT] = { "--evaluation-timeout", "S", "for one run of the checks" },
+        [FLAG_SETUP_TIMEOUT] = { "--setup-timeout", "S", "for set-up" },
+        [FLAG_RUN_TIMEOUT] = { "--run-timeout", "S", "for the whole repair" },
+        [FLAG_REF] = { "--ref", "REF", "a URL's branch, tag or commit; also URL#REF" },
+        [FLAG_INIT] = { "--init", NULL, "only write a commented DIR/repair.yaml" },
         [FLAG_MODEL] = { "--model", "ID", "who proposes; else BOTHY_MODEL, else builtin/search" },
         [FLAG_ATTEMPTS] = { "--attempts", "N", "how many candidates to judge; 3 by default" },
         [FLAG_CHECK] = { "--check", NULL, "only run the checks" },
         [FLAG_APPLY] = { "--apply", NULL, "write the accepted patch into DIR" },
         [FLAG_JSON] = { "--json", NULL, "print the whole report instead of the patch" },
     },
-    .operands = "DIR",
-    .operands_min = 1,
+    .operands = "[DIR | URL]",
     .operands_max = 1,
-    .details = "Reads DIR/repair.yaml. Progress goes to stderr, and a unified diff to stdout.\n"
+    .details = "Needs --test or DIR/repair.yaml, which flags override. DIR is . by default.\n"
+               "Progress goes to stderr, and a unified diff to stdout.\n"
                "ID is builtin/search, openai/NAME, anthropic/NAME, @cf/... or @hf/....\n"
                "The status is 0 for passing or repaired, 1 for failing or unrepaired, 2 for bad\n"
                "input, and 3 if the runtime or the model failed.\n\n"
                "Examples:\n"
                "  bothy repair examples/delivery-quote\n"
+               "  bothy repair . --test \"npm test\" --apply\n"
                "  bothy repair . --check\n"
                "  OPENAI_BASE_URL=http://localhost:11434/v1 bothy repair . --model openai/qwen3\n",
     .run = repair_main,

@@ -157,8 +157,6 @@ int key_pattern(const struct yaml *node, struct pattern *ret, struct error *err)
     const char *text = "";
     if (yaml_text(node, &text, err) < 0)
         return error_code(err);
-    if (!*text)
-        return yaml_error(node, err, "an item is empty; one that starts with ! needs quotes");
     ret->excludes = *text == '!';
     text += ret->excludes;
     return tidy(node, streq(text, ".") || streq(text, "./") ? "**" : text, ret->glob, err);
