@@ -49,12 +49,12 @@ static bool matches(const char *glob, const char *path, bool below)
     return true;
 }
 
-bool path_matches(const char *glob, const char *path)
+bool glob_covers(const char *glob, const char *path)
 {
     return matches(glob, path, false);
 }
 
-bool path_may_hold_match(const char *glob, const char *path)
+bool glob_reaches_into(const char *glob, const char *path)
 {
     return matches(glob, path, true);
 }

@@ -4,7 +4,7 @@
 
 /* Whether `glob` matches `path`, or a directory above it. Within a name, `*`, `?` and `[...]` are
  * the shell's, and match a leading dot too. A whole `**` stands for any number of directories. */
-bool path_matches(const char *glob, const char *path);
+bool glob_covers(const char *glob, const char *path);
 
 /* The same, or could match something beneath it. */
-bool path_may_hold_match(const char *glob, const char *path);
+bool glob_reaches_into(const char *glob, const char *path);

@@ -49,10 +49,10 @@ enum tar_choice ignore_choose(void *ignore, const char *path, bool is_directory)
     for (size_t at = 0; at < patterns->len; at += strlen(patterns->data + at) + 1) {
         const char *pattern = patterns->data + at + 1;
         bool is_exception = pattern[-1] == '!';
-        if (path_matches(pattern, path))
+        if (glob_covers(pattern, path))
             choice = is_exception ? TAR_TAKE : TAR_LEAVE;
         else if (choice == TAR_LEAVE && is_exception && is_directory &&
-                 path_may_hold_match(pattern, path))
+                 glob_reaches_into(pattern, path))
             choice = TAR_SEARCH;
     }
     return choice;

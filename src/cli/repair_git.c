@@ -92,7 +92,7 @@ static int run_with(int dir_fd, const char *protocols, const char *const *args, 
     return out && buf_read_all(out, out_fd, err) < 0 ? error_wrap(err, "git's list of files") : 0;
 }
 
-int git_run(int dir_fd, const char *const *args, struct buf *out, struct error *err)
+int git_ask(int dir_fd, const char *const *args, struct buf *out, struct error *err)
 {
     return run_with(dir_fd, "", args, out, err);
 }

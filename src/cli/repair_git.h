@@ -10,7 +10,7 @@ bool git_is_url(const char *text);
 bool git_has_repository(int dir_fd, bool or_above);
 
 /* Runs git in `dir_fd`. `args` ends in NULL. Appends what it prints to `out`, which may be NULL. */
-must_check int git_run(int dir_fd, const char *const *args, struct buf *out, struct error *err);
+must_check int git_ask(int dir_fd, const char *const *args, struct buf *out, struct error *err);
 
 /* Checks out `ref` (NULL for the default branch), with its submodules. */
 must_check int git_fetch(const char *url, const char *ref, struct download *into,

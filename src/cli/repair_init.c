@@ -59,7 +59,7 @@ static const struct {
 static bool shows_sign(const struct task_dir *dir, const char *glob, const char *text)
 {
     for (const struct task_entry *e = dir->entries; e < dir->entries + dir->count; e++) {
-        if (!path_matches(glob, e->path) || path_matches("**/" PACKAGES, e->path))
+        if (!glob_covers(glob, e->path) || glob_covers("**/" PACKAGES, e->path))
             continue;
         cleanup(buf_done) struct buf data = { .limit = PATCHABLE_SIZE_MAX };
         struct error unreadable;

@@ -103,9 +103,9 @@ static bool is_baggage(struct survey *s, const char *path)
     static const char *const globs[] = { "**/.git", "**/.hg", "**/.svn", "**/.jj",
                                          "**/__pycache__" };
     for (size_t i = 0; i < ARRAY_LEN(globs); i++)
-        if (strstr(path, globs[i] + strlen("**/")) && path_matches(globs[i], path))
+        if (strstr(path, globs[i] + strlen("**/")) && glob_covers(globs[i], path))
             return true;
-    if ((s->dir->without_packages && path_matches("**/" PACKAGES, path)) ||
+    if ((s->dir->without_packages && glob_covers("**/" PACKAGES, path)) ||
         (*s->skipped && text_after(path, s->skipped)))
         return true;
     for (const char *end = path; (end = strchr(end, '/')) && ++end;) {
@@ -123,20 +123,20 @@ static bool is_baggage(struct survey *s, const char *path)
 }
 
 /* With `own` the directory's repository is asked, and otherwise only its .gitignore files. */
-static int ask_git(struct survey *s, int fd, bool own, const char *const args[static 2],
-                   struct buf *out, struct error *err)
+static int list_names(struct survey *s, int fd, bool own, const char *const args[static 2],
+                      struct buf *out, struct error *err)
 {
     if (!own && !*s->git_dir) {
         char path[PATH_MAX];
         if (download_begin(path, &s->scratch, err) < 0 ||
-            git_run(s->scratch.dir_fd,
+            git_ask(s->scratch.dir_fd,
                     (const char *[]){ "init", "-q", "--bare", "--template=", NULL }, NULL, err) < 0)
             return error_code(err);
         text_format(s->git_dir, sizeof(s->git_dir), "--git-dir=%s", path);
     }
     const char *argv[] = { s->git_dir, "--work-tree=.", "ls-files", "-z",
                            "--others", args[0],         args[1],    NULL };
-    return git_run(fd, own ? argv + 2 : argv, out, err);
+    return git_ask(fd, own ? argv + 2 : argv, out, err);
 }
 
 static int add_listed(struct survey *s, const char *prefix, const struct buf *names, int depth,
@@ -154,7 +154,7 @@ static int add_submodule(struct survey *s, const char *path, int fd, int depth, 
     if (depth == DEPTH_MAX)
         return error_set(err, EFBIG, "%s is more than %d repositories deep", path, DEPTH_MAX);
     cleanup(buf_done) struct buf names = { .limit = LISTING_MAX };
-    if (ask_git(s, fd, true, not_ignored, &names, err) < 0)
+    if (list_names(s, fd, true, not_ignored, &names, err) < 0)
         return error_wrap(err, "%s", path);
     return add_listed(s, path, &names, depth + 1, err);
 }
@@ -211,17 +211,17 @@ int list_repository(struct task_dir *dir, const json_t *wanted, struct error *er
     cleanup(survey_done) struct survey s = { dir, json_object(), DOWNLOAD_NONE };
     cleanup(buf_done) struct buf names = { .limit = LISTING_MAX };
     bool own = git_has_repository(dir->fd, true);
-    if (own && ask_git(&s, dir->fd, true, not_ignored, &names, err) < 0)
+    if (own && list_names(&s, dir->fd, true, not_ignored, &names, err) < 0)
         return error_code(err);
     /* A directory that the repository around it ignores stands by itself. */
     own = own && names.len > 0 && !streq(names.data, "./");
-    if (!own && ask_git(&s, dir->fd, false, not_ignored, &names, err) < 0)
+    if (!own && list_names(&s, dir->fd, false, not_ignored, &names, err) < 0)
         return error_code(err);
     for (size_t i = 0; i < json_array_size(wanted); i++) {
         const char *glob = json_string_value(json_array_get(wanted, i));
         char spec[PATH_MAX];
         if (may_override_ignores(glob) && text_format(spec, sizeof(spec), ":(glob)%s", glob) &&
-            ask_git(&s, dir->fd, own, (const char *[]){ "--", spec }, &names, err) < 0)
+            list_names(&s, dir->fd, own, (const char *[]){ "--", spec }, &names, err) < 0)
             return error_code(err);
     }
     return add_listed(&s, "", &names, 0, err);

@@ -130,8 +130,8 @@ static struct outcome outcome_from(const struct ending *end)
     return outcome;
 }
 
-int command_run(struct caller *caller, const char *input, int64_t limit_ms, struct outcome *ret,
-                struct error *err)
+int command_run_case(struct caller *caller, const char *input, int64_t limit_ms,
+                     struct outcome *ret, struct error *err)
 {
     if (caller->broken.detail) {
         *ret = outcome_of(caller->broken.kind, caller->broken.detail);

@@ -15,5 +15,5 @@ must_check int command_build(struct caller *caller, bool is_baseline, struct che
                              struct error *err);
 
 /* `caller->run->prepared` must be that checkpoint. Errors are as for evaluate(). */
-must_check int command_run(struct caller *caller, const char *input, int64_t limit_ms,
-                           struct outcome *ret, struct error *err);
+must_check int command_run_case(struct caller *caller, const char *input, int64_t limit_ms,
+                                struct outcome *ret, struct error *err);

@@ -46,8 +46,8 @@ static int run_case(struct caller *caller, const char *args, const struct schedu
         return 0;
     }
     if (caller->task->oracle == ORACLE_COMMAND)
-        return command_run(caller, args, case_limit(schedule, deadline_left(caller->deadline)), ret,
-                           err);
+        return command_run_case(caller, args, case_limit(schedule, deadline_left(caller->deadline)),
+                                ret, err);
     if (caller_prepare(caller, err) < 0)
         return error_code(err);
     return caller_call(caller, args, case_limit(schedule, deadline_left(caller->deadline)), ret,

@@ -102,7 +102,7 @@ static int mark_matches(const struct files *files, const struct yaml *node, bool
         return error_code(err);
     bool matched = pattern.excludes;
     for (size_t i = 0; i < files->count; i++)
-        if (path_matches(pattern.glob, files->items[i].path)) {
+        if (glob_covers(pattern.glob, files->items[i].path)) {
             marks[i] = !pattern.excludes && !streq(files->items[i].path, TASK_FILE);
             matched = true;
         }

@@ -36,7 +36,7 @@ static void exclude(struct choice *c, const char *glob)
     struct task *task = &c->full->task;
     size_t kept = 0;
     for (size_t i = 0; i < task->patchable_count; i++)
-        if (path_matches(glob, task->patchable[i]->path))
+        if (glob_covers(glob, task->patchable[i]->path))
             c->chosen[task->patchable[i] - task->files.items] = false;
         else
             task->patchable[kept++] = task->patchable[i];
@@ -75,7 +75,7 @@ static int choose_matches(struct choice *c, const struct yaml *node, const char 
     const char *matched = NULL;
     bool any_open = false;
     for (size_t i = 0; i < files->count; i++) {
-        if (!path_matches(glob, files->items[i].path))
+        if (!glob_covers(glob, files->items[i].path))
             continue;
         matched = files->items[i].path;
         if (is_open(c, i)) {

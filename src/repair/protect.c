@@ -93,7 +93,8 @@ struct scan {
     bool *guarded;
     char dir[PATH_MAX];         /* after any `cd` */
     char program[NAME_MAX + 1]; /* of the simple command being read; "" before its first word */
-    bool runs_scripts;          /* of package.json */
+    const struct file *package; /* the package.json whose scripts it runs */
+    char package_dir[PATH_MAX];
 };
 
 static const struct file *find_in(const struct scan *s, const char *name, const char *suffix)
@@ -120,7 +121,10 @@ static void scan_word(struct scan *s, char *word)
         text_copy(s->program, sizeof(s->program), basename(word));
     else if (streq(s->program, "cd"))
         text_format(s->dir + strlen(s->dir), sizeof(s->dir) - strlen(s->dir), "/%s", word);
-    s->runs_scripts |= is_among(word, package_managers);
+    if (is_among(word, package_managers)) {
+        s->package = find_in(s, "package.json", "");
+        text_copy(s->package_dir, sizeof(s->package_dir), s->dir);
+    }
     word = value ? value + 1 : word;
     word[strcspn(word, ":")] = '\0'; /* file.py::test */
     guard(s, find_in(s, word, ""));
@@ -156,7 +160,7 @@ int protect_named(const struct files *files, const char *command, bool *guarded,
 {
     struct scan scan = { files, guarded };
     scan_command(&scan, command);
-    const struct file *package = scan.runs_scripts ? find_in(&scan, "package.json", "") : NULL;
+    const struct file *package = scan.package;
     cleanup(json_done) json_t *manifest = NULL;
     if (!package || package->len > PATCHABLE_SIZE_MAX)
         return 0;
@@ -165,8 +169,10 @@ int protect_named(const struct files *files, const char *command, bool *guarded,
         return error_wrap(err, "%s", package->path);
     const char *name;
     json_t *script;
-    json_object_foreach(json_object_get(manifest, "scripts"), name, script)
+    json_object_foreach(json_object_get(manifest, "scripts"), name, script) {
+        text_copy(scan.dir, sizeof(scan.dir), scan.package_dir);
         if (json_is_string(script) && (strstr(name, "test") || strstr(command, name)))
             scan_command(&scan, json_string_value(script));
+    }
     return 0;
 }

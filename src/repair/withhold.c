@@ -89,7 +89,7 @@ static int repeats(const struct secrets *secrets, const struct file *file, bool 
 /* Hidden tests often repeat these from the public ones, which cannot run without theirs. */
 static bool is_scaffolding(const char *path)
 {
-    return path_matches("**/__init__.py", path) || path_matches("**/conftest.py", path);
+    return glob_covers("**/__init__.py", path) || glob_covers("**/conftest.py", path);
 }
 
 static void mark_backups(const struct files *files, const char *path, bool *marks)

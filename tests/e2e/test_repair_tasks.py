@@ -151,21 +151,19 @@ OPEN = ["lib.c", "src/contest.py", "src/latest.js", "src/gen/a.py", "src/a.json"
     ],
 )
 def test_what_is_patchable(bothy, tmp_path, patterns, expected):
-    """The program is right once any file has changed, so the first accepted file is patchable."""
     files = dict.fromkeys(PROTECTED + OPEN, "")
     files |= {"main.c": "int main()", "package.json": '{"scripts": {"test": "node scripted"}}'}
     named = "sh ./verify.sh; cc main.c lib.c; npm test <want.txt; cd tools; python3 go.py -m mod"
     flags = ["--setup", "true", "--test", f"exit 1; {named}"]
     flags += [word for pattern in patterns for word in ("--patchable", pattern)]
     write(tmp_path, files)
-    others = [path for path in files if path not in expected]
-    # One reply changes all that should be open, and others are refused by name.
     with ScriptedModel(patch(dict.fromkeys(expected, "1"))) as model:
         report = repair(bothy, tmp_path, *flags, "--attempts", 1, code=1, env=model.env)
     assert report["attempts"][0]["verdict"] == "failed_public", report["attempts"][0]["reason"]
+    # And there is no other.
     taken_away = [word for path in expected for word in ("--patchable", f"!{path}")]
-    message = repair(bothy, tmp_path, *flags, *taken_away, code=2)["message"]
-    assert "must name at least one file" in message, others
+    message = repair(bothy, tmp_path, *flags, *taken_away, "--check", code=2)["message"]
+    assert "must name at least one file" in message
 
 
 @pytest.mark.parametrize(
