@@ -42,10 +42,10 @@ typecheck_c() {
     quietly ninja -C build-strict -k 0
 }
 
-# A header's finding comes once for each file that includes it; the notes are long.
+# Takes clang-tidy's flags. A header's finding comes once for each file that includes it; the notes are long.
 lint_c() {
     code_files -name '*.c' |
-        xargs -P "$(nproc)" -n 4 clang-tidy --quiet -p build-strict 2>&1 |
+        xargs -P "$(nproc)" -n 4 clang-tidy --quiet -p build-strict "$@" 2>&1 |
         awk '/: (warning|error): |^([Ee]rror|Stack dump|xargs)/ && !seen[$0]++'
 }
 
