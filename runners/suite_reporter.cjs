@@ -14,11 +14,19 @@ function relative(file) {
   return path.relative(root, file.startsWith("file:") ? fileURLToPath(file) : file);
 }
 
+/**
+ * A test may throw anything, and String() fails on some things.
+ * @param {unknown} value
+ */
+function text(value) {
+  return typeof value === "string" ? value : "";
+}
+
 /** @param {any} error */
 function explain(error) {
   const cause = error?.cause ?? error;
-  const message = String(cause?.message ?? cause);
-  const frames = String(cause?.stack ?? "").match(/^ +at (?!.*node:).*$/gm) ?? [];
+  const message = text(cause?.message) || text(cause) || text(error?.message);
+  const frames = text(cause?.stack).match(/^ +at (?!.*node:).*$/gm) ?? [];
   return [message.replace(/:\n+/, ": "), ...frames].join("\n");
 }
 
@@ -45,8 +53,8 @@ module.exports = async function* report(events) {
     else if (!error) isSuite || send("passed", id);
     else if (!isFile && !isSuite) send("failed", id, explain(error));
     else if (error.failureType !== "subtestsFailed") {
-      const text = (isFile && printed.get(file)) || explain(error);
-      send("broken", id, `${text.match(/^\w*Error.*\n/m)?.[0] ?? ""}${text}`);
+      const said = (isFile && printed.get(file)) || explain(error);
+      send("broken", id, `${said.match(/^\w*Error.*\n/m)?.[0] ?? ""}${said}`);
     }
   }
   send("end");

@@ -6,6 +6,7 @@
 #include "repair/mismatch.h"
 #include "repair/race.h"
 #include "repair/report.h"
+#include "repair/suite.h"
 #include "sandbox/checkpoint.h"
 
 #define FAILURES_ANNOUNCED_MAX 100
@@ -41,10 +42,16 @@ static void announce_baseline(const struct repair *r)
         cleanup(mismatch_done) struct mismatch m = { 0 };
         if (!mismatch_describe(task, &r->baseline, i, VALUE_ANNOUNCED_MAX, &m))
             continue;
+        shown++;
+        if (!m.line) { /* a test, whose traceback is left to the report */
+            const char *actual = buf_str(&m.actual);
+            run_progress(r->run, "  %s: %.*s", buf_str(&m.call), (int)strcspn(actual, "\n"),
+                         actual);
+            continue;
+        }
         run_progress(r->run, "  %s:%zu: %s", task->public.path, m.line, buf_str(&m.call));
         run_progress(r->run, "    expected %s", buf_str(&m.expected));
         run_progress(r->run, "    actual   %s", buf_str(&m.actual));
-        shown++;
     }
     size_t more = r->baseline.total - r->baseline.passed - shown;
     if (more)
@@ -69,12 +76,27 @@ static int take_baseline(struct repair *r, bool hasty, struct error *err)
     return 0;
 }
 
-static void run_steps(struct repair *r)
+/* Each run of a test command has its own limit, so the repair's clock starts after the baseline,
+ * and allows for as many runs as the attempts may need. */
+static int take_scaled_baseline(struct repair *r, struct run *run, bool hasty, struct error *err)
+{
+    const struct full_task *full = r->full;
+    if (full->task.oracle != ORACLE_TESTS || full->task.run_ms)
+        return take_baseline(r, hasty, err);
+    int64_t left = run->deadline - clock_ms();
+    run->deadline = NEVER;
+    int result = take_baseline(r, hasty, err);
+    int64_t each = suite_allowance_ms(&full->task.public) + suite_allowance_ms(&full->hidden);
+    run->deadline = clock_ms() + left + (int64_t)r->options.attempts * each;
+    return result;
+}
+
+static void run_steps(struct repair *r, struct run *run)
 {
     struct error err;
     /* A model takes longer than any baseline, and would be misled by a hasty one. */
-    if (take_baseline(r, !r->options.check_only && streq(r->options.model, SEARCH_MODEL), &err) <
-        0) {
+    bool hasty = !r->options.check_only && streq(r->options.model, SEARCH_MODEL);
+    if (take_scaled_baseline(r, run, hasty, &err) < 0) {
         conclude(r, REPAIR_ERROR, err.message);
         return;
     }
@@ -120,8 +142,11 @@ void repair_run(struct repair *repair)
     } else {
         struct run run = *given;
         run.prepared = prepared;
+        run.evaluation_ms = repair->full->task.evaluation_ms ?: run.evaluation_ms;
+        if (repair->full->task.run_ms)
+            run.deadline = clock_ms() + repair->full->task.run_ms;
         repair->run = &run;
-        run_steps(repair);
+        run_steps(repair, &run);
         repair->run = given;
     }
     repair->elapsed_ms = clock_ms() - start;

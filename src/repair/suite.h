@@ -8,6 +8,15 @@
 #define HIDDEN_TESTS_UNUSED                                                                        \
     "the test command runs none of hidden_tests, so they would verify nothing"
 
+/* The longest that the first run may take, unless the task has a limit of its own. */
+#define SUITE_FIRST_RUN_MS (180 * 1000)
+
+/* The longest that all the runs of one program can take, on checks from suite_baseline(). */
+static inline int64_t suite_allowance_ms(const struct checks *checks)
+{
+    return checks->suite.limit_ms * checks->suite.rounds;
+}
+
 /* Runs the command on the program as it is, several times. Fills `ret_checks`, which must be empty,
  * with a check for each test that gave one result every time, and `ret` with their outcomes;
  * release both whatever the result. With `laid`, those files are added to every run, only the tests

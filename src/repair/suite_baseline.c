@@ -4,7 +4,6 @@
 #include "repair/suite.h"
 #include "repair/suite_run.h"
 
-#define FIRST_RUN_MAX_MS (10 * 60 * 1000)
 #define QUICK_MS 30000 /* a slower suite is run twice, not four times */
 #define LIMIT_FACTOR 5
 
@@ -180,11 +179,8 @@ int suite_baseline(const struct run *run, const struct task *task, const struct 
         return error_memory(err);
     random_hex(suite->shuffle, sizeof(suite->shuffle) - 1);
 
-    /* The fault may be an endless loop, so most of the run's time is kept for mending it. */
-    int64_t usual = MIN(FIRST_RUN_MAX_MS, (run->deadline - clock_ms()) / 3);
-    struct suite_plan plan = { run, task, suite, .limit_ms = task->evaluation_ms };
-    if (!plan.limit_ms)
-        plan.limit_ms = laid ? MAX(2 * public->limit_ms, usual / 4) : usual;
+    struct suite_plan plan = { run, task, suite,
+                               .limit_ms = task->evaluation_ms ?: SUITE_FIRST_RUN_MS };
     cleanup(suite_runs_done) struct suite_run runs[SUITE_ROUNDS_MAX] = { 0 };
     if (run_first(&plan, suite, runs, err) < 0)
         return error_code(err);
@@ -193,6 +189,9 @@ int suite_baseline(const struct run *run, const struct task *task, const struct 
                                 "the test command does not work with the hidden "
                                 "tests laid in; try them as public ones to see why")
                     : error_code(err);
+    if (runs->timed_out && !laid)
+        run_progress(run, "baseline: the tests were stopped as hung; if they are only slow, raise "
+                          "evaluation_timeout_s");
     plan.limit_ms = suite->limit_ms;
     if (!runs->timed_out && repeat(&plan, suite, runs, err) < 0)
         return error_code(err);

@@ -17,7 +17,7 @@ from judging import (
     submit,
     unittest_file,
 )
-from repairing import repair
+from repairing import ScriptedModel, patch, repair
 
 PY = {"m.py": WRONG, "test_m.py": pytest_file(2, 3)}
 JS = {"m.js": WRONG_JS, "m.test.js": node_file(2, 3)}
@@ -196,3 +196,19 @@ def test_hidden_tests_that_never_run_verify_nothing(bothy, tmp_path, files, comm
     task = project(tmp_path, files, test=command, hidden_tests=["test_h.py"])
     report, _ = submit(bothy, task, RIGHT_SH, code=3)
     assert "runs none of hidden_tests" in report["message"]
+
+
+def test_a_limit_in_the_task_ends_a_hang(bothy, tmp_path):
+    files = {"m.sh": "f() { sleep 20; }\n"}
+    task = project(tmp_path, files, test=". ./m.sh; f", evaluation_timeout_s=0.3)
+    report, _ = submit(bothy, task, {"m.sh": "f() { sleep 19; }\n"}, code=1)
+    for evaluation in (report["baseline"], *report["attempts"]):
+        assert evaluation["failures"][0]["outcome"] == "timed_out"
+
+
+def test_limits_grow_with_the_baseline(bothy, start_server, tmp_path):
+    task = project(tmp_path, SH, test="sleep 0.4; . ./m.sh; [ $(f 3) = 6 ]")
+    settings = {"repair": {"evaluation_timeout_s": 0.2, "run_timeout_s": 1}}
+    with ScriptedModel(patch(RIGHT_SH)) as model:
+        server = start_server(settings, env=model.env)
+        assert repair(bothy, task, code=0, env=server.client_env)["status"] == "repaired"

@@ -11,6 +11,7 @@ unit_tests = [
   ['compare', repair],
   ['diff', base],
   ['reply', repair],
+  ['results', repair],
   ['http', http],
   ['models', gateway],
   ['relay', http],
