@@ -55,6 +55,7 @@ subdir('src/bucket')
 subdir('src/remote')
 
 subdir('src/model')
+subdir('src/run')
 subdir('runners')
 subdir('src/repair')
 subdir('web')

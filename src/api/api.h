@@ -11,6 +11,7 @@
 #include "net/net.h"
 #include "preview/preview.h"
 #include "remote/remote.h"
+#include "run/journal.h"
 
 #define API_KEY_MAX 256
 
@@ -18,6 +19,7 @@ struct api {
     struct engine *engine;
     const struct settings *settings;
     struct recorder *recorder;
+    struct journals *journals;
     struct net *net;
     struct previews *previews;
     struct supervisor *supervisor;

@@ -35,6 +35,7 @@ api_files = files(
   'repair_upload.c', 'repairs.c',
   'rest.c',
   'routes.c',
+  'runs.c',
   'services.c',
   'sessions.c',
   'terminal.c',

@@ -1,149 +1,166 @@
-/* A repair runs on a thread of its own, while the request's thread relays its progress and watches
- * for the client to leave. */
+/* A repair is always a run of its own. A client that waits for it is one more reader of its
+ * journal, who stops it by leaving. */
+#include "api/api.h"
 #include "api/fields.h"
 #include "api/repair_upload.h"
 #include "api/route.h"
+#include "api/runs.h"
 #include "base/text.h"
-#include "http/sse.h"
-#include "repair/report.h"
+#include "repair/context.h"
+#include "repair/job.h"
 
-#include <pthread.h>
-#include <stdatomic.h>
-#include <sys/eventfd.h>
-
-struct job {
-    struct repair repair;
-    int wake_fd; /* counts new messages, and the end */
-    atomic_bool cancelled, finished;
-    pthread_mutex_t lock;
-    json_t *messages; /* not yet sent */
-};
-
-static void job_done(struct job *job)
-{
-    repair_done(&job->repair);
-    fd_done(&job->wake_fd);
-    json_done(&job->messages);
-}
+#define RUN_TOKENS_MAX UINT64_C(1000000000000)
 
 static int read_options(const json_t *body, struct repair_options *ret, struct error *err)
 {
     const char *preset = getenv("BOTHY_MODEL");
-    uint64_t attempts = ATTEMPTS_DEFAULT;
+    uint64_t attempts = ATTEMPTS_DEFAULT, tokens = 0, context_kb = 0;
     *ret = (struct repair_options){ .model = preset && *preset ? preset : SEARCH_MODEL };
     if (field_text(body, "model", &ret->model, err) < 0 ||
-        field_bool(body, "check", &ret->check_only, err) < 0)
+        field_bool(body, "check", &ret->check_only, err) < 0 ||
+        field_count(body, "max_tokens", RUN_TOKENS_MAX, &tokens, err) < 0 ||
+        field_count(body, "context_kb", CONTEXT_SIZE_MAX / KIB, &context_kb, err) < 0)
         return error_code(err);
     if (field_count(body, "attempts", ATTEMPTS_MAX, &attempts, err) < 0 || attempts == 0)
         return error_set(err, EINVAL, "attempts must be a number from 1 to %d", ATTEMPTS_MAX);
     ret->attempts = attempts;
+    ret->max_tokens = (int64_t)tokens;
+    ret->context_size = context_kb * KIB;
     return repair_check_options(ret, err);
 }
 
-static bool is_cancelled(void *context)
+static bool header_has(const struct call *call, const char *name, const char *word)
 {
-    struct job *job = context;
-    return job->cancelled;
+    const char *value = http_header(call->request, name);
+    return value && strcasestr(value, word);
 }
 
-static void on_progress(void *context, const char *message)
+static int keep_report(const struct run_entry *entry, void *ret, struct error *err)
 {
-    struct job *job = context;
-    pthread_mutex_lock(&job->lock);
-    json_array_append_new(job->messages,
-                          json_pack("{so}", "message", json_lossy(message, strlen(message))));
-    pthread_mutex_unlock(&job->lock);
-    eventfd_write(job->wake_fd, 1);
+    if (streq(entry->type, REPORT_EVENT))
+        buf_adds(ret, entry->data);
+    return buf_check(ret, err);
 }
 
-static void *work(void *context)
+static int respond_run(struct call *call, struct journal_reader *reader, int status,
+                       struct error *err)
 {
-    struct job *job = context;
-    repair_run(&job->repair);
-    job->finished = true;
-    eventfd_write(job->wake_fd, 1);
-    return NULL;
-}
-
-/* Until the job ends or the client goes. `sse` is NULL for a client that wants only the report. */
-static int follow(struct job *job, struct http_request *request, struct sse *sse, struct error *err)
-{
-    for (bool finished = false; !finished;) {
-        if ((sse ? sse_wait(sse, job->wake_fd, NEVER, err)
-                 : http_wait(request, job->wake_fd, NEVER, err)) < 0)
-            return error_code(err);
-        eventfd_t count;
-        eventfd_read(job->wake_fd, &count);
-        finished = job->finished;
-        pthread_mutex_lock(&job->lock);
-        for (size_t i = 0; sse && i < json_array_size(job->messages); i++)
-            sse_add_json(sse, "progress", json_array_get(job->messages, i));
-        json_array_clear(job->messages);
-        pthread_mutex_unlock(&job->lock);
-    }
+    cleanup(json_done) json_t *run = NULL, *report = NULL;
+    cleanup(buf_done) struct buf text = { .limit = JOURNAL_LAST_MAX };
+    if (journal_describe(reader, &run, err) < 0)
+        return error_code(err);
+    reader->after = json_integer_value(json_object_get(run, "events")) - 1;
+    if (!streq(json_text(run, "state"), RUN_RUNNING) &&
+        journal_read(reader, keep_report, &text, err) < 0)
+        return error_code(err);
+    if (text.len && json_parse(text.data, text.len, &report, err) < 0)
+        return error_code(err);
+    if (json_object_set(run, "report", report ? report : json_null()) < 0)
+        return error_memory(err);
+    http_respond_json(call->request, status, take_ptr(&run));
     return 0;
 }
 
-static int serve(struct job *job, struct http_request *request, struct error *err)
+static int await_report(struct call *call, struct journal_reader *reader, struct error *err)
 {
-    pthread_t worker;
-    if ((errno = pthread_create(&worker, NULL, work, job)))
-        return error_sys(err, "start a thread");
-    const char *accept = http_header(request, "Accept");
-    bool streaming = accept && strcasestr(accept, "text/event-stream");
-    cleanup(sse_done) struct sse sse = streaming ? sse_begin(request) : (struct sse){ 0 };
-    int result = follow(job, request, streaming ? &sse : NULL, err);
-    job->cancelled = true;
-    pthread_join(worker, NULL);
-    if (result < 0)
-        return result;
-
-    cleanup(json_done) json_t *report = repair_report(&job->repair);
-    if (!streaming) {
-        http_respond_json(request, 200, take_ptr(&report));
-        return 0;
-    }
-    sse_add_json(&sse, "report", report);
-    return sse_end(&sse, err);
+    cleanup(buf_done) struct buf report = { .limit = JOURNAL_LAST_MAX };
+    int more;
+    while ((more = journal_read(reader, keep_report, &report, err)) > 0)
+        if (http_wait(call->request, reader->fd, NEVER, err) < 0)
+            return error_code(err);
+    if (more < 0)
+        return more;
+    if (!report.len)
+        return error_set(err, EIO, "the run was deleted, or its report could not be recorded");
+    http_respond(call->request, 200, "application/json", report.data, report.len);
+    return 0;
 }
 
-static int create(struct call *call, struct error *err)
+static int start(struct call *call, bool *background, char ret_id[static ID_SIZE],
+                 struct error *err)
 {
+    const struct repair_settings *settings = &call->settings->repair;
     cleanup(json_done) json_t *body = NULL;
     cleanup(task_done) struct full_task *task = NULL;
-    struct repair_options options;
-    if (repair_upload_read(call, &body, &task, err) < 0 || read_options(body, &options, err) < 0)
+    struct repair_order order = { call->api->journals };
+    if (repair_upload_read(call, &body, &task, err) < 0 ||
+        read_options(body, &order.options, err) < 0 ||
+        field_bool(body, "background", background, err) < 0)
         return error_code(err);
-
-    struct run run = {
+    order.request = body;
+    order.options.budgets = call->api->budgets;
+    order.run = (struct run){
         .engine = call->engine,
         .tenant = call->tenant,
-        .deadline = clock_ms() + call->settings->repair.run_timeout_ms,
-        .evaluation_ms = call->settings->repair.evaluation_timeout_ms,
-        .cancelled = is_cancelled,
-        .progress = on_progress,
+        .deadline = clock_ms() + settings->run_timeout_ms,
+        .evaluation_ms = settings->evaluation_timeout_ms,
     };
-    cleanup(job_done) struct job job = {
-        .repair = { &run, task, options },
-        .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-    };
-    run.context = &job;
-    if (job.wake_fd < 0)
-        return error_sys(err, "make an eventfd");
-    job.messages = json_array();
-    return job.messages ? serve(&job, call->request, err) : error_memory(err);
+    return repair_start(&order, &task, ret_id, err);
+}
+
+/* A task is held in memory from its first byte, so it takes its place before it is read. */
+static int start_if_room(struct call *call, bool *background, char ret_id[static ID_SIZE],
+                         struct error *err)
+{
+    if (repair_take_place(call->settings->repair.max_running, err) < 0)
+        return error_code(err);
+    int result = start(call, background, ret_id, err);
+    if (result < 0)
+        repair_leave_place();
+    return result;
 }
 
 int handle_repair_create(struct call *call, struct error *err)
 {
-    static atomic_uint running;
-    unsigned limit = call->settings->repair.max_running;
-    int result = ++running <= limit ? create(call, err)
-                                    : error_set(err, EAGAIN,
-                                                "the server has its limit of %u repairs at once "
-                                                "(repair.max_running)",
-                                                limit);
-    running--;
+    bool background = header_has(call, "Prefer", "respond-async");
+    char id[ID_SIZE], location[64];
+    cleanup(journal_close) struct journal_reader reader = { 0 };
+    if (start_if_room(call, &background, id, err) < 0 ||
+        journal_open(call->api->journals, (struct run_shelf){ call->tenant, REPAIR_KIND }, id,
+                     &reader, err) < 0)
+        return error_code(err);
+    call_note(call, "%s", id);
+    http_add_header(call->request, "Bothy-Run", id);
+    if (background) {
+        text_format(location, sizeof(location), "/v1/repairs/%s", id);
+        http_add_header(call->request, "Location", location);
+        return respond_run(call, &reader, 202, err);
+    }
+    int result = header_has(call, "Accept", "text/event-stream") ? runs_stream(call, &reader, err)
+                                                                 : await_report(call, &reader, err);
+    if (result < 0)
+        journal_stop(&reader, clock_ms() + RUN_STOP_WAIT_MS);
     return result;
+}
+
+int handle_repair_get(struct call *call, struct error *err)
+{
+    cleanup(journal_close) struct journal_reader reader = { 0 };
+    if (runs_open(call, REPAIR_KIND, &reader, err) < 0)
+        return error_code(err);
+    return respond_run(call, &reader, 200, err);
+}
+
+int handle_repair_stop(struct call *call, struct error *err)
+{
+    cleanup(journal_close) struct journal_reader reader = { 0 };
+    if (runs_open(call, REPAIR_KIND, &reader, err) < 0)
+        return error_code(err);
+    journal_stop(&reader, clock_ms() + RUN_STOP_WAIT_MS);
+    return respond_run(call, &reader, 200, err);
+}
+
+int handle_repair_list(struct call *call, struct error *err)
+{
+    return runs_handle_list(call, REPAIR_KIND, "repairs", err);
+}
+
+int handle_repair_events(struct call *call, struct error *err)
+{
+    return runs_handle_events(call, REPAIR_KIND, err);
+}
+
+int handle_repair_delete(struct call *call, struct error *err)
+{
+    return runs_handle_delete(call, REPAIR_KIND, err);
 }

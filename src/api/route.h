@@ -54,13 +54,14 @@ route_handler handle_process_start, handle_process_list, handle_process_get, han
 route_handler handle_process_logs, handle_process_signal, handle_process_wait;
 route_handler handle_remote_create, handle_remote_list, handle_remote_get, handle_remote_delete;
 route_handler handle_remote_git, handle_remote_attach, handle_remote_detach;
-route_handler handle_repair_create;
 route_handler handle_lab_enter, handle_lab_recover, handle_lab_leave, handle_lab_workspace;
 route_handler handle_lab_workspace_save, handle_lab_settings_save, handle_lab_run, handle_lab_stop;
 route_handler handle_lab_pass_issue, handle_lab_pass_revoke, handle_lab_download_results;
 route_handler handle_lab_download_settings, handle_lab_download_service, handle_lab_create;
 route_handler handle_lab_list, handle_lab_get, handle_lab_change, handle_lab_delete;
 route_handler handle_lab_participants, handle_lab_top_up, handle_lab_results;
+route_handler handle_repair_create, handle_repair_list, handle_repair_get, handle_repair_events,
+    handle_repair_stop, handle_repair_delete;
 route_handler handle_service_list, handle_services_grant;
 route_handler handle_file_read, handle_file_write, handle_hydrate, handle_persist, handle_stdin;
 route_handler handle_tool, handle_watch;

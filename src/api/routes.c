@@ -425,6 +425,16 @@ const struct route api_routes[] = {
       ACCESS_OPERATOR, BODY_SMALL, handle_fsck, checkpoint_failures },
     { "POST", "/v1/repairs", "repair.create", RUNTIME_LINUX,
       ACCESS_KEY, BODY_REPAIR, handle_repair_create },
+    { "GET", "/v1/repairs", "repair.list", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_repair_list },
+    { "GET", "/v1/repairs/:run", "repair.get", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_repair_get },
+    { "DELETE", "/v1/repairs/:run", "repair.delete", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_repair_delete },
+    { "GET", "/v1/repairs/:run/events", "repair.events", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_repair_events },
+    { "POST", "/v1/repairs/:run/stop", "repair.stop", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_repair_stop },
     { 0 },
 };
 /* clang-format on */

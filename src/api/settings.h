@@ -7,6 +7,7 @@
 #include "net/settings.h"
 #include "preview/settings.h"
 #include "remote/remote.h"
+#include "run/settings.h"
 #include "sandbox/engine.h"
 
 #define INSTANCE_TYPES_MAX 64
@@ -35,6 +36,7 @@ struct settings {
     struct net_settings network;
     struct bindings buckets;
     struct audit_settings audit;
+    struct journal_settings runs;
     struct budget_settings budgets;
     struct remote_settings remotes;
     struct repair_settings repair;

@@ -12,4 +12,3 @@
 #define ATTEMPTS_DEFAULT 3
 #define ATTEMPTS_MAX 20
 #define CANDIDATES_AT_ONCE_MAX 8
-#define LANES_MAX 8 /* candidates at once */

@@ -12,6 +12,7 @@ catalog_files = files(
   'recorder.c',
   'releases.c',
   'rows.c',
+  'runs.c',
   'sandboxes.c',
   'schema.c',
   'traffic.c',

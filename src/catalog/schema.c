@@ -411,6 +411,29 @@ const char *const schema_steps[] = {
     "  DELETE FROM lab_cookies WHERE participant = old.id;"
     "  DELETE FROM lab_work WHERE participant = old.id;"
     "END;",
+
+    /* See catalog/runs.h. */
+    "CREATE TABLE runs ("
+    "  id TEXT PRIMARY KEY,"
+    "  tenant TEXT NOT NULL,"
+    "  kind TEXT NOT NULL,"
+    "  state TEXT NOT NULL DEFAULT 'running',"
+    "  created_ms BIGINT NOT NULL,"
+    "  ended_ms BIGINT NOT NULL DEFAULT 0,"
+    "  size BIGINT NOT NULL DEFAULT 0,"
+    "  about TEXT NOT NULL"
+    ");"
+    "CREATE INDEX runs_by_age ON runs (tenant, kind, created_ms, id);"
+    "CREATE TABLE run_events ("
+    "  run TEXT NOT NULL,"
+    "  number BIGINT NOT NULL,"
+    "  type TEXT NOT NULL,"
+    "  data TEXT NOT NULL,"
+    "  PRIMARY KEY (run, number)"
+    ");"
+    "CREATE TRIGGER run_removed AFTER DELETE ON runs BEGIN"
+    "  DELETE FROM run_events WHERE run = old.id;"
+    "END;",
 };
 
 const int schema_version = ARRAY_LEN(schema_steps);

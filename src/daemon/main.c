@@ -126,6 +126,9 @@ static int start_layers(struct daemon *d, struct error *err)
     struct api *api = &d->api;
     if (recorder_start(engine_catalog(api->engine), &d->settings.audit, &api->recorder, err) < 0)
         return error_code(err);
+    if (journals_start(engine_catalog(api->engine), is_private(d) ? NULL : &d->settings.runs,
+                       &api->journals, err) < 0)
+        return error_code(err);
     const struct net_config net = { &d->settings.network, d->settings.tenants,
                                     &d->settings.tenant_defaults, d->settings.tenant_count,
                                     &d->hooks };
@@ -211,6 +214,7 @@ static int serve(struct daemon *d, struct error *err)
         result = error_set(err, EHOSTDOWN, "bothy-jail has died, so no sandbox can be started");
 
     fd_done(&d->listen_fd);
+    journals_interrupt(d->api.journals);
     engine_stop(d->api.engine);
     /* Requests that the stop has failed get to say so. */
     http_server_settle(&d->server, clock_ms() + (is_private(d) ? 0 : SETTLE_MS));

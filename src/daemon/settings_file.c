@@ -46,6 +46,7 @@ void settings_default(struct settings *ret)
         .budgets = BUDGET_SETTINGS_DEFAULT,
         .tenant_defaults.model_tokens = TOKENS_UNLIMITED,
         .audit = { .retention_days = 30, .max_entries = 1000000 },
+        .runs = JOURNAL_SETTINGS_DEFAULT,
         .remotes = REMOTE_SETTINGS_DEFAULT,
         .repair = { .evaluation_timeout_ms = 10 * 1000,
                     .run_timeout_ms = 150 * 1000,
@@ -275,6 +276,13 @@ static const struct setting tenant_rows[] = {
     { 0 },
 };
 
+static const struct setting run_rows[] = {
+    { "retention_days", read_whole, offsetof(struct journal_settings, retention_days), 1, 36500 },
+    { "max_kept", read_whole, offsetof(struct journal_settings, max_kept), 1, 100000 },
+    { "max_size_mb", read_whole, offsetof(struct journal_settings, max_size_mb), 1, 1048576 },
+    { 0 },
+};
+
 static const struct setting audit_rows[] = {
     { "retention_days", read_whole, offsetof(struct audit_settings, retention_days), 1, 36500 },
     { "max_entries", read_whole, offsetof(struct audit_settings, max_entries), 1, 1000000000 },
@@ -324,6 +332,7 @@ static const struct setting top_rows[] = {
     { "network", read_network, offsetof(struct settings, network) },
     { "buckets", read_buckets, offsetof(struct settings, buckets) },
     { "audit", read_section, offsetof(struct settings, audit), .rows = audit_rows },
+    { "runs", read_section, offsetof(struct settings, runs), .rows = run_rows },
     { "remotes", read_section, offsetof(struct settings, remotes), .rows = remote_rows },
     { "repair", read_section, offsetof(struct settings, repair), .rows = repair_rows },
     { "services", read_services, offsetof(struct settings, services) },

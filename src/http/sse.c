@@ -30,6 +30,13 @@ void sse_add_base64(struct sse *sse, const char *name, const void *data, size_t 
     buf_adds(&sse->batch, "\n\n");
 }
 
+void sse_add_numbered(struct sse *sse, int64_t number, const char *name, const char *data)
+{
+    begin_event(sse, name);
+    buf_adds(&sse->batch, data);
+    buf_addf(&sse->batch, "\nid: %jd\n\n", (intmax_t)number);
+}
+
 int sse_flush(struct sse *sse, struct error *err)
 {
     if (buf_check(&sse->batch, err) < 0 ||

@@ -21,6 +21,9 @@ struct sse sse_begin(struct http_request *request);
 void sse_add_json(struct sse *sse, const char *name, const json_t *value);
 void sse_add_base64(struct sse *sse, const char *name, const void *data, size_t len);
 
+/* An event that a client can resume after. `data` is one line of ASCII. */
+void sse_add_numbered(struct sse *sse, int64_t number, const char *name, const char *data);
+
 must_check int sse_flush(struct sse *sse, struct error *err);
 
 /* Flushes, then waits as http_wait() does, sending a comment whenever the stream has been silent

@@ -6,6 +6,7 @@ repair_sources = files(
   'cut.c',
   'evaluate.c',
   'files.c',
+  'job.c',
   'judge.c',
   'judge_notes.c',
   'keys.c',
@@ -40,7 +41,7 @@ subdir('search')
 indirect_libraries = declare_dependency(link_args: '-Wl,--copy-dt-needed-entries')
 
 repair_dependencies = [
-  indirect_libraries, archive, base, editing, gateway, model, sandbox, threads,
+  indirect_libraries, archive, base, editing, gateway, journal, model, sandbox, threads,
   dependency('expat'), dependency('libpcre2-8'),
   cc.find_library('m', required: false),
 ]

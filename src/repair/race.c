@@ -30,7 +30,7 @@ struct race {
     pthread_mutex_t voice;
     pthread_mutex_t lock; /* over the rest, and the repair's attempts and phases */
     pthread_cond_t arrived;
-    struct lane lanes[LANES_MAX], *arrivals[LANES_MAX];
+    struct lane lanes[CANDIDATES_AT_ONCE_MAX], *arrivals[CANDIDATES_AT_ONCE_MAX];
     size_t arrival_count;
 };
 
@@ -102,7 +102,8 @@ static int claim(struct lane *lane)
     bool seen = false;
     for (size_t i = 0; race->briefing.lanes > 1 && i < r->attempt_count; i++)
         seen |= same_patch(&r->full->task, &lane->attempt, &r->attempts[i]);
-    for (const struct lane *other = race->lanes; other < race->lanes + LANES_MAX; other++)
+    for (const struct lane *other = race->lanes; other < race->lanes + CANDIDATES_AT_ONCE_MAX;
+         other++)
         seen |= other->claimed && same_patch(&r->full->task, &lane->attempt, &other->attempt);
     lane->claimed = !seen;
     return seen ? error_set(&lane->err, EBADMSG, "it repeats another candidate's patch") : 0;
@@ -274,7 +275,7 @@ int race_for_patch(struct repair *r, struct error *err)
 {
     const struct repair_options *options = &r->options;
     bool search = streq(options->model, SEARCH_MODEL);
-    size_t lanes = search ? 1 : MAX(1, MIN(options->candidates, LANES_MAX));
+    size_t lanes = search ? 1 : MAX(1, r->full->task.candidates);
     if (!r->attempts && !(r->attempts = calloc(options->attempts * lanes, sizeof(*r->attempts))))
         return error_memory(err);
     struct purse purse = { options->max_tokens, options->budgets, options->payer,

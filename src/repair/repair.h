@@ -10,7 +10,6 @@ struct repair_options {
     bool check_only;
 
     /* For a model; each may be left zero. */
-    size_t candidates;        /* asked for at once in each attempt, up to LANES_MAX */
     const char *instructions; /* in place of the task's */
     size_t context_size;      /* bytes of source in a prompt */
     int64_t max_tokens;       /* for the whole run. Past it, or a budget, the run is unrepaired */

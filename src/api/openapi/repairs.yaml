@@ -23,6 +23,9 @@ paths:
                       executable: {type: boolean}
                 model: {type: string, examples: [builtin/search]}
                 attempts: {type: integer, minimum: 1, maximum: 20, default: 3}
+                background: {type: boolean, description: "Answer 202 at once, and go on without the client."}
+                max_tokens: {type: integer, description: A cap on the model's tokens for the whole run.}
+                context_kb: {type: integer, maximum: 4096, default: 96, description: Of source in a prompt.}
                 check: {type: boolean, description: Only evaluate the code as it is.}
       responses:
         "200":
@@ -32,3 +35,66 @@ paths:
           content:
             application/json: {schema: {type: object}}
             text/event-stream: {}
+        "202": {$ref: "#/components/responses/RepairRun"}
+    get:
+      summary: List the tenant's repairs, newest first
+      parameters:
+        - {name: state, in: query, schema: {enum: [running, finished, stopped, interrupted]}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+        - {name: cursor, in: query, schema: {type: string}}
+      responses:
+        "200":
+          description: A page of runs, without their reports.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [repairs, next_cursor]
+                properties:
+                  repairs: {type: array, items: {$ref: "#/components/schemas/RepairRun"}}
+                  next_cursor: {type: [string, "null"]}
+  /v1/repairs/{run}:
+    get:
+      summary: A repair, with its report once it has one
+      responses:
+        "200": {$ref: "#/components/responses/RepairRun"}
+    delete:
+      summary: Stop a repair if need be, and delete its record
+      responses:
+        "204": {description: It is gone.}
+  /v1/repairs/{run}/events:
+    get:
+      summary: Follow a repair's events, from the first or from where a stream broke off
+      parameters:
+        - {name: Last-Event-ID, in: header, schema: {type: integer}}
+        - {name: after, in: query, schema: {type: integer}, description: "The same, for a first request."}
+      responses:
+        "200":
+          description: Numbered events, ending in `report` or `interrupted`. Leaving stops nothing.
+          content: {text/event-stream: {}}
+        "204": {description: "The run has ended, and there is no later event."}
+  /v1/repairs/{run}/stop:
+    post:
+      summary: Stop a repair, and wait for its end
+      responses:
+        "200": {$ref: "#/components/responses/RepairRun"}
+
+components:
+  responses:
+    RepairRun:
+      description: The run.
+      content: {application/json: {schema: {$ref: "#/components/schemas/RepairRun"}}}
+  schemas:
+    RepairRun:
+      type: object
+      required: [id, state, created_at, ended_at, events]
+      properties:
+        id: {type: string}
+        state: {enum: [running, finished, stopped, interrupted]}
+        created_at: {$ref: "#/components/schemas/Time"}
+        ended_at: {type: [string, "null"], format: date-time}
+        events: {type: integer, description: The id of the latest.}
+        model: {type: string}
+        status: {type: [string, "null"], description: The report's.}
+        message: {type: [string, "null"]}
+        report: {type: [object, "null"]}

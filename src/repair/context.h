@@ -1,0 +1,2 @@
+#pragma once
+#define CONTEXT_SIZE_MAX (4 * MIB)

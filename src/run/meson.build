@@ -1,0 +1,4 @@
+journal = declare_dependency(
+  link_with: static_library('run', 'journal.c', dependencies: catalog),
+  dependencies: catalog,
+)
