@@ -1,6 +1,7 @@
 # The programs that call users' code inside a sandbox, built into the daemon (repair/runners.h).
 runner_files = files(
   'calling.cjs', 'calling.py', 'evaluate.cjs', 'evaluate.py', 'search.cjs', 'search.py',
+  'search_trace.cjs', 'search_trace.h', 'search_trace.py',
   'bothy_pytest.py', 'bothy_session.py', 'bothy_unittest.py', 'suite.sh', 'suite_guard.cjs',
   'suite_reporter.cjs', 'suite_session.cjs', 'suite_site.py',
 )

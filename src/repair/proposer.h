@@ -64,5 +64,6 @@ struct proposer_ops {
 
 #define SEARCH_MODEL "builtin/search"
 
-extern const struct proposer_ops search_proposer; /* search/ */
+const struct proposer_ops *search_for(const struct task *task); /* search/ */
+
 extern const struct proposer_ops model_proposer;

@@ -282,7 +282,7 @@ int race_for_patch(struct repair *r, struct error *err)
                            PTHREAD_MUTEX_INITIALIZER };
     struct race race = {
         .repair = r,
-        .ops = search ? &search_proposer : &model_proposer,
+        .ops = search ? search_for(&r->full->task) : &model_proposer,
         .briefing = {
             .run = &race.lane_run,
             .task = &r->full->task,

@@ -1,10 +1,12 @@
 #include "base/text.h"
 #include "repair/search/edits.h"
 #include "repair/search/instrument.h"
+#include "repair/search/switches.h"
 #include "unit.h"
 
 #define JS (&dialect_javascript)
 #define PY (&dialect_python)
+#define C (&dialect_c)
 
 static struct source parse(const struct dialect *dialect, struct span text)
 {
@@ -77,6 +79,11 @@ TEST(probes_go_where_a_program_can_repeat)
         { JS, "do { a() } while (b)\nc()", "do { _bothy_step(64);a() } while (b)\nc()" },
         { JS, "class A { m() { return { a: 1 }; } }",
           "class A { m() { _bothy_step(64);return { a: 1 }; } }" },
+        { JS, "function f(a: T): P<T[]> { return a; }",
+          "function f(a: T): P<T[]> { _bothy_step(64);return a; }" },
+        { C, "#define A { \\\n(\nint\nf(void)\n{ p = (T){ 1 }; each(a, b) { c(); } }",
+          "#define A { \\\n(\nint\nf(void)\n{ _bothy_step(64);p = (T){ 1 }; "
+          "each(a, b) { _bothy_step(192);c(); } }" },
         { PY, "@cache\ndef f():\n\t'doc'\n\twhile a: b()\n",
           "@cache\ndef f():\n\t'doc'\n\t_bothy_step(128)\n\twhile a: _bothy_step(192); b()\n" },
     };
@@ -195,21 +202,27 @@ static void assert_safe(const struct dialect *dialect, const struct buf *bytes, 
     assert_true(source.statement_count <= source.token_count);
 
     cleanup(buf_done) struct buf probed = { .limit = INSTRUMENTED_MAX };
-    instrument(&source, 0, true, &probed);
-    assert_true(probed.len >= bytes->len);
+    if (dialect->probe) {
+        instrument(&source, 0, true, &probed);
+        assert_true(probed.len >= bytes->len);
+    }
 
     cleanup(edits_done) struct edits edits = generate(&source, buf_str(bytes), 0, up_to);
     for (size_t i = 0; i < edits.count; i++) {
         assert_true(edits.items[i].start <= edits.items[i].end && edits.items[i].end <= bytes->len);
         assert_true(i == 0 || edits.items[i - 1].cost <= edits.items[i].cost);
+        const struct edit *edit = &edits.items[i];
+        if (i < 8 && switch_size(&source, edit))
+            switches_write(&source, &edit, 1, "/", &probed);
     }
 }
 
 TEST(any_bytes_are_safe)
 {
-    static const char pieces[] = "def f(a):|function f(a) {|if |else|for |while |do |return |in |"
-                                 "not |const |case |a|b|1|5,000|\n|\n  |\r\n    |(|)|[|]|{|}|,|;|:|"
-                                 "?|.|=|=>|+|-|++|<|/|/*|'|\"|'''|f'|r'|`|${|\\|#|@|lambda |";
+    static const char pieces[] =
+        "def f(a):|function f(a) {|if |else|for |while |do |return |in |"
+        "int f(int a) {|int *|->|not |const |case |a|b|1|5,000|\n|\n  |\r\n    |(|)|[|]|{|}|,|;|:|"
+        "?|.|=|=>|+|-|++|<|/|/*|'|\"|'''|f'|r'|`|${|\\|#|@|lambda |";
     const char *starts[sizeof(pieces)];
     uint32_t count = 0;
     for (const char *at = pieces; *at; at = strchr(at, '|') + 1)
@@ -225,7 +238,7 @@ TEST(any_bytes_are_safe)
             else
                 buf_add(&text, piece, strcspn(piece, "|"));
         }
-        assert_safe(round % 2 ? JS : PY, &text, 44);
+        assert_safe((const struct dialect *[]){ JS, PY, C, &dialect_braces }[round % 4], &text, 44);
     }
 }
 

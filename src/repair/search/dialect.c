@@ -78,6 +78,17 @@ const struct pattern common_statements[] = {
     { 0 },
 };
 
+const struct dialect *dialect_of(const char *path)
+{
+    static const struct dialect *const all[] = { &dialect_c, &dialect_javascript, &dialect_python,
+                                                 &dialect_braces };
+    const char *extension = strrchr(path, '.');
+    for (size_t i = 0; extension && i < ARRAY_LEN(all); i++)
+        if (words_have(all[i]->extensions, span_of(extension)))
+            return all[i];
+    return NULL;
+}
+
 struct span span_of(const char *text)
 {
     return (struct span){ text, strlen(text) };

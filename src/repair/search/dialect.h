@@ -65,10 +65,13 @@ struct dialect {
     bool block_comments, regex_literals, triple_quotes;
     const char *string_prefixes;  /* letters; with an `f` among them, braces hold code */
     unsigned char template_quote; /* inside it, "${" opens code */
+    bool preprocessed;            /* a line that begins with `#` is no code */
     const char *keywords, *literals, *long_operators;
+    const char *members; /* what comes before the name of one */
 
     /* Structure */
     bool indented; /* blocks are made by indentation, not braces */
+    bool typed;    /* as in C: declarations begin with a type, and no line break ends a statement */
     const char *binary[PREC_ATOM], *prefix, *postfix;
     const char *negation, *conjunction, *disjunction;
     enum precedence negation_precedence;
@@ -79,6 +82,7 @@ struct dialect {
 
     /* Statements that count steps. The second goes before a body on its header's line. */
     const char *probe, *inline_probe;
+    const char *tracer; /* defines the probe, in a project. NULL if it cannot be traced */
 
     /* Edits */
     const struct family *families;
@@ -92,7 +96,13 @@ struct dialect {
     const char *raise;
 };
 
-extern const struct dialect dialect_javascript, dialect_python;
+extern const struct dialect dialect_c, dialect_javascript, dialect_python;
+
+/* The other languages with braces, read no better than they resemble C. */
+extern const struct dialect dialect_braces;
+
+/* By its extension, or NULL. */
+const struct dialect *dialect_of(const char *path);
 
 /* What the languages share. */
 extern const struct family common_families[];

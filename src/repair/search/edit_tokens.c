@@ -36,7 +36,8 @@ static void swap_members(struct editor *e, int token)
     bool called = token_is(source, token + 1, "(");
     int first = MAX(0, token - 200), last = MIN(source->token_count - 1, token + 200);
     for (int at = first, found = 0; at <= last && found < MEMBERS_MAX; at++) {
-        if (!token_is(source, at - 1, "., ?.") || token_is(source, at + 1, "(") != called ||
+        if (!token_is(source, at - 1, e->dialect->members) ||
+            token_is(source, at + 1, "(") != called ||
             span_equal(token_text(source, at), token_text(source, token)))
             continue;
         replace_tokens(e, token, token, token_text(source, at), called ? 30 : 21,
@@ -157,6 +158,14 @@ static void edit_string(struct editor *e, int token)
         replace_tokens(e, token, token, word, 24, "changed a constant");
 }
 
+static bool is_pointer_mark(const struct source *source, int token)
+{
+    enum token_kind before = token_at(source, token - 1)->kind;
+    return token_is(source, token, "*, &") &&
+           (before == TOKEN_KEYWORD || token_is(source, token + 1, ")") ||
+            (before == TOKEN_MARK && !token_is(source, token - 1, "), ]")));
+}
+
 void edit_token(struct editor *e, int token)
 {
     const struct token *t = &e->source->tokens[token];
@@ -170,9 +179,11 @@ void edit_token(struct editor *e, int token)
         /* The first assignment to a variable has nothing to add to. */
         if (token_at(e->source, token - 1)->fixed && token_is(e->source, token, "="))
             return;
+        if (e->dialect->typed && is_pointer_mark(e->source, token))
+            return;
         swap_in_families(e, token, common_families);
         swap_in_families(e, token, e->dialect->families);
-        if (token_is(e->source, token - 1, "., ?."))
+        if (token_is(e->source, token - 1, e->dialect->members))
             swap_members(e, token);
     }
 }

@@ -1,9 +1,11 @@
+#include "base/text.h"
 #include "repair/search/editor.h"
 
-#include <string.h>
+#include <math.h>
 
 #define REPEAT_COST 13
 #define REPEATS_MAX 8
+#define COST_OF_TWICE_AS_MANY 2
 
 bool edits_push(struct edits *edits, const struct edit *edit)
 {
@@ -50,6 +52,45 @@ static void keep_cheapest(struct edits *edits)
     if (edits->count > 0)
         qsort(edits->items, edits->count, sizeof(*edits->items), by_cost);
     edits_truncate(edits, EDITS_MAX);
+}
+
+static int by_crowd(const void *left, const void *right)
+{
+    const struct edit *a = left, *b = right;
+    return by_place(a, b) ?: strcmp(a->kind, b->kind) ?: COMPARE(a->cost, b->cost);
+}
+
+void edits_thin(struct edits *edits)
+{
+    struct edit *items = edits->items;
+    if (edits->count > 0)
+        qsort(items, edits->count, sizeof(*items), by_crowd);
+    for (size_t first = 0, end = 0; first < edits->count; first = end) {
+        while (end < edits->count && by_crowd(&items[first], &items[end]) == 0)
+            end++;
+        for (size_t i = first; i < end; i++)
+            items[i].cost += (int)(COST_OF_TWICE_AS_MANY * log2((double)(end - first)));
+    }
+    keep_cheapest(edits);
+}
+
+void edit_apply(const struct edit *edit, struct span old, struct buf *out)
+{
+    buf_add(out, old.text, edit->start);
+    buf_add(out, edit->text, edit->len);
+    buf_add(out, old.text + edit->end, old.len - edit->end);
+}
+
+void edit_describe(const struct edit *edit, struct span old, const char *path, char *summary,
+                   size_t size)
+{
+    size_t line = 1, len = strlen(summary);
+    for (size_t i = 0; i <= edit->start && i < old.len; i++)
+        line += old.text[i] == '\n';
+    text_format(summary + len, size - len, "%s%s at %s:%zu", len ? ", " : "", edit->kind, path,
+                line);
+    len = strlen(summary);
+    summary[len - utf8_unfinished(summary, len)] = '\0';
 }
 
 static int compare_changes(const struct edit *a, const struct edit *b, const char *old)

@@ -1,5 +1,6 @@
 /* The edits that might repair a source file, likeliest first. */
 #pragma once
+#include "base/buf.h"
 #include "repair/search/source.h"
 
 #define EDIT_COST_MAX 72
@@ -31,4 +32,15 @@ struct edit_request {
 /* Adds to `edits`, and sorts them all by cost. The same request gives the same order. */
 must_check int edits_generate(const struct edit_request *request, struct edits *edits,
                               struct error *err);
+
+/* For when each try is dear: an edit that is one of many alike in its place goes further back. */
+void edits_thin(struct edits *edits);
+
+/* Appends `old` as the edit leaves it. */
+void edit_apply(const struct edit *edit, struct span old, struct buf *out);
+
+/* Adds "changed an operator at PATH:LINE" to a list of such. */
+void edit_describe(const struct edit *edit, struct span old, const char *path, char *summary,
+                   size_t size);
+
 void edits_done(struct edits *edits);

@@ -95,7 +95,7 @@ static int read_suffixes(struct parser *p, int node)
             node = read_brackets(p, next_is(p, "(") ? NODE_CALL : NODE_INDEX, node);
             continue;
         }
-        if (next_is(p, "., ?.") && token_at(source, p->at + 1)->kind == TOKEN_NAME)
+        if (next_is(p, source->dialect->members) && token_at(source, p->at + 1)->kind == TOKEN_NAME)
             outer = node_new(p, NODE_MEMBER, PREC_ATOM, ++p->at);
         else if (next_is(p, source->dialect->postfix))
             outer = node_new(p, NODE_POSTFIX, PREC_UNARY, p->at);

@@ -179,22 +179,16 @@ static int apply(const struct task *task, const struct candidate *parent, const 
 {
     const char *path = task->patchable[edit->file]->path;
     struct span old = patchable_text(task, &parent->changes, edit->file);
-    size_t line = 1;
-    for (size_t i = 0; i <= edit->start && i < old.len; i++)
-        line += old.text[i] == '\n';
     *out = (struct candidate){
         .cost = parent->cost + edit->cost + (parent->edit_count ? COST_OF_ANOTHER_EDIT : 0),
         .edit_count = parent->edit_count + 1,
         .inherited = parent->passing,
     };
-    text_format(out->summary, sizeof(out->summary), "%s%s%s at %s:%zu", parent->summary,
-                parent->edit_count ? ", " : "", edit->kind, path, line);
-    out->summary[strlen(out->summary) - utf8_unfinished(out->summary, strlen(out->summary))] = '\0';
+    text_copy(out->summary, sizeof(out->summary), parent->summary);
+    edit_describe(edit, old, path, out->summary, sizeof(out->summary));
 
     cleanup(buf_done) struct buf text = { .limit = SOURCE_MAX };
-    buf_add(&text, old.text, edit->start);
-    buf_add(&text, edit->text, edit->len);
-    buf_add(&text, old.text + edit->end, old.len - edit->end);
+    edit_apply(edit, old, &text);
     if (buf_check(&text, err) < 0 || files_copy(&parent->changes, &out->changes, err) < 0)
         return error_code(err);
     return files_put(&out->changes, path, buf_str(&text), text.len, err);

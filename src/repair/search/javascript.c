@@ -174,7 +174,7 @@ static const struct pattern values[] = {
 };
 
 const struct dialect dialect_javascript = {
-    .extensions = ".js, .mjs, .cjs",
+    .extensions = ".js, .mjs, .cjs, .jsx, .ts, .mts, .cts, .tsx",
     .line_comment = "//",
     .block_comments = true,
     .regex_literals = true,
@@ -186,6 +186,7 @@ const struct dialect dialect_javascript = {
     .literals = "true, false, null, undefined, Infinity, NaN",
     .long_operators = ">>>=, ===, !==, ..., **=, <<=, >>=, >>>, &&=, ||=, ?\?=, =>, ==, !=, <=, >=, "
                       "&&, ||, ??, ?., ++, --, +=, -=, *=, /=, %=, &=, |=, ^=, **, <<, >>",
+    .members = "., ?.",
     .binary = {
         [PREC_ASSIGN] = "=, +=, -=, *=, /=, %=, **=, &=, |=, ^=, <<=, >>=, >>>=, &&=, ||=, ?\?=",
         [PREC_OR] = "||, ??",
@@ -213,6 +214,7 @@ const struct dialect dialect_javascript = {
     .numerical = "abs, round, floor, ceil, trunc, sqrt, min, max, slice, substring, repeat",
     .probe = "_bothy_step($1);",
     .inline_probe = "if (_bothy_step($1)); else ", /* leaves a later `else` with its own `if` */
+    .tracer = ";function _bothy_step(n) { globalThis.process?._bothy_step?.(n) }\n",
     .families = families,
     .extra_arguments = extra_arguments,
     .rewrites = rewrites,

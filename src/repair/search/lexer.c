@@ -75,6 +75,23 @@ static void pair(struct lexer *lx, int open, int close)
     lx->source->tokens[close].match = open;
 }
 
+static void skip_comment(struct lexer *lx)
+{
+    for (advance(lx, 2); !at_end(lx) && !sees(lx, span_of("*/"));)
+        advance(lx, 1);
+    advance(lx, 2);
+}
+
+static void skip_directive(struct lexer *lx)
+{
+    while (!at_end(lx) && peek(lx, 0) != '\n') {
+        if (sees(lx, span_of("/*")))
+            skip_comment(lx);
+        else
+            advance(lx, sees(lx, span_of("\\\r\n")) ? 3 : peek(lx, 0) == '\\' ? 2 : 1);
+    }
+}
+
 static void skip_blanks(struct lexer *lx)
 {
     while (!at_end(lx)) {
@@ -83,13 +100,14 @@ static void skip_blanks(struct lexer *lx)
             advance(lx, 1);
         } else if (peek(lx, 0) == '\\' && among(peek(lx, 1), "\r\n")) {
             advance(lx, peek(lx, 1) == '\r' ? 3 : 2);
-        } else if (sees(lx, span_of(lx->dialect->line_comment))) {
+        } else if (sees(lx, span_of(lx->dialect->line_comment)) ||
+                   (lx->at == 0 && sees(lx, span_of("#!")))) {
             while (!at_end(lx) && peek(lx, 0) != '\n')
                 advance(lx, 1);
         } else if (lx->dialect->block_comments && sees(lx, span_of("/*"))) {
-            for (advance(lx, 2); !at_end(lx) && !sees(lx, span_of("*/"));)
-                advance(lx, 1);
-            advance(lx, 2);
+            skip_comment(lx);
+        } else if (lx->dialect->preprocessed && lx->starts_line && peek(lx, 0) == '#') {
+            skip_directive(lx);
         } else {
             return;
         }
@@ -152,7 +170,7 @@ static void lex_word(struct lexer *lx)
 
     struct source *source = lx->source;
     int previous = source->token_count - 1;
-    if (token_is(source, previous, "., ?.")) {
+    if (token_is(source, previous, lx->dialect->members)) {
         emit(lx, TOKEN_NAME, start);
     } else if (!words_have(lx->dialect->keywords, word)) {
         emit(lx, words_have(lx->dialect->literals, word) ? TOKEN_LITERAL : TOKEN_NAME, start);

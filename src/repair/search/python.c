@@ -181,6 +181,7 @@ const struct dialect dialect_python = {
     .literals = "True, False, None",
     .long_operators = "**=, //=, <<=, >>=, ==, !=, <=, >=, +=, -=, *=, /=, %=, &=, |=, ^=, //, **, "
                       "<<, >>, ->, :=",
+    .members = ".",
     .indented = true,
     .binary = {
         [PREC_ASSIGN] = "=, +=, -=, *=, /=, //=, %=, **=, &=, |=, ^=, <<=, >>=, :=",
@@ -207,6 +208,8 @@ const struct dialect dialect_python = {
     .numerical = "range, abs, round, divmod, chr, floor, ceil, sqrt",
     .probe = "_bothy_step($1)",
     .inline_probe = "_bothy_step($1); ",
+    .tracer = "import sys as _bothy_sys; _bothy_sys.path.append(\"$1\"); "
+              "from search_trace import _bothy_step; _bothy_sys.path.pop()\n",
     .families = families,
     .extra_arguments = extra_arguments,
     .rewrites = rewrites,

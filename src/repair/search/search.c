@@ -1,7 +1,8 @@
-/* The builtin/search proposer: tries the frontier's candidates in waves, and offers the likeliest
- * of those that pass every public check. */
+/* The search for a function task: tries the frontier's candidates in waves, and offers the
+ * likeliest of those that pass every public check. */
 #include "base/text.h"
 #include "repair/search/frontier.h"
+#include "repair/search/project.h"
 
 #define SEARCH_MS_MAX 40000
 #define PROGRESS_MS 2000
@@ -266,4 +267,9 @@ static void search_close(void *state)
     free(s);
 }
 
-const struct proposer_ops search_proposer = { search_open, search_propose, search_close };
+const struct proposer_ops *search_for(const struct task *task)
+{
+    static const struct proposer_ops function_search = { search_open, search_propose,
+                                                         search_close };
+    return task->oracle == ORACLE_FUNCTION ? &function_search : &project_search;
+}

@@ -82,6 +82,17 @@ struct span node_text(const struct source *source, int node)
     return tokens_text(source, source->nodes[node].first, source->nodes[node].last);
 }
 
+int statement_at_line(const struct source *source, size_t line)
+{
+    size_t at = 0;
+    for (; line > 1 && at < source->text.len; at++)
+        line -= source->text.text[at] == '\n';
+    for (int token = 0; token < source->token_count; token++)
+        if (source->tokens[token].end > at)
+            return source->tokens[token].statement;
+    return NONE;
+}
+
 struct span token_indent(const struct source *source, int token)
 {
     const char *text = source->text.text;

@@ -110,6 +110,9 @@ int token_skip(const struct source *source, int token);
 struct span tokens_text(const struct source *source, int first, int last);
 struct span node_text(const struct source *source, int node);
 
+/* The innermost statement on a line, which counts from 1. NONE if there is no such line. */
+int statement_at_line(const struct source *source, size_t line);
+
 /* The blanks that begin the token's line. */
 struct span token_indent(const struct source *source, int token);
 

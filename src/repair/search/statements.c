@@ -2,6 +2,8 @@
  * one token, and returns the first that it left. */
 #include "repair/search/source.h"
 
+#define RESULT_TYPE_TOKENS_MAX 32
+
 struct place {
     int parent;
     int end; /* the first token that is out of bounds */
@@ -111,8 +113,34 @@ static bool line_ends_statement(const struct source *source, int at)
         return false;
     if (token_at(source, before->match)->opens_block)
         return true;
+    if (source->dialect->typed)
+        return false;
     return (before->kind != TOKEN_MARK || token_is(source, at - 1, "), ], }, ++, --")) &&
            (token->kind != TOKEN_MARK || token_is(source, at, "++, --"));
+}
+
+/* As in TypeScript's `): Promise<T[]> {`. */
+static bool follows_result_type(const struct source *source, int brace)
+{
+    if (token_at(source, brace - 1)->kind == TOKEN_MARK && !token_is(source, brace - 1, ">, >>, ]"))
+        return false;
+    for (int at = brace - 1; at > 0 && at > brace - RESULT_TYPE_TOKENS_MAX; at--)
+        if (token_is(source, at, ":, ;, =, (, ), {, }"))
+            return token_is(source, at, ":") && token_is(source, at - 1, ")");
+    return false;
+}
+
+static bool opens_body(const struct source *source, int at)
+{
+    const struct token *before = token_at(source, at - 1);
+    if (!opens_braces(source, at))
+        return false;
+    if (source->dialect == &dialect_braces)
+        return before->kind != TOKEN_MARK || token_is(source, at - 1, "), >, =>");
+    if (!source->dialect->typed)
+        return token_is(source, at - 1, "), =>") || follows_result_type(source, at);
+    /* Without a name before the parentheses, it is a compound literal. */
+    return token_is(source, at - 1, ")") && token_at(source, before->match - 1)->kind == TOKEN_NAME;
 }
 
 static int read_simple(struct source *source, int at, struct place place, int self)
@@ -129,8 +157,10 @@ static int read_simple(struct source *source, int at, struct place place, int se
         }
         if (opens_braces(source, at) && at == statement->first)
             return read_braces(source, at, place, self);
-        if (opens_braces(source, at) && token_is(source, at - 1, "), =>")) {
-            statement->kind = STATEMENT_FUNCTION;
+        if (opens_body(source, at)) {
+            /* C has no functions inside functions, but it has macros that loop. */
+            bool loops = source->dialect->typed && place.parent != NONE;
+            statement->kind = loops ? STATEMENT_LOOP : STATEMENT_FUNCTION;
             at = read_braces(source, at, place, self);
         } else {
             at++;
@@ -143,6 +173,9 @@ static enum statement_kind kind_of(const struct source *source, int at)
 {
     at += token_is(source, at, "async");
     if (token_is(source, at, "case, default") && !token_is(source, at + 1, "=, ., +="))
+        return STATEMENT_LABEL;
+    if (source->dialect->typed && token_at(source, at)->kind == TOKEN_NAME &&
+        token_is(source, at + 1, ":"))
         return STATEMENT_LABEL;
     if (token_at(source, at)->kind != TOKEN_KEYWORD)
         return STATEMENT_PLAIN;

@@ -297,13 +297,18 @@ static int calibrate(struct trials *trials, uint64_t set, struct error *err)
     return 0;
 }
 
-int trials_open(struct trials *trials, const struct briefing *briefing, const struct run *run,
-                struct candidate *original, struct error *err)
+size_t testers_wanted(void)
 {
     cpu_set_t cpus;
     int cores = sched_getaffinity(0, sizeof(cpus), &cpus) < 0 ? 1 : CPU_COUNT(&cpus);
+    return (size_t)MIN(cores, TESTERS_MAX);
+}
+
+int trials_open(struct trials *trials, const struct briefing *briefing, const struct run *run,
+                struct candidate *original, struct error *err)
+{
     trials->task = briefing->task;
-    trials->tester_count = (size_t)MIN(cores, TESTERS_MAX);
+    trials->tester_count = testers_wanted();
     for (size_t i = 0; i < TESTERS_MAX; i++)
         trials->testers[i] = (struct tester){ run, briefing->task, .load_ms = run->evaluation_ms };
 

@@ -45,6 +45,8 @@ struct penalties {
 
 void penalties_done(struct penalties *penalties);
 
+size_t testers_wanted(void); /* one for each core */
+
 /* Chooses the sample, finds the effort that the program needs, and fills in `original`. */
 must_check int trials_open(struct trials *trials, const struct briefing *briefing,
                            const struct run *run, struct candidate *original, struct error *err);

@@ -14,7 +14,8 @@ static int resolve(const struct source *source, int token)
 
 static bool is_plain_name(const struct source *source, int token)
 {
-    return token_at(source, token)->kind == TOKEN_NAME && !token_is(source, token - 1, "., ?.");
+    return token_at(source, token)->kind == TOKEN_NAME &&
+           !token_is(source, token - 1, source->dialect->members);
 }
 
 static void declare(struct source *source, int token, struct variable variable)
@@ -138,6 +139,55 @@ static void declare_braced(struct source *source, int at, int statement)
     }
 }
 
+static bool begins_declaration(const struct source *source, int at)
+{
+    int name = at + 1;
+    if (token_is(source, at, source->dialect->declarators))
+        return true;
+    while (token_is(source, name, "*, const"))
+        name++;
+    return token_at(source, at)->kind == TOKEN_NAME && token_at(source, name)->kind != TOKEN_MARK;
+}
+
+/* C's variables or parameters, with their types, and without what they start as. */
+static void declare_list(struct source *source, int at, int end, struct variable scope)
+{
+    for (bool in_value = false; at < end; at = token_skip(source, at)) {
+        bool comma = span_equal(token_text(source, at + 1), span_of(","));
+        in_value |= token_is(source, at, "=");
+        if (!in_value) {
+            bool last = comma || at + 1 == end || token_is(source, at + 1, "=, [");
+            scope.roles = token_is(source, at - 1, "*") || token_is(source, at + 1, "[")
+                              ? ROLE_ITEMS
+                              : ROLE_NUMBER;
+            if (last)
+                declare(source, at, scope);
+            fix(source, at, at + 1);
+        }
+        in_value &= !span_equal(token_text(source, at), span_of(","));
+    }
+}
+
+static void declare_typed(struct source *source, int at, int statement)
+{
+    const struct statement *s = &source->statements[statement];
+    struct variable inner = seen_in(source, statement);
+    if (s->kind == STATEMENT_FUNCTION && source->tokens[at].opens_block) {
+        inner.is_parameter = true;
+        declare_list(source, token_at(source, at - 1)->match + 1, at - 1, inner);
+        fix(source, s->first, at);
+    } else if (at == s->first + 2 && token_is(source, s->first, "for")) {
+        if (begins_declaration(source, at))
+            declare_list(source, at, find(source, at, s->last, ";"), inner);
+    } else if (at == s->first && s->kind == STATEMENT_PLAIN && begins_declaration(source, at)) {
+        if (s->parent == NONE && find(source, at, s->last, "=") > s->last &&
+            find(source, at, s->last, "(, typedef") <= s->last)
+            fix(source, at, s->last);
+        else
+            declare_list(source, at, s->last, seen_after(source, statement));
+    }
+}
+
 unsigned node_roles(const struct source *source, int node)
 {
     const struct node *n = &source->nodes[node];
@@ -226,6 +276,8 @@ void find_variables(struct source *source)
             declare_function(source, at, statement);
         else if (source->dialect->indented)
             declare_indented(source, at, statement);
+        else if (source->dialect->typed)
+            declare_typed(source, at, statement);
         else
             declare_braced(source, at, statement);
     }
