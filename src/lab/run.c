@@ -164,11 +164,11 @@ static int perform(struct lab_run *run, struct error *err)
     };
     run->repair.run = &steps;
     run->repair.full = full;
+    full->task.candidates = 1; /* whatever the host's task file says */
     run->repair.options = (struct repair_options){
         .model = lab_model(event),
         .attempts = (size_t)json_integer_value(json_object_get(run->settings, "attempts")),
         .check_only = !json_is_true(json_object_get(run->settings, "repair")),
-        .candidates = 1,
         .budgets = config->budgets,
         .payer = lab_scope(event),
     };
