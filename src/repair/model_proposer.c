@@ -1,32 +1,40 @@
-/* Asks a language model for whole files. */
+/* Asks a language model for a patch. */
 #include "base/diff.h"
 #include "base/text.h"
+#include "repair/context.h"
 #include "repair/judge.h"
 #include "repair/mismatch.h"
 #include "repair/purse.h"
 #include "repair/reply.h"
 
 #define PROMPT_MAX (8 * MIB)
-#define FAILURES_TEXT_MAX (128 * KIB) /* for one evaluation */
+#define FAILURES_TEXT_MAX (128 * KIB) /* for the baseline; a quarter for an attempt */
+#define DIFF_SHOWN_MAX (16 * KIB)
+#define ATTEMPTS_SHOWN_MAX 8 /* the latest, when there are several candidates to each */
 #define VALUE_SHOWN_MAX (16 * KIB)
 #define REPLY_TOKENS_MIN 4096
 #define REPLY_TOKENS_MAX 32000
 
 static const char system_prompt[] =
     "You repair programs. Change the patchable files as little as is needed for the code to meet "
-    "its contract on every input. The patch is judged on checks that you cannot see, so answers "
-    "fitted to the checks shown are rejected. Keep the function's name and how it is exported.\n\n"
-    "Reply with one JSON object, holding each file that you change, whole:\n" REPLY_FORM;
+    "its contract on every input. The patch may be judged on checks that you cannot see, so "
+    "answers "
+    "fitted to the checks shown are rejected. Keep public names, and how they are exported.\n\n"
+    "Reply with one JSON object of exact edits:\n" REPLY_EDITS_FORM "\n"
+    "Or, for files that you were shown whole:\n" REPLY_FILES_FORM;
 
 struct asker {
     const struct briefing *briefing;
     struct model *model;
+    struct buf opening; /* of every prompt, so that providers can cache it */
+    unsigned reply_tokens;
 };
 
-static void add_failures(struct buf *out, const struct task *task, const struct evaluation *result)
+static void add_failures(struct buf *out, const struct task *task, const struct evaluation *result,
+                         size_t limit)
 {
     size_t start = out->len, left = result->total - result->passed;
-    for (size_t i = 0; i < result->total && out->len - start < FAILURES_TEXT_MAX; i++) {
+    for (size_t i = 0; i < result->total && out->len - start < limit; i++) {
         cleanup(mismatch_done) struct mismatch m = { 0 };
         if (!mismatch_describe(task, result, i, VALUE_SHOWN_MAX, &m))
             continue;
@@ -36,20 +44,9 @@ static void add_failures(struct buf *out, const struct task *task, const struct 
     }
     if (left)
         buf_addf(out, "- and %zu more\n", left);
-}
-
-/* In a fence longer than any run of backticks in the text. */
-static void add_fenced(struct buf *out, const char *text)
-{
-    size_t ticks = 3;
-    for (const char *p = text; (p = strchr(p, '`')); p += strspn(p, "`"))
-        ticks = MAX(ticks, strspn(p, "`") + 1);
-    for (int side = 0; side < 2; side++) {
-        for (size_t i = 0; i < ticks; i++)
-            buf_addc(out, '`');
-        buf_addc(out, '\n');
-        if (side == 0)
-            buf_addf(out, "%s%s", text, text_ends_with(text, "\n") ? "" : "\n");
+    if (task->oracle != ORACLE_FUNCTION && result->output.len && result->passed < result->total) {
+        buf_adds(out, "It printed:\n");
+        context_add_fenced(out, result->output.data, MIN(result->output.len, limit));
     }
 }
 
@@ -66,45 +63,85 @@ static void add_attempt(struct buf *out, const struct task *task, const struct a
     }
     if (diff.len) {
         buf_adds(out, "It made this change, which has been undone:\n");
-        add_fenced(out, diff.data);
+        context_add_fenced(out, diff.data, MIN(diff.len, DIFF_SHOWN_MAX));
     }
-    add_failures(out, task, &attempt->public);
+    add_failures(out, task, &attempt->public, FAILURES_TEXT_MAX / 4);
     if (attempt->verdict == VERDICT_FAILED_HIDDEN)
         buf_adds(out, "It passes every public check. Compare the code with the whole contract.\n");
 }
 
-static void write_prompt(struct buf *out, const struct briefing *b)
+static void add_contract(struct buf *out, const struct briefing *b)
 {
     const struct task *task = b->task;
-    buf_addf(out, "# Contract\nFor the function %s in %s:\n%s\n", task->function, task->module,
-             task->contract);
+    buf_adds(out, "# Contract\n");
+    if (task->oracle == ORACLE_FUNCTION)
+        buf_addf(out, "For the function %s in %s:\n", task->function, task->module);
+    else if (task->oracle == ORACLE_COMMAND)
+        buf_addf(out, "For the command `%s`:\n", task->command);
+    else
+        buf_addf(out, "The tests of `%s` must pass. They are right; fix the code.\n",
+                 task->command);
+    buf_addf(out, "%s\n", task->contract ? task->contract : "");
     if (*b->instructions)
         buf_addf(out, "\n# Instructions\n%s\n", b->instructions);
-    for (size_t i = 0; i < task->patchable_count; i++) {
-        buf_addf(out, "\n# Patchable file: %s\n", task->patchable[i]->path);
-        add_fenced(out, task->patchable[i]->data);
-    }
+}
+
+static void add_baseline(struct buf *out, const struct briefing *b)
+{
     buf_addf(out, "\n# Checks\n%zu of %zu public checks fail",
              b->baseline->total - b->baseline->passed, b->baseline->total);
     if (b->baseline_hidden.total)
         buf_addf(out, ", and %zu of %zu hidden ones",
                  b->baseline_hidden.total - b->baseline_hidden.passed, b->baseline_hidden.total);
     buf_adds(out, ".\n");
-    if (task->tolerance > 0)
-        buf_addf(out, "Numbers may be off by %g.\n", task->tolerance);
-    add_failures(out, task, b->baseline);
-    for (size_t i = 0; i < b->attempt_count; i++)
-        add_attempt(out, task, b->attempts, i);
-    buf_adds(out, "\nReply with " REPLY_FORM "\n");
+    if (b->task->tolerance > 0)
+        buf_addf(out, "Numbers may be off by %g.\n", b->task->tolerance);
+    add_failures(out, b->task, b->baseline, FAILURES_TEXT_MAX);
 }
 
-/* Room to write every file again. More would overflow the window of a small model. */
-static unsigned reply_tokens(const struct task *task)
+/* Excerpts may be cut mid-character, and a program may print anything. */
+static void add_text(struct buf *out, const struct buf *bytes)
 {
-    size_t tokens = REPLY_TOKENS_MIN;
-    for (size_t i = 0; i < task->patchable_count; i++)
-        tokens += task->patchable[i]->len / 2;
-    return (unsigned)MIN(tokens, REPLY_TOKENS_MAX);
+    utf8_add_lossy(out, buf_str(bytes), bytes->len);
+    for (size_t i = 0; i < out->len; i++)
+        if (!out->data[i])
+            out->data[i] = ' ';
+    out->error = out->error ? out->error : bytes->error;
+}
+
+static void write_opening(struct asker *asker)
+{
+    const struct briefing *b = asker->briefing;
+    struct buf *out = &asker->opening;
+    cleanup(buf_done) struct buf draft = { .limit = PROMPT_MAX }, clues = { .limit = PROMPT_MAX };
+    add_contract(&draft, b);
+    add_baseline(&draft, b);
+    add_text(&clues, &draft);
+
+    out->limit = PROMPT_MAX;
+    add_contract(out, b);
+    size_t whole = context_write(out, b->task, buf_str(&clues),
+                                 b->context_size ? b->context_size : CONTEXT_SIZE_DEFAULT);
+    add_baseline(out, b);
+    /* Room to write every file again. More would overflow the window of a small model. */
+    asker->reply_tokens = (unsigned)MIN(REPLY_TOKENS_MIN + whole / 2, REPLY_TOKENS_MAX);
+}
+
+static void write_prompt(struct buf *out, const struct asker *asker, size_t lane)
+{
+    const struct briefing *b = asker->briefing;
+    cleanup(buf_done) struct buf draft = { .limit = PROMPT_MAX };
+    buf_add(&draft, buf_str(&asker->opening), asker->opening.len);
+    size_t shown = b->lanes > 1 ? ATTEMPTS_SHOWN_MAX : ATTEMPTS_MAX;
+    for (size_t i = b->attempt_count - MIN(b->attempt_count, shown); i < b->attempt_count; i++)
+        add_attempt(&draft, b->task, b->attempts, i);
+    if (lane)
+        buf_addf(&draft,
+                 "\nOthers are being asked too. Think of %zu different fixes, and give the last.\n",
+                 lane + 1);
+    buf_adds(&draft, "\nReply with " REPLY_EDITS_FORM "\n");
+    add_text(out, &draft);
+    out->error = out->error ? out->error : asker->opening.error;
 }
 
 static bool cancelled(const void *run)
@@ -122,16 +159,15 @@ static int propose(void *state, struct attempt *attempt, struct error *err)
 {
     const struct asker *asker = state;
     const struct briefing *b = asker->briefing;
-    cleanup(buf_done) struct buf draft = { .limit = PROMPT_MAX }, prompt = { .limit = PROMPT_MAX };
-    write_prompt(&draft, b);
-    utf8_add_lossy(&prompt, buf_str(&draft), draft.len); /* a reason may be cut mid-character */
-    if (draft.error || prompt.error)
+    cleanup(buf_done) struct buf prompt = { .limit = PROMPT_MAX };
+    write_prompt(&prompt, asker, attempt->lane);
+    if (prompt.error)
         return error_set(err, EFBIG, "the prompt would be over %zu MiB", PROMPT_MAX / MIB);
 
     struct model_request request = {
         .system = system_prompt,
         .prompt = prompt.data,
-        .max_tokens = reply_tokens(b->task),
+        .max_tokens = asker->reply_tokens,
         .deadline = b->run->deadline,
         .context = b->run,
         .cancelled = cancelled,
@@ -155,6 +191,7 @@ static void close_asker(void *state)
 {
     struct asker *asker = state;
     model_done(&asker->model);
+    buf_done(&asker->opening);
     free(asker);
 }
 
@@ -166,6 +203,7 @@ static int open_asker(const struct briefing *briefing, void **ret_state, struct 
     asker->briefing = briefing;
     if (model_open(briefing->model, &asker->model, err) < 0)
         return error_code(err);
+    write_opening(asker);
     *ret_state = take_ptr(&asker);
     return 0;
 }

@@ -58,12 +58,90 @@ TEST(keeps_line_ends_and_the_mark)
     assert_reply("\xef\xbb\xbfold\r\n", GOOD, 0, "\xef\xbb\xbfnew\r\n");
 }
 
+#define EDIT(search, replace)                                                                      \
+    "{\"edits\": [{\"path\": \"a.py\", \"search\": \"" search "\", \"replace\": \"" replace "\"}]" \
+    "}"
+#define BLOCK(search, replace) "<<<<<<< SEARCH\n" search "=======\n" replace ">>>>>>> REPLACE\n"
+
+TEST(applies_exact_edits)
+{
+    static const char *const cases[][3] = {
+        { "a = 1\n", EDIT("1", "2"), "a = 2\n" },
+        { "a\r\nb\r\nc\r\n", EDIT("a\\nb", "b\\na"), "b\r\na\r\nc\r\n" },
+        { "", EDIT("", "a"), "a" },
+        { "a\nb\n", BLOCK("b\n", ""), "a\n" },
+        { "a\nb", BLOCK("b\n", "c\n"), "a\nc" },
+        { "a\r\nb", BLOCK("b\n", "c\n"), "a\r\nc" },
+        { "max = 1\nx = 1\n", BLOCK("x = 1\n", "x = 2\n"), "max = 1\nx = 2\n" },
+        { "a\n", "Fix it.\n**a.py**\n```python\n" BLOCK("a\n", "b\n") BLOCK("b\n", "c\n") "```",
+          "c\n" },
+        { "a\n", "```\n./a.py\n" BLOCK("a\n", GOOD "\n"), GOOD "\n" },
+        { "a\n", "<think>\n" BLOCK("a\n", "b\n") "</think>" BLOCK("a\n", "c\n"), "c\n" },
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++)
+        assert_reply(cases[i][0], cases[i][1], 0, cases[i][2]);
+}
+
+TEST(says_why_an_edit_does_not_apply)
+{
+    static const char *const cases[][2] = {
+        { EDIT("b", "c"), "`b` is not in a.py" },
+        { EDIT("aa", "c"), "`aa` is more than once in a.py" },
+        { EDIT("", "c"), "is empty" },
+        { "{\"edits\": [{\"path\": \"a.py\"}]}", "each edit needs" },
+        { "File: b.py\n" BLOCK("aaa\n", "b\n"), "b.py is not a patchable" },
+        { "<<<<<<< SEARCH\naaa\n=======\nb", "lacks" },
+        { "<<<<<<< SEARCH\naaa\n>>>>>>> REPLACE\n=======\n", "lacks" },
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++)
+        assert_reply("aaa\n", cases[i][0], -EBADMSG, cases[i][1]);
+}
+
+TEST(any_reply_gives_a_patch_or_a_reason)
+{
+    static const char *const parts[] = {
+        "<<<<<<< SEARCH\n",
+        "=======\n",
+        ">>>>>>> REPLACE\n",
+        "a.py\n",
+        "a",
+        "b\n",
+        "\n",
+        "\r\n",
+        "```\n",
+        ":",
+        "=======",
+        BLOCK("a\n", "b\n"),
+        EDIT("a", "\\n"),
+    };
+    unsigned seed = 1, patches = 0;
+    for (int round = 0; round < 20000; round++) {
+        cleanup(buf_done) struct buf old = { .limit = KIB }, reply = { .limit = 4 * KIB };
+        for (int n = rand_r(&seed) % 4; n >= 0; n--)
+            buf_adds(&old, parts[4 + rand_r(&seed) % 4]);
+        for (int n = rand_r(&seed) % 8; n >= 0; n--)
+            buf_adds(&reply, parts[(size_t)rand_r(&seed) % ARRAY_LEN(parts)]);
+        struct file file = { "a.py", old.data, old.len };
+        struct task task = { .patchable = (const struct file *[]){ &file }, .patchable_count = 1 };
+        struct attempt attempt = { 0 };
+        struct error err;
+        int got = reply_parse(&task, reply.data, reply.len, &attempt, &err);
+        assert_true(got == -EBADMSG || (got == 0 && attempt.changes.count == 1));
+        patches += got == 0;
+        files_done(&attempt.changes);
+    }
+    assert_true(patches > 1000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(finds_the_object_wherever_it_is),
         cmocka_unit_test(refuses_anything_else_with_a_reason),
         cmocka_unit_test(keeps_line_ends_and_the_mark),
+        cmocka_unit_test(applies_exact_edits),
+        cmocka_unit_test(says_why_an_edit_does_not_apply),
+        cmocka_unit_test(any_reply_gives_a_patch_or_a_reason),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
