@@ -2,9 +2,15 @@ paths:
   /v1/repairs:
     post:
       summary: Repair a task's code
+      parameters:
+        - name: options
+          in: query
+          description: With a tar body, the JSON body's object without `files`.
+          schema: {type: string}
       requestBody:
         required: true
         content:
+          application/x-tar: {}
           application/json:
             schema:
               type: object
@@ -12,7 +18,7 @@ paths:
               properties:
                 files:
                   type: array
-                  description: The task's directory, with its repair.yaml.
+                  description: The task's directory, with its repair.yaml unless `test` is given.
                   items:
                     type: object
                     required: [path, content]
@@ -21,6 +27,17 @@ paths:
                       content: {type: string}
                       encoding: {enum: [utf-8, base64], default: utf-8}
                       executable: {type: boolean}
+                      symlink: {type: boolean, description: The content is its target.}
+                test: {type: string, description: This and the next nine override repair.yaml.}
+                setup: {type: string}
+                image: {type: string}
+                patchable: {type: array, items: {type: string}}
+                hidden_tests: {type: array, items: {type: string}}
+                instructions: {type: string}
+                evaluation_timeout_s: {type: number}
+                setup_timeout_s: {type: number}
+                run_timeout_s: {type: number}
+                candidates: {type: integer, minimum: 1, maximum: 8}
                 model: {type: string, examples: [builtin/search]}
                 attempts: {type: integer, minimum: 1, maximum: 20, default: 3}
                 background: {type: boolean, description: "Answer 202 at once, and go on without the client."}
