@@ -67,7 +67,7 @@ static int build(struct project *p, struct error *err)
     cleanup(rig_done) struct rig rig = { 0 };
     cleanup(evaluation_done) struct evaluation again = { 0 };
     if (rig_open(&track->run, &track->task, NULL, &rig, err) < 0 ||
-        rig_run(&rig, track->task.command, NULL, track->limit_ms, err) < 0 ||
+        rig_rehearse(&rig, track->limit_ms, err) < 0 ||
         checkpoint_create_hidden(rig.sandbox, false, &p->built, err) < 0)
         return error_code(err);
     rig_done(&rig);

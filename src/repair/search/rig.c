@@ -73,6 +73,20 @@ int rig_run(struct rig *rig, const char *line, const char *input, int64_t limit_
     return line ? run_argv(rig, spec, &rig->output, true, err) : 0;
 }
 
+int rig_rehearse(struct rig *rig, int64_t limit_ms, struct error *err)
+{
+    struct process_spec spec = {
+        .argv =
+            (const char *[]){ "/bin/sh", RUNNERS_DIR "/suite.sh", rig->task->command, "", NULL },
+        .env = (const char *[]){ "BOTHY_CHANGED=.", "CI=1", "NO_COLOR=1", NULL },
+        .timeout_ms = (uint64_t)limit_ms,
+    };
+    if (run_argv(rig, spec, &rig->output, true, err) < 0)
+        return error_code(err);
+    return run_script(rig, "cd " RUNNERS_DIR " && rm -rf results python", span_of(""), &rig->output,
+                      err);
+}
+
 int rig_take_trace(struct rig *rig, struct buf *out, struct error *err)
 {
     return run_script(rig, "cat " TRACE_PATH " 2>/dev/null; rm -f " TRACE_PATH, span_of(""), out,

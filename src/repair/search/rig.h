@@ -22,6 +22,10 @@ must_check int rig_open(const struct run *run, const struct task *task, const st
 must_check int rig_run(struct rig *rig, const char *line, const char *input, int64_t limit_ms,
                        struct error *err);
 
+/* Runs the test command as suite_evaluate() will for a candidate, so as to leave the same caches.
+ */
+must_check int rig_rehearse(struct rig *rig, int64_t limit_ms, struct error *err);
+
 /* Moves what probes have written since the last call to `out`, as far as it has room. */
 must_check int rig_take_trace(struct rig *rig, struct buf *out, struct error *err);
 
