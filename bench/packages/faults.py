@@ -4,7 +4,7 @@ import random
 import re
 from pathlib import Path
 
-from packages import Fault, Package
+from pinned import Fault, Package
 
 NO_CODE = {
     "Python": r'"""[\s\S]*?"""|#.*|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])*\'',

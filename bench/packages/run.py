@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 import faults
-from packages import PACKAGES, Fault, Package, fetch, unpack
+from pinned import PACKAGES, Fault, Package, fetch, unpack
 
 ROOT = Path(__file__).resolve().parents[2]
 TEST_SECONDS = 90

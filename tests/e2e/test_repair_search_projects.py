@@ -71,7 +71,7 @@ def added(report):
 
 
 @pytest.mark.parametrize(
-    "files, command, line",
+    ("files", "command", "line"),
     [
         (PYTHON, "python3 -m unittest discover -s tests", "if total >= FREE:"),
         (JAVASCRIPT, "node --test", "return total >= 50 ? 0 : 5"),

@@ -95,7 +95,7 @@ PACKAGES = (
         from_debian,
         "cmake -S . -B build && make -C build misc_tests && cd build/tests && ./misc_tests",
         ("cJSON.c",),
-        ("(current_child != NULL) && (index > 0)", "(current_child != NULL) && (index > 1)"),
+        ("if (item != parent->child)", "if (item == parent->child)"),
     ),
 )
 
