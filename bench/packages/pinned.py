@@ -95,7 +95,7 @@ PACKAGES = (
         from_debian,
         "cmake -S . -B build && make -C build misc_tests && cd build/tests && ./misc_tests",
         ("cJSON.c",),
-        ("if (item != parent->child)", "if (item == parent->child)"),
+        ("buffer->offset += 3;", "buffer->offset += 2;"),
     ),
 )
 

@@ -77,6 +77,7 @@ TEST(probes_go_where_a_program_can_repeat)
           "function f() { 'use strict'; _bothy_step(128);while (a) if (_bothy_step(192)); else "
           "b++; }" },
         { JS, "do { a() } while (b)\nc()", "do { _bothy_step(64);a() } while (b)\nc()" },
+        { JS, "do await a(); while (b)", "do if (_bothy_step(64)); else await a(); while (b)" },
         { JS, "class A { m() { return { a: 1 }; } }",
           "class A { m() { _bothy_step(64);return { a: 1 }; } }" },
         { JS, "function f(a: T): P<T[]> { return a; }",

@@ -265,11 +265,13 @@ static int project_propose(void *state, struct attempt *attempt, struct error *e
     int r = p->line_count ? 0 : start(p, err);
     if (r >= 0)
         r = explore(p, attempt, err);
-    if (r == -ETIME)
+    bool late = r == -ETIME;
+    if (late)
         r = run_check(p->briefing->run, err) ?: offer(p, attempt, err);
     if (r == 0)
-        return error_set(err, ENODATA, "the search found no %spatch among %zu candidates",
-                         p->briefing->attempt_count ? "other " : "", p->track.tried);
+        return error_set(err, ENODATA, "the search found no %spatch among %zu candidates%s",
+                         p->briefing->attempt_count ? "other " : "", p->track.tried,
+                         late ? "; to try more, run fewer tests or raise --run-timeout" : "");
     return MIN(r, 0);
 }
 

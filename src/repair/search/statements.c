@@ -87,7 +87,7 @@ static int read_clauses(struct source *source, int at, struct place place, int s
     bool is_do = token_is(source, at, "do"), is_if = token_is(source, at, "if");
     for (;;) {
         bool bare = token_is(source, at, "else, do") && !token_is(source, at + 1, "if");
-        at += token_is(source, at + 1, "if, await") ? 2 : 1;
+        at += !bare && token_is(source, at + 1, "if, await") ? 2 : 1;
         if (!bare && token_is(source, at, "("))
             at = token_skip(source, at);
         if (at < place.end && opens_braces(source, at))

@@ -11,7 +11,7 @@
 #define PER_HALVING 5     /* of the Ochiai coefficient */
 #define MISSED_BY_SOME 14 /* one fault is executed by every test that fails */
 #define AWAY_FROM_FAILURE 5
-#define MISSED_BY_ALL 44
+#define MISSED_BY_ALL 32
 #define MISSED_BY_GUESS 14
 #define UNTRACED 40
 #define DEFINITION 2 /* more than the statements that use what it defines */

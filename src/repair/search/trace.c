@@ -6,7 +6,7 @@
 
 #define PROBES_MAX (1 << 21)
 #define CASES_TRACED_MAX 16 /* that fail, and as many that pass */
-#define HELPER_CALLS 3      /* its definition looks like one */
+#define TEST_MACROS "TEST, TEST_F, TEST_CASE, START_TEST, Test, CTEST, UTEST"
 
 /* A statement of a test. */
 struct context {
@@ -24,7 +24,7 @@ struct tracing {
     const struct task *task;
     const struct clues *clues;
     struct files probed;
-    json_t *calls; /* how often the test files call each name */
+    json_t *uses; /* how often C's test files have each name */
     struct context *contexts;
     uint32_t probe_count, context_count; /* neither uses 0 */
     size_t bytes;
@@ -34,7 +34,7 @@ struct tracing {
 static void tracing_done(struct tracing *t)
 {
     files_done(&t->probed);
-    json_done(&t->calls);
+    json_done(&t->uses);
     free(t->contexts);
     buf_done(&t->sightings);
 }
@@ -101,12 +101,12 @@ static int test_around(const struct source *source, int statement)
     return test;
 }
 
-static json_int_t calls_of(const struct tracing *t, struct span name)
+static json_int_t uses_of(const struct tracing *t, struct span name)
 {
-    return json_integer_value(json_object_getn(t->calls, name.text, name.len));
+    return json_integer_value(json_object_getn(t->uses, name.text, name.len));
 }
 
-static int count_calls(struct tracing *t, const struct file *file, struct error *err)
+static int count_uses(struct tracing *t, const struct file *file, struct error *err)
 {
     cleanup(source_done) struct source source = { 0 };
     if (source_outline(dialect_of(file->path), (struct span){ file->data, file->len }, &source,
@@ -114,9 +114,9 @@ static int count_calls(struct tracing *t, const struct file *file, struct error 
         return error_code(err);
     for (int at = 0; at < source.token_count; at++) {
         struct span name = token_text(&source, at);
-        if (source.tokens[at].kind == TOKEN_NAME && token_is(&source, at + 1, "(") &&
-            json_object_setn_new_nocheck(t->calls, name.text, name.len,
-                                         json_integer(calls_of(t, name) + 1)) < 0)
+        if (source.tokens[at].kind == TOKEN_NAME &&
+            json_object_setn_new_nocheck(t->uses, name.text, name.len,
+                                         json_integer(uses_of(t, name) + 1)) < 0)
             return error_memory(err);
     }
     return 0;
@@ -125,13 +125,14 @@ static int count_calls(struct tracing *t, const struct file *file, struct error 
 /* What a helper executes belongs to the test that called it. */
 static bool is_helper(const struct tracing *t, const struct source *source, int function)
 {
-    int label = function_label(source, function);
+    int label = function_label(source, function), first = source->statements[function].first;
     struct span name = token_text(source, label);
-    bool named_as_test = name.len > 4 && strncasecmp(name.text, "test", 4) == 0 &&
-                         (source->dialect->indented || calls_of(t, name) == HELPER_CALLS);
-    bool is_macro = name.len > 0 && name.text[0] == 'T' && source->dialect->typed;
-    return token_at(source, label)->kind == TOKEN_NAME && !named_as_test && !is_macro &&
-           calls_of(t, name) >= HELPER_CALLS;
+    bool named_as_test = name.len > 4 && strncasecmp(name.text, "test", 4) == 0;
+    if (source->dialect->typed) /* a test is named where it is declared, defined and run */
+        return !token_is(source, label, TEST_MACROS) && uses_of(t, name) > 2 + named_as_test;
+    if (token_is(source, label - 1, "def, function"))
+        return !named_as_test;
+    return token_is(source, first, source->dialect->declarators);
 }
 
 static bool is_mentioned(const struct tracing *t, const struct source *source, int function)
@@ -192,8 +193,8 @@ static int add_tests(struct tracing *t, struct error *err)
     const struct files *files = &t->task->files;
     size_t bytes = 0;
     for (const struct file *file = files->items; file < files->items + files->count; file++)
-        if (is_test_file(t, file) && (bytes += file->len) < TRACED_BYTES_MAX &&
-            count_calls(t, file, err) < 0)
+        if (is_test_file(t, file) && dialect_of(file->path)->typed &&
+            (bytes += file->len) < TRACED_BYTES_MAX && count_uses(t, file, err) < 0)
             return error_code(err);
     for (const struct file *file = files->items; file < files->items + files->count; file++)
         if (is_test_file(t, file) && add_file(t, file, true, err) < 0)
@@ -303,14 +304,14 @@ int trace_take(const struct run *run, const struct task *task, const struct vers
     cleanup(tracing_done) struct tracing t = {
         .task = task,
         .clues = clues,
-        .calls = json_object(),
+        .uses = json_object(),
         .contexts = calloc(PROBES_MAX, sizeof(*t.contexts)),
         .probe_count = 1,
         .context_count = 1,
         .sightings.limit = 2 * TRACE_MAX,
     };
     *ret = (struct trace){ .first = calloc(task->patchable_count + 1, sizeof(*ret->first)) };
-    if (!t.calls || !t.contexts || !ret->first)
+    if (!t.uses || !t.contexts || !ret->first)
         return error_memory(err);
     if (add_program(&t, &version->changes, ret, err) < 0 || add_tests(&t, err) < 0)
         return error_code(err);
