@@ -87,11 +87,11 @@ class Bench:
             return "wrong"
         return "passes" if changed else "restored"
 
-    def repair(self, bothy: str, seed: int | None) -> str:
+    def repair(self, command: list[str], seed: int | None) -> str:
         fault = self.draw(seed)
         directory = self.fresh("faulty")
         planted = faults.plant(fault, directory)
-        argv = offline(bothy, "repair", str(directory), "--test", self.package.test, "--json")
+        argv = offline(*command, str(directory), "--test", self.package.test, "--json")
         env = {key: value for key, value in os.environ.items() if not key.startswith("BOTHY_")}
         start = time.monotonic()
         done = subprocess.run(
@@ -115,11 +115,16 @@ def main() -> int:
     parser.add_argument("--seeds", type=int, help="plant this many random faults in each instead")
     parser.add_argument("--first-seed", type=int, default=1)
     parser.add_argument("--cache", type=Path, default=ROOT / "build" / "packages")
+    parser.add_argument("--run-timeout", metavar="S", help="more time, on a busy machine")
     options = parser.parse_args()
     if unknown := set(options.names) - {package.name for package in PACKAGES}:
         parser.error(f"no such package: {', '.join(sorted(unknown))}")
     first = options.first_seed
     seeds: list[int | None] = [*range(first, first + options.seeds)] if options.seeds else [None]
+
+    command = [options.bothy, "repair"]
+    if options.run_timeout:
+        command += ["--run-timeout", options.run_timeout]
 
     verdicts: Counter[str] = Counter()
     for package in PACKAGES:
@@ -127,7 +132,7 @@ def main() -> int:
             continue
         with tempfile.TemporaryDirectory() as scratch:
             bench = Bench(package, fetch(package, options.cache), Path(scratch))
-            verdicts.update(bench.repair(options.bothy, seed) for seed in seeds)
+            verdicts.update(bench.repair(command, seed) for seed in seeds)
     print(f"of {verdicts.total()}:", ", ".join(f"{n} {name}" for name, n in verdicts.items()))
     allowed = (*REPAIRED, "unrepaired") if options.seeds else REPAIRED
     return 0 if set(verdicts) <= set(allowed) else 1

@@ -17,7 +17,8 @@ PYTHON = {
     "shop/__init__.py": "",
     "shop/price.py": '"""Prices."""\nfrom __future__ import annotations\n\nFREE = 50\n\n\n'
     + decoys("def decoy#(a):\n    return a < 3 or a > 7\n\n\n")
-    + "def delivery(cart, add):\n    total = add(cart)\n    if total > FREE:\n        return 0\n    return 5\n",
+    + "def delivery(cart, add):\n    total = add(cart)\n"
+    "    if total > FREE:\n        return 0\n    return 5\n",
     "tests/test_price.py": "import unittest\nfrom shop import price\n\n\n"
     "def add(cart):\n    return cart\n\n\n"  # A callback is no test of its own.
     "class Price(unittest.TestCase):\n    def test_others(self):\n"
