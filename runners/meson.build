@@ -5,6 +5,7 @@ runner_files = files(
   'bothy_pytest.py', 'bothy_session.py', 'bothy_unittest.py', 'suite.sh', 'suite_guard.cjs',
   'suite_reporter.cjs', 'suite_session.cjs', 'suite_site.py',
 )
+runner_files += files('provision.py', 'provision.sh')
 runners_source = custom_target(
   'runners', input: runner_files, output: 'runners.c', capture: true,
   command: [embed, 'runner_files', '@INPUT@'],

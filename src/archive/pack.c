@@ -208,7 +208,8 @@ static int pack_extra(struct packer *p, const struct tar_file *file)
     buf_truncate(&p->path, strlen("."));
     buf_addf(&p->path, "/%s", file->path);
     struct stat st = { .st_mode = file->mode | (is_link ? 0 : S_IFREG),
-                       .st_size = (off_t)file->len };
+                       .st_size = (off_t)file->len,
+                       .st_mtime = file->mtime };
     if (buf_check(&p->path, p->err) < 0 || write_header(p, &st, is_link ? file->data : NULL) < 0)
         return error_code(p->err);
     if (!is_link && archive_write_data(p->archive, file->data, file->len) != st.st_size)

@@ -25,6 +25,7 @@ struct tar_file {
     const char *path, *data;
     size_t len;
     mode_t mode; /* with S_IFLNK, `data` is a symlink's target, and ends in a NUL */
+    time_t mtime;
 };
 
 struct tar_options {

@@ -9,6 +9,7 @@
 #define TASK_TAR_TYPE "application/x-tar"
 #define TASK_SECONDS_MAX (24 * 60 * 60) /* for each of its time limits */
 #define PATCHABLE_SIZE_MAX MIB
+#define TOOLCHAINS_MAX 16
 #define ATTEMPTS_DEFAULT 3
 #define ATTEMPTS_MAX 20
 #define CANDIDATES_AT_ONCE_MAX 8

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "catalog/setups.h"
 
 #define COLUMNS                                                                                    \
     "id, tenant, sandbox, name, parent, image, layer, instance_type, unprivileged, created_ms, "   \
@@ -12,6 +13,7 @@
 #define HIDE "UPDATE checkpoints SET state = 'hidden', name = NULL"
 #define IS_A_BASE                                                                                  \
     "(EXISTS (SELECT 1 FROM sandboxes WHERE base = checkpoints.id)"                                \
+    " OR EXISTS (SELECT 1 FROM setups WHERE checkpoint = checkpoints.id)"                          \
     " OR EXISTS (SELECT 1 FROM releases WHERE checkpoint = checkpoints.id))"
 
 static const char *or_null(const char *text)
@@ -166,7 +168,7 @@ int checkpoints_hide(struct db *db, const char *id, struct error *err)
  * first they do only while they hold it, and the second hides it again. */
 int checkpoints_condemn(struct db *db, const char *held, struct error *err)
 {
-    if (hide_expired(db, err) < 0 ||
+    if (hide_expired(db, err) < 0 || setups_expire(db, err) < 0 ||
         db_run(db, "UPDATE checkpoints SET state = 'needed' WHERE state = 'hidden' AND " IS_A_BASE,
                NULL, err) < 0)
         return error_code(err);

@@ -15,6 +15,7 @@ catalog_files = files(
   'runs.c',
   'sandboxes.c',
   'schema.c',
+  'setups.c',
   'traffic.c',
   'usage.c',
 )

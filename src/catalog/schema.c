@@ -434,6 +434,19 @@ const char *const schema_steps[] = {
     "CREATE TRIGGER run_removed AFTER DELETE ON runs BEGIN"
     "  DELETE FROM run_events WHERE run = old.id;"
     "END;",
+
+    /* See catalog/setups.h. */
+    "CREATE TABLE setups ("
+    "  tenant TEXT NOT NULL,"
+    "  key TEXT NOT NULL,"
+    "  checkpoint TEXT NOT NULL,"
+    "  used_ms BIGINT NOT NULL,"
+    "  PRIMARY KEY (tenant, key)"
+    ");"
+    "CREATE INDEX setups_by_checkpoint ON setups (checkpoint);"
+    "CREATE TRIGGER setup_forgotten AFTER DELETE ON setups BEGIN"
+    "  UPDATE checkpoints SET state = 'hidden' WHERE id = old.checkpoint AND state = 'needed';"
+    "END;",
 };
 
 const int schema_version = ARRAY_LEN(schema_steps);

@@ -123,7 +123,10 @@ static int spawn_server(struct connection *c, const char *key, struct error *err
         return error_sys(err, "socketpair");
     cleanup(fd_done) int ours = pair[0];
     cleanup(fd_done) int theirs = pair[1];
-    char *argv[] = { program, "--data-dir", c->data_dir, "--private-fd", LIFELINE_FD_TEXT, NULL };
+    char *argv[] = { program,          "--data-dir",
+                     c->data_dir,      "--private-fd",
+                     LIFELINE_FD_TEXT, c->offer ? "--offer" : NULL,
+                     c->offer,         NULL };
     pid_t pid = 0;
     errno = spawn_detached(argv, env, theirs, &pid);
     if (errno)
@@ -168,7 +171,7 @@ int connection_open_private(struct connection *ret, struct error *err)
 {
     /* Not /tmp, which is often memory, and sandboxes write here. */
     const char *parent = variable("TMPDIR") ? variable("TMPDIR") : "/var/tmp";
-    struct connection c = { 0 };
+    struct connection c = { .offer = ret->offer };
     text_format(c.data_dir, sizeof(c.data_dir), "%s/bothy-XXXXXX", parent);
     if (!mkdtemp(c.data_dir))
         return error_set(err, EIO, "make a directory in %s: %s", parent, strerror(errno));

@@ -7,6 +7,7 @@
 
 struct connection {
     struct endpoint server;
+    char *offer; /* optional, and set before opening: a private server's --offer */
     /* The rest is set only for a private server. */
     pid_t pid;
     int lifeline;

@@ -20,4 +20,5 @@ cli_sources += files(
   'ask.c', 'copy.c', 'exec.c', 'foreground.c', 'output.c', 'processes.c', 'raw_mode.c',
   'sandboxes.c', 'rest.c', 'shell.c', 'websocket.c',
 )
+cli_sources += files('repair_offer.c')
 cli_dependencies = [base, archive, llhttp, openssl_headers, threads]

@@ -7,6 +7,7 @@
 #include "cli/progress.h"
 #include "cli/repair_dir.h"
 #include "cli/repair_git.h"
+#include "cli/repair_offer.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -27,6 +28,8 @@ enum {
     FLAG_EVALUATION_TIMEOUT,
     FLAG_SETUP_TIMEOUT,
     FLAG_RUN_TIMEOUT,
+    FLAG_TOOLCHAIN,
+    FLAG_NO_SETUP_CACHE,
     FLAG_REF,
     FLAG_INIT,
     FLAG_MODEL,
@@ -96,7 +99,8 @@ static int read_options(const struct invocation *in, json_t **ret, struct error 
     cleanup(json_done) json_t *options = json_pack(
         "{so* so* sb}", "model", model ? json_lossy(model, strlen(model)) : NULL, "attempts",
         given ? json_integer((json_int_t)attempts) : NULL, "check", in->values[FLAG_CHECK] != NULL);
-    if (!options)
+    if (!options || (in->values[FLAG_NO_SETUP_CACHE] &&
+                     json_object_set(options, "setup_cache", json_false()) < 0))
         return error_memory(err);
     for (size_t flag = 0; flag < ARRAY_LEN(overrides); flag++)
         if (in->values[flag] && add_override(in, flag, options, err) < 0)
@@ -176,7 +180,8 @@ static int send_task(struct call *call, struct task_dir *dir, struct error *err)
     return result < 0 ? result : call_response(call, err);
 }
 
-static int ask_server(const json_t *options, struct task_dir *dir, json_t **ret, struct error *err)
+static int ask_server(const json_t *options, char *offer, struct task_dir *dir, json_t **ret,
+                      struct error *err)
 {
     cleanup(buf_done) struct buf text = { .limit = OPTIONS_URL_MAX }, url = text;
     json_write(&text, options, 0);
@@ -185,7 +190,7 @@ static int ask_server(const json_t *options, struct task_dir *dir, json_t **ret,
     if (text.error || url.error)
         return error_set(err, EINVAL, "the flags are too long; put them in " TASK_FILE);
 
-    cleanup(connection_done) struct connection connection = { 0 };
+    cleanup(connection_done) struct connection connection = { .offer = offer };
     cleanup(call_done) struct call *call = NULL;
     struct call_request request = { "POST", url.data, .streams = TASK_TAR_TYPE,
                                     .accept = "text/event-stream" };
@@ -220,6 +225,19 @@ static int exit_status(const json_t *report)
                                                                    : EXIT_RUNTIME;
 }
 
+/* Lines after the first may quote a sandbox, so they are set in. */
+static void tell_outcome(const json_t *report)
+{
+    const char *line = json_text(report, "message");
+    size_t len = strcspn(line, "\n");
+    complain("%s: %.*s", json_text(report, "status"), (int)len, line);
+    while (line[len]) {
+        line += len + 1;
+        len = strcspn(line, "\n");
+        complain("  %.*s", (int)len, line);
+    }
+}
+
 static int finish(const struct invocation *in, const json_t *report, int status)
 {
     if (in->values[FLAG_JSON]) {
@@ -235,7 +253,7 @@ static int finish(const struct invocation *in, const json_t *report, int status)
          streq(json_text(report, "status"), "repaired") && i < json_array_size(caveats); i++)
         if (json_is_string(json_array_get(caveats, i)))
             complain("note: %s", json_string_value(json_array_get(caveats, i)));
-    complain("%s: %s", json_text(report, "status"), json_text(report, "message"));
+    tell_outcome(report);
     return status;
 }
 
@@ -262,7 +280,9 @@ static int repair_main(const struct invocation *in)
     cleanup(download_done) struct download clone = DOWNLOAD_NONE;
     cleanup(task_dir_done) struct task_dir dir = { .fd = -1 };
     cleanup(json_done) json_t *options = NULL, *report = NULL;
-    if (read_options(in, &options, &err) < 0 || open_task(in, options, &clone, &dir, &err) < 0) {
+    cleanup(buf_done) struct buf offer = { 0 };
+    if (read_options(in, &options, &err) < 0 || open_task(in, options, &clone, &dir, &err) < 0 ||
+        offer_write(in->repeated[FLAG_TOOLCHAIN], in->operands[0] ?: ".", &offer, &err) < 0) {
         report = error_report(err.message);
         return finish(in, report, err.code == ENOEXEC ? EXIT_RUNTIME : EXIT_USAGE);
     }
@@ -271,11 +291,12 @@ static int repair_main(const struct invocation *in)
             puts("{\"written\": \"" TASK_FILE "\"}");
         return output_finish(EXIT_SUCCESS);
     }
-    if (ask_server(options, &dir, &report, &err) < 0) {
+    if (ask_server(options, offer.data, &dir, &report, &err) < 0) {
         report = error_report(err.message);
         return finish(in, report,
                       err.code == EINVAL || err.code == EFBIG ? EXIT_USAGE : EXIT_RUNTIME);
     }
+    offer_suggest(report, in->values[FLAG_TEST], in->repeated[FLAG_TOOLCHAIN]);
     if (in->values[FLAG_APPLY] && streq(json_text(report, "status"), "repaired"))
         apply(&dir, report);
     return finish(in, report, exit_status(report));
@@ -295,6 +316,8 @@ const struct command command_repair = {
         [FLAG_EVALUATION_TIMEOUT] = { "--evaluation-timeout", "S", "for one run of the checks" },
         [FLAG_SETUP_TIMEOUT] = { "--setup-timeout", "S", "for set-up" },
         [FLAG_RUN_TIMEOUT] = { "--run-timeout", "S", "for the whole repair" },
+        [FLAG_TOOLCHAIN] = { "--toolchain", "DIR", "offers one, such as ~/.pyenv, read-only", true },
+        [FLAG_NO_SETUP_CACHE] = { "--no-setup-cache", NULL, "run the set-up afresh; keep nothing" },
         [FLAG_REF] = { "--ref", "REF", "a URL's branch, tag or commit; also URL#REF" },
         [FLAG_INIT] = { "--init", NULL, "only write a commented DIR/repair.yaml" },
         [FLAG_MODEL] = { "--model", "ID", "who proposes; else BOTHY_MODEL, else builtin/search" },

@@ -10,6 +10,7 @@
 #include "gateway/intercept.h"
 #include "gateway/secret.h"
 #include "http/server.h"
+#include "repair/setup.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -117,6 +118,8 @@ static int open_engine(struct daemon *d, int data_fd, struct error *err)
     };
     if (!config.default_access)
         return error_memory(err);
+    if (d->options.offer && setup_host_adopt(d->options.offer, &config.toolchains, err) < 0)
+        return error_wrap(err, "--offer");
     return engine_open(data_fd, &config, &d->api.engine, err);
 }
 

@@ -7,11 +7,9 @@
 #include <limits.h>
 
 static const struct option known[] = {
-    { "listen", required_argument, NULL, 'l' },
-    { "data-dir", required_argument, NULL, 'd' },
-    { "config", required_argument, NULL, 'c' },
-    { "private-fd", required_argument, NULL, 'p' },
-    { 0 },
+    { "listen", required_argument, NULL, 'l' }, { "data-dir", required_argument, NULL, 'd' },
+    { "config", required_argument, NULL, 'c' }, { "private-fd", required_argument, NULL, 'p' },
+    { "offer", required_argument, NULL, 'o' },  { 0 },
 };
 
 static int adopt_descriptor(const char *text, int *ret, struct error *err)
@@ -35,6 +33,9 @@ static int apply(struct options *options, int letter, const char *value, struct 
     case 'c':
         options->config = value;
         return *value ? 0 : error_set(err, EINVAL, "--config needs a value");
+    case 'o':
+        options->offer = value;
+        return 0;
     default:
         return adopt_descriptor(value, &options->private_fd, err);
     }
@@ -58,6 +59,8 @@ int options_parse(int argc, char **argv, struct options *ret, struct error *err)
     if (optind < argc)
         return error_set(err, EINVAL, "unexpected argument %s; see bothy serve --help",
                          argv[optind]);
+    if (options.offer && options.private_fd < 0)
+        return error_set(err, EINVAL, "--offer is only for a private server");
     *ret = options;
     return 0;
 }

@@ -4,6 +4,7 @@
 
 struct options {
     const char *listen, *data_dir, *config; /* NULL unless given */
+    const char *offer;                      /* likewise; for a private server. See repair/setup.h */
     int private_fd;                         /* -1 unless given */
 };
 

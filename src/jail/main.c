@@ -10,6 +10,7 @@
 #include "jail/layer.h"
 #include "jail/quota.h"
 #include "jail/stock.h"
+#include "jail/toolchains.h"
 #include "jail/upkeep.h"
 
 #include <signal.h>
@@ -239,13 +240,14 @@ int main(int argc, char **argv)
 {
     if (argc == 2 && streq(argv[1], "--doctor"))
         return doctor(argv);
-    bool is_private = argc == 2 && streq(argv[1], "--private");
-    if (argc != 1 + is_private || fcntl(JAIL_FD_DATA, F_GETFD) < 0) {
+    bool is_private = argc >= 2 && streq(argv[1], "--private");
+    if ((argc != 1 && !is_private) || fcntl(JAIL_FD_DATA, F_GETFD) < 0) {
         log_error("bothy-jail is started by `bothy serve`");
         return 2;
     }
 
     umask(0);
+    toolchains_offer(argv + 1 + is_private);
     struct error err;
     int r = jail_open(&jail, JAIL_FD_DATA, argv, &err);
     const char *weakness = cgroups_weakness(&jail.cgroups);

@@ -25,6 +25,7 @@ jail_sources = files(
   'redirect.c',
   'spare.c',
   'stock.c',
+  'toolchains.c',
   'upkeep.c',
   'usage.c',
 )

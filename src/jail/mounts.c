@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "jail/host_apt.h"
+#include "jail/toolchains.h"
 
 #include <stdio.h>
 #include <sys/mount.h>
@@ -138,8 +139,8 @@ int mounts_stage(const struct ids *ids, const char *token, struct error *err)
         attach(HOST_DPKG, "stage/dpkg", -1,
                MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID, err) < 0)
         return error_wrap(err, "the host's " HOST_DPKG);
-    if (stage_dev(err) < 0 || stage_proc(err) < 0 || make_layers(token, err) < 0 ||
-        bind_read_only("guest", "guest", err) < 0 || pivot(err) < 0)
+    if (stage_dev(err) < 0 || stage_proc(err) < 0 || toolchains_stage(err) < 0 ||
+        make_layers(token, err) < 0 || bind_read_only("guest", "guest", err) < 0 || pivot(err) < 0)
         return error_code(err);
     int guest = open("guest", O_PATH | O_CLOEXEC);
     return guest < 0 ? error_sys(err, "open the guest") : guest;
@@ -246,7 +247,7 @@ int mounts_enter(const struct ids *ids, const char *token, const char *image,
     if (on_host && ids->first && mount_overlay(ids, stack, home, "stage/usr", "usr", err) < 0)
         return error_code(err);
     if ((on_host && (move_inside("usr", err) < 0 || show_dpkg(err) < 0)) ||
-        move_inside("proc", err) < 0 || move_inside("dev", err) < 0)
+        toolchains_enter(err) < 0 || move_inside("proc", err) < 0 || move_inside("dev", err) < 0)
         return error_code(err);
     return chdir("stage/root") < 0 ? error_sys(err, "enter the root") : pivot(err);
 }

@@ -37,7 +37,8 @@ static inline size_t evaluation_unsettled(const struct evaluation *evaluation)
 void evaluation_done(struct evaluation *evaluation);
 
 /* A checkpoint whose workspace holds the task's files, and RUNNERS_DIR the runners. Nothing of the
- * task's has run in it. It goes once it is released, or the server stops. */
+ * task's has run in it but the set-up (setup.h). It goes once it is released, or the server stops.
+ */
 must_check int evaluation_prepare(const struct run *run, const struct task *task,
                                   struct checkpoint **ret, struct error *err);
 

@@ -8,7 +8,7 @@ static const char *const file_keys[] = {
     "contract",        "instructions",  "patchable", "function",     "public",
     "hidden",          "tolerance",     "test",      "hidden_tests", "command",
     "build",           "setup",         "image",     "candidates",   "evaluation_timeout_s",
-    "setup_timeout_s", "run_timeout_s", "preview",   NULL,
+    "setup_timeout_s", "run_timeout_s", "preview",   "setup_cache",  NULL,
 };
 
 /* An error in one of these names the flag, where one in the file names its line. */
@@ -23,6 +23,7 @@ static const struct {
     { "instructions", "--instructions" },
     { "candidates", "--candidates" },
     { "evaluation_timeout_s", "--evaluation-timeout" },
+    { "setup_cache", "--no-setup-cache" },
     { "setup_timeout_s", "--setup-timeout" },
     { "run_timeout_s", "--run-timeout" },
 };
@@ -45,15 +46,16 @@ static int fill_scalar(struct yaml *node, const json_t *value, struct error *err
 {
     if (!node)
         return error_memory(err);
-    const char *text = json_string_value(value);
+    const char *text =
+        json_is_boolean(value) ? json_is_true(value) ? "true" : "false" : json_string_value(value);
     char number[32];
     node->kind = YAML_TEXT;
-    node->plain = json_is_number(value);
-    if (node->plain)
+    node->plain = !json_is_string(value);
+    if (json_is_number(value))
         text_format(number, sizeof(number), "%.15g", json_number_value(value));
-    else if (!text || strlen(text) != json_string_length(value))
+    else if (!text || strlen(text) < json_string_length(value))
         return yaml_error(node, err, "expected text without a NUL, or a number");
-    node->text = strdup(node->plain ? number : text);
+    node->text = strdup(text ?: number);
     return node->text ? 0 : error_memory(err);
 }
 

@@ -212,11 +212,13 @@ static int read_limit(const struct full_task *full, const char *key, int64_t *re
 static int read_values(struct full_task *full, struct error *err)
 {
     struct task *task = &full->task;
+    bool cached = true;
     bool needs_contract = task->oracle != ORACLE_TESTS || key_get(full, "contract");
     if ((needs_contract && require_text(full->yaml, "contract", &task->contract, err) < 0) ||
         yaml_text(key_get(full, "instructions"), &task->instructions, err) < 0 ||
         yaml_number(key_get(full, "tolerance"), 0, DBL_MAX, &task->tolerance, err) < 0 ||
         yaml_text(key_get(full, "setup"), &task->setup, err) < 0 ||
+        yaml_bool(key_get(full, "setup_cache"), &cached, err) < 0 ||
         yaml_text(key_get(full, "build"), &task->build, err) < 0 ||
         yaml_text(key_get(full, "image"), &task->image, err) < 0 ||
         yaml_u32(key_get(full, "candidates"), 1, CANDIDATES_AT_ONCE_MAX, &task->candidates, err) <
@@ -225,6 +227,7 @@ static int read_values(struct full_task *full, struct error *err)
         read_limit(full, "setup_timeout_s", &task->setup_ms, err) < 0 ||
         read_limit(full, "run_timeout_s", &task->run_ms, err) < 0)
         return error_code(err);
+    task->uncached = !cached;
     return 0;
 }
 

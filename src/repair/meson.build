@@ -38,6 +38,7 @@ repair_sources = files(
   'withhold.c',
   'workspace.c',
 )
+repair_sources += files('setup.c', 'setup_cache.c', 'setup_host.c', 'setup_plan.c')
 subdir('search')
 
 # The tar writer's unused neighbours name nettle, which libcurl happens to bring in too. Without
@@ -47,7 +48,7 @@ indirect_libraries = declare_dependency(link_args: '-Wl,--copy-dt-needed-entries
 repair_dependencies = [
   indirect_libraries, archive, base, editing, gateway, journal, model, sandbox, threads,
   dependency('expat'), dependency('libpcre2-8'),
-  cc.find_library('m', required: false),
+  dependency('libsodium'), cc.find_library('m', required: false),
 ]
 repair = declare_dependency(
   link_with: static_library(

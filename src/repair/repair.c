@@ -142,6 +142,7 @@ void repair_run(struct repair *repair)
     } else {
         struct run run = *given;
         run.prepared = prepared;
+        run_extend(&run, repair->phases.setup_ms);
         run.evaluation_ms = repair->full->task.evaluation_ms ?: run.evaluation_ms;
         if (repair->full->task.run_ms)
             run.deadline = clock_ms() + repair->full->task.run_ms;

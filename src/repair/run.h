@@ -24,6 +24,12 @@ struct run {
 /* -ECANCELED once the run is cancelled, and -ETIME past its deadline. Safe from any thread. */
 must_check int run_check(const struct run *run, struct error *err);
 
+/* Moves the deadline on by the time that the set-up took, which has a limit of its own. */
+static inline void run_extend(struct run *run, int64_t ms)
+{
+    run->deadline = run->deadline > NEVER - ms ? NEVER : run->deadline + ms;
+}
+
 /* One line for the user. Not from two threads at once. */
 printf_like(2, 3) void run_progress(const struct run *run, const char *format, ...);
 

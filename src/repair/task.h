@@ -110,6 +110,7 @@ struct task {
     const char *setup;                       /* likewise; NULL to infer it, "" for none */
     const char *image;                       /* NULL for the host's */
     int64_t evaluation_ms, setup_ms, run_ms; /* limits that the user gave; 0 for the usual */
+    bool uncached;       /* the set-up is neither looked for in the cache, nor kept */
     const char *build;   /* for ORACLE_COMMAND: run before the cases; may be NULL */
     uint32_t candidates; /* how many the user wants tried at once; 0 for the usual */
     double tolerance;

@@ -1,10 +1,15 @@
 /* The sandboxes that evaluations and proposers run in: forks of one that a run prepares. */
+#include "repair/workspace.h"
+
 #include "archive/tar.h"
+#include "base/text.h"
 #include "repair/evaluate.h"
+#include "repair/setup.h"
 #include "sandbox/checkpoint.h"
 #include "sandbox/transfer.h"
 
 #define CAPACITY_RETRY_MS 20
+#define LONG_AGO 946684800 /* 2000, since a zip file can hold nothing from before 1980 */
 
 struct upload {
     const struct run *run;
@@ -31,24 +36,6 @@ static int put_members(const struct run *run, struct sandbox *sandbox, const cha
     return 0;
 }
 
-/* Those of the task's files that `wanted` has, with the contents that they have there. */
-static int put_files(const struct run *run, struct sandbox *sandbox, const struct task *task,
-                     const struct files *wanted, struct error *err)
-{
-    cleanup(mem_done) struct tar_file *members = calloc(wanted->count, sizeof(*members));
-    if (!members)
-        return error_memory(err);
-    size_t count = 0;
-    for (const struct file *file = wanted->items; file < wanted->items + wanted->count; file++) {
-        const struct file *own =
-            wanted == &task->files ? file : files_find(&task->files, file->path);
-        if (own)
-            members[count++] =
-                (struct tar_file){ own->path, file->data, file->len, file_mode(own) };
-    }
-    return put_members(run, sandbox, SANDBOX_WORKSPACE, members, count, err);
-}
-
 static int put_runners(const struct run *run, struct sandbox *sandbox, struct error *err)
 {
     size_t count = 0;
@@ -64,15 +51,43 @@ static int put_runners(const struct run *run, struct sandbox *sandbox, struct er
     return put_members(run, sandbox, RUNNERS_DIR, members, count, err);
 }
 
-static int create(const struct run *run, struct sandbox **ret, struct error *err)
+int workspace_fill(const struct run *run, struct sandbox *sandbox, const struct files *files,
+                   struct error *err)
 {
-    struct sandbox_spec spec = {
-        .tenant = run->tenant,
-        .ephemeral = true,
-        .unprivileged = true,
-        .offline = true,
-        .from = run->prepared,
-    };
+    cleanup(mem_done) struct tar_file *members = calloc(files->count + 1, sizeof(*members));
+    if (!members)
+        return error_memory(err);
+    for (size_t i = 0; i < files->count; i++) {
+        const struct file *file = &files->items[i];
+        members[i] =
+            (struct tar_file){ file->path, file->data, file->len, file_mode(file), LONG_AGO };
+    }
+    if (put_members(run, sandbox, SANDBOX_WORKSPACE, members, files->count, err) < 0)
+        return error_code(err);
+    return put_runners(run, sandbox, err);
+}
+
+/* Written afresh, as an archive's times are whole seconds: make, cargo and Python's bytecode must
+ * find these newer than all that the set-up built. */
+static int put_changes(struct sandbox *sandbox, const struct task *task,
+                       const struct files *changes, struct error *err)
+{
+    for (size_t i = 0; changes && i < changes->count; i++) {
+        const struct file *file = &changes->items[i], *own = files_find(&task->files, file->path);
+        char path[sizeof(SANDBOX_WORKSPACE) + PATH_MAX];
+        text_format(path, sizeof(path), SANDBOX_WORKSPACE "/%s", file->path);
+        if (own && !own->link &&
+            sandbox_write_file(sandbox, path, file->data, file->len, file_mode(own), err) < 0)
+            return error_wrap(err, "copy %s into a sandbox", file->path);
+    }
+    return 0;
+}
+
+int workspace_create(const struct run *run, struct sandbox_spec spec, struct sandbox **ret,
+                     struct error *err)
+{
+    spec.tenant = run->tenant;
+    spec.ephemeral = true;
     while (run_check(run, err) == 0) {
         int result = sandbox_create(run->engine, &spec, ret, err);
         if (result != -EAGAIN)
@@ -82,12 +97,28 @@ static int create(const struct run *run, struct sandbox **ret, struct error *err
     return error_code(err);
 }
 
+static struct sandbox_spec confined(const struct checkpoint *from, const json_t *env)
+{
+    return (struct sandbox_spec){ .unprivileged = true, .offline = true, .from = from, .env = env };
+}
+
 int evaluation_prepare(const struct run *run, const struct task *task, struct checkpoint **ret,
                        struct error *err)
 {
+    cleanup(checkpoint_done) struct checkpoint *set_up = NULL;
+    cleanup(json_done) json_t *env = json_object();
+    bool has_files = false;
+    int64_t start = clock_ms();
+    if (!env)
+        return error_memory(err);
+    if (setup_run(run, task, env, &set_up, &has_files, err) < 0)
+        return error_code(err);
+
+    struct run rest = *run;
+    run_extend(&rest, clock_ms() - start);
     cleanup(sandbox_discard) struct sandbox *sandbox = NULL;
-    if (create(run, &sandbox, err) < 0 || put_files(run, sandbox, task, &task->files, err) < 0 ||
-        put_runners(run, sandbox, err) < 0)
+    if (workspace_create(&rest, confined(set_up, env), &sandbox, err) < 0 ||
+        workspace_fill(&rest, sandbox, has_files ? &(struct files){ 0 } : &task->files, err) < 0)
         return error_code(err);
     return checkpoint_create_hidden(sandbox, false, ret, err);
 }
@@ -96,8 +127,8 @@ int evaluation_sandbox(const struct run *run, const struct task *task, const str
                        struct sandbox **ret, struct error *err)
 {
     cleanup(sandbox_discard) struct sandbox *sandbox = NULL;
-    if (create(run, &sandbox, err) < 0 ||
-        (changes && changes->count > 0 && put_files(run, sandbox, task, changes, err) < 0))
+    if (workspace_create(run, confined(run->prepared, NULL), &sandbox, err) < 0 ||
+        put_changes(sandbox, task, changes, err) < 0)
         return error_code(err);
     *ret = take_ptr(&sandbox);
     return 0;

@@ -44,6 +44,8 @@ struct engine_config {
     /* Not -1 for a private server: when the daemon ends, however it ends, every sandbox and the
      * data directory are removed, and only then is this descriptor's last copy closed. */
     int private_fd;
+    /* Optional, for a private server, and ending in NULL: see jail/toolchains.h. */
+    const char *const *toolchains;
 };
 
 /* What a `max_instances` of 0 stands for. */

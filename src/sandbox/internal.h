@@ -107,7 +107,7 @@ must_check int data_dir_enter(int data_fd, struct error *err);
 /* jail_link.c */
 
 /* Returns the control socket, once the jail is ready. */
-must_check int jail_launch(int data_fd, int private_fd, struct error *err);
+must_check int jail_launch(int data_fd, const struct engine_config *config, struct error *err);
 
 struct jail_request jail_request_for(enum jail_op op, const char *id);
 

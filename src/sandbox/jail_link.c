@@ -1,6 +1,7 @@
 #include "base/fs.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "base/task_limits.h"
 #include "base/text.h"
 #include "sandbox/internal.h"
 #include "wire/packet.h"
@@ -67,7 +68,7 @@ static int make_pair(int *ours, int *theirs, struct error *err)
 }
 
 /* With no environment, so that none of the server's secrets is in the memory that spares copy. */
-static _Noreturn void exec_jail(char *program, int control, int data_fd, int private_fd)
+static _Noreturn void exec_jail(char **argv, int control, int data_fd, int private_fd)
 {
     int null = open("/dev/null", O_RDWR);
     int fds[] = {
@@ -82,12 +83,11 @@ static _Noreturn void exec_jail(char *program, int control, int data_fd, int pri
     sigemptyset(&none);
     if (fds_arrange(fds, ARRAY_LEN(fds), 0) == 0 && setsid() >= 0 &&
         sigprocmask(SIG_SETMASK, &none, NULL) == 0)
-        execve(program, (char *[]){ program, private_fd >= 0 ? "--private" : NULL, NULL },
-               (char *[]){ NULL });
+        execve(argv[0], argv, (char *[]){ NULL });
     _exit(127);
 }
 
-int jail_launch(int data_fd, int private_fd, struct error *err)
+int jail_launch(int data_fd, const struct engine_config *config, struct error *err)
 {
     char program[PATH_MAX];
     cleanup(fd_done) int ours = -1;
@@ -96,11 +96,14 @@ int jail_launch(int data_fd, int private_fd, struct error *err)
         return error_code(err);
     if (access(program, X_OK) < 0)
         return error_sys(err, "%s", program);
+    char *argv[TOOLCHAINS_MAX + 3] = { program, config->private_fd >= 0 ? "--private" : NULL };
+    for (size_t i = 0; config->toolchains && i < TOOLCHAINS_MAX && config->toolchains[i]; i++)
+        argv[i + 2] = (char *)config->toolchains[i];
     pid_t pid = fork();
     if (pid < 0)
         return error_sys(err, "start bothy-jail");
     if (pid == 0)
-        exec_jail(program, theirs, data_fd, private_fd);
+        exec_jail(argv, theirs, data_fd, config->private_fd);
     fd_done(&theirs);
     return jail_await(ours, NULL, err) < 0 ? error_code(err) : take_fd(&ours);
 }

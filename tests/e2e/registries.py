@@ -6,6 +6,7 @@ so. Its `seen` lists (method, path, headers) for every request.
 
 import base64
 import hashlib
+import importlib.metadata
 import io
 import json
 import os
@@ -113,14 +114,17 @@ def wheel(name):
     return out.getvalue()
 
 
-def python_index(authorization=None):
-    """Has PYTHON_PACKAGE, under /simple/."""
-    data, file = wheel(PYTHON_PACKAGE), f"{PYTHON_PACKAGE}-1.0-py3-none-any.whl"
+def python_index(authorization=None, installed=()):
+    """Has PYTHON_PACKAGE, and those named of the installed ones, under /simple/."""
+    wheels = {name: repack(name) for name in installed}
+    wheels[PYTHON_PACKAGE] = f"{PYTHON_PACKAGE}-1.0-py3-none-any.whl", wheel(PYTHON_PACKAGE)
 
     def answer(self):
+        name = self.path.rstrip("/").rpartition("/")[2].partition("-")[0]
+        file, data = wheels.get(name, (None, None))
         if self.path == f"/files/{file}":
             return self.reply(200, data, {"Content-Type": "application/octet-stream"})
-        if self.path != f"/simple/{PYTHON_PACKAGE}/":
+        if not file or self.path != f"/simple/{name}/":
             return self.reply(404)
         link = f"{self.server.url}/files/{file}#sha256={hashlib.sha256(data).hexdigest()}"
         page = f'<!DOCTYPE html><a href="{link}">{file}</a>'
@@ -170,3 +174,13 @@ def git_host(root, authorization=None):
         self.reply(int(headers.pop("Status", "200")[:3]), body, headers)
 
     return handler(answer, authorization)
+
+
+def repack(name):
+    """A wheel of a package that this Python has installed: (file name, bytes)."""
+    package, out = importlib.metadata.distribution(name), io.BytesIO()
+    with zipfile.ZipFile(out, "w") as archive:
+        for path in package.files:
+            if path.parts[0] != ".." and path.suffix != ".pyc":
+                archive.writestr(str(path), path.read_binary())
+    return f"{name}-{package.version}-py3-none-any.whl", out.getvalue()

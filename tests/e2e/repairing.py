@@ -56,8 +56,8 @@ def make_task(directory, files, public, hidden=None, **more):
     return directory
 
 
-def repair(bothy, directory, *flags, code, env=None):
-    done = bothy("repair", directory, "--json", *flags, env=env)
+def repair(bothy, directory, *flags, code, env=None, timeout=WAIT):
+    done = bothy("repair", directory, "--json", *flags, env=env, timeout=timeout)
     assert done.returncode == code, done.stderr
     return json.loads(done.stdout)
 
