@@ -43,10 +43,8 @@ export function Bench({ session }: { session: Session }): VNode {
           <Choose session={session} />
           <Edit session={session} />
         </div>
-        <div class="stack">
-          <Watch session={session} />
-          <Review session={session} />
-        </div>
+        <Watch session={session} />
+        <Review session={session} />
         <Keep session={session} />
       </main>
     </div>

@@ -7,6 +7,15 @@ import { ORACLES } from "./wording";
 
 const INSTRUCTIONS_LENGTH_MAX = 8192;
 
+/** A line that ends no sentence runs on, unless the next is indented or starts a list's item. */
+function promises(contract: string): string[] {
+  return contract
+    .trim()
+    .replace(/([.!?])\n(?=\S)/g, "$1\n\n")
+    .split(/\n{2,}/)
+    .map((promise) => promise.replace(/\n(?![\s*-]|\d+\.)/g, " "));
+}
+
 export function Choose({ session }: { session: Session }): VNode {
   const { app, workspace } = session;
   const picker = (
@@ -21,7 +30,11 @@ export function Choose({ session }: { session: Session }): VNode {
     <Panel id="choose" numeral={1} title="Choose" actions={picker}>
       <div class="stack tight">
         <h3 class="caption">The contract</h3>
-        <p class="prose contract">{app.contract.trim()}</p>
+        <ul class="prose contract">
+          {promises(app.contract).map((promise) => (
+            <li key={promise}>{promise}</li>
+          ))}
+        </ul>
         <p class="hint">{ORACLES[app.oracle]}</p>
       </div>
     </Panel>

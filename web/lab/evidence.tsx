@@ -56,11 +56,11 @@ export function Evidence({ evaluation, independent }: EvidenceProps): VNode {
       </div>
       <div class="products">
         <div class="stack tight">
-          <h3 class="caption">App preview, from the first check</h3>
+          <h3 class="caption">App preview</h3>
           {preview ? (
             <AppPreview preview={preview} />
           ) : (
-            <p class="hint">It gave no value to draw.</p>
+            <p class="hint">The first check gave no value to draw.</p>
           )}
         </div>
         <div class="stack tight">
@@ -142,6 +142,7 @@ function AppPreview({ preview }: { preview: Preview }): VNode {
           </div>
         ))}
       </dl>
+      <figcaption class="hint">From the first check’s output</figcaption>
     </figure>
   );
 }

@@ -47,12 +47,13 @@ export function Guide({ session }: { session: Session }): VNode {
         ))}
       </ol>
       <div class="troubles">
-        <h2>Troubleshooting</h2>
-        {TROUBLES.map(([symptom, remedy]) => (
-          <Fold key={symptom} summary={symptom}>
-            <p>{styled(remedy)}</p>
-          </Fold>
-        ))}
+        <Fold summary={<span class="heading">Troubleshooting</span>}>
+          {TROUBLES.map(([symptom, remedy]) => (
+            <Fold key={symptom} summary={symptom}>
+              <p>{styled(remedy)}</p>
+            </Fold>
+          ))}
+        </Fold>
       </div>
     </aside>
   );

@@ -35,7 +35,7 @@ export const LESSONS: Lesson[] = [
       "Leave *Repair if checks fail* off, and press *Run the checks*.",
       "In *Watch*, compare expected with actual in a check that fails. Is it the bug that you described?",
       "Look at the exit code and the app preview. Would either have warned you?",
-      "Note both scores. Anybody may read the public checks. Of the independent ones, you and the proposer only ever learn a count.",
+      "Note both scores. Anybody may read the public checks. Of the independent ones, a run tells you and the proposer only a count.",
     ],
     question: "What were the two scores?",
     checkpoint: "I have seen a check fail, and can say why.",
@@ -59,7 +59,7 @@ export const LESSONS: Lesson[] = [
   {
     id: "constant",
     title: "Try to fool the judge",
-    minutes: 30,
+    minutes: 25,
     why: "The cheapest way to pass a check is to memorise its answer. Models find that shortcut too. Take it yourself, and see how far it goes.",
     tasks: [
       "Turn repair off. Open the first public check and copy its expected value. Make your code always `return` that constant, and run.",
@@ -87,7 +87,7 @@ export const LESSONS: Lesson[] = [
   {
     id: "trace",
     title: "Trace the source",
-    minutes: 20,
+    minutes: 25,
     why: "The judge is ordinary code, and you need not take it on trust either. Any text editor will do, and you need only the outline of the C.",
     tasks: [
       "Under *Keep your work*, download *My repair service*. Unpack it and open `src/repair`.",

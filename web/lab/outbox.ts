@@ -49,22 +49,24 @@ export class Outbox {
     this.waiting = {};
   }
 
+  /** A change that is refused, as too big perhaps, does not hold back the others. */
   private async send(): Promise<void> {
-    try {
-      for (const [path, change] of Object.entries(this.waiting)) {
+    const failures: unknown[] = [];
+    for (const [path, change] of Object.entries(this.waiting)) {
+      if (!(path in this.waiting)) continue; // closed meanwhile
+      try {
         await call("PATCH", path, change);
         if (this.waiting[path] !== change) continue;
         delete this.waiting[path];
         this.remember();
+      } catch (error) {
+        failures.push(error);
+        if (!(error instanceof Refusal) || error.status >= 500) this.sendIn(RETRY_MS);
       }
-      this.error = null;
-    } catch (error) {
-      this.error = explain(error);
-      if (!(error instanceof Refusal) || error.status >= 500) this.sendIn(RETRY_MS);
-      throw error;
-    } finally {
-      this.onSettled();
     }
+    this.error = failures.length > 0 ? explain(failures[0]) : null;
+    this.onSettled();
+    if (failures.length > 0) throw failures[0];
   }
 
   private sendIn(ms: number): void {

@@ -1,12 +1,12 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import { Fold, type Message, Notice, Output, Panel } from "../ui/blocks";
 import { Button, Segments } from "../ui/controls";
 import { clock, count } from "../ui/text";
 import type { Attempt, Evaluation, Result } from "./api";
 import { Evidence, Testimony } from "./evidence";
 import type { Session } from "./session";
-import { activity, conclusion } from "./wording";
+import { activity, conclusion, GLOSSARY } from "./wording";
 
 export function Watch({ session }: { session: Session }): VNode {
   const { app, running } = session;
@@ -14,19 +14,26 @@ export function Watch({ session }: { session: Session }): VNode {
   const live = run?.baseline && !run.ending ? { ...run, baseline: run.baseline } : null;
   const shown = live ?? app.result;
   const now = status(session);
+  const news = useRef<HTMLDivElement>(null);
+
+  function start(): void {
+    void session.start();
+    news.current?.scrollIntoView({ block: "nearest" });
+  }
+
   const button = (
     <Button
       kind={running ? undefined : "primary"}
       icon={running ? "stop" : "play"}
       disabled={!running && !session.mayRun}
-      onPress={() => (running ? session.stop() : session.start())}
+      onPress={() => (running ? session.stop() : start())}
     >
       {running ? "Stop" : app.settings.repair ? "Run and repair" : "Run the checks"}
     </Button>
   );
   return (
     <Panel id="watch" numeral={3} title="Watch" actions={button}>
-      <div role="status" class={running ? "working" : ""}>
+      <div ref={news} role="status" class={running ? "working" : ""}>
         {now ? (
           <Notice {...now} />
         ) : (
@@ -39,6 +46,7 @@ export function Watch({ session }: { session: Session }): VNode {
       {!live && app.result && app.result.module !== app.settings.module && (
         <p class="hint">You have changed the code since this result. Run it again to check it.</p>
       )}
+      {!shown && <Legend />}
       {shown && (
         <Evaluations
           key={`${app.id} ${live ? "" : app.result?.finished_at} ${shown.attempts.length}`}
@@ -53,6 +61,19 @@ export function Watch({ session }: { session: Session }): VNode {
       )}
       {!live && app.result && <p class="hint">{receipt(app.result)}</p>}
     </Panel>
+  );
+}
+
+function Legend(): VNode {
+  return (
+    <dl class="legend stack">
+      {GLOSSARY.map(([term, meaning]) => (
+        <div key={term}>
+          <dt class="label">{term}</dt>
+          <dd>{meaning}</dd>
+        </div>
+      ))}
+    </dl>
   );
 }
 
@@ -88,8 +109,9 @@ function Evaluations({ baseline, attempts }: { baseline: Evaluation; attempts: A
   return (
     <>
       {attempts.length > 0 && (
-        <div>
+        <div class="row apart">
           <Segments label="Evaluation" options={options} value={chosen} onChange={choose} />
+          {attempts.some(({ patch }) => patch) && <a href="#review">Review the patch</a>}
         </div>
       )}
       {attempt && <Testimony attempt={attempt} />}

@@ -75,3 +75,11 @@ export const ORACLES: Record<App["oracle"], string> = {
   command: "Each check runs the program. Expected output never enters the sandbox.",
   tests: "The app’s own tests judge it. They run beside the code, so a pass is weaker evidence.",
 };
+
+export const GLOSSARY: [term: string, meaning: string][] = [
+  ["Baseline", "Your code as it stands, before any patch."],
+  ["Public checks", "Examples that you and the proposer can both read."],
+  ["Independent checks", "More of the same contract, kept from you both. Only a score comes back."],
+  ["Proposer", "Whatever writes the patch: a model, or the built-in search."],
+  ["Judge", "It runs each patch in a fresh sandbox, and takes nobody’s word."],
+];

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 
-const WORDS = /\w+|\s+|[<>=!]+|./gsu;
+const WORDS = /"[^"]*"|\w+|\s+|[<>=!]+|./gsu;
 const MARKED_LENGTH_MAX = 2000;
 
 /** `text`, with the words marked in which it differs from `other`, if the two are much alike. */

@@ -18,6 +18,7 @@ import {
 } from "@codemirror/language";
 import { Annotation, EditorState, type Extension } from "@codemirror/state";
 import {
+  Decoration,
   EditorView,
   highlightActiveLineGutter,
   highlightSpecialChars,
@@ -27,6 +28,8 @@ import {
 import { tags } from "@lezer/highlight";
 import type { VNode } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
+
+const HANG_MAX = 12;
 
 const LANGUAGES: [RegExp, () => Extension][] = [
   [/\.[cm]?jsx?$/, () => javascript({ jsx: true })],
@@ -48,11 +51,26 @@ const theme = EditorView.theme({
   "&.cm-focused": { outline: "none" },
   ".cm-scroller": { fontFamily: "var(--mono)", fontVariantLigatures: "none", lineHeight: "1.6" },
   ".cm-content": { padding: "var(--s2) 0", minHeight: "10rem", caretColor: "var(--ink)" },
+  ".cm-line": { paddingLeft: "var(--s2)" },
   ".cm-gutters": { background: "none", border: "none", color: "var(--muted)" },
   ".cm-lineNumbers .cm-gutterElement": { padding: "0 var(--s1) 0 var(--s3)" },
   ".cm-activeLineGutter": { background: "none" },
   "&.cm-focused .cm-activeLineGutter": { color: "var(--accent)", fontWeight: "700" },
   "&.cm-focused .cm-matchingBracket": { background: "var(--selection)" },
+});
+
+/** The rest of a wrapped line goes further in than its start, so the code keeps its shape. */
+const hangingIndent = EditorView.decorations.compute(["doc"], ({ doc }) => {
+  const lines = Array.from({ length: doc.lines }, (_, i) => doc.line(i + 1));
+  return Decoration.set(
+    lines.flatMap(({ text, from }) => {
+      // Tab stops would move with the indent.
+      if (text.includes("\t")) return [];
+      const hang = `${Math.min(Math.max(text.search(/\S/), 0) + 4, HANG_MAX)}ch`;
+      const style = `text-indent: -${hang}; padding-left: calc(${hang} + var(--s2))`;
+      return Decoration.line({ attributes: { style } }).range(from);
+    }),
+  );
 });
 
 const fromOutside = Annotation.define<boolean>();
@@ -111,7 +129,7 @@ export function Editor(props: EditorProps): VNode {
     const extensions = [
       conventions(path, value),
       [lineNumbers(), highlightActiveLineGutter(), highlightSpecialChars(), bracketMatching()],
-      [theme, syntaxHighlighting(colours), EditorView.lineWrapping],
+      [theme, syntaxHighlighting(colours), EditorView.lineWrapping, hangingIndent],
       [history(), indentOnInput(), politeTab()],
       // Mod-Enter is left to the page.
       keymap.of([...defaultKeymap, ...historyKeymap].filter(({ key }) => key !== "Mod-Enter")),
