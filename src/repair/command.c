@@ -145,9 +145,10 @@ int command_run_case(struct caller *caller, const char *input, int64_t limit_ms,
     caller->deadline += clock_ms() - start; /* the program is not to pay for a busy server */
     if (run_line(caller, sandbox, caller->task->command, input, limit_ms, &end, err) < 0)
         return error_code(err);
+    /* What it said is not repeated: the case may be a hidden one, and that its input. */
     if (!caller->has_started && end.exit.code == EXIT_NOT_FOUND)
-        return error_set(err, ENOEXEC, "the command needs a program that the sandbox lacks: %s",
-                         buf_str(&end.said));
+        return error_set(err, ENOEXEC, "`%s` needs a program that the sandbox lacks (status %d)",
+                         caller->task->command, EXIT_NOT_FOUND);
     caller->has_started = true;
     *ret = outcome_from(&end);
     return 0;

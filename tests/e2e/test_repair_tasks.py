@@ -265,6 +265,12 @@ def test_commands_that_cannot_run(run, tmp_path, command, more, case, code, mess
     assert message in json.dumps(run(tmp_path, "--check", code=code))
 
 
+def test_a_hidden_input_cannot_leave_in_an_error(run, tmp_path):
+    command_task(tmp_path, "grep . >&2 && exit 127; true", [{"stdout": ""}], hidden="h.jsonl")
+    write(tmp_path, {"h.jsonl": lines([{"stdin": "secret", "stdout": ""}])})
+    assert "secret" not in json.dumps(run(tmp_path, "--check", code=3))
+
+
 @pytest.mark.parametrize(
     ("name", "path", "old", "new"),
     [
