@@ -42,6 +42,7 @@ class Participant:
         evaluation = done["status"] == "failing" and done["result"]["baseline"]
         if not evaluation or set(evaluation["output"].splitlines()) != {self.mark}:
             raise RuntimeError(f"{self.mark} got {done}")
+        del evaluation["output"]  # a case that is slow at first runs again, and prints again
         return elapsed, evaluation
 
 
@@ -66,14 +67,16 @@ def main() -> None:
             return each.baseline()
 
         together = list(pool.map(start_together, people))
-    right = sum(a[1] == b[1] for a, b in zip(alone, together, strict=True))
+    pairs = zip(alone, together, strict=True)
+    wrong = [(first, second) for (_, first), (_, second) in pairs if first != second]
     for label, runs in (("one by one", alone), ("all at once", together)):
         times = [elapsed for elapsed, _ in runs]
         print(f"{label}: p50 {percentile(times, 0.5):.0f} ms, p95 {percentile(times, 0.95):.0f} ms")
     last, serial = max(t for t, _ in together), sum(t for t, _ in alone)
     print(f"the last ended after {last:.0f} ms: {last / serial:.2f} of the time one by one")
-    print(f"{right} of {len(people)} got the evaluation that they got alone")
-    sys.exit(right != len(people))
+    print(f"{len(people) - len(wrong)} of {len(people)} got the evaluation that they got alone")
+    if wrong:
+        sys.exit("alone: {}\ntogether: {}".format(*wrong[0]))
 
 
 if __name__ == "__main__":
