@@ -140,19 +140,21 @@ int lab_app_find(struct lab *lab, const char *event, const char *id, json_t **re
     return error_set(err, ENOENT, "the event has no such app");
 }
 
-int lab_app_task(struct lab *lab, const char *event, const json_t *about, const json_t *settings,
-                 struct full_task **ret, struct error *err)
+int lab_app_task(struct lab *lab, const char *event, const json_t *about, struct full_task **ret,
+                 struct error *err)
 {
     cleanup(json_done) json_t *files = NULL;
     cleanup(task_done) struct full_task *full = NULL;
-    const char *module = json_text(settings, "module");
-    /* The module goes in after loading, which compares files with the hidden checks. */
     if (lab_apps_files(lab->db, event, json_text(about, "id"), &files, err) < 0 ||
-        load(files, &full, err) < 0 || check_task(full, err) < 0 ||
-        files_put(&full->task.files, full->task.patchable[0]->path, module, strlen(module), err) <
-            0)
+        load(files, &full, err) < 0 || check_task(full, err) < 0)
         return error_code(err);
-    full->task.instructions = json_text(settings, "instructions");
     *ret = take_ptr(&full);
     return 0;
+}
+
+int lab_app_adopt(struct task *task, const json_t *settings, struct error *err)
+{
+    const char *module = json_text(settings, "module");
+    task->instructions = json_text(settings, "instructions");
+    return files_put(&task->files, task->patchable[0]->path, module, strlen(module), err);
 }

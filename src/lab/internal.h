@@ -48,9 +48,13 @@ must_check int lab_app_prepare(const struct lab_app_source *source, json_t **ret
 must_check int lab_app_find(struct lab *lab, const char *event, const char *id, json_t **ret_about,
                             struct error *err);
 
-/* The app's task with the module and instructions of `settings`, which it borrows from. */
+/* The task as the host gave it. */
 must_check int lab_app_task(struct lab *lab, const char *event, const json_t *about,
-                            const json_t *settings, struct full_task **ret, struct error *err);
+                            struct full_task **ret, struct error *err);
+
+/* Gives it the module and instructions of `settings`, which it borrows from. This is apart from
+ * loading, which compares files with the hidden checks and would tell what it found. */
+must_check int lab_app_adopt(struct task *task, const json_t *settings, struct error *err);
 
 /* ---- workspace.c */
 

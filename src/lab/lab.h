@@ -145,7 +145,7 @@ int lab_run_fd(const struct lab_run *run);
 bool lab_run_news(struct lab_run *run, json_t **ret);
 
 /* Stops it if need be, and waits. */
-void lab_run_done(struct lab_run **run);
+void lab_run_done(struct lab_run **pointer);
 
 /* Stops the participant's run, if there is one, and waits briefly for it to end. */
 void lab_run_stop(struct lab *lab, const struct lab_visit *visit);

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "repair/report.h"
+#include "sandbox/checkpoint.h"
 
 #include <sys/eventfd.h>
 
@@ -142,13 +143,30 @@ static int settle(struct lab_run *run, struct error *err)
     return lab_work_set(db, participant, json_text(run->about, "id"), LAB_WORK_RESULT, result, err);
 }
 
+/* The set-up has a network, so it sees only the host's starter. That also lets all share one. */
+static int prepare(const struct run *steps, struct task *task, const json_t *settings,
+                   struct checkpoint **ret, struct error *err)
+{
+    cleanup(checkpoint_done) struct checkpoint *starter = NULL;
+    if (evaluation_prepare(steps, task, &starter, err) < 0 ||
+        lab_app_adopt(task, settings, err) < 0)
+        return error_code(err);
+    struct run from = *steps;
+    from.prepared = starter;
+    from.deadline = MAX(from.deadline, clock_ms() + steps->evaluation_ms); /* after a long set-up */
+    struct file module = *task->patchable[0];
+    cleanup(sandbox_discard) struct sandbox *sandbox = NULL;
+    if (evaluation_sandbox(&from, task, &(struct files){ &module, 1 }, &sandbox, err) < 0)
+        return error_code(err);
+    return checkpoint_create_hidden(sandbox, false, ret, err);
+}
+
 static int perform(struct lab_run *run, struct error *err)
 {
     const struct lab_config *config = &run->lab->config;
     const struct lab_row *event = &run->visit.event;
     cleanup(task_done) struct full_task *full = NULL;
-    if (await_turn(run, err) < 0 ||
-        lab_app_task(run->lab, event->id, run->about, run->settings, &full, err) < 0 ||
+    if (await_turn(run, err) < 0 || lab_app_task(run->lab, event->id, run->about, &full, err) < 0 ||
         pay(run, err) < 0)
         return error_code(err);
     struct run steps = {
@@ -162,6 +180,15 @@ static int perform(struct lab_run *run, struct error *err)
         .progress = on_progress,
         .event = on_event,
     };
+    cleanup(checkpoint_done) struct checkpoint *prepared = NULL;
+    if (prepare(&steps, &full->task, run->settings, &prepared, err) < 0) {
+        struct error second; /* the first says more */
+        maybe_unused int undone =
+            participants_spend(run->lab->db, run->visit.participant.id, -1, &second);
+        return error_code(err);
+    }
+    steps.prepared = prepared;
+    steps.deadline = clock_ms() + config->run_ms;
     run->repair.run = &steps;
     run->repair.full = full;
     full->task.candidates = 1; /* whatever the host's task file says */

@@ -166,7 +166,8 @@ int lab_download_service(struct lab *lab, const struct lab_visit *visit, const c
     cleanup(buf_done) struct buf archive = { .limit = ARCHIVE_MAX };
     if (lab_app_find(lab, event, *app ? app : visit->participant.app, &about, err) < 0 ||
         lab_settings(lab, visit->participant.id, about, &settings, err) < 0 ||
-        lab_app_task(lab, event, about, settings, &full, err) < 0 ||
+        lab_app_task(lab, event, about, &full, err) < 0 ||
+        lab_app_adopt(&full->task, settings, err) < 0 ||
         gather(&defaults, full, about, settings, err) < 0 || pack(&archive, &defaults, err) < 0)
         return error_code(err);
     buf_add(out, source_archive->data, source_archive->len);

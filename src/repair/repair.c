@@ -135,13 +135,14 @@ void repair_run(struct repair *repair)
     const struct run *given = repair->run;
     cleanup(checkpoint_done) struct checkpoint *prepared = NULL;
     struct error err;
-    int result = evaluation_prepare(given, &repair->full->task, &prepared, &err);
+    int result =
+        given->prepared ? 0 : evaluation_prepare(given, &repair->full->task, &prepared, &err);
     repair->phases.setup_ms = clock_ms() - start;
     if (result < 0) {
         conclude(repair, REPAIR_ERROR, err.message);
     } else {
         struct run run = *given;
-        run.prepared = prepared;
+        run.prepared = given->prepared ?: prepared;
         run_extend(&run, repair->phases.setup_ms);
         run.evaluation_ms = repair->full->task.evaluation_ms ?: run.evaluation_ms;
         if (repair->full->task.run_ms)

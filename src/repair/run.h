@@ -13,7 +13,7 @@ struct run {
     const char *tenant;
     int64_t deadline;
     int64_t evaluation_ms;             /* the limit for one evaluation */
-    const struct checkpoint *prepared; /* from evaluation_prepare(); repair_run() sets it */
+    const struct checkpoint *prepared; /* if NULL, repair_run() uses evaluation_prepare() */
     bool watched; /* evaluations keep a command's stdout, and wait for a runner's exit code */
     void *context;
     bool (*cancelled)(void *context);                     /* called from any thread */

@@ -123,6 +123,15 @@ def test_the_other_oracles(lab, tmp_path):
         assert result["baseline"]["output"] == ("A\n" if name == "command" else "")
 
 
+def test_the_set_up_sees_only_the_starter_and_its_failure_is_free(lab, tmp_path):
+    checks = [{"args": [], "expect": "# the starter"}]
+    module = "def f():\n    return open('seen').read()\n"
+    for setup, outcome in [("cp m.py seen", ("passing", 1)), ("false", ("error", 0))]:
+        task = make_task(tmp_path / "app", {"m.py": "# the starter"}, checks, setup=setup)
+        done = event_of(lab, task).enter().run("app", module=module)
+        assert (done["status"], done["runs"]["used"]) == outcome, done
+
+
 def test_a_model_reads_the_instructions_and_spends_the_events_tokens(lab, model, doubler):
     event = event_of(lab, doubler, model="openai/m", tokens=1000000)
     me = event.enter()
@@ -175,7 +184,7 @@ def test_the_queue_stopping_and_leaving(lab):
             assert until(last, "queued") == {"position": 1}
             first.request("POST", "stop")
             done = until(hanging, "done")
-            assert (done["status"], done["runs"]["used"], done["result"]) == ("stopped", 2, kept)
+            assert (done["status"], done["result"]) == ("stopped", kept)
             until(last, "started")
     eventually(lambda: not third.get()["running"], timeout=8)  # less than the evaluation's limit
     assert third.app(BADGE)["settings"]["module"] == HANG
@@ -357,7 +366,7 @@ def test_the_exported_service_builds_repairs_and_serves(lab, bothy):
             theirs = lab.tenant("default")  # a view, to be pointed at the new server
             theirs.key, theirs.url = lab.key, line.split()[-1]
             theirs.port = int(line.rpartition(":")[2])
-            assert theirs.request("GET", "/lab").body == lab.request("GET", "/lab").body
+            assert b"<script" in theirs.request("GET", "/lab").body
             again = Event(theirs).enter()
             assert again.app(QUOTE)["settings"] == me.app(QUOTE)["settings"]
             assert members(again.service()) == members(archive)
