@@ -154,7 +154,8 @@ def install_project(pyproject: dict[str, Any], wanted: list[str]) -> None:
     extras = for_tests(project.get("optional-dependencies", {})) if project else FOR_TESTS[:3]
     editable = ["-e", f".[{','.join(extras)}]" if extras else "."]
     for isolation in (["--no-build-isolation"], []):
-        argv = [*pip_command(VENV), *isolation, *wanted, *editable]
+        # The old way, `setup.py develop`, needs a pip inside the environment.
+        argv = [*pip_command(VENV), "--use-pep517", *isolation, *wanted, *editable]
         if subprocess.run(argv, check=False).returncode == 0:
             return
     # An application may list its dependencies there, and be no package at all.

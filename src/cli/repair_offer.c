@@ -30,7 +30,7 @@ static const struct kind {
 };
 
 /* What, if it changes in a toolchain, makes a set-up out of date. */
-static const char versioned[] = "/{version,VERSION,settings.toml,*[!s],bin/*,"
+static const char versioned[] = "/{*,bin/*,"
                                 "{versions,toolchains}/*/bin/*,"
                                 "{.,versions/*}/lib/python*/site-packages/*-info/RECORD}";
 

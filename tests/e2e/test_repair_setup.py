@@ -166,7 +166,7 @@ def test_an_images_root_sets_up_and_a_new_image_does_so_again(bothy, lasting):
         setup = f"touch /by-root && {STAMP}"
         seen.add(stamp(bothy, task, "--image", "small", setup=setup, env=lasting.client_env))
     assert len(seen) == 2
-    passes(bothy, task, "touch new a.c", "--image", "small", env=lasting.client_env)
+    passes(bothy, task, "touch new *", "--image", "small", env=lasting.client_env)
 
 
 def test_make_rebuilds_what_a_candidate_changes(bothy):

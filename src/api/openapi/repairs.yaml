@@ -36,6 +36,7 @@ paths:
                 instructions: {type: string}
                 evaluation_timeout_s: {type: number}
                 setup_timeout_s: {type: number}
+                setup_cache: {type: boolean, default: true}
                 run_timeout_s: {type: number}
                 candidates: {type: integer, minimum: 1, maximum: 8}
                 model: {type: string, examples: [builtin/search]}
