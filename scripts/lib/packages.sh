@@ -9,11 +9,10 @@ BUILD_PACKAGES=(
     libexpat1-dev libssl-dev libwslay-dev libyaml-dev liblzma-dev libzstd-dev zlib1g-dev
 )
 TEST_PACKAGES=(
-    curl python3-pip wget
     bubblewrap busybox-static git libcmocka-dev openssl python3-venv shellcheck
-    curl gpg gpg-agent python3-pip
+    curl gpg gpg-agent python3-pip wget
     iproute2 musl-tools python3-pytest s3fs skopeo strace zstd
-    caddy 'chromium|chromium-browser' jupyter-notebook
+    'chromium|chromium-browser' jupyter-notebook
 )
 
 # COMMAND:PACKAGE. Another package may have brought the command, and would conflict with this one.

@@ -56,6 +56,16 @@ install_seaweedfs() {
         --override-channels --channel conda-forge "seaweedfs=$SEAWEEDFS_RELEASE" >&2
 }
 
+# Only the program: installing the package would start a web server on this machine, at every boot.
+install_caddy() {
+    command -v caddy >/dev/null && return 0
+    say "unpacking Debian's caddy in .tools/caddy"
+    package_available caddy || apt_get update
+    rm -rf .tools/caddy && mkdir .tools/caddy &&
+        (cd .tools/caddy && apt-get -qq download caddy && dpkg-deb --extract caddy_*.deb .) &&
+        ln -sf "$PWD/.tools/caddy/usr/bin/caddy" .tools/bin
+}
+
 install_tools() {
     local status=0
     mkdir -p .tools/bin
@@ -64,6 +74,7 @@ install_tools() {
     when_changed package-lock.json node_modules/.installed install_node_tools || status=1
     link_node_tools || status=1
     install_seaweedfs || status=1
+    install_caddy || status=1
     install_clang_tool clang-format || status=1
     install_clang_tool clang-tidy || status=1
     return "$status"

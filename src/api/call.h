@@ -3,6 +3,7 @@
 #include "api/settings.h"
 #include "catalog/recorder.h"
 #include "http/http.h"
+#include "remote/remote.h"
 #include "sandbox/sandbox.h"
 
 #define CALL_PARAMS_MAX 4
@@ -23,6 +24,7 @@ struct call {
         const char *name; /* lies in the route's pattern, so it ends at '/' or NUL */
         struct buf value;
     } params[CALL_PARAMS_MAX];
+    struct remote_draft made_remote; /* goes again if the handler fails */
 
     /* For the audit log. */
     char sandbox_id[ID_SIZE];       /* set by the functions below that find one */

@@ -170,8 +170,10 @@ void api_handle(struct http_request *request, void *context)
         admit(api, route, &bearer, &visit, &call, &err) < 0 ||
         http_body_limit(request, body_limit(api, route), &err) < 0 ||
         (route->body_limit == BODY_UPLOAD && disk_check_reserve(api->engine, &err) < 0) ||
-        route->handle(&call, &err) < 0)
+        route->handle(&call, &err) < 0) {
+        remote_withdraw(api->remotes, call.tenant, &call.made_remote);
         report(&call, route, &err);
+    }
     if (route->access != ACCESS_PUBLIC && !is_lab_access(route->access))
         record(&call, route, &bearer);
 }

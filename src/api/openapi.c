@@ -11,35 +11,12 @@
 
 extern const struct embedded_file openapi_files[];
 
-static json_t *scalar_to_json(const struct yaml *node)
-{
-    json_t *typed = node->plain ? json_loads(node->text, JSON_DECODE_ANY, NULL) : NULL;
-    return typed ? typed : json_string(node->text);
-}
-
-/* NULL if memory ran out. NOLINTNEXTLINE(misc-no-recursion): bounded by YAML_DEPTH_MAX */
-static json_t *to_json(const struct yaml *node)
-{
-    if (node->kind == YAML_NULL)
-        return json_null();
-    if (node->kind == YAML_TEXT)
-        return scalar_to_json(node);
-    cleanup(json_done) json_t *all = node->kind == YAML_MAP ? json_object() : json_array();
-    for (size_t i = 0; i < node->count; i++) {
-        const struct yaml *item = node->items[i];
-        if ((item->key ? json_object_set_new(all, item->key, to_json(item))
-                       : json_array_append_new(all, to_json(item))) < 0)
-            return NULL;
-    }
-    return take_ptr(&all);
-}
-
 static int merge_file(json_t *document, const struct embedded_file *file, struct error *err)
 {
     cleanup(yaml_done) struct yaml *tree = NULL;
     if (yaml_parse(file->name, file->data, file->len, &tree, err) < 0)
         return error_set(err, EIO, "%s", err->message);
-    cleanup(json_done) json_t *part = to_json(tree);
+    cleanup(json_done) json_t *part = yaml_to_json(tree);
     return json_object_update_recursive(document, part) < 0 ? error_memory(err) : 0;
 }
 

@@ -37,7 +37,7 @@ int handle_remote_create(struct call *call, struct error *err)
     cleanup(sandbox_leave) struct sandbox *remote = NULL;
     const char *name = "";
     if (call_read_object(call, &body, err) < 0 || field_text(body, "name", &name, err) < 0 ||
-        remote_ensure(call->api->remotes, call->tenant, name, &remote, err) < 0)
+        remote_ensure(call->api->remotes, call->tenant, name, &call->made_remote, &remote, err) < 0)
         return error_code(err);
     call_note(call, "%s", name);
     return respond_with_remote(call, remote, err);
@@ -113,7 +113,8 @@ int remote_field_read(struct call *call, json_t *given, json_t **ret, struct err
         return error_set(err, EINVAL,
                          "a sandbox's " REMOTE_ACCESS
                          " has a name, may have read_only, and has nothing else");
-    return remote_grant(call->api->remotes, call->tenant, name, read_only, ret, err);
+    return remote_grant(call->api->remotes, call->tenant, name, read_only, &call->made_remote, ret,
+                        err);
 }
 
 json_t *remote_field_show(maybe_unused struct call *call, json_t *stored)

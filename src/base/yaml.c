@@ -384,3 +384,26 @@ int yaml_number(const struct yaml *node, double min, double max, double *ret, st
     text_format(what, sizeof(what), "a number from %g to %g", min, max);
     return must_be(node, what, err);
 }
+
+static json_t *scalar_to_json(const struct yaml *node)
+{
+    json_t *typed = node->plain ? json_loads(node->text, JSON_DECODE_ANY, NULL) : NULL;
+    return typed ? typed : json_string(node->text);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by YAML_DEPTH_MAX */
+json_t *yaml_to_json(const struct yaml *node)
+{
+    if (node->kind == YAML_NULL)
+        return json_null();
+    if (node->kind == YAML_TEXT)
+        return scalar_to_json(node);
+    cleanup(json_done) json_t *all = node->kind == YAML_MAP ? json_object() : json_array();
+    for (size_t i = 0; i < node->count; i++) {
+        const struct yaml *item = node->items[i];
+        if ((item->key ? json_object_set_new(all, item->key, yaml_to_json(item))
+                       : json_array_append_new(all, yaml_to_json(item))) < 0)
+            return NULL;
+    }
+    return take_ptr(&all);
+}

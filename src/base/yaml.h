@@ -1,7 +1,7 @@
 /* Reads one YAML (or JSON) document into a tree that remembers its lines. Every error is -EINVAL
  * and starts with "FILE:LINE: ". */
 #pragma once
-#include "base/base.h"
+#include "base/json.h"
 
 #define YAML_SIZE_MAX MIB
 #define YAML_DEPTH_MAX 32
@@ -46,6 +46,9 @@ must_check int yaml_u32(const struct yaml *node, uint32_t min, uint32_t max, uin
                         struct error *err);
 must_check int yaml_number(const struct yaml *node, double min, double max, double *ret,
                            struct error *err);
+
+/* Unquoted text that is a JSON number or boolean becomes one. NULL if memory ran out. */
+json_t *yaml_to_json(const struct yaml *node);
 
 /* Like error_set(), with the node's file, and its line if it has one, in front. */
 #define yaml_error(node, err, ...)                                                                 \

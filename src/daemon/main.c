@@ -9,6 +9,7 @@
 #include "gateway/grant.h"
 #include "gateway/intercept.h"
 #include "gateway/secret.h"
+#include "gateway/tether.h"
 #include "http/server.h"
 #include "repair/setup.h"
 
@@ -31,6 +32,7 @@ struct daemon {
     struct http_server server;
     char data_dir[PATH_MAX];
     char address[LISTEN_ADDRESS_SIZE];
+    unsigned calls_max; /* from sandboxes, at once */
     bool key_given;
     int listen_fd, signal_fd;
 };
@@ -94,9 +96,10 @@ static int share_out_descriptors(struct daemon *d, struct error *err)
         *instances = (uint32_t)MIN(instances_for_memory(), wired);
     else if (*instances > wired)
         log_warn("the descriptor limit is too low for %u instances: raise it", *instances);
-    /* A busy connection has a second, into its sandbox. The rest are for sandboxes' own. */
+    /* A busy connection has a second, into its sandbox. The last third is for the way out. */
     rlim_t left = files.rlim_cur - WIRES * MIN(*instances, wired);
     d->server.limits.connections = (unsigned)MIN(d->server.limits.connections, left / 3);
+    d->calls_max = (unsigned)MIN(CALLS_MAX, left / 3 / DESCRIPTORS_PER_CALL);
     return 0;
 }
 
@@ -132,15 +135,17 @@ static int start_layers(struct daemon *d, struct error *err)
     if (journals_start(engine_catalog(api->engine), is_private(d) ? NULL : &d->settings.runs,
                        &api->journals, err) < 0)
         return error_code(err);
-    const struct net_config net = { &d->settings.network, d->settings.tenants,
-                                    &d->settings.tenant_defaults, d->settings.tenant_count,
-                                    &d->hooks };
+    const struct net_config net = {
+        &d->settings.network,     d->settings.tenants, &d->settings.tenant_defaults,
+        d->settings.tenant_count, &d->hooks,           d->calls_max
+    };
     if (net_start(api->engine, api->recorder, &net, &api->net, err) < 0)
         return error_code(err);
     if (budgets_start(api->engine, &d->settings.budgets, &api->budgets, err) < 0)
         return error_code(err);
     if (gateway_start(&d->hooks, &api->gateway, err) < 0)
         return error_code(err);
+    tethers_start(api->engine);
     const struct grants *grants =
         grants_start(api->engine, api->net, api->budgets, api->gateway, d->settings.services);
     intercept_start(api->engine, api->net, grants, &d->hooks);

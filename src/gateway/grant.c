@@ -1,6 +1,7 @@
 #include "gateway/grant.h"
 
 #include "base/text.h"
+#include "gateway/tether.h"
 #include "sandbox/access.h"
 
 struct grants {
@@ -79,6 +80,20 @@ static struct service_call call_of(const struct grants *grants, const struct ser
     };
 }
 
+static bool keeps_grant(const struct tether *tether, const json_t *access)
+{
+    return is_granted(tether->context, tether->caller->tenant,
+                      json_object_get(access, GRANTS_MEMBER));
+}
+
+static void serve_while_granted(struct service_call *call, const char *path)
+{
+    cleanup(tether_done) struct tether tether = { call->caller, call->request, keeps_grant,
+                                                  call->service };
+    if (tether_tie(&tether))
+        service_serve(call, path);
+}
+
 static void serve(void *context, const struct caller *caller, struct http_request *request,
                   const char *rest)
 {
@@ -89,7 +104,7 @@ static void serve(void *context, const struct caller *caller, struct http_reques
     struct service_call call =
         call_of(grants, service_find(grants->all, caller->tenant, name), caller, request);
     if (call.service && caller_has(grants, caller, call.service))
-        service_serve(&call, path);
+        serve_while_granted(&call, path);
     else
         service_refuse(&call, 403, "this sandbox has not been granted a service \"%s\"", name);
 }
@@ -119,7 +134,7 @@ void grants_serve_by_name(const struct grants *grants, const struct service *ser
 {
     struct service_call call = call_of(grants, service, caller, request);
     call.by_name = true;
-    service_serve(&call, request->path + strlen(service->base));
+    serve_while_granted(&call, request->path + strlen(service->base));
 }
 
 const struct grants *grants_start(struct engine *engine, struct net *net, struct budgets *budgets,

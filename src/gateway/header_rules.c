@@ -12,22 +12,9 @@
 #define DIGITS "0123456789"
 #define NAME_CHARACTERS LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "!#$%&'*+-.^_`|~"
 
-/* These frame or route a request. */
-static const char *const reserved[] = {
-    "Accept-Encoding",
-    "Connection",
-    "Content-Length",
-    "Expect",
-    "Host",
-    "Keep-Alive",
-    "Proxy-Authorization",
-    "Proxy-Connection",
-    "TE",
-    "Trailer",
-    "Transfer-Encoding",
-    "Upgrade",
-    NULL,
-};
+/* Besides those about one hop, these frame or route a request. */
+static const char *const reserved[] = { "Accept-Encoding", "Content-Length", "Expect", "Host",
+                                        NULL };
 
 /* Their values are words that replies use too. */
 static const char *const no_secrets[] = {
@@ -76,7 +63,7 @@ static int check_header(const char *name, const json_t *value, struct error *err
     if (!*name || strlen(name) > RULE_NAME_MAX || name[strspn(name, NAME_CHARACTERS)])
         return error_set(err, EINVAL, "a header's name is 1 to %d letters, digits and hyphens",
                          RULE_NAME_MAX);
-    if (header_name_among(name, reserved))
+    if (header_name_among(name, reserved) || header_is_hop_by_hop(name, NULL))
         return error_set(err, EINVAL, "%s cannot be set by a rule", name);
     const char *text = json_string_value(value);
     size_t len = json_string_length(value);

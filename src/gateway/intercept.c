@@ -5,6 +5,7 @@
 #include "gateway/authority.h"
 #include "gateway/header_rules.h"
 #include "gateway/intercept_tls.h"
+#include "gateway/tether.h"
 #include "sandbox/access.h"
 
 #define OPERATION "network.intercept"
@@ -72,10 +73,19 @@ static struct refusal screen(const struct opening *to, const struct http_request
     return (struct refusal){ 0 };
 }
 
+/* New values let it finish, so that renewing a token breaks nothing. */
+static bool keeps_rule(const struct tether *tether, const json_t *access)
+{
+    return find_rule(tether->context, access);
+}
+
 /* With no `rule`, the request passes as it is. */
 static int forward(const struct opening *to, json_t *rule, struct http_request *request,
                    struct error *err)
 {
+    cleanup(tether_done) struct tether tether = { to->caller, request, keeps_rule, to };
+    if (rule && !tether_tie(&tether))
+        return error_set(err, EACCES, "the rule has been removed");
     cleanup(buf_done) struct buf url = { .limit = UPSTREAM_URL_MAX };
     buf_addf(&url, "https://%s:%u%s%s%s", to->host, to->port, request->path,
              *request->query ? "?" : "", request->query);

@@ -21,6 +21,7 @@ gateway_files = files(
   'service_path.c',
   'service_settings.c',
   'swap.c',
+  'tether.c',
   'upstream.c',
   'upstream_line.c',
   'upstream_reply.c',

@@ -1,17 +1,22 @@
 #include "guest/spawn.h"
 
+#include "base/clock.h"
 #include "base/fs.h"
+#include "base/io.h"
 #include "base/text.h"
 #include "guest/trust.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
 #define SHELL_WORDS 4 /* sh -c SCRIPT sh */
+#define STALL_MS 500
 
 /* The shell's state, as `struct capture` has it, however the command ends. */
 #define REPORTING(fd)                                                                              \
@@ -35,9 +40,13 @@ struct launch {
     char **words; /* SHELL_WORDS, then the arguments */
     char **env;
     const char *path, *cwd;
-    int report_fd;               /* -1 outside a session */
-    const char *volatile failed; /* the step, set by the child */
-    volatile int failure;
+    const char *other_cwd; /* optional: if `cwd` has gone */
+    int report_fd;         /* -1 outside a session */
+    int setback_fd;        /* to the guest, from a child that shares no memory with it; else -1 */
+    volatile struct setback {
+        const char *step;
+        int code;
+    } setback; /* set by the child */
 };
 
 void spawn_init(void)
@@ -98,24 +107,40 @@ static const char *enter(const struct launch *launch)
         if (setrlimit(RLIMIT_NPROC, &limit) < 0)
             return "limit processes";
     }
-    return chdir(launch->cwd) < 0 ? launch->cwd : NULL;
+    if (launch->setback_fd >= 0) /* or other commands' pipes would stay open while it stalls */
+        fds_close_except((int[]){ launch->setback_fd, launch->report_fd }, 2);
+    bool entered = chdir(launch->cwd) == 0 ||
+                   (errno != EACCES && launch->other_cwd && chdir(launch->other_cwd) == 0);
+    return entered ? NULL : launch->cwd;
+}
+
+static void complain(const char *subject, int code)
+{
+    char message[512];
+    text_format(message, sizeof(message), "%.256s: %s\n", subject, strerrordesc_np(code));
+    TEMP_FAILURE_RETRY(write(STDERR_FILENO, message, strlen(message)));
+}
+
+static _Noreturn void give_up(struct launch *launch, struct setback setback, int status)
+{
+    launch->setback = setback;
+    if (launch->setback_fd >= 0 &&
+        send(launch->setback_fd, &setback, sizeof(setback), MSG_NOSIGNAL) < 0)
+        complain(setback.step, setback.code); /* the guest has stopped waiting */
+    _exit(status);
 }
 
 static _Noreturn void child(struct launch *launch)
 {
-    if ((launch->failed = enter(launch))) {
-        launch->failure = errno;
-        _exit(126);
-    }
+    const char *failed = enter(launch);
+    if (failed)
+        give_up(launch, (struct setback){ failed, errno }, 126);
     char **argv = launch->words + SHELL_WORDS;
     exec_on_path(launch->path, argv, launch->env);
     int failure = errno;
 
-    if (launch->what->terminal) {
-        launch->failed = argv[0];
-        launch->failure = failure;
-        _exit(127);
-    }
+    if (launch->what->terminal)
+        give_up(launch, (struct setback){ argv[0], failure }, 127);
 
     /* It may be a builtin, or a script with no #! line. If not, a shell words the failure best. */
     for (const struct shell *s = shells; s < shells + ARRAY_LEN(shells) && failure != E2BIG; s++) {
@@ -125,9 +150,7 @@ static _Noreturn void child(struct launch *launch)
         memcpy(launch->words, words, sizeof(words));
         exec_on_path(GUEST_DEFAULT_PATH, launch->words, launch->env);
     }
-    char message[512];
-    text_format(message, sizeof(message), "%.256s: %s\n", argv[0], strerrordesc_np(failure));
-    TEMP_FAILURE_RETRY(write(STDERR_FILENO, message, strlen(message)));
+    complain(argv[0], failure);
     _exit(failure == ENOENT ? 127 : 126);
 }
 
@@ -136,15 +159,43 @@ static void set_oom_score(const char *score)
     TEMP_FAILURE_RETRY(pwrite(oom_score, score, strlen(score), 0));
 }
 
-static pid_t run(struct launch *launch, struct error *err)
+static pid_t start_child(struct launch *launch)
 {
-    /* The child inherits the score, so that the kernel kills commands before it kills the guest. */
-    set_oom_score("1000");
     /* NOLINTBEGIN(clang-analyzer-*.vfork, clang-analyzer-unix.Vfork): posix_spawn cannot setuid */
     pid_t pid = vfork();
     if (pid == 0)
         child(launch);
     /* NOLINTEND(clang-analyzer-*.vfork, clang-analyzer-unix.Vfork) */
+    return pid;
+}
+
+/* vfork() would stop the guest for as long as the child's directory or program does not answer. */
+static pid_t start_child_warily(struct launch *launch)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return -1;
+    cleanup(fd_done) int ours = pair[0];
+    /* Where neither a standard stream nor a shell's report will take its place. */
+    launch->setback_fd = fcntl(pair[1], F_DUPFD_CLOEXEC, shells->report_fd + 1);
+    close(pair[1]);
+    pid_t pid = launch->setback_fd < 0 ? -1 : fork();
+    if (pid == 0)
+        child(launch);
+    fd_done(&launch->setback_fd);
+    struct setback setback;
+    struct error slow;
+    if (pid > 0 && fd_wait(ours, POLLIN, clock_ms() + STALL_MS, &slow) == 0 &&
+        recv(ours, &setback, sizeof(setback), MSG_DONTWAIT) == sizeof(setback))
+        launch->setback = setback;
+    return pid;
+}
+
+static pid_t run(struct launch *launch, bool may_stall, struct error *err)
+{
+    /* The child inherits the score, so that the kernel kills commands before it kills the guest. */
+    set_oom_score("1000");
+    pid_t pid = may_stall ? start_child_warily(launch) : start_child(launch);
     int failure = errno;
     set_oom_score(own_oom_score);
     prctl(PR_SET_DUMPABLE, 0); /* the child's change of user may have reset it for us both */
@@ -152,22 +203,14 @@ static pid_t run(struct launch *launch, struct error *err)
     if (pid < 0)
         return error_set(err, EAGAIN, "the sandbox is at its limit of %s",
                          failure == ENOMEM ? "memory" : "processes");
-    if (!launch->failed)
+    const char *step = launch->setback.step;
+    if (!step)
         return pid;
-    const char *verb = launch->failed == launch->cwd                  ? "enter the directory "
-                       : launch->failed == launch->words[SHELL_WORDS] ? "run "
-                                                                      : "";
-    return error_set(err, EINVAL, "cannot %s%s: %s", verb, launch->failed,
-                     strerrordesc_np(launch->failure));
-}
-
-/* A session whose directory has gone must still be able to `cd` elsewhere. */
-static const char *choose_directory(const struct frame *request, const struct session *session)
-{
-    const char *cwd = field_get_text(request, FIELD_CALL_PATH);
-    if (!cwd && session && session->cwd && access(session->cwd, F_OK) == 0)
-        cwd = session->cwd;
-    return cwd ? cwd : field_get_text(request, FIELD_PATH);
+    const char *verb = step == launch->cwd                  ? "enter the directory "
+                       : step == launch->words[SHELL_WORDS] ? "run "
+                                                            : "";
+    return error_set(err, EINVAL, "cannot %s%s: %s", verb, step,
+                     strerrordesc_np(launch->setback.code));
 }
 
 static void apply_sandbox_variables(const struct frame *request, struct environment *env)
@@ -223,7 +266,9 @@ pid_t spawn(const struct spawn *what, struct capture **ret_capture, struct error
     if (session_id && session_get(session_id, &session, err) < 0)
         return error_code(err);
     size_t argc = count_fields(request, FIELD_ARG);
-    const char *cwd = choose_directory(request, session);
+    const char *asked = field_get_text(request, FIELD_CALL_PATH);
+    const char *usual = field_get_text(request, FIELD_PATH);
+    const char *cwd = asked ? asked : session && session->cwd ? session->cwd : usual;
     if (argc == 0 || !cwd)
         return error_set(err, EINVAL, "a command needs a program and a directory");
 
@@ -246,7 +291,10 @@ pid_t spawn(const struct spawn *what, struct capture **ret_capture, struct error
         .env = (char **)env.items,
         .path = path ? path + strlen("PATH=") : GUEST_DEFAULT_PATH,
         .cwd = cwd,
+        /* A session whose directory has gone must still be able to `cd` elsewhere. */
+        .other_cwd = asked ? NULL : usual,
+        .setback_fd = -1,
         .report_fd = *ret_capture ? (*ret_capture)->fd : -1,
     };
-    return run(&launch, err);
+    return run(&launch, field_get_number(request, FIELD_MAY_STALL), err);
 }

@@ -7,5 +7,6 @@
 #define HOST_DPKG "/var/lib/dpkg"
 #define HOST_DPKG_VIEW "/dev/.dpkg"
 
-/* Appends a file of apt's sources without its comments, and without user:password@ in its URLs. */
-void apt_sources_clean(const char *text, struct buf *out);
+/* Appends a file of apt's sources without its comments, and without user:password@ in its URLs.
+ * An entry whose URL may have a token elsewhere is left out. Entries are lines, or `stanzas`. */
+void apt_sources_clean(const char *text, bool stanzas, struct buf *out);

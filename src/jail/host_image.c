@@ -156,7 +156,7 @@ static int copy_file(int root, const char *path, mode_t mode, struct error *err)
     if (text_after(path, "/etc/apt/sources.list") || text_after(path, "/etc/apt/mirrors/")) {
         cleanup(buf_done) struct buf raw = buf_take(&data);
         data.limit = COPY_FILE_MAX;
-        apt_sources_clean(buf_str(&raw), &data);
+        apt_sources_clean(buf_str(&raw), text_ends_with(path, ".sources"), &data);
         if (buf_check(&data, err) < 0)
             return error_code(err);
     }

@@ -98,7 +98,8 @@ struct passage {
 
     struct passage *next;
     bool listed, cut;
-    char server_name[HOST_NAME_SIZE]; /* from its TLS hello */
+    char server_name[HOST_NAME_SIZE]; /* what the client calls the host */
+    const char *named_by;             /* where it said so, as in "the Host a.test" */
     int near, far;                    /* -1 if there is none. The first is borrowed */
     bool sampled;                     /* its bytes are counted by asking the kernel about `near` */
     struct traffic seen;              /* at the last asking */
@@ -128,8 +129,10 @@ bool passage_intercepted(struct passage *passage, int near);
 bool passage_may_be_intercepted(const struct passage *passage);
 
 bool passage_is_choosy(const struct passage *passage);
-must_check int passage_check_server_name(struct passage *passage, const char *name,
-                                         struct error *err);
+/* Whether it must be plain HTTP, so that each request's Host can be checked. */
+bool passage_is_inspected(const struct passage *passage);
+must_check int passage_check_server_name(struct passage *passage, const char *named_by,
+                                         const char *name, struct error *err);
 int passage_refuse(struct passage *passage, const struct error *why);
 
 /* For relay.count. False once a cap is reached. */

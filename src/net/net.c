@@ -139,7 +139,8 @@ int net_start(struct engine *engine, struct recorder *recorder, const struct net
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     const struct station_handlers handlers = { &net, outbound_serve, proxy_serve, on_name };
-    if (read_ceilings(&net, err) < 0 || station_start(&handlers, &net.station, err) < 0)
+    if (read_ceilings(&net, err) < 0 ||
+        station_start(&handlers, config->calls_max, &net.station, err) < 0)
         return error_code(err);
     engine_observe(engine, &net.observer);
     *ret = &net;

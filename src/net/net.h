@@ -27,6 +27,7 @@ struct net_config {
     const struct tenant_config *tenants, *tenant_defaults;
     size_t tenant_count;
     const struct net_hooks *hooks; /* may be filled in until engine_start() */
+    unsigned calls_max;            /* see station.h */
 };
 
 /* Before engine_start(). */

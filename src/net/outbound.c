@@ -39,7 +39,7 @@ static int check_hello(struct passage *passage, int near, struct opening *openin
     if (hello == HELLO_NOT_TLS)
         return 0;
     if (hello == HELLO_WHOLE)
-        return passage_check_server_name(passage, name, err);
+        return passage_check_server_name(passage, "TLS server name", name, err);
     char place[AUTHORITY_SIZE];
     error_format(err, EACCES, "the TLS hello for %s cannot be read",
                  authority_format(&passage->to, place));
@@ -84,15 +84,14 @@ void outbound_serve(void *context, const struct caller *caller, const struct des
                     int fd)
 {
     struct net *net = context;
-    /* Proxies commonly refuse a tunnel to that port, and want to be sent the requests. */
-    if (to->port == HTTP_PORT && dial_proxy_for(net->config.settings, to)) {
-        proxy_serve_for(net, caller, to, fd);
-        return;
-    }
     cleanup(fd_done) int near = fd;
     cleanup(passage_done) struct passage passage = passage_for(net, chooser_of(caller), to);
     struct error err;
-    if (passage_admit(&passage, &err) < 0)
+    /* Proxies commonly refuse a tunnel to that port, and want to be sent the requests. */
+    if (passage_is_inspected(&passage) ||
+        (to->port == HTTP_PORT && dial_proxy_for(net->config.settings, to)))
+        proxy_serve_for(net, caller, to, take_fd(&near));
+    else if (passage_admit(&passage, &err) < 0)
         refuse(near, NULL, 0, &err);
     else
         outbound_carry(&passage, near, (struct iovec){ 0 });

@@ -60,7 +60,8 @@ static int judge_by(const struct policy *policy, const char *by, const struct pa
     text_copy(named.name, sizeof(named.name), passage->server_name);
     if (*passage->to.name ? policy_objection(policy, &named) != NULL
                           : policy_denies(policy, &named))
-        return error_set(err, EACCES, "the TLS server name %s is not allowed (%s)", named.name, by);
+        return error_set(err, EACCES, "the %s %s is not allowed (%s)", passage->named_by,
+                         named.name, by);
     return 0;
 }
 
@@ -294,9 +295,16 @@ bool passage_is_choosy(const struct passage *passage)
     return policy_is_choosy(&passage->account->policy) || policy_is_choosy(passage->ceiling);
 }
 
-int passage_check_server_name(struct passage *passage, const char *name, struct error *err)
+bool passage_is_inspected(const struct passage *passage)
+{
+    return passage->to.port == HTTP_PORT && passage->account && passage_is_choosy(passage);
+}
+
+int passage_check_server_name(struct passage *passage, const char *named_by, const char *name,
+                              struct error *err)
 {
     pthread_mutex_lock(&passage->account->lock);
+    passage->named_by = named_by;
     text_copy(passage->server_name, sizeof(passage->server_name), name);
     int result = judge_place(passage, err);
     passage->cut |= result < 0; /* the caller ends it, and more politely than a review would */

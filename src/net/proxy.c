@@ -1,12 +1,15 @@
 /* The local wire: an HTTP proxy, and the door to the server's own services.
  *
  * A plain request has a connection to itself, and nothing that the client sends after it is passed
- * on. Otherwise a second request, for any host at all, could follow it to the operator's proxy. */
+ * on. Otherwise a second request, for any host at all, could follow it to the operator's proxy, or
+ * to another site on the same address. */
 #include "base/io.h"
 #include "base/text.h"
 #include "http/server.h"
 #include "net/internal.h"
 #include "net/refusal.h"
+
+#include <fcntl.h>
 
 #define SEND_MS 60000
 #define STATUS_LINE_MAX (4 * KIB)
@@ -40,11 +43,24 @@ static int serve_tunnel(struct passage *passage, struct http_request *request, i
                         struct error *err)
 {
     static const char established[] = "HTTP/1.1 200 Connection established\r\n\r\n";
-    if (!passage_may_be_intercepted(passage) && passage_dial(passage, near, true, err) < 0)
+    bool inspected = passage_is_inspected(passage);
+    if (!inspected && !passage_may_be_intercepted(passage) &&
+        passage_dial(passage, near, true, err) < 0)
         return error_code(err);
     struct iovec early;
-    if (send_text(http_take_over(request, 200, &early), established, strlen(established)))
+    http_take_over(request, 200, &early);
+    if (inspected && early.iov_len > 0) {
+        error_format(err, EINVAL, "wait for the tunnel before sending through it");
+        refuse_http(near, err);
+        return 0;
+    }
+    if (!send_text(near, established, strlen(established)))
+        return 0;
+    int own;
+    if (!inspected)
         outbound_carry(passage, near, early);
+    else if ((own = fcntl(near, F_DUPFD_CLOEXEC, 0)) >= 0)
+        proxy_serve_for(passage->net, &passage->account->caller, &passage->to, own);
     return 0;
 }
 
@@ -95,64 +111,98 @@ static int send_body(struct passage *passage, struct http_request *request, stru
     }
 }
 
-/* Not every host repeats that the connection will close, and the client has to know. */
-static int pass_status_line(struct passage *passage, struct http_request *request, int near,
-                            struct error *err)
+/* Returns its length. `ret` ends in a NUL. */
+static ssize_t read_status_line(struct passage *passage, int near,
+                                char ret[static STATUS_LINE_MAX + 1], struct error *err)
 {
-    static const char closing[] = "Connection: close\r\n";
-    char line[STATUS_LINE_MAX + sizeof(closing)];
     struct pollfd fds[] = { { passage->far, POLLIN }, { near } };
     size_t len = 0;
-    while (len == 0 || line[len - 1] != '\n') {
-        ssize_t n = len < STATUS_LINE_MAX ? recv(passage->far, line + len, 1, MSG_DONTWAIT) : 0;
+    while (len == 0 || ret[len - 1] != '\n') {
+        ssize_t n = len < STATUS_LINE_MAX ? recv(passage->far, ret + len, 1, MSG_DONTWAIT) : 0;
         if (n == 0 ||
             (n < 0 && (errno != EAGAIN || poll(fds, ARRAY_LEN(fds), CONNECTION_IDLE_MS) <= 0 ||
                        fds[1].revents)))
             return error_set(err, EHOSTUNREACH, "the host gave no answer in HTTP");
         len += n > 0;
     }
-    struct iovec unread;
-    http_take_over(request, 0, &unread);
-    memcpy(line + len, closing, sizeof(closing));
-    return passage_count(passage, RELAY_IN, len) && send_text(near, line, len + strlen(closing));
+    ret[len] = '\0';
+    return (ssize_t)len;
+}
+
+/* The client is heard again only if the host has changed protocols. Otherwise it has to know that
+ * the connection will close, which not every host repeats. */
+static int pass_reply(struct passage *passage, struct http_request *request, int near,
+                      bool upgrades, struct error *err)
+{
+    static const char closing[] = "Connection: close\r\n";
+    char line[STATUS_LINE_MAX + sizeof(closing)];
+    ssize_t len = read_status_line(passage, near, line, err);
+    if (len < 0)
+        return (int)len;
+    bool switched = upgrades && text_after(line, "HTTP/1.1 101");
+    size_t added = switched ? 0 : strlen(closing);
+    memcpy(line + len, closing, added);
+    struct iovec early;
+    http_take_over(request, 0, &early);
+    if (passage_count(passage, RELAY_IN, (size_t)len) &&
+        send_text(near, line, (size_t)len + added) &&
+        (!switched || send_out(passage, early.iov_base, early.iov_len)))
+        relay_run(&(struct relay){ near, passage->far, CONNECTION_IDLE_MS, !switched, passage_count,
+                                   passage },
+                  err);
+    return 0;
+}
+
+/* Not to HTTP/2, in which each request would name its own host. */
+static bool asks_to_upgrade(const struct http_request *request)
+{
+    for (struct http_field field = { 0 }; http_next_header(request, &field);)
+        if (strcasecmp(field.name, "Upgrade") == 0 && strcasestr(field.value, "h2"))
+            return false;
+    return http_header(request, "Upgrade") && request->length == 0;
+}
+
+/* A client that dialled by itself may name another host than it dialled. */
+static int choose_host(struct passage *passage, const struct http_request *request,
+                       struct destination *ret, struct error *err)
+{
+    const char *named = http_header(request, "Host");
+    if (*request->authority || !named)
+        return 0;
+    if (authority_parse(named, HTTP_PORT, ret, err) < 0)
+        return error_code(err);
+    return passage_check_server_name(passage, "Host", ret->name, err);
 }
 
 static int serve_plain(struct passage *passage, struct http_request *request, int near,
                        struct error *err)
 {
     /* What follows an upgrade has no framing, so only a tunnel can confine it to the host. */
-    bool upgrades = http_header(request, "Upgrade") && request->length == 0;
+    bool upgrades = asks_to_upgrade(request);
     const struct upstream_proxy *proxy = upgrades ? NULL : passage->proxy;
     if (*request->path != '/' ||
         (proxy && streq(request->method, "TRACE"))) /* would echo its key */
         return error_set(err, EINVAL, "such a request is not passed on");
+    struct destination host = passage->to;
+    if (!proxy && choose_host(passage, request, &host, err) < 0)
+        return error_code(err);
     cleanup(buf_done) struct buf head = { .limit = 2 * HTTP_HEAD_MAX };
-    write_head(&head, request, passage->to, proxy, upgrades);
+    write_head(&head, request, host, proxy, upgrades);
     if (buf_check(&head, err) < 0 || passage_dial(passage, near, upgrades, err) < 0)
         return error_code(err);
     if (!send_out(passage, head.data, head.len))
         return error_set(err, EHOSTUNREACH, "the host hung up");
-
-    struct iovec early;
-    int goes_on;
-    if (upgrades) {
-        http_take_over(request, 0, &early);
-        goes_on = send_out(passage, early.iov_base, early.iov_len);
-    } else if (send_body(passage, request, err) < 0 ||
-               (goes_on = pass_status_line(passage, request, near, err)) < 0) {
+    if (!upgrades && send_body(passage, request, err) < 0)
         return error_code(err);
-    }
-    if (goes_on)
-        relay_run(&(struct relay){ near, passage->far, CONNECTION_IDLE_MS, !upgrades, passage_count,
-                                   passage },
-                  err);
-    return 0;
+    return pass_reply(passage, request, near, upgrades, err);
 }
 
 static int find_destination(const struct visit *visit, const struct http_request *request,
                             struct destination *ret, struct error *err)
 {
     if (visit->to) {
+        if (streq(request->method, "CONNECT"))
+            return error_set(err, EINVAL, "port 80 takes no CONNECT");
         *ret = *visit->to;
         return 0;
     }

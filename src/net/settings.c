@@ -7,26 +7,6 @@
 
 #define PROXY_PORT_DEFAULT 80
 
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by YAML_DEPTH_MAX */
-static json_t *to_json(const struct yaml *node)
-{
-    uint64_t number;
-    if (node->kind == YAML_NULL)
-        return json_null();
-    if (node->kind == YAML_TEXT)
-        return node->plain && text_to_u64(node->text, INT64_MAX, &number)
-                   ? json_integer((json_int_t)number)
-                   : json_string(node->text);
-    cleanup(json_done) json_t *all = node->kind == YAML_MAP ? json_object() : json_array();
-    for (size_t i = 0; i < node->count; i++) {
-        const struct yaml *item = node->items[i];
-        if ((item->key ? json_object_set_new(all, item->key, to_json(item))
-                       : json_array_append_new(all, to_json(item))) < 0)
-            return NULL;
-    }
-    return take_ptr(&all);
-}
-
 static int blame(const struct yaml *node, struct error *err)
 {
     return error_wrap(err, "%s:%zu", node->file, node->line);
@@ -34,7 +14,7 @@ static int blame(const struct yaml *node, struct error *err)
 
 int net_policy_read(const struct yaml *node, json_t **ret, struct error *err)
 {
-    cleanup(json_done) json_t *value = to_json(node);
+    cleanup(json_done) json_t *value = yaml_to_json(node);
     cleanup(policy_done) struct policy checked = { 0 };
     if (!value)
         return error_memory(err);

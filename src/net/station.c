@@ -15,6 +15,7 @@
 #define EVENTS_MAX 64
 #define BACKLOG 1024
 #define SHORTAGE_PAUSE_MS 20
+#define TAKEN_PER_LEFT 3
 #define ORIGINAL_DESTINATION 80 /* SO_ORIGINAL_DST, and its twin for IPv6 */
 
 /* One sandbox's wires. All of it is under the station's lock, but for `caller`. */
@@ -35,7 +36,7 @@ struct station {
     pthread_mutex_t lock;
     struct line *lines[BUCKETS];
     uint32_t attached;
-    unsigned calls;
+    unsigned calls, calls_max;
 };
 
 struct query {
@@ -143,10 +144,28 @@ static void serve_query(void *context, maybe_unused int fd)
     end_call(line);
 }
 
+static unsigned calls_of_tenant(const struct station *station, const char *tenant)
+{
+    unsigned calls = 0;
+    for (size_t i = 0; i < BUCKETS; i++)
+        for (const struct line *line = station->lines[i]; line; line = line->next)
+            calls += streq(line->caller.tenant, tenant) ? line->calls : 0;
+    return calls;
+}
+
+/* A tenant leaves a quarter of what the others have not taken, so that it cannot shut them out. */
+static bool has_room(const struct line *line)
+{
+    const struct station *station = line->station;
+    unsigned share = TAKEN_PER_LEFT * (station->calls_max - station->calls);
+    return line->calls < CALLS_PER_SANDBOX_MAX &&
+           (station->calls < share || calls_of_tenant(station, line->caller.tenant) < share);
+}
+
 static bool begin_call(struct line *line, struct job job)
 {
     struct station *station = line->station;
-    if (line->calls == CALLS_PER_SANDBOX_MAX || station->calls == CALLS_MAX || !worker_start(job))
+    if (!has_room(line) || !worker_start(job))
         return false;
     line->calls++;
     station->calls++;
@@ -214,10 +233,12 @@ static void *listen_for_ever(void *context)
     return NULL;
 }
 
-int station_start(const struct station_handlers *handlers, struct station **ret, struct error *err)
+int station_start(const struct station_handlers *handlers, unsigned calls_max, struct station **ret,
+                  struct error *err)
 {
     static struct station station = { .lock = PTHREAD_MUTEX_INITIALIZER };
     station.handlers = *handlers;
+    station.calls_max = calls_max;
     station.epoll = epoll_create1(EPOLL_CLOEXEC);
     if (station.epoll < 0)
         return error_sys(err, "epoll");

@@ -6,6 +6,7 @@
 /* For one sandbox, and for all together. Past either, a connection is reset and a query dropped. */
 #define CALLS_PER_SANDBOX_MAX 512
 #define CALLS_MAX 4096
+#define DESCRIPTORS_PER_CALL 8 /* of one that is opened for a header rule; most have two */
 
 struct station;
 
@@ -33,8 +34,9 @@ struct station_handlers {
                                  struct error *why);
 };
 
-must_check int station_start(const struct station_handlers *handlers, struct station **ret,
-                             struct error *err);
+/* `calls_max` is for all sandboxes together, and at most CALLS_MAX. */
+must_check int station_start(const struct station_handlers *handlers, unsigned calls_max,
+                             struct station **ret, struct error *err);
 
 /* Takes the wires, in place of any that the sandbox had. */
 void station_attach(struct station *station, const struct caller *caller, struct packet_fds *wires);

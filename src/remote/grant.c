@@ -1,6 +1,7 @@
 /* A sandbox's way to its remote. A grant is {"id", "name", "read_only"}, and it is the id that
  * counts: a later remote of the same name is another. */
 #include "base/text.h"
+#include "gateway/tether.h"
 #include "remote/internal.h"
 #include "sandbox/access.h"
 
@@ -8,10 +9,10 @@
 #define VARIABLE "BOTHY_GIT_REMOTE"
 
 int remote_grant(struct remotes *remotes, const char *tenant, const char *name, bool read_only,
-                 json_t **ret, struct error *err)
+                 struct remote_draft *draft, json_t **ret, struct error *err)
 {
     cleanup(sandbox_leave) struct sandbox *remote = NULL;
-    if (remote_ensure(remotes, tenant, name, &remote, err) < 0)
+    if (remote_ensure(remotes, tenant, name, draft, &remote, err) < 0)
         return error_code(err);
     *ret = json_pack("{s:s, s:s, s:b}", "id", sandbox_id(remote), "name", name, "read_only",
                      read_only);
@@ -53,6 +54,28 @@ static const char *endpoint_in(const char *path, const json_t *grant)
     return rest && *rest == '/' ? rest : NULL;
 }
 
+static bool is_push(const struct http_request *http)
+{
+    return streq(http->method, "POST") && text_ends_with(http->path, "/git-receive-pack");
+}
+
+static bool keeps_grant(const struct tether *tether, const json_t *access)
+{
+    const struct remote_request *request = tether->context;
+    const json_t *grant = json_object_get(access, REMOTE_ACCESS);
+    bool needs_more = is_read_only(grant) && !request->read_only && is_push(request->http);
+    return streq(json_text(grant, "id"), request->name) && !needs_more;
+}
+
+static const char *serve_while_granted(struct remotes *remotes, const struct caller *caller,
+                                       const struct remote_request *request)
+{
+    static const struct error not_given = { EACCES, "this sandbox has not been given that remote" };
+    cleanup(tether_done) struct tether tether = { caller, request->http, keeps_grant, request };
+    return request->endpoint && tether_tie(&tether) ? remote_serve(remotes, request)
+                                                    : git_refuse(request->http, &not_given);
+}
+
 static void serve(void *context, const struct caller *caller, struct http_request *http,
                   const char *path)
 {
@@ -61,13 +84,10 @@ static void serve(void *context, const struct caller *caller, struct http_reques
         sandbox_access_by_id(remotes->engine, caller->sandbox, REMOTE_ACCESS);
     const struct remote_request request = { http, caller->tenant, json_text(grant, "id"),
                                             endpoint_in(path, grant), is_read_only(grant) };
-    static const struct error not_given = { EACCES, "this sandbox has not been given that remote" };
-    const char *failure =
-        request.endpoint ? remote_serve(remotes, &request) : git_refuse(http, &not_given);
-
-    const char *operation = !streq(http->method, "POST")                ? "remote.refs"
-                            : text_ends_with(path, "/git-receive-pack") ? "remote.push"
-                                                                        : "remote.fetch";
+    const char *failure = serve_while_granted(remotes, caller, &request);
+    const char *operation = is_push(http)                 ? "remote.push"
+                            : streq(http->method, "POST") ? "remote.fetch"
+                                                          : "remote.refs";
     net_audit(remotes->net, caller, operation, failure ? failure : "ok", "%s",
               request.endpoint ? json_text(grant, "name") : "");
 }

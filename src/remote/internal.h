@@ -5,11 +5,15 @@
 
 #include <pthread.h>
 
+#define FIND_SLOTS 1024
+
 struct remotes {
     struct engine *engine;
     struct net *net;
     struct remote_settings settings;
     pthread_mutex_t making; /* so that the count holds, and a failed one can be taken back */
+    pthread_mutex_t finding;
+    unsigned finds[FIND_SLOTS]; /* how often remotes have been found, by a hash of their tenant */
     struct gateway_route route;
     struct sandbox_observer observer;
 };

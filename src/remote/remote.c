@@ -1,4 +1,5 @@
 /* Finding, making and listing remotes. */
+#include "base/hash.h"
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -15,9 +16,43 @@ struct remotes *remotes_start(struct engine *engine, struct net *net, struct gat
                               struct remote_settings settings)
 {
     static struct remotes remotes;
-    remotes = (struct remotes){ engine, net, settings, PTHREAD_MUTEX_INITIALIZER };
+    remotes = (struct remotes){ engine, net, settings, PTHREAD_MUTEX_INITIALIZER,
+                                PTHREAD_MUTEX_INITIALIZER };
     remote_grants_start(&remotes, gateway);
     return &remotes;
+}
+
+static unsigned *finds_of(struct remotes *remotes, const char *tenant)
+{
+    return &remotes->finds[hash_mix(HASH_START, tenant, strlen(tenant)) % FIND_SLOTS];
+}
+
+static unsigned count_finds(struct remotes *remotes, const char *tenant)
+{
+    HOLD(&remotes->finding);
+    return *finds_of(remotes, tenant);
+}
+
+static int find(struct remotes *remotes, const char *tenant, const char *name, struct sandbox **ret,
+                struct error *err)
+{
+    HOLD(&remotes->finding);
+    if (sandbox_find_kept(remotes->engine, tenant, KEEPER, name, ret, err) < 0)
+        return error_code(err);
+    ++*finds_of(remotes, tenant);
+    return 0;
+}
+
+void remote_withdraw(struct remotes *remotes, const char *tenant, const struct remote_draft *draft)
+{
+    if (!*draft->id)
+        return;
+    HOLD(&remotes->finding);
+    cleanup(sandbox_discard) struct sandbox *remote = NULL;
+    struct error err;
+    if (*finds_of(remotes, tenant) == draft->finds &&
+        sandbox_find_kept(remotes->engine, tenant, KEEPER, draft->id, &remote, &err) < 0)
+        log_warn("git remote %s: %s", draft->id, err.message);
 }
 
 int remote_find(struct remotes *remotes, const char *tenant, const char *name, struct sandbox **ret,
@@ -28,7 +63,7 @@ int remote_find(struct remotes *remotes, const char *tenant, const char *name, s
     if (text_copy(bare, sizeof(bare), name)) {
         if (text_ends_with(bare, REMOTE_SUFFIX))
             bare[strlen(bare) - strlen(REMOTE_SUFFIX)] = '\0';
-        r = sandbox_find_kept(remotes->engine, tenant, KEEPER, bare, ret, err);
+        r = find(remotes, tenant, bare, ret, err);
     }
     return r == -ENOENT ? error_set(err, ENOENT, "there is no such remote") : r;
 }
@@ -69,7 +104,7 @@ static int make(struct remotes *remotes, const char *tenant, const char *name, s
 }
 
 int remote_ensure(struct remotes *remotes, const char *tenant, const char *name,
-                  struct sandbox **ret, struct error *err)
+                  struct remote_draft *draft, struct sandbox **ret, struct error *err)
 {
     if (!sandbox_name_valid(name) || strlen(name) > REMOTE_NAME_MAX ||
         text_ends_with(name, REMOTE_SUFFIX))
@@ -77,9 +112,12 @@ int remote_ensure(struct remotes *remotes, const char *tenant, const char *name,
                          "a remote's name is 1 to %d letters, digits, '-', '_' and '.', and does "
                          "not end in " REMOTE_SUFFIX,
                          REMOTE_NAME_MAX);
+    draft->finds = count_finds(remotes, tenant);
     int r = remote_find(remotes, tenant, name, ret, err);
     if (r == -ENOENT)
         r = make(remotes, tenant, name, ret, err);
+    if (r > 0)
+        text_copy(draft->id, sizeof(draft->id), sandbox_id(*ret));
     /* The sandbox that it was made for may need its slot. */
     if (r > 0 && sandbox_sleep(*ret, false, err) < 0 && err->code != EBUSY && err->code != EIDRM)
         log_warn("git remote %s: %s", sandbox_id(*ret), err->message);

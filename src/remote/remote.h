@@ -25,12 +25,21 @@ struct remotes;
 struct remotes *remotes_start(struct engine *engine, struct net *net, struct gateway *gateway,
                               struct remote_settings settings);
 
+/* A remote that a call has made, to be taken back if the call then fails. Starts zeroed. */
+struct remote_draft {
+    char id[ID_SIZE]; /* empty if it has made none */
+    unsigned finds;
+};
+
+/* Deletes it, unless any of the tenant's has been looked up meanwhile, as this one may have. */
+void remote_withdraw(struct remotes *remotes, const char *tenant, const struct remote_draft *draft);
+
 /* Both give a handle on the remote's sandbox. The first takes an id too, and either with
  * REMOTE_SUFFIX. The second makes the remote if need be: -EXFULL if the tenant has too many. */
 must_check int remote_find(struct remotes *remotes, const char *tenant, const char *name,
                            struct sandbox **ret, struct error *err);
 must_check int remote_ensure(struct remotes *remotes, const char *tenant, const char *name,
-                             struct sandbox **ret, struct error *err);
+                             struct remote_draft *draft, struct sandbox **ret, struct error *err);
 
 must_check int remote_list(struct remotes *remotes, struct sandbox_selection selection,
                            struct inventory *ret, struct error *err);
@@ -38,7 +47,8 @@ must_check int remote_list(struct remotes *remotes, struct sandbox_selection sel
 /* The value of REMOTE_ACCESS that lets a sandbox reach a remote, which is made if need be. Any
  * value that is not an object lets it reach none. */
 must_check int remote_grant(struct remotes *remotes, const char *tenant, const char *name,
-                            bool read_only, json_t **ret, struct error *err);
+                            bool read_only, struct remote_draft *draft, json_t **ret,
+                            struct error *err);
 
 /* {"name", "read_only", "url"}, or null. NULL if memory ran out. */
 json_t *remote_grant_describe(const json_t *grant);

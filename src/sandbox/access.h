@@ -16,6 +16,10 @@ json_t *sandbox_access(struct sandbox *sandbox, const char *member);
 /* The same by id, for a sandbox that has processes. Does not count as activity. */
 json_t *sandbox_access_by_id(struct engine *engine, const char *id, const char *member);
 
+/* Whether it was made to reach nothing, for good. It then has no member of the layers above, and
+ * none of their defaults. */
+bool sandbox_is_offline(struct sandbox *sandbox);
+
 /* Borrows `value`; NULL removes the member. Synced on return. -EPERM if the sandbox is offline. */
 must_check int sandbox_set_access(struct sandbox *sandbox, const char *member, json_t *value,
                                   struct error *err);

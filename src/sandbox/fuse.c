@@ -42,6 +42,7 @@ int fuse_mount(struct sandbox *sandbox, const char *id, const char *path, bool r
     text_copy(request.target, sizeof(request.target), id);
     if (!text_copy(request.path, sizeof(request.path), path))
         return error_set(err, ENAMETOOLONG, "the path is too long");
+    sandbox->mounted = true;
     struct jail_reply reply;
     if (ask(sandbox, &request, -1, 1, &reply, &ret->fd, err) < 0)
         return error_code(err);

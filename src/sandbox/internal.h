@@ -72,6 +72,7 @@ struct sandbox {
     struct disk_state disk;
     atomic_bool deleted;
     atomic_bool unwired; /* its guest has yet to hand over its wires */
+    atomic_bool mounted; /* it has had a FUSE mount */
     atomic_bool unready; /* it has started, and its image's commands have yet to succeed */
     pthread_mutex_t boot_lock;
     pthread_mutex_t history_lock; /* held for a checkpoint or a restore */
@@ -92,7 +93,6 @@ struct sandbox {
 must_check int access_draw(const struct engine *engine, const struct sandbox_spec *spec,
                            json_t **ret, struct error *err);
 bool access_is_offline(const json_t *access);
-bool sandbox_is_offline(struct sandbox *sandbox);
 
 /* sockets.c: both need the sandbox's lock. The second may leave it `unwired`, for another try. */
 

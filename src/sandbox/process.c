@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "sandbox/internal.h"
+#include "sandbox/port.h"
 #include "sandbox/session.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
@@ -118,6 +119,9 @@ int process_start(struct sandbox *sandbox, const struct process_spec *spec, stru
     field_add_number(&fields, FIELD_DISPENSABLE, spec->dispensable);
     if (spec->input_len > 0)
         field_add(&fields, FIELD_INPUT, spec->input, spec->input_len);
+    if (!sandbox_is_awake(sandbox) && sandbox_ping(sandbox, err) < 0) /* which brings its mounts */
+        return error_code(err);
+    field_add_number(&fields, FIELD_MAY_STALL, sandbox->mounted);
     if (open_handle(sandbox, GUEST_START, &fields, ret, err) < 0)
         return error_code(err);
     (*ret)->watching = spec->terminal.columns;

@@ -155,5 +155,7 @@ enum guest_field {
 
     FIELD_AUTHORITIES = 130, /* in a START, PEM: its variables override the ENV before it */
     /* In a start: its tree is no reason to stay awake. Beside BUSY: all that runs is of those. */
+    FIELD_MAY_STALL = 131, /* in a START: a path may lead into a mount that does not answer */
+
     FIELD_DISPENSABLE = 140,
 };

@@ -206,3 +206,20 @@ def test_the_command_line(dev, bothy):
     assert run("deploy").stdout.split()[4:7] == ["shop", "running", "4"]
     assert run("deploy", "rm", "shop").stdout == "shop\n"
     assert json.loads(run("deploy", "--json").stdout) == {"deploys": []}
+
+
+def test_a_release_has_what_its_checkpoint_could_reach(start_server):
+    server = start_server({"services": {"api": {"upstream": "http://api.test"}}})
+    dev = furnish(server.create(services=["api"], network="none"))
+    report = '{ echo "$BOTHY_SERVICE_API_TOKEN"; curl -s other.test; } >version'
+    assert deploy(dev, **{**APP, "command": f"{report}; {APP['command']}"}).status == 200
+    first = visit(server, URL).body
+    assert first.startswith(b"bothy-placeholder\n")
+    assert b"the network is none" in first
+
+    dev.request("PUT", "/services", {"services": []})
+    assert deploy(dev).status == 200
+    assert b"placeholder" not in visit(server, URL).body
+    assert server.request("POST", f"{SHOP}/rollback", {}).status == 200
+    assert visit(server, URL).body == first
+    assert server.request("DELETE", SHOP).status == 204

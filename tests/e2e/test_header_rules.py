@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import harness
 import imaging
 import registries
 from harness import Server, eventually, needs_root
@@ -30,6 +31,10 @@ def answer(self):
     if self.path == "/stream":
         self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 13\r\n\r\nfirst\n")
         self.wfile.write(b"second\n" if released.wait(30) else b"waited\n")
+    elif self.path == "/endless":
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 13\r\n\r\nfirst\n")
+        self.rfile.read(1)
+        self.close_connection = True
     elif self.path == "/release":
         released.set()
         self.reply(200)
@@ -98,6 +103,17 @@ def test_the_host_gets_the_headers_and_the_sandbox_does_not(ruled, hosts):
     path, headers = hosts.api.last
     assert (path, headers["Host"], headers["X-Own"]) == ("/a%20b?c=d", API, "1")
     assert (headers.get_all("Authorization"), headers["X-Stage"]) == ([f"Bearer {TOKEN}"], "test")
+
+
+def test_removing_a_rule_cuts_what_is_under_way_and_renewing_it_does_not(server):
+    box = server.create(header_rules=RULES)
+    script = {"argv": ["curl", "-sNm30", f"https://{API}/endless"]}
+    with server.stream("POST", f"{box.path}/exec", script) as response:
+        assert next(harness.events(response)) == ("stdout", b"first\n")
+        set_rules(box, {API: {"headers": {"Authorization": "Bearer another-token"}}})
+        assert box.sh("sleep 0.1; pgrep curl").code == 0
+        set_rules(box, {})
+        assert harness.collect(response).code == 18  # a partial file
 
 
 def test_no_other_traffic_is_opened(server, ruled, hosts, sandbox):

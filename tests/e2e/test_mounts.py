@@ -245,6 +245,20 @@ def test_a_stalled_bucket_holds_nothing_up(server, s3):
     assert drivers(server) == []
 
 
+def test_a_command_that_starts_in_a_stalled_bucket_holds_up_no_other(server, s3):
+    sandbox = server.create()
+    mount(sandbox, "/workspace/b", prefix="/slow")
+    assert sandbox.request("POST", "/exec", {"argv": ["true"], "cwd": "none"}).status == 400
+    assert sandbox.exec("pwd", cwd="b").text == "/workspace/b\n"
+    with s3.stalled():
+        sandbox.post("/processes", argv=["/workspace/b/program"])
+        with server.stream(
+            "POST", f"{sandbox.path}/exec", {"argv": ["true"], "cwd": "b/x"}
+        ) as late:
+            assert (late.status, sandbox.exec("echo", "free").text) == (200, "free\n")
+        sandbox.delete()
+
+
 def test_a_dead_driver_is_reported_and_replaced(sandbox, s3):
     mount(sandbox, prefix="/dead")
     os.kill(drivers(sandbox.server)[0], signal.SIGKILL)

@@ -2,11 +2,15 @@
 
 import base64
 import contextlib
+import ctypes
+import errno
 import json
+import resource
 import select
 import socket
 import socketserver
 import sqlite3
+import struct
 import threading
 from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
@@ -134,6 +138,20 @@ def make(server):
     yield lambda network: made.append(server.create(network=network)) or made[-1]
     for each in made:
         each.delete()
+
+
+def refuse_netfilter():
+    """Makes this process's kernel one with no nftables."""
+    seccomp = ctypes.CDLL("libseccomp.so.2")
+    seccomp.seccomp_init.restype = ctypes.c_void_p
+    allow, fail, equals, no_new_privileges = 0x7FFF0000, 0x50000, 4, 3
+    rules = ctypes.c_void_p(seccomp.seccomp_init(allow))
+    netfilter = struct.pack("IIQQIIQQ", 0, equals, socket.AF_NETLINK, 0, 2, equals, 12, 0)
+    call = seccomp.seccomp_syscall_resolve_name(b"socket")
+    refusal = fail | errno.EPROTONOSUPPORT
+    assert seccomp.seccomp_rule_add_array(rules, refusal, call, 2, netfilter) == 0
+    assert seccomp.seccomp_attr_set(rules, no_new_privileges, 0) == 0
+    assert seccomp.seccomp_load(rules) == 0
 
 
 def curl(box, url, *args, way="transparent"):
@@ -276,6 +294,44 @@ def test_tls_passes_unless_it_names_what_is_refused(make, hosts, way):
     assert "TLS server name tls.test" in decisions(box)[0][1]
 
 
+def test_under_lists_port_80_answers_only_for_allowed_names(make, world):
+    class Front(Site):
+        def answer(self, body):
+            seen.append(self.headers["Host"])
+            if self.path != "/socket":
+                super().answer(body)
+                return
+            self.wfile.write(b"HTTP/1.1 101 OK\r\nUpgrade: websocket\r\n\r\n")
+            self.wfile.write(self.rfile.readline().upper())
+            self.close_connection = True
+
+        def do_GET(self):
+            self.answer(b"served")
+            self.close_connection = self.path == "/socket"
+            self.connection.settimeout(0.2)
+
+    def direct(request):
+        box.write("request", request)
+        return box.sh("exec 3<>/dev/tcp/site.test/80; cat request >&3; cat <&3").stdout.decode()
+
+    seen, box = [], make({"allow": ["site.test", "a.site.test"]})
+    first = "GET / HTTP/1.1\r\nHost: site.test\r\n"
+    second = "GET / HTTP/1.1\r\nHost: hidden.test\r\n\r\n"
+    with world.http(Front, port=80):
+        for flags in (["--noproxy", "*"], ["-p", *WAYS["proxied"]]):
+            fetch = ["curl", "-sS", *flags, "site.test", "-H"]
+            assert box.exec(*fetch, "Host: a.site.test").text == "served"
+            assert "Host hidden.test is not allowed" in box.exec(*fetch, "Host: hidden.test").text
+        assert curl(box, "site.test", "-H", "Host: hidden.test", way="proxied") == "served"
+        for upgrade in ("", "Upgrade: websocket\r\n"):
+            assert direct(f"{first}{upgrade}\r\n{second}").count("served") == 1
+        assert direct("CONNECT site.test:80 HTTP/1.0\r\n\r\n").startswith("HTTP/1.1 400 ")
+        assert " 400 " in raw(box, f"CONNECT site.test:80 HTTP/1.0\r\n\r\n{second}")
+        talk = first.replace("/", "/socket", 1) + "Upgrade: websocket\r\n\r\nhi\n"
+        assert direct(talk).endswith("\r\n\r\nHI\n")
+    assert set(seen) == {"site.test", "a.site.test"}
+
+
 def test_what_is_not_http_is_refused_in_its_own_way(public, hosts):
     assert "alert access denied" in curl(public, f"https://inner.test:{hosts.port}")
     talk = public.sh(f"exec 3<>/dev/tcp/{PRIVATE}/{hosts.port}; echo hi >&3; cat <&3")
@@ -401,8 +457,50 @@ def test_the_ceiling(strict, hosts):
     box.delete()
 
 
+def test_one_tenant_cannot_take_all_connections_or_descriptors(hosts):
+    hog = """
+import socket, time
+kept = []
+for _ in range(150):
+    try:
+        s = socket.create_connection(("127.0.0.1", 61001))
+        s.sendall(b"GET / HTTP/1.1\\r\\nHost: a\\r\\n\\r\\n")
+        kept += [s] if s.recv(999) else []
+    except ConnectionError:
+        pass
+open("kept", "w").write(str(len(kept)))
+time.sleep(600)"""
+    with contextlib.closing(Server({"max_instances": 8})) as server:
+        files = 3 * 8 + 24 * 16  # the wires, and room for 16 connections
+        server.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (files, files)))
+        for wanted in (b"12", b"0"):
+            box = server.create()
+            box.post("/processes", argv=["python3", "-c", hog])
+            eventually(lambda box=box: box.exec("test", "-s", "kept").code == 0)
+            assert box.read("kept") == wanted
+        other = server.tenant("other").create()
+        assert curl(other, f"{PUBLIC}:{hosts.port}/2") == "xx"
+        other.delete()
+
+
+def test_without_nftables_the_proxy_is_the_way_out(hosts):
+    with contextlib.closing(Server()) as server:
+        box = server.start(preexec_fn=refuse_netfilter).create()
+        url = f"site.test:{hosts.port}/2"
+        assert box.exec("curl", "-s", url).text == "xx"
+        assert "private address" in box.exec("curl", "-s", f"inner.test:{hosts.port}").text
+        assert "(7)" in curl(box, url)
+        change(box, "none")
+        assert "the network is none" in box.exec("curl", "-s", url).text
+        doctor = server.account("doctor", preexec_fn=refuse_netfilter)
+        assert "nftables" in doctor.stdout
+        assert doctor.stdout != server.account("doctor").stdout
+
+
 def test_it_all_outlasts_sleep_pause_and_restart(start_server, hosts):
-    server = start_server()
+    server = start_server(
+        {"services": {"usual": {"upstream": "http://site.test", "default": True}}}
+    )
     box, old, offline = (server.create(network={"allow": ["site.test"]}) for _ in range(3))
     url = f"site.test:{hosts.port}/2"
 
@@ -432,6 +530,7 @@ def test_it_all_outlasts_sleep_pause_and_restart(start_server, hosts):
     for each in (old, offline):
         assert report(each)["network"] == "none"
         assert "(7)" in curl(each, f"{PUBLIC}:{hosts.port}")
+    assert [server.get(each.path)["services"] for each in (box, offline)] == [["usual"], []]
     assert "(7)" in curl(offline, url, way="proxied")
     assert offline.request("PUT", "/network", {"network": "public"}).status == 403
 

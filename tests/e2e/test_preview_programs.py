@@ -42,7 +42,7 @@ def behind_caddy(seclusion, tmp_path_factory):
     with contextlib.closing(Server(yaml.safe_load(block("yaml")))) as server:
         sites = block("caddyfile").replace("8787", str(server.start().port))
         (home / "Caddyfile").write_text("{\nadmin off\nskip_install_trust\n}\n" + sites)
-        env = {"HOME": str(home), "PATH": os.environ["PATH"]}
+        env = {"HOME": str(home), "PATH": f"{ROOT}/.tools/bin:{os.environ['PATH']}"}
         with subprocess.Popen(["caddy", "run"], cwd=home, env=env) as caddy:
             try:
                 store = home / ".local/share/caddy"

@@ -16,7 +16,7 @@ from world import OTHER_PUBLIC, PUBLIC
 
 pytestmark = needs_root
 
-PASSWORD = "apt-password-77c1"
+PASSWORD, TOKEN = "apt-password-77c1", "Xk3vQ9dLm2Tz8wRb"
 NAMES = {kind: f"{kind}.programs.test" for kind in ("apt", "git", "npm", "pypi")}
 PAGE = f"https://{NAMES['apt']}/Packages"
 NPM, PYTHON = registries.NPM_PACKAGES[0], registries.PYTHON_PACKAGE
@@ -92,6 +92,10 @@ def outside(seclusion, tmp_path_factory):
         etc_apt = {
             "sources.list": f"# {PASSWORD}\n{source} # {PASSWORD}\n",
             "sources.list.d/off.sources": f"Enabled: no\nTypes: deb\nURIs: http://a:{PASSWORD}/@b/\n",
+            "sources.list.d/token.list": f"deb http://a.test/{TOKEN}/deb ./\n"
+            f"deb http://a.test/?{PASSWORD} ./",
+            "sources.list.d/token.sources": f"Types: deb\nURIs: http://a.test/{TOKEN}\n\n"
+            "Enabled: no\nTypes: deb\nURIs: http://kept.test/debian-security\n",
             "sources.list.d/old.list.save": PASSWORD,
             "auth.conf": PASSWORD,
             "auth.conf.d/a.conf": PASSWORD,
@@ -124,7 +128,8 @@ def check(sandbox, outside, but=()):
 def test_on_the_public_network(sandbox, outside):
     check(sandbox, outside)
     assert sandbox.sh("echo $PATH").text.endswith(":/home/user/.local/bin\n")
-    assert sandbox.sh(f"sudo grep -r {PASSWORD} /etc /var/lib/apt").code == 1
+    assert sandbox.sh(f"sudo grep -r -e {PASSWORD} -e {TOKEN} /etc /var/lib/apt").code == 1
+    assert sandbox.sh("cat /etc/apt/sources.list.d/token.*").text.startswith("Enabled: no\n")
     assert sandbox.sh("dpkg -S /usr/bin/dpkg").text == "dpkg: /usr/bin/dpkg\n"
 
     installed = sandbox.sh("sudo apt-get install -y bothy-hello >&2 && hail")

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import WAIT, Sandbox, Server, eventually, needs_root
+from harness import WAIT, Sandbox, Server, collect, events, eventually, needs_root
 
 IDENTITY = {
     f"GIT_{role}_{part}": value
@@ -373,3 +373,28 @@ def test_the_command_line(owner, bothy):
     for wrong in (["url"], ["ls", "a"], ["lst"], ["create", "a", "--read-only"], ["create", "a/b"]):
         remote(*wrong, status=2)
     sandbox.delete()
+
+
+@pytest.mark.parametrize("change", [("DELETE", None), ("PUT", {"name": "r", "read_only": True})])
+def test_taking_a_remote_away_cuts_a_push_under_way(owner, change):
+    script = """
+import socket
+s = socket.create_connection(("127.0.0.1", 61001), 30)
+s.sendall(b"POST /remote/r.git/git-receive-pack HTTP/1.1\\r\\nHost: a\\r\\nContent-Length: 9\\r\\n"
+    b"Content-Type: application/x-git-receive-pack-request\\r\\nExpect: 100-continue\\r\\n\\r\\n")
+print(s.recv(99).split()[1], flush=True)
+print(s.recv(99))"""
+    sandbox = owner.create(git_remote="r")
+    with owner.stream("POST", f"{sandbox.path}/exec", {"argv": ["python3", "-c", script]}) as reply:
+        assert next(events(reply)) == ("stdout", b"b'100'\n")
+        assert sandbox.request(change[0], "/git-remote", change[1]).status < 300
+        assert collect(reply).text == "b''\n"
+    sandbox.delete()
+
+
+def test_a_create_that_fails_leaves_no_new_remote(owner):
+    make(owner, "old")
+    for name in ("new", "old"):
+        body = {"git_remote": name, "image": "missing"}
+        assert owner.request("POST", "/v1/sandbox", body).status >= 400
+    assert [each["name"] for each in owner.get("/v1/remotes")["remotes"]] == ["old"]

@@ -63,6 +63,10 @@ def answer_api(self):
         self.reply(200, gzip.compress(key.encode()), {"Content-Encoding": query})
     elif route == "events":
         in_chunks(self, events())
+    elif route == "endless":
+        in_chunks(self, [b"first\n"])
+        self.rfile.read(1)
+        self.close_connection = True
     elif route == "broken":
         in_chunks(self, [b"half"])
         self.close_connection = True
@@ -147,6 +151,7 @@ def site(seclusion, tmp_path_factory):
         seclusion.name("alias.services.test", *seclusion.names["api.services.test"])
         settings = {
             "network": {"default": "none", "authorities": [str(seclusion.authority)]},
+            "max_instances": 1_000_000,  # for a warning, so that the log is not empty
             "services": service_settings(urls, root / "secret"),
         }
         server = Server(settings, {"NPM_SECRET": SECRETS["npm"]})
@@ -196,7 +201,7 @@ def test_real_work_leaves_no_secret_anywhere(site):
     export = server.request("GET", f"/v1/checkpoints/{box.checkpoint()}/export").body
     files = "find / /dev/shm /tmp -xdev -path /usr -prune -o -type f -exec cat {} +"
     answers = [server.get("/v1/services"), server.get(box.path)]
-    places = {  # each with a landmark, to show that the search sees it; the log may be empty
+    places = {  # each with a landmark, to show that the search sees it
         "files": (inside(files), "left-hand"),
         "environment": (box.sh("cat /proc/[0-9]*/environ").stdout, "NPM_CONFIG_REGISTRY"),
         "processes": (inside("cat /proc/[0-9]*/cmdline"), "cmdline"),
@@ -204,7 +209,7 @@ def test_real_work_leaves_no_secret_anywhere(site):
         "audit log": (json.dumps(audited(box)).encode(), "git-upload-pack"),
         "catalog": (b"".join(map(Path.read_bytes, server.data_dir.glob("daemon/cat*"))), box.id),
         "answers": (json.dumps(answers).encode(), "PIP_INDEX_URL"),
-        "server's log": (server.log.encode(), ""),
+        "server's log": (server.log.encode(), "the descriptor limit is too low"),
         "server's variables": (Path(f"/proc/{server.process.pid}/environ").read_bytes(), "HOME="),
     }
     sent = [h["Authorization"].split()[1] for n in ("code", "pypi") for *_, h in site.seen[n][:1]]
@@ -350,6 +355,17 @@ def test_grants_follow_forks_and_change_while_it_runs(site):
     assert status(box.fork(services=[]), "npm") == 403
     for bad in ({}, {"services": "npm"}, {"services": [1]}, {"services": ["npm\0"]}):
         assert box.request("PUT", "/services", bad).status == 400
+
+
+def test_revoking_cuts_what_is_under_way(site):
+    box = site.server.create(services=["api", "npm"])
+    script = {"argv": ["bash", "-c", "curl -sNm 30 $API/endless"]}
+    with site.server.stream("POST", f"{box.path}/exec", script) as response:
+        assert next(harness.events(response)) == ("stdout", b"first\n")
+        box.request("PUT", "/services", {"services": ["api"]})
+        assert box.sh("sleep 0.1; pgrep curl").code == 0
+        box.request("PUT", "/services", {"services": ["npm"]})
+        assert harness.collect(response).code == 18  # a partial file
 
 
 def test_a_tenant_has_only_its_own(site):

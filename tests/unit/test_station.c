@@ -151,7 +151,7 @@ TEST(the_station_knows_a_sandbox_by_its_wires)
     struct station *station;
     struct sockaddr_in a[WIRES], b[WIRES];
     const struct station_handlers handlers = { NULL, hang_up, say_who, allow_own };
-    assert_int_equal(station_start(&handlers, &station, &err), 0);
+    assert_int_equal(station_start(&handlers, CALLS_MAX, &station, &err), 0);
     attach(station, (struct caller){ "a" }, WIRES, a);
     attach(station, (struct caller){ "b" }, WIRE_OUTBOUND, b);
     assert_true(station_is_transparent(station, "a") && !station_is_transparent(station, "b"));
