@@ -24,6 +24,15 @@
 #define EXIT_BAD_INPUT 2
 #define SETTLE_MS 500
 
+#ifdef __SANITIZE_THREAD__
+/* Before its atomic step, Jansson reads a count plainly, to see if the value is a constant. */
+const char *__tsan_default_suppressions(void);
+const char *__tsan_default_suppressions(void)
+{
+    return "race_top:^json_incref$\nrace_top:^json_decref$\n";
+}
+#endif
+
 struct daemon {
     struct options options;
     struct settings settings;

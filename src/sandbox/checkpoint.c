@@ -13,6 +13,7 @@ static int hold(struct engine *engine, const struct checkpoint_row *row, json_t 
     if (!checkpoint)
         return error_memory(err);
     *checkpoint = (struct checkpoint){ engine, *row, json_incref(env), engine->held };
+    text_copy(checkpoint->held_id, sizeof(checkpoint->held_id), row->id);
     *ret = engine->held = checkpoint;
     return 0;
 }
@@ -36,7 +37,7 @@ int checkpoint_condemn_unneeded(struct engine *engine, struct error *err)
     cleanup(buf_done) struct buf held = { .limit = HELD_TEXT_MAX };
     buf_addc(&held, '[');
     for (const struct checkpoint *each = engine->held; each; each = each->next_held)
-        buf_addf(&held, "\"%s\"%s", each->row.id, each->next_held ? "," : "");
+        buf_addf(&held, "\"%s\"%s", each->held_id, each->next_held ? "," : "");
     buf_addc(&held, ']');
     return buf_check(&held, err) < 0 ? error_code(err)
                                      : checkpoints_condemn(engine->db, held.data, err);

@@ -22,6 +22,7 @@ struct checkpoint {
     struct checkpoint_row row;
     json_t *env; /* what it hands down, or NULL */
     struct checkpoint *next_held;
+    char held_id[ID_SIZE]; /* for other threads, since its holder may read `row` anew */
 };
 
 struct checkpoint_label {

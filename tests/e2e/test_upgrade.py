@@ -1,6 +1,7 @@
 """A data directory that an earlier release has left."""
 
 import contextlib
+import os
 import sqlite3
 from pathlib import Path
 
@@ -15,6 +16,7 @@ def make_catalog_old(catalog):
             columns = ",".join(row[1] for row in db.execute(f"PRAGMA main.table_info({table})"))
             db.execute(f"INSERT INTO main.{table} SELECT {columns} FROM new.{table}")
         db.commit()
+    os.chown(catalog, new.stat().st_uid, new.stat().st_gid)
     new.unlink()
 
 
