@@ -294,7 +294,7 @@ def test_tls_passes_unless_it_names_what_is_refused(make, hosts, way):
     assert "TLS server name tls.test" in decisions(box)[0][1]
 
 
-def test_under_lists_port_80_answers_only_for_allowed_names(make, world):
+def test_under_lists_port_80_answers_only_for_allowed_names(make, hosts, world):
     class Front(Site):
         def answer(self, body):
             seen.append(self.headers["Host"])
