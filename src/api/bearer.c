@@ -105,6 +105,8 @@ int bearer_identify(const struct api *api, enum access access, struct bearer *be
         secret = buf_str(&token);
     if (access == ACCESS_KEY_OR_PASSWORD && !*secret)
         secret = basic_password(bearer->request, &token);
+    if (access == ACCESS_E2B_KEY && http_header(bearer->request, "X-API-Key"))
+        secret = http_header(bearer->request, "X-API-Key");
     bearer->is_operator = is_operators(api, secret);
     if (!bearer->is_operator) {
         int r = enter_as_tenant(engine_catalog(api->engine), secret, bearer, err);
@@ -115,6 +117,15 @@ int bearer_identify(const struct api *api, enum access access, struct bearer *be
     HOLD(&lock);
     enter(bearer, bearer->is_operator ? &operators : &strangers);
     return bearer->is_operator ? 0 : error_set(err, EKEYREJECTED, "Unauthorized");
+}
+
+void bearer_enter_sandbox(struct bearer *bearer, const char *tenant, const char *id)
+{
+    struct key_row key = { 0 };
+    text_copy(key.tenant, sizeof(key.tenant), tenant);
+    HOLD(&lock);
+    bearer->sandbox = id;
+    enter(bearer, &key);
 }
 
 void bearer_done(struct bearer *bearer)
@@ -131,6 +142,14 @@ void bearers_dismiss(const char *key_id)
     memset(known, 0, sizeof(known));
     for (struct bearer *each = LIST_FIRST(&present); each; each = LIST_NEXT(each, link))
         if (streq(each->key.id, key_id))
+            http_cut(each->request);
+}
+
+void bearers_evict(const char *id)
+{
+    HOLD(&lock);
+    for (struct bearer *each = LIST_FIRST(&present); each; each = LIST_NEXT(each, link))
+        if (each->sandbox && streq(each->sandbox, id))
             http_cut(each->request);
 }
 

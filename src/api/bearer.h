@@ -14,16 +14,23 @@ struct bearer {
     int64_t arrived_us;
     struct key_row key; /* empty for a stranger */
     bool is_operator;
+    const char *sandbox; /* the id of the one whose own token it bears, or NULL */
     LIST_ENTRY(bearer) link;
 };
 
 /* By a bearer token, or in the other way that `access` allows. -EKEYREJECTED for a stranger. */
 must_check int bearer_identify(const struct api *api, enum access access, struct bearer *bearer,
                                struct error *err);
+
+/* For one who has shown a sandbox's own token. Borrows `id`. */
+void bearer_enter_sandbox(struct bearer *bearer, const char *tenant, const char *id);
 void bearer_done(struct bearer *bearer);
 
 /* Cuts the connection of each call that came with this key, which must have been removed. */
 void bearers_dismiss(const char *key_id);
+
+/* The same for each that came with this sandbox's token. */
+void bearers_evict(const char *id);
 
 /* Waits, briefly, for the end of every call whose client may have its answer already. */
 void bearers_await_answered(void);

@@ -9,6 +9,7 @@
 #define CALL_PARAMS_MAX 4
 
 struct api;
+struct e2b_row;
 struct lab_visit;
 
 struct call {
@@ -20,6 +21,8 @@ struct call {
     const char *tenant; /* NULL on a public route */
     bool is_operator;
     const struct lab_visit *visit; /* for ACCESS_LAB_COOKIE */
+    struct sandbox *sandbox;       /* for E2B's in-sandbox routes; the dispatcher releases it */
+    const struct e2b_row *e2b;     /* likewise */
     struct call_param {
         const char *name; /* lies in the route's pattern, so it ends at '/' or NUL */
         struct buf value;

@@ -1,5 +1,6 @@
 /* From a request to its handler: the route, the credential, the body's size; then the audit log. */
 #include "api/bearer.h"
+#include "api/e2b/door.h"
 #include "api/lab_access.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -34,11 +35,11 @@ static bool pattern_matches(const char *pattern, const char *path, struct match 
     return *path == '\0';
 }
 
-static const struct route *find_route(const struct http_request *request, struct match *match)
+static const struct route *find_route(const struct route *routes, const char *method,
+                                      const char *path, struct match *match)
 {
-    for (const struct route *route = api_routes; route->method; route++)
-        if (streq(route->method, request->method) &&
-            pattern_matches(route->pattern, request->path, match))
+    for (const struct route *route = routes; route->method; route++)
+        if (streq(route->method, method) && pattern_matches(route->pattern, path, match))
             return route;
     return NULL;
 }
@@ -61,16 +62,28 @@ static uint64_t body_limit(const struct api *api, const struct route *route)
     return route->body_limit;
 }
 
+/* What a caller without a key was admitted by. */
+union pass {
+    struct lab_visit visit;
+    struct e2b_row e2b;
+};
+
 static int admit(const struct api *api, const struct route *route, struct bearer *bearer,
-                 struct lab_visit *visit, struct call *call, struct error *err)
+                 union pass *pass, struct call *call, struct error *err)
 {
     if (route->access == ACCESS_PUBLIC)
         return 0;
     if (is_lab_access(route->access))
-        return lab_admit(call, route->access, visit, err);
+        return lab_admit(call, route->access, &pass->visit, err);
+    if (route->access >= ACCESS_E2B_ID && route->access <= ACCESS_E2B_EITHER_TOKEN)
+        return e2b_admit(call, route->access, bearer, &pass->e2b, err);
     int result = bearer_identify(api, route->access, bearer, err);
     if (result == -EKEYREJECTED && route->access == ACCESS_KEY_OR_PASSWORD)
         http_add_header(call->request, "WWW-Authenticate", "Basic realm=\"bothy\"");
+    if (route->access == ACCESS_E2B_KEY) {
+        call->tenant = result < 0 ? NULL : bearer->key.tenant;
+        return result;
+    }
     /* As the bridge has it, a bad id comes before a bad key. Without a key, no name is known. */
     if (result < 0)
         return call_check_id(call, err) < 0 ? error_code(err) : result;
@@ -84,7 +97,8 @@ static int admit(const struct api *api, const struct route *route, struct bearer
     return *name && !sandbox_name_valid(name) ? call_check_id(call, err) : 0;
 }
 
-static void report(struct call *call, const struct route *route, const struct error *err)
+static void report(struct call *call, const struct route *routes, const struct route *route,
+                   const struct error *err)
 {
     if (err->code == ECONNABORTED) {
         call->failure = "client_gone";
@@ -95,8 +109,12 @@ static void report(struct call *call, const struct route *route, const struct er
     /* The pattern and not the path, which is the user's own business. */
     if (http_responded(call->request) || failure->status >= 500)
         log_warn("%s %s: %s", route->method, route->pattern, err->message);
-    if (!http_responded(call->request))
+    if (http_responded(call->request))
+        return;
+    if (routes == api_routes)
         failure_respond(call->request, failure, err->message);
+    else
+        e2b_respond_failure(call, routes, failure, err);
 }
 
 /* Failing a handler's note, what the path names besides the sandbox. Not of a call that was refused
@@ -131,28 +149,15 @@ static void record(const struct call *call, const struct route *route, const str
 
 static void call_done(struct call *call)
 {
+    sandbox_done(&call->sandbox);
     for (size_t i = 0; i < CALL_PARAMS_MAX; i++)
         buf_done(&call->params[i].value);
 }
 
-void api_handle(struct http_request *request, void *context)
+/* `routes` is the table that the route is in. */
+static void serve(const struct api *api, struct http_request *request, const struct route *routes,
+                  const struct route *route, const struct match *match)
 {
-    const struct api *api = context;
-    if (previews_serve(api->previews, request))
-        return;
-    if (previews_sent(api->previews, request)) {
-        http_respond_error(request, 403, "forbidden",
-                           "a preview's page, or one with a null Origin, cannot call the API");
-        return;
-    }
-    struct match match;
-    const struct route *route = find_route(request, &match);
-    if (!route) {
-        static const char text[] = "404 Not Found";
-        http_respond(request, 404, "text/plain; charset=utf-8", text, strlen(text));
-        return;
-    }
-
     cleanup(call_done) struct call call = {
         .api = api,
         .request = request,
@@ -161,19 +166,72 @@ void api_handle(struct http_request *request, void *context)
         .recorder = api->recorder,
         .exit_code = -1,
     };
-    if (text_after(route->pattern, "/v1/sandbox"))
+    if (routes != api_routes)
+        e2b_add_headers(request);
+    else if (text_after(route->pattern, "/v1/sandbox"))
         http_add_header(request, "Bothy-Runtime", runtime_name(route->runtime));
+    union pass pass;
     cleanup(bearer_done) struct bearer bearer = { .request = request, .arrived_us = clock_us() };
-    struct lab_visit visit;
     struct error err;
-    if (decode_params(&call, &match, &err) < 0 ||
-        admit(api, route, &bearer, &visit, &call, &err) < 0 ||
+    if (decode_params(&call, match, &err) < 0 ||
+        admit(api, route, &bearer, &pass, &call, &err) < 0 ||
         http_body_limit(request, body_limit(api, route), &err) < 0 ||
         (route->body_limit == BODY_UPLOAD && disk_check_reserve(api->engine, &err) < 0) ||
         route->handle(&call, &err) < 0) {
         remote_withdraw(api->remotes, call.tenant, &call.made_remote);
-        report(&call, route, &err);
+        report(&call, routes, route, &err);
     }
     if (route->access != ACCESS_PUBLIC && !is_lab_access(route->access))
         record(&call, route, &bearer);
+}
+
+/* Returns whether the table has a route for it. */
+static bool serve_from(const struct api *api, struct http_request *request,
+                       const struct route *routes)
+{
+    struct match match;
+    const struct route *route = find_route(routes, request->method, request->path, &match);
+    if (route)
+        serve(api, request, routes, route, &match);
+    return route;
+}
+
+/* A preflight has none of the headers that tell E2B's planes apart. */
+static bool serve_preflight(struct http_request *request)
+{
+    const char *method = streq(request->method, "OPTIONS")
+                             ? http_header(request, "Access-Control-Request-Method")
+                             : NULL;
+    struct match match;
+    if (!method || !(find_route(e2b_control_routes, method, request->path, &match) ||
+                     find_route(e2b_envd_routes, method, request->path, &match) ||
+                     find_route(e2b_code_routes, method, request->path, &match)))
+        return false;
+    e2b_respond_preflight(request);
+    return true;
+}
+
+static bool serve_outside(const struct api *api, struct http_request *request)
+{
+    if (previews_serve(api->previews, request))
+        return true;
+    if (previews_sent(api->previews, request)) {
+        http_respond_error(request, 403, "forbidden",
+                           "a preview's page, or one with a null Origin, cannot call the API");
+        return true;
+    }
+    return serve_from(api, request, api_routes) || serve_from(api, request, e2b_control_routes);
+}
+
+void api_handle(struct http_request *request, void *context)
+{
+    const struct api *api = context;
+    struct e2b_address address;
+    const struct route *inside =
+        e2b_address_of(api, request, &address) ? e2b_routes_at(address.port) : NULL;
+    bool served = inside ? serve_from(api, request, inside) : serve_outside(api, request);
+    if (!served && !serve_preflight(request)) {
+        static const char text[] = "404 Not Found";
+        http_respond(request, 404, "text/plain; charset=utf-8", text, strlen(text));
+    }
 }

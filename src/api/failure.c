@@ -20,6 +20,7 @@ static const struct failure common[] = {
     { ENOPKG, 409, "git_missing" },
     { EMSGSIZE, 413, "payload_too_large" },
     { EUCLEAN, 500, "checkpoint_damaged" },
+    { ENOSYS, 501, "not_implemented" },
     { EHOSTDOWN, 502, "pool_error" },
     { EAGAIN, 503, "capacity_exceeded" },
     { ENOSPC, 507, "disk_full" },

@@ -1,3 +1,4 @@
+subdir('e2b')
 subdir('openapi')
 
 api_files = files(
@@ -61,7 +62,7 @@ api_dependencies = [
 ]
 api = declare_dependency(
   link_with: static_library(
-    'api', api_files, openapi_source, web_source, dependencies: api_dependencies,
+    'api', api_files, e2b_files, openapi_source, web_source, dependencies: api_dependencies,
   ),
   dependencies: api_dependencies,
 )

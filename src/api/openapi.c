@@ -1,5 +1,6 @@
 #include "api/openapi.h"
 
+#include "api/e2b/e2b.h"
 #include "base/embedded.h"
 #include "base/text.h"
 #include "base/yaml.h"
@@ -45,6 +46,7 @@ static json_t *security_of(enum access access)
     switch (access) {
     case ACCESS_PUBLIC:
     case ACCESS_LAB_DOOR:
+    case ACCESS_E2B_ID:
         return json_array();
     case ACCESS_LAB_COOKIE:
         return json_pack("[{s:[]}]", "LabCookie");
@@ -52,6 +54,14 @@ static json_t *security_of(enum access access)
         return json_pack("[{s:[]}, {s:[]}]", "BearerAuth", "Token");
     case ACCESS_KEY_OR_PASSWORD:
         return json_pack("[{s:[]}, {s:[]}]", "BearerAuth", "Password");
+    case ACCESS_E2B_KEY:
+        return json_pack("[{s:[]}, {s:[]}]", "BearerAuth", "E2bKey");
+    case ACCESS_E2B_TOKEN:
+        return json_pack("[{s:[]}]", "E2bToken");
+    case ACCESS_E2B_SIGNED:
+        return json_pack("[{s:[]}, {s:[]}]", "E2bToken", "E2bSignature");
+    case ACCESS_E2B_EITHER_TOKEN:
+        return json_pack("[{s:[]}, {s:[]}]", "E2bToken", "E2bTrafficToken");
     case ACCESS_OPERATOR:
         return json_pack("[{s:[s]}]", "BearerAuth", "operator");
     default:
@@ -65,6 +75,15 @@ static json_t *tool_facts(const struct tool *tool)
                      "application/json", "schema", tool_schema(tool));
 }
 
+/* For a route of E2B's, whose own specification has the rest. */
+static int add_entry(json_t *paths, const char *path, const char *method, const struct route *route)
+{
+    cleanup(json_done) json_t *entry =
+        json_pack("{s:{s:{s:s, s:[s], s:{s:{s:s}}}}}", path, method, "summary", route->summary,
+                  "tags", "E2B", "responses", "default", "$ref", "#/components/responses/E2b");
+    return json_object_update_recursive(paths, entry);
+}
+
 static int complete(json_t *paths, const struct route *route, struct error *err)
 {
     cleanup(buf_done) struct buf path = { .limit = HTTP_HEAD_MAX };
@@ -74,6 +93,10 @@ static int complete(json_t *paths, const struct route *route, struct error *err)
     char method[16] = "";
     for (size_t i = 0; route->method[i] && i + 1 < sizeof(method); i++)
         method[i] = (char)tolower((unsigned char)route->method[i]);
+    if (route->summary && json_object_get(json_object_get(paths, buf_str(&path)), method))
+        return 0; /* /health is on several planes */
+    if (route->summary && add_entry(paths, buf_str(&path), method, route) < 0)
+        return error_memory(err);
     json_t *item = json_object_get(paths, buf_str(&path));
     json_t *entry = json_object_get(item, method);
     if (!entry)
@@ -83,6 +106,8 @@ static int complete(json_t *paths, const struct route *route, struct error *err)
         json_pack("{s:s, s:s, s:o, s:{s:{s:s}}}", "operationId", route->operation, "x-runtime",
                   runtime_name(route->runtime), "security", security_of(route->access), "responses",
                   "default", "$ref", "#/components/responses/Error");
+    if (route->summary)
+        json_object_del(facts, "responses");
     const struct tool *tool = route_tool(route->pattern);
     if (json_object_update_recursive(entry, facts) < 0 ||
         (tool && json_object_update_new(entry, tool_facts(tool)) < 0) ||
@@ -109,9 +134,11 @@ int openapi_document(const struct route *routes, json_t **ret, struct error *err
         if (merge_file(document, file, err) < 0)
             return error_code(err);
     json_t *paths = json_object_get(document, "paths");
-    for (const struct route *route = routes; route->method; route++)
-        if (complete(paths, route, err) < 0)
-            return error_code(err);
+    const struct route *tables[] = { routes, e2b_control_routes, e2b_envd_routes, e2b_code_routes };
+    for (size_t i = 0; i < ARRAY_LEN(tables); i++)
+        for (const struct route *route = tables[i]; route->method; route++)
+            if (complete(paths, route, err) < 0)
+                return error_code(err);
     if (check_completed(paths, err) < 0)
         return error_code(err);
     *ret = take_ptr(&document);

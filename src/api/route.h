@@ -13,6 +13,12 @@ enum access {
     ACCESS_OPERATOR,        /* the server's own key */
     ACCESS_LAB_DOOR,        /* anybody, but from no other origin */
     ACCESS_LAB_COOKIE,      /* the same, with a participant's cookie */
+    ACCESS_E2B_KEY,         /* any tenant's key, which may come as X-API-Key */
+    /* Inside a sandbox; see e2b/e2b.h. */
+    ACCESS_E2B_ID,           /* whoever knows its id */
+    ACCESS_E2B_TOKEN,        /* its access token */
+    ACCESS_E2B_SIGNED,       /* that, or a URL signed with it */
+    ACCESS_E2B_EITHER_TOKEN, /* that, or its traffic token */
 };
 
 /* What does a call's work. Its reply and its audit entry say so. */
@@ -38,6 +44,7 @@ struct route {
     uint64_t body_limit;
     route_handler *handle;
     const struct failure *failures; /* optional */
+    const char *summary; /* in place of an entry in openapi/, if another's document has it */
 };
 
 extern const struct route api_routes[]; /* ends in a row of zeros */

@@ -4,6 +4,7 @@ catalog_files = files(
   'budgets.c',
   'checkpoints.c',
   'db.c',
+  'e2b.c',
   'images.c',
   'keys.c',
   'labs.c',

@@ -447,6 +447,20 @@ const char *const schema_steps[] = {
     "CREATE TRIGGER setup_forgotten AFTER DELETE ON setups BEGIN"
     "  UPDATE checkpoints SET state = 'hidden' WHERE id = old.checkpoint AND state = 'needed';"
     "END;",
+
+    /* See catalog/e2b.h. */
+    "CREATE TABLE e2b_sandboxes ("
+    "  serial INTEGER PRIMARY KEY,"
+    "  id TEXT NOT NULL UNIQUE,"
+    "  token TEXT NOT NULL,"
+    "  traffic_token TEXT NOT NULL,"
+    "  template TEXT NOT NULL,"
+    "  public INTEGER NOT NULL,"
+    "  mask TEXT NOT NULL"
+    ");"
+    "CREATE TRIGGER e2b_sandbox_forgotten AFTER DELETE ON sandboxes BEGIN"
+    "  DELETE FROM e2b_sandboxes WHERE id = old.id;"
+    "END;",
 };
 
 const int schema_version = ARRAY_LEN(schema_steps);

@@ -44,6 +44,13 @@ bool address_parse(const struct previews *previews, const char *host,
     return true;
 }
 
+bool preview_label_of(const struct previews *previews, const struct http_request *request,
+                      char ret[static PREVIEW_LABEL_SIZE])
+{
+    const char *host = http_header(request, "Host");
+    return host && address_parse(previews, host, ret);
+}
+
 bool label_parse(const char *label, uint16_t *ret_port, char ret_id[static ID_SIZE])
 {
     size_t digits = strspn(label, "0123456789");

@@ -25,6 +25,10 @@ bool previews_sent(const struct previews *previews, const struct http_request *r
 
 /* ---- Addresses. A label is what comes before the domain. */
 
+/* Whether the request's Host is under the domain. `ret` is then its label, or empty. */
+bool preview_label_of(const struct previews *previews, const struct http_request *request,
+                      char ret[static PREVIEW_LABEL_SIZE]);
+
 void preview_label(const struct preview_row *row, char ret[static PREVIEW_LABEL_SIZE]);
 void preview_hostname(const struct previews *previews, const char *label,
                       char ret[static PREVIEW_URL_SIZE]);

@@ -153,8 +153,14 @@ const char *sandbox_user(const struct sandbox *sandbox)
     return sandbox_account(sandbox, json_text(sandbox->config, "user"));
 }
 
-const char *sandbox_workdir(const struct sandbox *sandbox)
+const char *sandbox_image_workdir(const struct sandbox *sandbox)
 {
     const char *workdir = json_text(sandbox->config, "workdir");
-    return *workdir ? workdir : SANDBOX_WORKSPACE;
+    return *workdir ? workdir : NULL;
+}
+
+const char *sandbox_workdir(const struct sandbox *sandbox)
+{
+    const char *workdir = sandbox_image_workdir(sandbox);
+    return workdir ? workdir : SANDBOX_WORKSPACE;
 }

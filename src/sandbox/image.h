@@ -62,6 +62,9 @@ must_check int layer_find(const struct layer *like, const char *cache_key, struc
 
 void layer_done(struct layer *layer);
 
+/* The working directory that its image names, or NULL. Lasts as long as the handle. */
+const char *sandbox_image_workdir(const struct sandbox *sandbox);
+
 /* What a build does to a sandbox besides running commands. Both act as root. */
 
 /* `wanted`, or the only user that there is, in a sandbox that has just one. */

@@ -56,6 +56,11 @@ bool sandbox_is_shared(struct sandbox *sandbox)
     return sandbox->handles > 1U + sandbox->disk.watched;
 }
 
+bool sandbox_is_paused(const struct sandbox *sandbox)
+{
+    return sandbox->pause != PAUSE_NONE;
+}
+
 static int set_pause(struct sandbox *sandbox, enum pause pause, bool lost, struct error *err)
 {
     if (sandboxes_set_pause(sandbox->engine->db, sandbox->row.id, pause, lost, err) < 0)

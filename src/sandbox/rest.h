@@ -11,6 +11,8 @@ must_check int sandbox_sleep(struct sandbox *sandbox, bool force, struct error *
  * paused; -EBUSY if a process is stuck in the kernel. */
 must_check int sandbox_pause(struct sandbox *sandbox, struct error *err);
 
+bool sandbox_is_paused(const struct sandbox *sandbox);
+
 /* While it is on, no call of this thread wakes or resumes a sandbox: that is -ENOTCONN instead. */
 void thread_tiptoe(bool on);
 

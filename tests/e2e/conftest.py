@@ -7,6 +7,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from browser import browser, page  # noqa: E402, F401
+from e2b_support import box, e2b_server, sdk  # noqa: E402, F401
 from harness import IS_ROOT, Account, Server  # noqa: E402
 from seaweed import Seaweed  # noqa: E402
 from world import World  # noqa: E402

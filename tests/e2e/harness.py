@@ -361,9 +361,9 @@ def file_route(path):
     return "/file" + quote(path if path.startswith("/") else f"/workspace/{path}")
 
 
-def declared_routes():
+def declared_routes(path="src/api/routes.c"):
     """(method, pattern, access) for each row of the route table, so that new rows are covered."""
-    table = (ROOT / "src/api/routes.c").read_text()
+    table = (ROOT / path).read_text()
     row = r'\{ "([A-Z]+)",\s*(SANDBOX)?\s*(?:"([^"]*)")?,\s*"[^"]+",\s*\w+,\s*ACCESS_(\w+)'
     rows = re.findall(row, table)
     assert len(rows) == table.count("ACCESS_") > 1

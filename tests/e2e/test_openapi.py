@@ -26,8 +26,9 @@ def test_it_has_exactly_the_routes_of_the_table(document):
         for method in item
         if method != "parameters"
     }
+    rows = declared_routes() + declared_routes("src/api/e2b/routes.c")
     assert described == {
-        (method, re.sub(r"[:*](\w+)", r"{\1}", pattern)) for method, pattern, _ in declared_routes()
+        (method, re.sub(r"[:*](\w+)", r"{\1}", pattern)) for method, pattern, _ in rows
     }
 
 

@@ -21,6 +21,7 @@ openapi_files = files(
   'repairs.yaml',
   'lab.yaml',
   'operations.yaml',
+  'e2b.yaml',
 )
 openapi_source = custom_target(
   'openapi', input: openapi_files, output: 'openapi_files.c', capture: true,

@@ -1,0 +1,25 @@
+/* E2B's API, as its SDKs speak it. Three planes share the server's port: the control plane, and
+ * inside each sandbox "envd" (commands and files) and the interpreter. Their tables are in
+ * routes.c.
+ *
+ * The handler of an in-sandbox route is called with `call->sandbox`, `call->e2b` and `call->tenant`
+ * set, the token or signature checked, and the sandbox not paused. Its connection is cut when the
+ * sandbox is killed or paused, which it meets as a client that has gone.
+ *
+ * A returned error is sent in the plane's shape, with the status of the row's `failures` or else of
+ * api/failure.c. ENOSYS is 501. In a sandbox, EIDRM is the 502 that means "not found". */
+#pragma once
+#include "api/route.h"
+#include "catalog/e2b.h"
+
+#define E2B_ENVD_PORT 49983
+#define E2B_CODE_PORT 49999
+
+/* Each ends in a row of zeros. */
+extern const struct route e2b_control_routes[], e2b_envd_routes[], e2b_code_routes[];
+
+/* Where a command starts if the call names no directory: the image's own working directory, or NULL
+ * for the user's home. Borrowed from the sandbox. */
+const char *e2b_workdir(const struct call *call);
+
+route_handler handle_e2b_create, handle_e2b_kill, handle_e2b_health;
