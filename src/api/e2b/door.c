@@ -1,5 +1,6 @@
 #include "api/e2b/door.h"
 
+#include "api/e2b/connect.h"
 #include "api/e2b/signature.h"
 #include "base/text.h"
 #include "sandbox/image.h"
@@ -121,23 +122,6 @@ void e2b_respond_preflight(struct http_request *request)
     http_add_header(request, "Access-Control-Allow-Headers", asked ? asked : "*");
     http_add_header(request, "Access-Control-Max-Age", "7200");
     http_respond(request, 204, NULL, NULL, 0);
-}
-
-static const char *connect_code(int status)
-{
-    static const struct {
-        int status;
-        const char *code;
-    } codes[] = {
-        { 400, "invalid_argument" },   { 401, "unauthenticated" },    { 403, "permission_denied" },
-        { 404, "not_found" },          { 409, "already_exists" },     { 413, "resource_exhausted" },
-        { 429, "resource_exhausted" }, { 501, "unimplemented" },      { 503, "unavailable" },
-        { 504, "deadline_exceeded" },  { 507, "resource_exhausted" },
-    };
-    for (size_t i = 0; i < ARRAY_LEN(codes); i++)
-        if (codes[i].status == status)
-            return codes[i].code;
-    return "internal";
 }
 
 void e2b_respond_failure(const struct call *call, const struct route *routes,

@@ -1,4 +1,5 @@
 e2b_files = files(
+  'connect.c',
   'create.c',
   'door.c',
   'routes.c',
