@@ -357,6 +357,7 @@ def test_the_exported_service_builds_repairs_and_serves(lab, bothy):
     (source / "web/node_modules").symlink_to(ROOT / "web/node_modules")  # there is no network
     command = [source / "scripts/start", "--listen", "127.0.0.1:0"]
     env = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": bothy.home, "BOTHY_API_KEY": lab.key}
+    env["CFLAGS"] = "-O0 -g0 -Wno-cpp"  # a third of the time
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as process:
         try:
             shown = ""
