@@ -16,7 +16,8 @@ import faults
 from pinned import PACKAGES, Fault, Package, fetch, unpack
 
 ROOT = Path(__file__).resolve().parents[2]
-TEST_SECONDS = 90
+TEST_SECONDS = 600
+FAULTY_SECONDS = 60  # It may never end, which is a failure too.
 REPAIR_SECONDS = 1800  # The product's own limit should end it first.
 DRAWS_MAX = 60
 MEMORY_KIB = 4 << 20  # A planted fault may allocate without end.
@@ -29,10 +30,10 @@ def offline(*argv: str) -> list[str]:
     return [*enter, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *argv]
 
 
-def tests_pass(package: Package, directory: Path) -> bool:
+def tests_pass(package: Package, directory: Path, seconds: int = TEST_SECONDS) -> bool:
     """On the host, with none of bothy."""
     script = f"ulimit -d {MEMORY_KIB}; {package.test}"
-    argv = offline("timeout", "-sKILL", str(TEST_SECONDS), "sh", "-c", script)
+    argv = offline("timeout", "-sKILL", str(seconds), "sh", "-c", script)
     env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}
     quiet = subprocess.DEVNULL
     done = subprocess.run(argv, cwd=directory, env=env, stdout=quiet, stderr=quiet, check=False)
@@ -53,7 +54,7 @@ class Bench:
 
     def is_caught(self, fault: Fault) -> bool:
         faults.plant(fault, self.built)
-        caught = not tests_pass(self.package, self.built)
+        caught = not tests_pass(self.package, self.built, FAULTY_SECONDS)
         shutil.copyfile(self.pristine / fault.path, self.built / fault.path)
         return caught
 

@@ -155,6 +155,9 @@ static void regroup(struct editor *e, int left, int right)
 
 static void move_bracket(struct editor *e, int bracket, uint32_t to)
 {
+    int before = token_at(e->source, bracket)->match - 1;
+    if (e->dialect->typed && token_is(e->source, before, e->dialect->compounds))
+        return;
     struct splice removal = splice_tokens(e, bracket, bracket, span_of(""));
     struct splice insertion = { to, to, token_text(e->source, bracket) };
     struct splice forwards[] = { removal, insertion }, backwards[] = { insertion, removal };

@@ -166,6 +166,18 @@ static bool is_pointer_mark(const struct source *source, int token)
             (before == TOKEN_MARK && !token_is(source, token - 1, "), ]")));
 }
 
+/* Made a loop, such an `if` would derail the compiler for every edit in the same build. */
+static bool has_else(const struct source *source, int token)
+{
+    int statement = source->tokens[token].statement;
+    if (!token_is(source, token, "if"))
+        return false;
+    for (int at = token; at < source->statements[statement].last; at++)
+        if (source->tokens[at].statement == statement && token_is(source, at, "else"))
+            return true;
+    return false;
+}
+
 void edit_token(struct editor *e, int token)
 {
     const struct token *t = &e->source->tokens[token];
@@ -179,7 +191,7 @@ void edit_token(struct editor *e, int token)
         /* The first assignment to a variable has nothing to add to. */
         if (token_at(e->source, token - 1)->fixed && token_is(e->source, token, "="))
             return;
-        if (e->dialect->typed && is_pointer_mark(e->source, token))
+        if (e->dialect->typed && (is_pointer_mark(e->source, token) || has_else(e->source, token)))
             return;
         swap_in_families(e, token, common_families);
         swap_in_families(e, token, e->dialect->families);

@@ -10,7 +10,7 @@
 
 #define SWITCHED_BYTES_MAX (384 * KIB) /* of copies, in one build */
 #define SWITCHED_MIN 6                 /* fewer are as quickly built one by one */
-#define BUILDS_MAX 4                   /* each leaves out what the compiler refused before */
+#define BUILDS_MAX 12                  /* each leaves out what the compiler refused before */
 #define SLACK_MS 1000
 
 /* One pass over a wave's pending tries. */
@@ -57,7 +57,7 @@ size_t checks_mended(const struct task *task, const struct evaluation *before,
 
 bool track_switches(const struct track *track)
 {
-    return !track->no_switches && track->idle_ms < track->try_ms / 2;
+    return !track->no_switches && (track->task.build || track->idle_ms < track->try_ms / 2);
 }
 
 static int try_switched(const struct heat *heat, size_t index, struct evaluation *ret,
@@ -74,7 +74,7 @@ static int try_switched(const struct heat *heat, size_t index, struct evaluation
         MIN(task.public.suite.limit_ms, 3 * heat->track->idle_ms + SLACK_MS);
     if (buf_check(&command, err) < 0)
         return error_code(err);
-    return evaluate(&run, &task, NULL, &task.public, PACE_UNTIL_FAILURE, ret, err);
+    return evaluate(&run, &task, &(struct files){ 0 }, &task.public, PACE_UNTIL_FAILURE, ret, err);
 }
 
 static int try_alone(struct heat *heat, size_t index, struct evaluation *ret, struct error *err)
@@ -259,6 +259,8 @@ int wave_run(struct track *track, struct wave *wave, struct error *err)
         r = build_switched(track, wave, switched, &built, err);
     if (r < 0)
         return r;
+    if (built)
+        run_progress(&track->run, "search: one build holds the next edits");
     r = built ? run_heat((struct heat){ track, wave, switched, built }, err) : 0;
     if (r == 0)
         r = run_heat((struct heat){ track, wave }, err);
