@@ -88,6 +88,7 @@ def test_the_failing_test_leads_to_the_fault(repair, files, command, line):
     assert int(re.search(r"chose one of (\d+)", said)[1]) < DECOYS
 
 
+@pytest.mark.heavy
 def test_two_faults_in_a_command_that_is_built(repair):
     source = (
         "#include <stdio.h>\nint main(void)\n{\n    int a, b;\n"
@@ -108,7 +109,8 @@ def test_two_faults_in_a_command_that_is_built(repair):
         "repair.yaml": json.dumps(task),
         "cases.jsonl": "".join(json.dumps({"stdin": i, "stdout": o}) + "\n" for i, o in cases),
     }
-    report, _ = repair(files)
+    report, said = repair(files)
+    assert "one build holds" in said
     assert added(report) == ['printf("%d\\n", b);', 'printf("%d\\n", a + b);']
 
 

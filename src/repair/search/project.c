@@ -9,7 +9,8 @@
 #include "repair/search/wave.h"
 #include "sandbox/checkpoint.h"
 
-#define LINES_MAX 4
+#define LINES_MAX 8
+#define TIES_MAX 3
 #define TRIES_MAX 20000
 #define PLAIN_WAVE_PER_TESTER 6
 #define LIMIT_FACTOR 3 /* over what the original takes */
@@ -184,25 +185,15 @@ static void line_done(struct line *line)
     edits_done(&line->edits);
 }
 
-/* Follows up the edit of a wave that mended most, if it gets further than any line has. */
-static int branch(struct project *p, const struct line *from, struct error *err)
+static int follow(struct project *p, const struct line *from, const struct edit *edit,
+                  struct error *err)
 {
     const struct track *track = &p->track;
-    const struct try *best = from->wave.tries;
-    for (const struct try *try = best; try < from->wave.tries + from->wave.count; try++)
-        best = try->mended > best->mended ?
-        try : best
-            ;
-    size_t furthest = p->lines[p->line_count - 1].version.evaluation->passed;
-    if (from->wave.count == 0 || from->version.evaluation->passed + best->mended <= furthest ||
-        best->mended == 0 || p->line_count == LINES_MAX)
-        return 0;
-
     struct line *line = &p->lines[p->line_count];
     bool traced;
     line_done(line);
     line->version.evaluation = &line->evaluation;
-    if (apply(p, from, best->edit, &line->version.changes, line->summary, err) < 0 ||
+    if (apply(p, from, edit, &line->version.changes, line->summary, err) < 0 ||
         evaluate(&track->run, &track->task, &line->version.changes, &track->task.public,
                  PACE_PATIENT, &line->evaluation, err) < 0)
         return error_code(err);
@@ -210,6 +201,23 @@ static int branch(struct project *p, const struct line *from, struct error *err)
         return 0;
     p->line_count++;
     return localise(p, line, &traced, err);
+}
+
+/* Follows up the edits of a wave that mended most, if they get further than any line has. Several
+ * may do equally well, and only one be right. */
+static int branch(struct project *p, const struct line *from, struct error *err)
+{
+    const struct try *tries = from->wave.tries, *end = tries + from->wave.count;
+    size_t most = 0, furthest = p->lines[p->line_count - 1].version.evaluation->passed;
+    size_t limit = MIN(p->line_count + TIES_MAX, (size_t)LINES_MAX);
+    for (const struct try *try = tries; try < end; try++)
+        most = MAX(most, try->mended);
+    if (most == 0 || from->version.evaluation->passed + most <= furthest)
+        return 0;
+    for (const struct try *try = tries; try < end && p->line_count < limit; try++)
+        if (try->mended == most && follow(p, from, try->edit, err) < 0)
+            return error_code(err);
+    return 0;
 }
 
 /* The line that has had the fewest tries, or NULL if all are spent. */
