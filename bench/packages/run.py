@@ -30,7 +30,7 @@ def offline(*argv: str) -> list[str]:
     return [*enter, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *argv]
 
 
-def tests_pass(package: Package, directory: Path, seconds: int = TEST_SECONDS) -> bool:
+def suite_passes(package: Package, directory: Path, seconds: int = TEST_SECONDS) -> bool:
     """On the host, with none of bothy."""
     script = f"ulimit -d {MEMORY_KIB}; {package.test}"
     argv = offline("timeout", "-sKILL", str(seconds), "sh", "-c", script)
@@ -45,7 +45,7 @@ class Bench:
         self.package, self.archive, self.scratch = package, archive, scratch
         self.pristine = self.fresh("pristine")
         self.built = self.fresh("built")
-        if not tests_pass(package, self.built):
+        if not suite_passes(package, self.built):
             raise SystemExit(f"{package.name}: `{package.test}` fails here before any fault")
 
     def fresh(self, name: str) -> Path:
@@ -54,7 +54,7 @@ class Bench:
 
     def is_caught(self, fault: Fault) -> bool:
         faults.plant(fault, self.built)
-        caught = not tests_pass(self.package, self.built, FAULTY_SECONDS)
+        caught = not suite_passes(self.package, self.built, FAULTY_SECONDS)
         shutil.copyfile(self.pristine / fault.path, self.built / fault.path)
         return caught
 
@@ -84,7 +84,7 @@ class Bench:
         }
         if applied.returncode or any("test" in path for path in changed):
             return "wrong"
-        if not tests_pass(self.package, directory):
+        if not suite_passes(self.package, directory):
             return "wrong"
         return "passes" if changed else "restored"
 

@@ -57,7 +57,7 @@ lint_shell() {
 # A directory at a time, since programs in different ones share module names.
 typecheck_python() {
     local dir status=0
-    for dir in $(code_files -name '*.py' ! -path 'tests/*' | xargs dirname | sort -u); do
+    for dir in $(code_files -name '*.py' ! -path 'tests/*' ! -path '*/tests/*' | xargs dirname | sort -u); do
         mypy --no-error-summary "$dir"/*.py || status=1
     done
     return "$status"

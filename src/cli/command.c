@@ -162,7 +162,7 @@ static int parse_flag(struct invocation *in, int *at)
 
 int command_main(const struct command *command, int argc, char **argv)
 {
-    cleanup(mem_done) char **operands = calloc((size_t)argc, sizeof(*operands));
+    cleanup(mem_done) char **operands = calloc((size_t)argc + 1, sizeof(*operands));
     if (!operands) {
         complain("out of memory");
         return EXIT_FAILURE;

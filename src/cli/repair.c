@@ -109,12 +109,13 @@ static int read_options(const struct invocation *in, json_t **ret, struct error 
     return 0;
 }
 
-static int fetch(const struct invocation *in, struct download *clone, struct error *err)
+static int fetch(const struct invocation *in, const char *address, struct download *clone,
+                 struct error *err)
 {
     if (in->values[FLAG_APPLY] || in->values[FLAG_INIT])
         return error_set(err, EINVAL, "%s needs a directory; clone the repository first",
                          in->values[FLAG_APPLY] ? "--apply" : "--init");
-    cleanup(mem_done) char *url = strdup(in->operands[0]);
+    cleanup(mem_done) char *url = strdup(address);
     if (!url)
         return error_memory(err);
     char *ref = url;
@@ -130,7 +131,7 @@ static int open_task(const struct invocation *in, const json_t *options, struct 
     bool is_url = git_is_url(name) && access(name, F_OK) < 0;
     if (!is_url && in->values[FLAG_REF])
         return error_set(err, EINVAL, "--ref needs a URL; for a local repository, file://PATH");
-    if (is_url && fetch(in, clone, err) < 0)
+    if (is_url && fetch(in, name, clone, err) < 0)
         return error_code(err);
     dir->fd = is_url ? take_fd(&clone->dir_fd) : open(name, O_DIRECTORY | O_CLOEXEC);
     if (dir->fd < 0)

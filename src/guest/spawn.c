@@ -68,6 +68,9 @@ static size_t count_fields(const struct frame *request, uint32_t tag)
 /* Returns only if it could not. */
 static void exec_on_path(const char *path, char **argv, char **env)
 {
+    errno = ENOENT;
+    if (!argv[0])
+        return;
     if (strchr(argv[0], '/')) {
         execve(argv[0], argv, env);
         return;

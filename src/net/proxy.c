@@ -141,7 +141,7 @@ static int pass_reply(struct passage *passage, struct http_request *request, int
         return (int)len;
     bool switched = upgrades && text_after(line, "HTTP/1.1 101");
     size_t added = switched ? 0 : strlen(closing);
-    memcpy(line + len, closing, added);
+    memcpy(line + len, closing, sizeof(closing));
     struct iovec early;
     http_take_over(request, 0, &early);
     if (passage_count(passage, RELAY_IN, (size_t)len) &&

@@ -10,7 +10,7 @@ int task_room_take(struct task_room *room, size_t bytes, size_t limit, struct er
         return error_set(err, EMSGSIZE,
                          "the task needs more than the server's %zu MiB (repair.max_memory_mb)",
                          limit / MIB);
-    if ((held += bytes) > limit) {
+    if (atomic_fetch_add(&held, bytes) + bytes > limit) {
         held -= bytes;
         return error_set(err, EAGAIN, "other repairs hold the server's %zu MiB (%s); try again",
                          limit / MIB, "repair.max_memory_mb");

@@ -74,9 +74,8 @@ static int change(struct sandbox *sandbox, const char *member, json_t *value, st
         return error_code(err);
 
     pthread_mutex_lock(&sandbox->engine->lock);
-    json_t *old = sandbox->access;
-    sandbox->access = access;
-    access = old;
+    json_decref(sandbox->access);
+    sandbox->access = take_ptr(&access);
     pthread_mutex_unlock(&sandbox->engine->lock);
     NOTIFY(sandbox->engine, access_changed, sandbox);
     return 0;

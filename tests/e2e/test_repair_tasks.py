@@ -137,7 +137,7 @@ def test_hidden_tests_and_their_copies_are_withheld(arrived, tmp_path):
 PROTECTED = """tests/a.py test_a.py src/a_test.go src/a.test.ts src/test/java/A.java ATest.java
     a_spec.rb conftest.py pytest.ini pyproject.toml package.json jest.config.js Makefile go.sum
     .github/workflows/ci.yml Cargo.lock __snapshots__/a.snap fixtures/a.js sitecustomize.py
-    verify.sh tools/go.py tools/mod.py main.c scripted.js want.txt""".split()
+    verify.sh tools/go.py tools/mod.py main.c scripted.js want.txt""".split()  # noqa: SIM905
 OPEN = ["lib.c", "src/contest.py", "src/latest.js", "src/gen/a.py", "src/a.json"]
 
 

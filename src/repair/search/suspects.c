@@ -133,12 +133,12 @@ static void weigh_clues(const struct source *source, const char *path, const str
 
 static void keep_if_likely(struct suspects *suspects, struct suspect suspect)
 {
-    struct suspect *slot = suspects->items + suspects->count;
     if (suspect.least != NONE && suspects->count < SUSPECT_FILES_MAX) {
         suspects->items[suspects->count++] = suspect;
         return;
     }
-    for (struct suspect *s = slot = suspects->items; s < suspects->items + suspects->count; s++)
+    struct suspect *slot = suspects->items;
+    for (struct suspect *s = suspects->items; s < suspects->items + suspects->count; s++)
         slot = s->least > slot->least ? s : slot;
     if (suspect.least == NONE || suspect.least >= slot->least) {
         free(suspect.penalties);

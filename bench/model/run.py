@@ -2,7 +2,7 @@
 """Repairs with a real small model, served on loopback over the OpenAI protocol, and checks each
 verdict without bothy. Needs torch, transformers, patch and bwrap.
 
-usage: scripts/real-model [MODEL]    a Hugging Face name, or a folder
+usage: bench/model/run.py [MODEL]    a Hugging Face name, or a folder
 """
 
 import importlib
@@ -16,8 +16,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import Any
 
-BOTHY = Path(__file__).resolve().parent.parent / os.environ.get("BOTHY_BUILD", "build") / "bothy"
-REPLY_TOKENS = 40
+BOTHY = Path(__file__).resolve().parents[2] / os.environ.get("BOTHY_BUILD", "build") / "bothy"
+REPLY_TOKENS = 120
 CHECKS = {"public": [(2, 4), (3, 6)], "hidden": [(0, 0), (-7, -14), (1000, 2000)]}
 TASK = {
     "contract": "double(x) returns x times 2.",
@@ -28,7 +28,7 @@ TASK = {
     "run_timeout_s": 900,
 }
 # So small a model seldom keeps to a format. Its second reply is begun for it, up to the code.
-OPENINGS = ["", '{"edits": [{"path": "m.py", "search": "return x + 2", "replace": "return x']
+OPENINGS = ["", "m.py\n<<<<<<< SEARCH\n    return x + 2\n=======\n    return x"]
 
 
 class Model:
