@@ -167,21 +167,29 @@ static void hold_output(const struct client *client)
     for (int i = 0; i < STREAMS; i++) {
         struct stream *stream = &client->process->streams[i];
         uint64_t owed = MAX(client->cursor[i], ring_start(&stream->ring));
-        stream->hold = stream->hold == HOLD_NONE ? owed : MAX(stream->hold, owed);
+        bool for_slowest = client->process->rejoinable || stream->hold == HOLD_NONE;
+        stream->hold = for_slowest ? MIN(stream->hold, owed) : MAX(stream->hold, owed);
+        stream->sent = MAX(stream->sent, owed);
     }
 }
 
 static void serve_watcher(struct client *client)
 {
+    if (client->watching == WATCH_DEATH) {
+        if (client->process->slain)
+            client_answer(client, GUEST_END, NULL);
+        return;
+    }
     bool level = client->watching == WATCH_EXIT || send_output(client);
+    if (client->watching == WATCH_PACING)
+        hold_output(client);
     if (level && client->watching == WATCH_SO_FAR) {
         client_answer(client, GUEST_END, NULL);
     } else if (level && client->process->ended_ms && process_finished(client->process)) {
         struct buf record = { .limit = GUEST_REPLY_MAX };
         record_write(client->process, &record);
+        client->process->accounted |= client->watching == WATCH_PACING;
         client_answer(client, GUEST_EXIT, &record);
-    } else if (client->watching == WATCH_PACING) {
-        hold_output(client);
     }
 }
 

@@ -13,9 +13,10 @@ enum client_state {
 enum watching {
     WATCH_NOTHING,
     WATCH_EXIT,
+    WATCH_DEATH,     /* of its tree, which unlike its exit waits for no reader of its output */
     WATCH_SO_FAR,    /* the output up to `until` */
     WATCH_FOLLOWING, /* all output; what it is too slow for is dropped */
-    WATCH_PACING,    /* the same, but the process waits for the fastest such client */
+    WATCH_PACING,    /* the same, but it waits for the fastest, or if rejoinable the slowest */
 };
 
 struct client {

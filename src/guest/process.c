@@ -21,6 +21,8 @@
 /* Of finished background processes, the latest are kept. */
 #define KEPT_MAX 256
 #define KEPT_OUTPUT_MAX (16 * MIB)
+#define REJOINABLE_KEPT_MAX 64 /* besides those, and without their output */
+#define MEMO_KEPT_MAX (16 * KIB)
 
 struct process *processes;
 static size_t process_count;
@@ -49,6 +51,7 @@ static void process_free(struct process **pointer)
     buf_done(&process->input);
     capture_done(&process->capture);
     free(process->label);
+    free(process->memo);
 }
 
 /* Our end is the reading one if `reading`. The user owns it, or /dev/stdout could not be opened. */
@@ -117,8 +120,13 @@ static void spawn_done(struct spawn *what)
 static int launch(struct process *process, const struct frame *request, struct error *err)
 {
     struct account account;
-    if (account_find(field_get_text(request, FIELD_USER), &account, err) < 0)
+    if (account_find(field_get_text(request, FIELD_USER), &account, err) < 0) {
+        err->code = field_get_number(request, FIELD_LOGIN) ? EKEYREJECTED : err->code;
         return error_code(err);
+    }
+    const char *memo = field_get_text(request, FIELD_MEMO);
+    if (memo && !(process->memo = strdup(memo)))
+        return error_memory(err);
     fields_foreach(field, request, FIELD_INPUT)
         buf_add(&process->input, field.data, field.len);
     if (buf_check(&process->input, err) < 0)
@@ -181,6 +189,7 @@ int process_start(const struct frame *request, struct process **ret, struct erro
         process->timeout_at = clock_ms() + (int64_t)timeout;
     process->background = field_get_number(request, FIELD_BACKGROUND);
     process->dispensable = field_get_number(request, FIELD_DISPENSABLE);
+    process->rejoinable = field_get_number(request, FIELD_REJOINABLE);
     process->terminal = field_get_number(request, FIELD_COLUMNS);
     process->input_ends = !process->terminal && !field_get_number(request, FIELD_KEEP_STDIN);
     process->oom_kills = oom_kills();
@@ -203,7 +212,8 @@ bool process_is_listed(const struct process *process)
 struct process *process_find(const char *id)
 {
     struct process *process = processes;
-    while (process && !(id && streq(process->id, id) && process_is_listed(process)))
+    while (process &&
+           !(id && streq(process->id, id) && (process_is_listed(process) || process->rejoinable)))
         process = process->next;
     return process;
 }
@@ -243,6 +253,7 @@ static size_t signal_all(struct process *process, int signal)
 void process_end(struct process *process, int grace_ms)
 {
     process->foreground = 0;
+    process->slain = false;
     if (process->kill_at == NEVER && grace_ms > 0)
         signal_all(process, SIGTERM);
     process->kill_at = MIN(process->kill_at, clock_ms() + grace_ms);
@@ -342,8 +353,10 @@ void processes_reap(void)
  * waited for. */
 static void tend_ending(struct process *process, int64_t now)
 {
-    if (signal_all(process, now >= process->kill_at ? SIGKILL : 0) > 0 || !process->reaped)
+    if (!process->slain &&
+        (signal_all(process, now >= process->kill_at ? SIGKILL : 0) > 0 || !process->reaped))
         return;
+    process->slain = true;
     for (int i = 0; i < STREAMS; i++) {
         int unread = 0;
         if (ioctl(process->streams[i].fd, FIONREAD, &unread) == 0 && unread > 0)
@@ -375,7 +388,7 @@ static int64_t tend(struct process *process, int64_t now)
     if (now >= process->timeout_at && !process_finished(process)) {
         process->timed_out = true;
         process->timeout_at = NEVER;
-        process_end(process, TIMEOUT_GRACE_MS);
+        process_end(process, process->rejoinable ? 0 : TIMEOUT_GRACE_MS);
     }
     if (process->terminal && process->reaped)
         drain_terminal(process);
@@ -415,6 +428,23 @@ static bool forget_oldest(void)
     return true;
 }
 
+/* Of a finished process that nobody watches. `count` is of the later ones that were kept so. */
+static void keep_for_rejoining(struct process *process, size_t *count)
+{
+    if (process->memo && strnlen(process->memo, MEMO_KEPT_MAX) == MEMO_KEPT_MAX)
+        free(take_ptr(&process->memo));
+    process->background |= !process->accounted;
+    process->accounted = true;
+    if (process->background)
+        return;
+    for (int i = 0; i < STREAMS; i++) {
+        struct ring *ring = &process->streams[i].ring;
+        ring_done(ring);
+        ring->first = ring->end;
+    }
+    process->rejoinable = ++*count <= REJOINABLE_KEPT_MAX;
+}
+
 void processes_stop_clock(bool stopped)
 {
     if (stopped == (clock_stopped_at != 0))
@@ -432,10 +462,14 @@ int64_t processes_tend(void)
     if (clock_stopped_at)
         return NEVER;
     int64_t now = clock_ms(), next = NEVER;
+    size_t kept = 0;
     for (struct process **link = &processes, *process; (process = *link);) {
         int64_t due = tend(process, now);
         next = MIN(next, due);
-        if (process_finished(process) && !process->background && process->clients == 0)
+        bool idle = process_finished(process) && process->clients == 0;
+        if (idle && process->rejoinable)
+            keep_for_rejoining(process, &kept);
+        if (idle && !process->background && !process->rejoinable)
             unlink_process(link);
         else
             link = &process->next;

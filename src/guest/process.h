@@ -18,6 +18,7 @@ struct stream {
     bool widened;
     struct ring ring;
     uint64_t hold; /* output from here on is still owed to a client; HOLD_NONE if none is */
+    uint64_t sent; /* the furthest that such a client has come */
 };
 
 #define HOLD_NONE UINT64_MAX
@@ -25,11 +26,13 @@ struct stream {
 struct process {
     struct process *next; /* the one started before it */
     char id[GUEST_NAME_SIZE];
-    char *label;
+    char *label, *memo;
     pid_t pid;
     struct tree tree;
     bool background; /* its record outlasts it */
     bool terminal, dispensable;
+    bool rejoinable; /* see struct process_spec; cleared when its record is to go */
+    bool accounted;  /* a client has had its exit, or it was put in the background for that */
     unsigned clients;
     struct capture *capture;
 
@@ -45,6 +48,7 @@ struct process {
     uint64_t drain_to; /* how far a terminal is read once its shell has gone */
     uint64_t oom_kills;
     bool reaped, timed_out, out_of_memory, disk_full, killed;
+    bool slain; /* it was being ended, and nothing of its tree is left */
     int code, signal;
     int64_t started_ms, ended_ms; /* by the wall clock; the second is 0 until it has finished */
 };

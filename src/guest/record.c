@@ -8,6 +8,7 @@
 
 static const uint32_t offset_tags[STREAMS] = { FIELD_STDOUT_AT, FIELD_STDERR_AT };
 static const uint32_t output_tags[STREAMS] = { FIELD_STDOUT, FIELD_STDERR };
+static const uint32_t sent_tags[STREAMS] = { FIELD_STDOUT_SENT, FIELD_STDERR_SENT };
 
 void record_write(const struct process *process, struct buf *fields)
 {
@@ -17,8 +18,12 @@ void record_write(const struct process *process, struct buf *fields)
     field_add_number(fields, FIELD_BACKGROUND, process->background);
     field_add_number(fields, FIELD_COLUMNS, process->terminal);
     field_add_number(fields, FIELD_STARTED_MS, (uint64_t)process->started_ms);
-    for (int i = 0; i < STREAMS; i++)
+    field_add_number(fields, FIELD_REJOINABLE, process->rejoinable);
+    field_add_number(fields, FIELD_SLAIN, process->slain);
+    for (int i = 0; i < STREAMS; i++) {
         field_add_number(fields, offset_tags[i], process->streams[i].ring.end);
+        field_add_number(fields, sent_tags[i], process->streams[i].sent);
+    }
     if (!process->ended_ms)
         return;
     field_add_number(fields, FIELD_ENDED_MS, (uint64_t)process->ended_ms);
@@ -51,7 +56,7 @@ void memento_write(struct buf *fields)
     }
     size_t budget = MIN(MEMENTO_OUTPUT_MAX, (fields->limit - fields->len) / 2);
     for (const struct process *process = processes; process; process = process->next) {
-        if (!process->background)
+        if (!process->background && !(process->rejoinable && !process->accounted))
             continue;
         struct process ended = *process;
         if (!ended.ended_ms) { /* as it is about to be */
@@ -73,7 +78,9 @@ static int recall_process(const struct frame *record, struct error *err)
     if (process_add(field_get_text(record, FIELD_ID), field_get_text(record, FIELD_LABEL), &process,
                     err) < 0)
         return error_code(err);
-    process->background = process->reaped = true;
+    process->background = process->reaped = process->accounted = true;
+    process->rejoinable = field_get_number(record, FIELD_REJOINABLE);
+    process->terminal = process->rejoinable && field_get_number(record, FIELD_COLUMNS);
     process->pid = (pid_t)field_get_number(record, FIELD_PID);
     process->started_ms = (int64_t)field_get_number(record, FIELD_STARTED_MS);
     process->ended_ms = (int64_t)field_get_number(record, FIELD_ENDED_MS);
@@ -88,6 +95,8 @@ static int recall_process(const struct frame *record, struct error *err)
         field_next(record, output_tags[i], &tail);
         ring_restore(&process->streams[i].ring, tail.data, tail.len,
                      field_get_number(record, offset_tags[i]));
+        process->streams[i].sent =
+            MIN(field_get_number(record, sent_tags[i]), process->streams[i].ring.end);
     }
     return 0;
 }

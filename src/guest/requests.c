@@ -86,6 +86,14 @@ static int find(const struct frame *request, struct process **ret, struct error 
     return *ret ? 0 : error_set(err, ESRCH, "there is no such process");
 }
 
+static bool is_asked_for(const struct process *process, const struct frame *request)
+{
+    uint64_t pid = field_get_number(request, FIELD_PID);
+    if (!field_get_number(request, FIELD_REJOINABLE))
+        return process_is_listed(process);
+    return process->rejoinable && (pid == 0 || pid == (uint64_t)process->pid);
+}
+
 static int handle_list(struct client *client, const struct frame *request, struct error *err)
 {
     struct process *only = NULL;
@@ -93,7 +101,7 @@ static int handle_list(struct client *client, const struct frame *request, struc
         return error_code(err);
     struct buf fields = { .limit = GUEST_REPLY_MAX };
     for (const struct process *process = processes; process; process = process->next) {
-        if (only ? process != only : !process_is_listed(process))
+        if (only ? process != only : !is_asked_for(process, request))
             continue;
         cleanup(buf_done) struct buf record = record_of(process);
         field_add_nested(&fields, FIELD_PROCESS, &record);
@@ -121,6 +129,28 @@ static int handle_watch(struct client *client, const struct frame *request, stru
     return 0;
 }
 
+static int handle_rejoin(struct client *client, const struct frame *request, struct error *err)
+{
+    struct process *process;
+    if (find(request, &process, err) < 0)
+        return error_code(err);
+    for (int i = 0; i < STREAMS; i++)
+        client->cursor[i] = process->streams[i].sent;
+    attach(client, process, WATCH_PACING);
+    return 0;
+}
+
+static int handle_memo(struct client *client, const struct frame *request, struct error *err)
+{
+    struct process *process;
+    if (find(request, &process, err) < 0)
+        return error_code(err);
+    struct buf fields = { .limit = GUEST_REPLY_MAX };
+    field_add_text(&fields, FIELD_MEMO, process->memo);
+    client_answer(client, GUEST_OK, &fields);
+    return 0;
+}
+
 static int handle_signal(struct client *client, const struct frame *request, struct error *err)
 {
     struct process *process;
@@ -142,7 +172,7 @@ static int handle_kill(struct client *client, const struct frame *request, struc
         return error_code(err);
     process->killed |= !process->ended_ms;
     process_end(process, (int)MIN(field_get_number(request, FIELD_TIMEOUT_MS), GRACE_MAX_MS));
-    attach(client, process, WATCH_EXIT);
+    attach(client, process, request->type == GUEST_SLAY ? WATCH_DEATH : WATCH_EXIT);
     return 0;
 }
 
@@ -169,6 +199,16 @@ static int answer_ok(struct client *client, int result)
     if (result == 0)
         client_answer(client, GUEST_OK, NULL);
     return result;
+}
+
+static int handle_resize(struct client *client, const struct frame *request, struct error *err)
+{
+    struct process *process;
+    if (find(request, &process, err) < 0)
+        return error_code(err);
+    if (!process->terminal)
+        return error_set(err, ENOTTY, "the process has no terminal");
+    return answer_ok(client, process_resize(process, request, err));
 }
 
 static int handle_clock(struct client *client, const struct frame *request,
@@ -220,6 +260,10 @@ static const struct {
     { GUEST_WATCH, handle_watch },
     { GUEST_SIGNAL, handle_signal },
     { GUEST_KILL, handle_kill },
+    { GUEST_SLAY, handle_kill },
+    { GUEST_REJOIN, handle_rejoin },
+    { GUEST_MEMO, handle_memo },
+    { GUEST_RESIZE, handle_resize },
     { GUEST_SESSION_CREATE, handle_session_create },
     { GUEST_SESSION_DELETE, handle_session_delete },
     { GUEST_REMEMBER, handle_remember },

@@ -216,6 +216,19 @@ static pid_t run(struct launch *launch, bool may_stall, struct error *err)
                      strerrordesc_np(launch->setback.code));
 }
 
+static int start_from_home(const char *path, const char *home, char ret[static PATH_MAX],
+                           struct error *err)
+{
+    if (*path == '~' && path[1] != '/' && path[1] != '\0')
+        return error_set(err, EINVAL, "cannot expand \"%s\": ~ stands only for the user's own home",
+                         path);
+    const char *start = *path == '/' ? "" : *home ? home : "/";
+    const char *joint = *path == '/' || *path == '~' ? "" : "/";
+    if (!text_format(ret, PATH_MAX, "%s%s%s", start, joint, path + (*path == '~')))
+        return error_set(err, EINVAL, "the directory's path is too long");
+    return 0;
+}
+
 static void apply_sandbox_variables(const struct frame *request, struct environment *env)
 {
     const char *authorities = field_get_text(request, FIELD_AUTHORITIES);
@@ -274,6 +287,12 @@ pid_t spawn(const struct spawn *what, struct capture **ret_capture, struct error
     const char *cwd = asked ? asked : session && session->cwd ? session->cwd : usual;
     if (argc == 0 || !cwd)
         return error_set(err, EINVAL, "a command needs a program and a directory");
+    char expanded[PATH_MAX];
+    if (field_get_number(request, FIELD_LOGIN)) {
+        if (start_from_home(cwd, what->account->home, expanded, err) < 0)
+            return error_code(err);
+        cwd = expanded;
+    }
 
     cleanup(mem_done) char **words = calloc(SHELL_WORDS + argc + 1, sizeof(char *));
     if (!words)

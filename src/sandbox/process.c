@@ -38,6 +38,7 @@ static int read_record(const struct frame *frame, struct process_record *ret, st
     ret->started_ms = (int64_t)(field_get_number(frame, FIELD_STARTED_MS) & INT64_MAX);
     ret->ended_ms = (int64_t)(field_get_number(frame, FIELD_ENDED_MS) & INT64_MAX);
     ret->killed = field_get_number(frame, FIELD_KILLED);
+    ret->slain = field_get_number(frame, FIELD_SLAIN);
     ret->exit = (struct process_exit){ PROCESS_EXITED, (int)code, (int)signal };
     if (field_get_number(frame, FIELD_TIMED_OUT))
         ret->exit = (struct process_exit){ PROCESS_TIMED_OUT, EXIT_TIMED_OUT };
@@ -99,6 +100,7 @@ int process_start(struct sandbox *sandbox, const struct process_spec *spec, stru
 {
     cleanup(buf_done) struct buf fields = { .limit = PROCESS_ARGS_MAX };
     field_add_texts(&fields, FIELD_ARG, spec->argv);
+    field_add_texts(&fields, FIELD_ENV, spec->base_env);
     sandbox_add_env(sandbox, &fields);
     field_add_texts(&fields, FIELD_CALL_ENV, spec->env);
     if (buf_check(&fields, err) < 0)
@@ -106,6 +108,9 @@ int process_start(struct sandbox *sandbox, const struct process_spec *spec, stru
     if (spec->input_len > PROCESS_INPUT_MAX)
         return error_set(err, E2BIG, "the input is longer than the limit of %zu bytes",
                          PROCESS_INPUT_MAX);
+    if (spec->memo && strlen(spec->memo) > PROCESS_MEMO_MAX)
+        return error_set(err, E2BIG, "the command's description is over %zu bytes",
+                         PROCESS_MEMO_MAX);
     fields.limit = GUEST_REQUEST_MAX;
     add_names(&fields, spec);
     add_size(&fields, spec->terminal);
@@ -117,6 +122,9 @@ int process_start(struct sandbox *sandbox, const struct process_spec *spec, stru
     field_add_number(&fields, FIELD_KILL_ON_CLOSE, spec->kill_on_close);
     field_add_number(&fields, FIELD_BACKGROUND, spec->background);
     field_add_number(&fields, FIELD_DISPENSABLE, spec->dispensable);
+    field_add_number(&fields, FIELD_LOGIN, spec->login);
+    field_add_number(&fields, FIELD_REJOINABLE, spec->rejoinable);
+    field_add_text(&fields, FIELD_MEMO, spec->memo);
     if (spec->input_len > 0)
         field_add(&fields, FIELD_INPUT, spec->input, spec->input_len);
     if (!sandbox_is_awake(sandbox) && sandbox_ping(sandbox, err) < 0) /* which brings its mounts */
@@ -147,6 +155,15 @@ int process_watch(struct sandbox *sandbox, const char *id, const struct process_
         return error_code(err);
     (*ret)->watching = true;
     (*ret)->snapshot = !watch->follow && !watch->quiet;
+    return 0;
+}
+
+int process_rejoin(struct sandbox *sandbox, const char *id, struct process **ret, struct error *err)
+{
+    cleanup(buf_done) struct buf fields = fields_for(id);
+    if (open_handle(sandbox, GUEST_REJOIN, &fields, ret, err) < 0)
+        return error_code(err);
+    (*ret)->watching = true;
     return 0;
 }
 
@@ -255,13 +272,12 @@ int process_run(struct sandbox *sandbox, const struct process_spec *spec, struct
     }
 }
 
-int process_list(struct sandbox *sandbox, const char *id, process_visitor *each, void *context,
-                 struct error *err)
+static int list(struct sandbox *sandbox, const struct buf *fields, process_visitor *each,
+                void *context, struct error *err)
 {
-    cleanup(buf_done) struct buf fields = fields_for(id);
     cleanup(guest_call_done) struct guest_call call = GUEST_CALL_NONE;
     struct frame reply;
-    if (guest_request(sandbox, GUEST_LIST, &fields, &call, &reply, err) < 0)
+    if (guest_request(sandbox, GUEST_LIST, fields, &call, &reply, err) < 0)
         return error_code(err);
     fields_foreach(field, &reply, FIELD_PROCESS) {
         struct frame nested = field_nested(&field);
@@ -270,6 +286,44 @@ int process_list(struct sandbox *sandbox, const char *id, process_visitor *each,
             return error_code(err);
     }
     return 0;
+}
+
+int process_list(struct sandbox *sandbox, const char *id, process_visitor *each, void *context,
+                 struct error *err)
+{
+    cleanup(buf_done) struct buf fields = fields_for(id);
+    return list(sandbox, &fields, each, context, err);
+}
+
+int process_list_rejoinable(struct sandbox *sandbox, int pid, process_visitor *each, void *context,
+                            struct error *err)
+{
+    cleanup(buf_done) struct buf fields = { .limit = KIB };
+    field_add_number(&fields, FIELD_REJOINABLE, true);
+    field_add_number(&fields, FIELD_PID, (uint64_t)pid);
+    return list(sandbox, &fields, each, context, err);
+}
+
+int process_memo(struct sandbox *sandbox, const char *id, struct buf *out, struct error *err)
+{
+    cleanup(buf_done) struct buf fields = fields_for(id);
+    cleanup(guest_call_done) struct guest_call call = GUEST_CALL_NONE;
+    struct frame reply;
+    if (guest_request(sandbox, GUEST_MEMO, &fields, &call, &reply, err) < 0)
+        return error_code(err);
+    fields_foreach(field, &reply, FIELD_MEMO)
+        buf_add(out, field.data, field.len);
+    return buf_check(out, err);
+}
+
+int process_set_size(struct sandbox *sandbox, const char *id, struct terminal_size size,
+                     struct error *err)
+{
+    cleanup(buf_done) struct buf fields = fields_for(id);
+    add_size(&fields, size);
+    cleanup(guest_call_done) struct guest_call call = GUEST_CALL_NONE;
+    struct frame reply;
+    return guest_request(sandbox, GUEST_RESIZE, &fields, &call, &reply, err);
 }
 
 int process_signal(struct sandbox *sandbox, const char *id, int signal, struct process_record *ret,
@@ -284,23 +338,37 @@ int process_signal(struct sandbox *sandbox, const char *id, int signal, struct p
     return 0;
 }
 
+static int await_killed(struct process *process, enum process_event_kind last, struct error *err)
+{
+    struct process_event event = { 0 };
+    int r = process_next(process, clock_ms() + GUEST_ANSWER_MS, &event, err);
+    if (r == -ETIMEDOUT)
+        return error_set(err, EBUSY, "the process was killed, but has not ended after %d s",
+                         GUEST_ANSWER_MS / 1000);
+    return r < 0 || event.kind == last ? r : guest_nonsense(err);
+}
+
 int process_kill(struct sandbox *sandbox, const char *id, struct process_record *ret,
                  struct error *err)
 {
     cleanup(buf_done) struct buf fields = fields_for(id);
     field_add_number(&fields, FIELD_TIMEOUT_MS, KILL_GRACE_MS);
     cleanup(process_done) struct process *process = NULL;
-    struct process_event event = { 0 };
-    if (open_handle(sandbox, GUEST_KILL, &fields, &process, err) < 0)
+    if (open_handle(sandbox, GUEST_KILL, &fields, &process, err) < 0 ||
+        await_killed(process, PROCESS_EXIT, err) < 0)
         return error_code(err);
-    int r = process_next(process, clock_ms() + GUEST_ANSWER_MS, &event, err);
-    if (r == -ETIMEDOUT)
-        return error_set(err, EBUSY, "the process was killed, but has not ended after %d s",
-                         GUEST_ANSWER_MS / 1000);
-    if (r < 0 || event.kind != PROCESS_EXIT)
-        return r < 0 ? r : guest_nonsense(err);
     *ret = process->record;
     return 0;
+}
+
+int process_slay(struct sandbox *sandbox, const char *id, struct error *err)
+{
+    cleanup(buf_done) struct buf fields = fields_for(id);
+    cleanup(process_done) struct process *process = NULL;
+    if (open_handle(sandbox, GUEST_SLAY, &fields, &process, err) < 0)
+        return error_code(err);
+    process->snapshot = true;
+    return await_killed(process, PROCESS_CAUGHT_UP, err);
 }
 
 int sandbox_port_ready(struct sandbox *sandbox, uint16_t port, const char *path, struct error *err)

@@ -31,12 +31,21 @@ struct process_spec {
     /* If set, it runs on a terminal, and all output is PROCESS_STDOUT. A session has one terminal:
      * if that is running it is joined, and its recent output comes first. */
     struct terminal_size terminal;
+
+    const char *const *base_env; /* like `env`, but under the sandbox's */
+    /* `cwd` may start at the user's home, as "~/x" or "x". An unknown user is -EKEYREJECTED. */
+    bool login;
+    /* Handles may come and go; see process_rejoin(). It waits for the slowest, its record outlasts
+     * it for a while, and its timeout is SIGKILL with no warning. */
+    bool rejoinable;
+    const char *memo; /* optional text of up to PROCESS_MEMO_MAX bytes, for process_memo() */
 };
 
 #define PROCESS_ID_MAX 128
 #define TERMINAL_REPLAY_MAX (256 * KIB)
 #define PROCESS_INPUT_MAX (8 * MIB)
 #define PROCESS_ARGS_MAX (2 * MIB) /* argv and env together */
+#define PROCESS_MEMO_MAX (3 * MIB)
 
 enum process_end {
     PROCESS_EXITED,
@@ -64,6 +73,7 @@ struct process_record {
     int64_t started_ms, ended_ms; /* since 1970; the second is 0 while it runs */
     struct process_exit exit;     /* once it has ended */
     bool killed;                  /* by process_kill() */
+    bool slain; /* it was killed and is gone, though `ended_ms` may wait for a slow handle */
 };
 
 enum process_event_kind {
@@ -101,6 +111,11 @@ must_check int process_watch(struct sandbox *sandbox, const char *id,
                              const struct process_watch *watch, struct process **ret,
                              struct error *err);
 
+/* A handle on a rejoinable process, from the first output that no other handle has been sent. Only
+ * what overflowed while it had no handle is dropped. */
+must_check int process_rejoin(struct sandbox *sandbox, const char *id, struct process **ret,
+                              struct error *err);
+
 /* As it was when the handle was made, or after PROCESS_EXIT as it ended. */
 const struct process_record *process_record(const struct process *process);
 
@@ -130,6 +145,18 @@ typedef int process_visitor(const struct process_record *record, void *context, 
 must_check int process_list(struct sandbox *sandbox, const char *id, process_visitor *each,
                             void *context, struct error *err);
 
+/* The same for the rejoinable ones, ended or not; if `pid` is not 0, for those that had it. */
+must_check int process_list_rejoinable(struct sandbox *sandbox, int pid, process_visitor *each,
+                                       void *context, struct error *err);
+
+/* Appends the memo, which a process that has ended may have lost. */
+must_check int process_memo(struct sandbox *sandbox, const char *id, struct buf *out,
+                            struct error *err);
+
+/* process_resize() without a handle. -ENOTTY if it has no terminal. */
+must_check int process_set_size(struct sandbox *sandbox, const char *id, struct terminal_size size,
+                                struct error *err);
+
 /* To its process group. -ECHILD if it has exited. */
 must_check int process_signal(struct sandbox *sandbox, const char *id, int signal,
                               struct process_record *ret, struct error *err);
@@ -138,7 +165,13 @@ must_check int process_signal(struct sandbox *sandbox, const char *id, int signa
 must_check int process_kill(struct sandbox *sandbox, const char *id, struct process_record *ret,
                             struct error *err);
 
+/* The same with SIGKILL at once. It waits for the deaths, but not for the output to be read. */
+must_check int process_slay(struct sandbox *sandbox, const char *id, struct error *err);
+
 /* Whether something on the sandbox's loopback accepts a connection on `port` or, with a `path`,
  * answers a GET of it with a status from 200 to 399. Returns 1 or 0. */
 must_check int sandbox_port_ready(struct sandbox *sandbox, uint16_t port, const char *path,
                                   struct error *err);
+
+/* Lays the image's variables and then the sandbox's own over `into`. False if memory ran out. */
+must_check bool sandbox_merge_variables(const struct sandbox *sandbox, json_t *into);

@@ -4,6 +4,7 @@
 #include "sandbox/checkpoint.h"
 #include "sandbox/image.h"
 #include "sandbox/internal.h"
+#include "sandbox/process.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
 
@@ -186,4 +187,13 @@ void sandbox_add_env(struct sandbox *sandbox, struct buf *fields)
         NOTIFY(sandbox->engine, add_env, sandbox, theirs);
     add_variables(theirs, fields);
     add_variables(sandbox->env, fields);
+}
+
+bool sandbox_merge_variables(const struct sandbox *sandbox, json_t *into)
+{
+    const json_t *layers[] = { json_object_get(sandbox->config, "env"), sandbox->env };
+    for (size_t i = 0; i < ARRAY_LEN(layers); i++)
+        if (json_is_object(layers[i]) && json_object_update(into, (json_t *)layers[i]) < 0)
+            return false;
+    return true;
 }

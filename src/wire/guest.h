@@ -81,7 +81,7 @@ enum guest_frame {
                                 * then EXIT if it is followed, or else END */
     GUEST_SIGNAL = 72,         /* ID, SIGNAL -> OK: a record */
     GUEST_KILL = 73,           /* ID, TIMEOUT_MS until SIGKILL -> OK: a record; then EXIT */
-    GUEST_RESIZE = 74,         /* COLUMNS, ROWS */
+    GUEST_RESIZE = 74,         /* COLUMNS, ROWS. As a request, also ID -> OK */
     GUEST_SESSION_CREATE = 75, /* SESSION, PATH, ENV... -> OK */
     GUEST_SESSION_DELETE = 76, /* SESSION -> OK */
     GUEST_REMEMBER = 77,       /* -> OK: a memento, of PROCESS... and SESSION_STATE... */
@@ -96,6 +96,10 @@ enum guest_frame {
     GUEST_WIRES = 120,
     GUEST_SOCKET = 121, /* a new TCP socket */
     GUEST_SOCKET6 = 122,
+
+    GUEST_MEMO = 150,   /* ID -> OK: MEMO */
+    GUEST_REJOIN = 151, /* ID -> OK: a record; the output that no client has had, and on; EXIT */
+    GUEST_SLAY = 152,   /* ID -> OK: a record; then END, once SIGKILL has ended its whole tree */
 };
 
 enum guest_field {
@@ -158,4 +162,13 @@ enum guest_field {
     FIELD_MAY_STALL = 131, /* in a START: a path may lead into a mount that does not answer */
 
     FIELD_DISPENSABLE = 140,
+
+    /* These three are for a start; see struct process_spec. */
+    FIELD_LOGIN = 150,
+    FIELD_MEMO = 151,
+    FIELD_REJOINABLE =
+        152,           /* also in a record. In a LIST: only those, and with PID only that one */
+    FIELD_SLAIN = 153, /* in a record: its tree is gone, though output may be waiting */
+    FIELD_STDOUT_SENT = 154, /* in a record: how much has gone to a client that it waits for */
+    FIELD_STDERR_SENT = 155,
 };

@@ -69,7 +69,7 @@ class Waited:
         is_async |= type(value).__module__.startswith("e2b.sandbox_async")
         return Waited(value, self.loop) if is_async else value
 
-    def run(self, function, *args, **options):
+    def _wait(self, function, *args, **options):
         async def call():
             result = function(*(getattr(each, "raw", each) for each in args), **options)
             return await result if inspect.isawaitable(result) else result
@@ -81,18 +81,18 @@ class Waited:
         return Waited(value, self.loop) if callable(value) else self.wrap(value)
 
     def __call__(self, *args, **options):
-        return self.run(self.raw, *args, **options)
+        return self._wait(self.raw, *args, **options)
 
     def __iter__(self):
-        items, end = self.run(aiter, self.raw), object()
-        while (item := self.run(anext, items, end)) is not end:
+        items, end = self._wait(aiter, self.raw), object()
+        while (item := self._wait(anext, items, end)) is not end:
             yield item
 
     def __enter__(self):
-        return self.run(self.raw.__aenter__)
+        return self._wait(self.raw.__aenter__)
 
     def __exit__(self, *exception):
-        return self.run(self.raw.__aexit__, *exception)
+        return self._wait(self.raw.__aexit__, *exception)
 
 
 class Sdk:

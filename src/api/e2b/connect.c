@@ -53,6 +53,11 @@ int connect_user(const struct call *call, char ret[static CONNECT_USER_SIZE], st
     return 0;
 }
 
+static int check_deadline(const struct connect_stream *stream, struct error *err)
+{
+    return clock_ms() < stream->deadline ? 0 : error_set(err, ETIMEDOUT, "the deadline has passed");
+}
+
 /* Returns whether `len` bytes are there before the body ends. */
 static int fill(struct connect_stream *stream, size_t len, struct error *err)
 {
@@ -91,6 +96,8 @@ int connect_receive(struct connect_stream *stream, json_t **ret, struct error *e
     if (!json_is_object(message))
         return error_set(err, EINVAL, "the request's message must be a JSON object");
     buf_drop(in, PREFIX_SIZE + len);
+    if (check_deadline(stream, err) < 0)
+        return error_code(err);
     *ret = take_ptr(&message);
     return 1;
 }
@@ -138,11 +145,6 @@ static int flush(struct connect_stream *stream, struct error *err)
     stream->sent_at = clock_ms();
     buf_clear(batch);
     return 0;
-}
-
-static int check_deadline(const struct connect_stream *stream, struct error *err)
-{
-    return clock_ms() < stream->deadline ? 0 : error_set(err, ETIMEDOUT, "the deadline has passed");
 }
 
 static int settle(struct connect_stream *stream, struct error *err)

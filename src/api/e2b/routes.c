@@ -1,5 +1,6 @@
 /* E2B's specifications give these routes' shapes, so a row's summary is its entry in OpenAPI. */
 #include "api/e2b/e2b.h"
+#include "api/e2b/process.h"
 
 /* Room for a sandbox's variables and metadata, with JSON's escapes. */
 #define BODY_CREATE (2 * MIB)
@@ -22,6 +23,32 @@ const struct route e2b_envd_routes[] = {
       ACCESS_E2B_ID, BODY_SMALL, handle_e2b_health, .summary = "Whether a sandbox runs" },
 
     /* Processes. */
+    { "POST", "/process.Process/Start", "e2b.process.start", RUNTIME_LINUX,
+      ACCESS_E2B_TOKEN, CONNECT_MESSAGE_MAX, handle_e2b_process_start, connect_failures,
+      .summary = "Run a command or a terminal" },
+    { "POST", "/process.Process/Connect", "e2b.process.connect", RUNTIME_BUILTIN,
+      ACCESS_E2B_TOKEN, BODY_SMALL, handle_e2b_process_connect, connect_failures,
+      .summary = "Follow a process" },
+    { "POST", "/process.Process/List", "e2b.process.list", RUNTIME_BUILTIN,
+      ACCESS_E2B_TOKEN, BODY_SMALL, handle_e2b_process_list, connect_failures,
+      .summary = "List running processes" },
+    { "POST", "/process.Process/SendInput", "e2b.process.input", RUNTIME_BUILTIN,
+      ACCESS_E2B_TOKEN, CONNECT_MESSAGE_MAX, handle_e2b_process_input, connect_failures,
+      .summary = "Send input to a process" },
+    { "POST", "/process.Process/StreamInput", "e2b.process.stream_input", RUNTIME_BUILTIN,
+      ACCESS_E2B_TOKEN, BODY_ENDLESS, handle_e2b_process_stream_input, connect_failures,
+      .summary = "Stream input to a process" },
+    { "POST", "/process.Process/CloseStdin", "e2b.process.close_stdin", RUNTIME_BUILTIN,
+      ACCESS_E2B_TOKEN, BODY_SMALL, handle_e2b_process_close_stdin, connect_failures,
+      .summary = "End a process's input" },
+    { "POST", "/process.Process/SendSignal", "e2b.process.signal", RUNTIME_BUILTIN,
+      ACCESS_E2B_TOKEN, BODY_SMALL, handle_e2b_process_signal, connect_failures,
+      .summary = "Signal a process" },
+    { "POST", "/process.Process/Update", "e2b.process.update", RUNTIME_BUILTIN,
+      ACCESS_E2B_TOKEN, BODY_SMALL, handle_e2b_process_update, connect_failures,
+      .summary = "Resize a terminal" },
+    { "GET", "/envs", "e2b.envs", RUNTIME_NONE,
+      ACCESS_E2B_TOKEN, BODY_SMALL, handle_e2b_envs, .summary = "A sandbox's variables" },
 
     /* Files. */
     { 0 },
