@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
+#include "guest/xattrs.h"
 
 #include <stdio.h>
 #include <sys/sendfile.h>
@@ -73,6 +74,8 @@ int draft_open(const char *path, mode_t mode, struct draft *draft, struct error 
         create_temp(draft, "/tmp/", exists);
     if (draft->fd < 0)
         return error_sys(err, "%s", path);
+    if (exists && !draft->in_place)
+        xattrs_inherit(draft->fd, draft->target);
     draft->mode = mode ? mode : exists ? old.st_mode & 07777 : 0644;
     draft->must_set_mode = !exists || draft->mode != (old.st_mode & 07777);
     return 0;

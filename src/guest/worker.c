@@ -2,7 +2,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "guest/account.h"
+#include "guest/behalf.h"
 #include "guest/files.h"
 #include "guest/install.h"
 #include "guest/probe.h"
@@ -59,9 +59,12 @@ static int work(worker_handler *handle, struct channel *channel, const struct fr
                 struct error *err)
 {
     struct account account;
-    if (account_find(field_get_text(request, FIELD_USER), &account, err) < 0)
+    bool on_behalf = field_get_number(request, FIELD_ON_BEHALF);
+    if (account_find(field_get_text(request, FIELD_USER), &account, err) < 0) {
+        err->code = on_behalf ? EKEYREJECTED : err->code;
         return error_code(err);
-    if (account_become(&account) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
+    }
+    if ((on_behalf ? behalf_begin : account_become)(&account) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
         return error_sys(err, "change user");
 
     /* The request lies in the channel's buffer, which the next frame would overwrite. */

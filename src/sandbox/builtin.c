@@ -1,6 +1,6 @@
 /* The daemon's side of the tools that run in the guest. */
 #include "base/text.h"
-#include "sandbox/internal.h"
+#include "sandbox/files_internal.h"
 #include "sandbox/tool_runners.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
@@ -14,8 +14,8 @@ struct watch {
     json_t *early; /* events yet to be handed out */
 };
 
-static int begin(struct sandbox *sandbox, const struct tool *tool, const json_t *request,
-                 struct guest_call *call, struct error *err)
+int builtin_begin(struct sandbox *sandbox, const struct behalf *who, const struct tool *tool,
+                  const json_t *request, struct guest_call *call, struct error *err)
 {
     cleanup(buf_done) struct buf text = { .limit = REQUEST_MAX };
     json_write(&text, request, 0);
@@ -26,7 +26,10 @@ static int begin(struct sandbox *sandbox, const struct tool *tool, const json_t 
 
     const char *user = json_text(request, "user");
     cleanup(buf_done) struct buf fields = { .limit = GUEST_REQUEST_MAX };
-    field_add_text(&fields, FIELD_USER, *user ? user : sandbox_user(sandbox));
+    if (who)
+        behalf_add_fields(who, &fields);
+    else
+        field_add_text(&fields, FIELD_USER, *user ? user : sandbox_user(sandbox));
     field_add_text(&fields, FIELD_PATH, SANDBOX_WORKSPACE);
     field_add_text(&fields, FIELD_TOOL, tool->name);
     field_add(&fields, FIELD_REQUEST, text.data, text.len);
@@ -50,24 +53,35 @@ static int receive_object(struct guest_call *call, int64_t deadline, size_t limi
     return 0;
 }
 
-int builtin_run(struct sandbox *sandbox, const struct tool *tool, const json_t *request,
-                json_t **ret, struct error *err)
+int64_t builtin_deadline(const json_t *request)
 {
-    cleanup(guest_call_done) struct guest_call call = GUEST_CALL_NONE;
-    if (begin(sandbox, tool, request, &call, err) < 0)
-        return error_code(err);
     int64_t timeout_ms = json_integer_value(json_object_get(request, "timeout_ms"));
-    int r = receive_object(&call, clock_ms() + timeout_ms + GUEST_TOOL_GRACE_MS, GUEST_REPLY_MAX,
-                           ret, err);
+    return clock_ms() + timeout_ms + GUEST_TOOL_GRACE_MS;
+}
+
+int builtin_receive(struct guest_call *call, const struct tool *tool, int64_t deadline,
+                    json_t **ret, struct error *err)
+{
+    int r = clock_ms() < deadline ? receive_object(call, deadline, GUEST_REPLY_MAX, ret, err)
+                                  : -ETIMEDOUT;
     if (r == -ETIMEDOUT)
         return error_set(err, ECANCELED, "%s did not finish within timeout_ms", tool->name);
     return r;
 }
 
+int builtin_run(struct sandbox *sandbox, const struct tool *tool, const json_t *request,
+                json_t **ret, struct error *err)
+{
+    cleanup(guest_call_done) struct guest_call call = GUEST_CALL_NONE;
+    if (builtin_begin(sandbox, NULL, tool, request, &call, err) < 0)
+        return error_code(err);
+    return builtin_receive(&call, tool, builtin_deadline(request), ret, err);
+}
+
 /* Our own copy of the event's name, or NULL if it is no event. */
 static const char *event_name(const json_t *event)
 {
-    static const char *const names[] = { "watching", "change", "skipped", "overflow" };
+    static const char *const names[] = { "watching", "change", "skipped", "overflow", "caught_up" };
     for (size_t i = 0; i < ARRAY_LEN(names); i++)
         if (streq(json_text(event, "event"), names[i]))
             return names[i];
@@ -95,8 +109,8 @@ static int await_watching(struct watch *watch, const struct tool *tool, struct e
                      GUEST_ANSWER_MS / 1000);
 }
 
-int watch_start(struct sandbox *sandbox, const json_t *request, struct watch **ret,
-                struct error *err)
+static int watch_open(struct sandbox *sandbox, const struct behalf *who, const json_t *request,
+                      struct watch **ret, struct error *err)
 {
     cleanup(watch_done) struct watch *watch = malloc(sizeof(*watch));
     if (!watch)
@@ -105,11 +119,36 @@ int watch_start(struct sandbox *sandbox, const json_t *request, struct watch **r
     const struct tool *tool = tool_named("watch");
     cleanup(json_done) json_t *checked = NULL;
     if (tool_check(tool, request, &checked, err) < 0 ||
-        begin(sandbox, tool, checked, &watch->call, err) < 0 ||
+        builtin_begin(sandbox, who, tool, checked, &watch->call, err) < 0 ||
         await_watching(watch, tool, err) < 0)
         return error_code(err);
     *ret = take_ptr(&watch);
     return 0;
+}
+
+int watch_start(struct sandbox *sandbox, const json_t *request, struct watch **ret,
+                struct error *err)
+{
+    return watch_open(sandbox, NULL, request, ret, err);
+}
+
+int files_watch(const struct behalf *who, const json_t *request, struct watch **ret,
+                struct error *err)
+{
+    return watch_open(who->sandbox, who, request, ret, err);
+}
+
+int watch_catch_up(struct watch *watch, struct error *err)
+{
+    /* Not guest_send(), which on a failure would drop the events that came before it. */
+    int r = channel_send(&watch->call.channel, GUEST_CATCH_UP, NULL, 0,
+                         clock_ms() + GUEST_ANSWER_MS, err);
+    return r == -EPIPE || r == -ECONNRESET ? 0 : r;
+}
+
+void watch_adopt(struct watch *watch, struct sandbox *sandbox)
+{
+    watch->call.sandbox = sandbox;
 }
 
 int watch_next(struct watch *watch, int64_t deadline, const char **ret_name, json_t **ret,

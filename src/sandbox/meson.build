@@ -11,6 +11,7 @@ sandbox_files = files(
   'data_dir.c',
   'disk.c',
   'engine.c',
+  'files.c',
   'fuse.c',
   'git/change.c',
   'git/diff.c',
@@ -37,6 +38,7 @@ sandbox_files = files(
   'tool_list.c',
   'transfer.c',
   'warden.c',
+  'watcher.c',
 )
 sandbox_dependencies = [catalog, wire]
 sandbox = declare_dependency(

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "sandbox/disk.h"
 #include "sandbox/internal.h"
+#include "sandbox/watcher.h"
 #include "wire/guest.h"
 
 #define PREPARE_TRIES 8
@@ -26,6 +27,7 @@ static int end_instance(struct engine *engine, enum jail_op op, const char *id, 
         return error_code(err);
     guest_unlisten(id);
     boot_forget(id);
+    watchers_drop(id);
     NOTIFY(engine, stopped, id);
     return 0;
 }

@@ -23,6 +23,7 @@
     { "gitignore", PARAM_FLAG, fallback, "Leave out .git, and what .gitignore files match." }
 #define DEPTH { "max_depth", PARAM_NUMBER, NULL, "How deep to go; 1 is the directory's own entries.", \
                 1, GUEST_WALK_DEPTH_MAX }
+#define DETAILS { "details", PARAM_FLAG, NULL, "Add ids, more times and extended attributes." }
 #define LIMIT { "limit", PARAM_NUMBER, "1000", "The most results to give.", 1, 100000 }
 #define ENCODING { "encoding", PARAM_CHOICE, "\"utf-8\"", "How `content` is written.", \
                    .choices = encodings }
@@ -70,24 +71,24 @@ static const struct tool_param find_params[] = {
 static const struct tool_param ls_params[] = {
     PATH("path", HERE, "The directory"),
     { "recursive", PARAM_FLAG, "false", "List what lies below it too. max_depth implies this." },
-    EXCLUDE(NULL), HIDDEN("false"), GITIGNORE("false"), DEPTH, LIMIT, BUILTIN_END,
+    EXCLUDE(NULL), HIDDEN("false"), GITIGNORE("false"), DEPTH, LIMIT, DETAILS, BUILTIN_END,
 };
 static const struct tool_param stat_params[] = {
     PATH("path", PARAM_REQUIRED, "The file or directory"),
     { "follow", PARAM_FLAG, "false", "Describe what a symlink points to." },
-    BUILTIN_END,
+    DETAILS, BUILTIN_END,
 };
 static const struct tool_param mkdir_params[] = {
     PATH("path", PARAM_REQUIRED, "The directory"),
     { "parents", PARAM_FLAG, "true", "Make missing parents too." },
     { "mode", PARAM_MODE, NULL, "Its permissions; by default 0755." },
-    BUILTIN_END,
+    DETAILS, BUILTIN_END,
 };
 static const struct tool_param move_params[] = {
     PATH("source", PARAM_REQUIRED, "What to move"),
     PATH("destination", PARAM_REQUIRED, "Its new path, name included"),
     { "overwrite", PARAM_FLAG, "false", "Replace what is at the destination." },
-    BUILTIN_END,
+    DETAILS, BUILTIN_END,
 };
 static const struct tool_param delete_params[] = {
     PATH("path", PARAM_REQUIRED, "The file or directory"),
@@ -100,6 +101,8 @@ static const struct tool_param watch_params[] = {
     { "recursive", PARAM_FLAG, "true", "Watch what lies below it too." },
     GLOBS("include", NULL, "Globs for what to report."),
     EXCLUDE("[\".git\", \"node_modules\", \".DS_Store\"]"),
+    { "details", PARAM_FLAG, NULL, "Give each changed file's entry, in detail." },
+    { "local_only", PARAM_FLAG, NULL, "Refuse a mounted bucket, where others' changes go unseen." },
     USER, { 0 },
 };
 

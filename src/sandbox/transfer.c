@@ -1,6 +1,6 @@
 #include "sandbox/transfer.h"
 
-#include "sandbox/internal.h"
+#include "sandbox/files_internal.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
 
@@ -19,8 +19,8 @@ static struct buf path_fields(const struct sandbox *sandbox, const char *user, c
     return fields;
 }
 
-int transfer_begin(struct sandbox *sandbox, uint32_t type, const struct buf *fields,
-                   struct transfer **ret, struct error *err)
+int transfer_open(struct sandbox *sandbox, uint32_t type, const struct buf *fields,
+                  struct transfer **ret, struct frame *ret_reply, struct error *err)
 {
     cleanup(transfer_done) struct transfer *transfer = malloc(sizeof(*transfer));
     if (!transfer)
@@ -33,7 +33,15 @@ int transfer_begin(struct sandbox *sandbox, uint32_t type, const struct buf *fie
     if (type == GUEST_READ_FILE && transfer->left > INT64_MAX)
         return guest_nonsense(err);
     *ret = take_ptr(&transfer);
+    *ret_reply = reply;
     return 0;
+}
+
+int transfer_begin(struct sandbox *sandbox, uint32_t type, const struct buf *fields,
+                   struct transfer **ret, struct error *err)
+{
+    struct frame reply;
+    return transfer_open(sandbox, type, fields, ret, &reply, err);
 }
 
 int transfer_from_file(struct sandbox *sandbox, const char *path, uint64_t *ret_size,

@@ -66,8 +66,9 @@ enum guest_frame {
                             * BACKGROUND, COLUMNS, ROWS -> OK: a record; then, unless BACKGROUND,
                             * output and EXIT. A terminal takes DATA and RESIZE meanwhile. */
     GUEST_FEED = 34,       /* ID, KEEP_STDIN -> upload */
-    GUEST_READ_FILE = 35,  /* USER, PATH -> OK: SIZE; then DATA; then END */
-    GUEST_WRITE_FILE = 36, /* USER, PATH, MODE -> upload */
+    GUEST_READ_FILE = 35,  /* USER, PATH, OFFSET, LENGTH, FROM_END -> OK: SIZE (of what comes),
+                            * OFFSET, TOTAL; then DATA; then END */
+    GUEST_WRITE_FILE = 36, /* USER, PATH, MODE, XATTR_PREFIX, XATTR... -> upload; OK: PATH */
     GUEST_UNPACK = 37,     /* USER, PATH -> upload */
 
     GUEST_PACK = 40, /* USER, PATH, EXCLUDE... -> OK; then DATA; then END */
@@ -97,9 +98,10 @@ enum guest_frame {
     GUEST_SOCKET = 121, /* a new TCP socket */
     GUEST_SOCKET6 = 122,
 
-    GUEST_MEMO = 150,   /* ID -> OK: MEMO */
-    GUEST_REJOIN = 151, /* ID -> OK: a record; the output that no client has had, and on; EXIT */
-    GUEST_SLAY = 152,   /* ID -> OK: a record; then END, once SIGKILL has ended its whole tree */
+    GUEST_MEMO = 150,     /* ID -> OK: MEMO */
+    GUEST_REJOIN = 151,   /* ID -> OK: a record; the output that no client has had, and on; EXIT */
+    GUEST_SLAY = 152,     /* ID -> OK: a record; then END, once SIGKILL has ended its whole tree */
+    GUEST_CATCH_UP = 170, /* to a watch -> the changes so far, then the event "caught_up" */
 };
 
 enum guest_field {
@@ -171,4 +173,11 @@ enum guest_field {
     FIELD_SLAIN = 153, /* in a record: its tree is gone, though output may be waiting */
     FIELD_STDOUT_SENT = 154, /* in a record: how much has gone to a client that it waits for */
     FIELD_STDERR_SENT = 155,
+    FIELD_ON_BEHALF = 170, /* in a READ_FILE, WRITE_FILE or TOOL: see guest/behalf.h */
+    FIELD_OFFSET = 171,
+    FIELD_LENGTH = 172,
+    FIELD_FROM_END = 173, /* the last LENGTH bytes */
+    FIELD_TOTAL = 174,
+    FIELD_XATTR_PREFIX = 175, /* the attributes whose names start so are replaced, */
+    FIELD_XATTR = 176,        /* by these: a whole name, a NUL and the value */
 };

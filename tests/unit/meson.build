@@ -20,6 +20,7 @@ unit_tests = [
   ['preview', preview],
   ['settings', daemon],
   ['workspace_path', api],
+  ['multipart', api],
   ['typed_command', api],
   ['openapi', api],
   ['services', gateway],

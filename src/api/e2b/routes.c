@@ -1,5 +1,6 @@
 /* E2B's specifications give these routes' shapes, so a row's summary is its entry in OpenAPI. */
 #include "api/e2b/e2b.h"
+#include "api/e2b/files.h"
 #include "api/e2b/process.h"
 
 /* Room for a sandbox's variables and metadata, with JSON's escapes. */
@@ -51,6 +52,39 @@ const struct route e2b_envd_routes[] = {
       ACCESS_E2B_TOKEN, BODY_SMALL, handle_e2b_envs, .summary = "A sandbox's variables" },
 
     /* Files. */
+    { "GET", "/files", "e2b.file.read", RUNTIME_BUILTIN,
+      ACCESS_E2B_SIGNED, BODY_SMALL, handle_e2b_download, file_failures,
+      "Download a file, or a range of it" },
+    { "POST", "/files", "e2b.file.write", RUNTIME_BUILTIN,
+      ACCESS_E2B_SIGNED, BODY_UPLOAD, handle_e2b_upload, file_failures,
+      "Upload files" },
+    { "POST", "/filesystem.Filesystem/Stat", "e2b.file.stat", RUNTIME_BUILTIN,
+      ACCESS_E2B_TOKEN, BODY_SMALL, handle_e2b_stat, file_failures,
+      "Describe a file" },
+    { "POST", "/filesystem.Filesystem/MakeDir", "e2b.file.mkdir", RUNTIME_BUILTIN,
+      ACCESS_E2B_TOKEN, BODY_SMALL, handle_e2b_make_dir, file_failures,
+      "Make a directory" },
+    { "POST", "/filesystem.Filesystem/Move", "e2b.file.move", RUNTIME_BUILTIN,
+      ACCESS_E2B_TOKEN, BODY_SMALL, handle_e2b_move, file_failures,
+      "Move a file or directory" },
+    { "POST", "/filesystem.Filesystem/Remove", "e2b.file.remove", RUNTIME_BUILTIN,
+      ACCESS_E2B_TOKEN, BODY_SMALL, handle_e2b_remove, file_failures,
+      "Delete a file or directory" },
+    { "POST", "/filesystem.Filesystem/ListDir", "e2b.file.list", RUNTIME_BUILTIN,
+      ACCESS_E2B_TOKEN, BODY_SMALL, handle_e2b_list_dir, file_failures,
+      "List a directory" },
+    { "POST", "/filesystem.Filesystem/WatchDir", "e2b.file.watch", RUNTIME_BUILTIN,
+      ACCESS_E2B_TOKEN, BODY_SMALL, handle_e2b_watch_dir, file_failures,
+      "Stream a directory's changes" },
+    { "POST", "/filesystem.Filesystem/CreateWatcher", "e2b.watcher.create", RUNTIME_BUILTIN,
+      ACCESS_E2B_TOKEN, BODY_SMALL, handle_e2b_watcher_create, file_failures,
+      "Start to collect a directory's changes" },
+    { "POST", "/filesystem.Filesystem/GetWatcherEvents", "e2b.watcher.events", RUNTIME_BUILTIN,
+      ACCESS_E2B_TOKEN, BODY_SMALL, handle_e2b_watcher_events, file_failures,
+      "Take a watcher's changes" },
+    { "POST", "/filesystem.Filesystem/RemoveWatcher", "e2b.watcher.remove", RUNTIME_BUILTIN,
+      ACCESS_E2B_TOKEN, BODY_SMALL, handle_e2b_watcher_remove, file_failures,
+      "Stop a watcher" },
     { 0 },
 };
 

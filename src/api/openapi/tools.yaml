@@ -192,7 +192,8 @@ paths:
       responses:
         "200":
           description: >-
-            Events with JSON data: watching, once; then change {type, path, is_directory},
+            Events with JSON data: watching, once; then change {type, path, relative_path,
+            is_directory, entry?},
             skipped {path, reason} and overflow; and error {error, code} if the watch cannot go on.
           content: {text/event-stream: {}}
 
@@ -222,6 +223,13 @@ components:
         modified_at: {$ref: "#/components/schemas/Time"}
         target: {type: string}
         target_type: {type: string}
+        uid: {type: integer, description: This and all that follow come with `details`.}
+        gid: {type: integer}
+        accessed_at: {$ref: "#/components/schemas/Time"}
+        changed_at: {$ref: "#/components/schemas/Time"}
+        target_path: {type: string}
+        target_mode: {type: string}
+        xattrs: {type: object, additionalProperties: {type: string}}
     Match:
       type: object
       properties:

@@ -1,5 +1,6 @@
 /* ls and find. */
 #include "base/text.h"
+#include "guest/behalf.h"
 #include "guest/tools/entry.h"
 #include "guest/tools/walk.h"
 
@@ -21,10 +22,25 @@ static void add_entry(struct lister *lister, json_t *value)
                    json_dumpb(value, NULL, 0, JSON_COMPACT) + 1);
 }
 
-static int visit_ls(void *context, const struct walk_entry *entry, maybe_unused struct error *err)
+/* Sends the entries so far ahead of the reply, which makes room for more. */
+static int send_batch(struct lister *lister, struct error *err)
+{
+    cleanup(json_done) json_t *batch =
+        json_pack("{s:O, s:b}", "entries", lister->entries, "more", 1);
+    if (job_send(lister->job, batch, err) < 0)
+        return error_code(err);
+    json_array_clear(lister->entries);
+    lister->job->bytes = 0;
+    return 0;
+}
+
+static int visit_ls(void *context, const struct walk_entry *entry, struct error *err)
 {
     struct lister *lister = context;
-    json_t *value = entry_describe(entry->parent, entry->name, entry->shown, AT_SYMLINK_NOFOLLOW);
+    if (behalf_of() && lister->job->bytes > GUEST_CHUNK_MAX && send_batch(lister, err) < 0)
+        return error_code(err);
+    json_t *value =
+        entry_describe(lister->job, entry->parent, entry->name, entry->shown, AT_SYMLINK_NOFOLLOW);
     if (value)
         add_entry(lister, value);
     else

@@ -1,7 +1,9 @@
 /* stat, mkdir, move and delete. */
 #include "base/text.h"
+#include "guest/behalf.h"
 #include "guest/draft.h"
 #include "guest/tools/entry.h"
+#include "guest/xattrs.h"
 
 #include <stdio.h>
 #include <sys/sendfile.h>
@@ -9,7 +11,7 @@
 static int reply_entry(struct job *job, const char *field, const char *path, int stat_flags,
                        struct error *err)
 {
-    json_t *entry = entry_describe(AT_FDCWD, path, job_text(job, field), stat_flags);
+    json_t *entry = entry_describe(job, AT_FDCWD, path, job_text(job, field), stat_flags);
     if (!entry)
         return error_sys(err, "%s", path);
     job_set(job, "entry", entry);
@@ -92,6 +94,7 @@ static int copy_file(const char *from, const char *to, struct error *err)
         if (n < 0)
             return error_sys(err, "copy");
     }
+    xattrs_inherit(out, from);
     /* Setuid and setgid stay only if the owner does. */
     mode_t kept = fchown(out, st.st_uid, st.st_gid) == 0 ? 07777 : 01777;
     if (fchmod(out, st.st_mode & kept) < 0 ||
@@ -167,7 +170,8 @@ int tool_move(struct job *job, struct error *err)
         return error_sys(err, "%s", from);
     /* rename() would call that done, and leave the source. */
     if (lstat(to, &there) == 0 && is_same_file(&st, &there))
-        return error_set(err, EEXIST, "%s and %s are the same file", from, to);
+        return behalf_of() ? reply_entry(job, "destination", to, AT_SYMLINK_NOFOLLOW, err)
+                           : error_set(err, EEXIST, "%s and %s are the same file", from, to);
     if (S_ISDIR(st.st_mode) && lies_below(to, from))
         return error_set(err, EINVAL, "%s cannot move into itself", from);
     if (dir_make_parents(AT_FDCWD, to, 0755, err) < 0)

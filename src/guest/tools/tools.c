@@ -1,6 +1,7 @@
 #include "guest/tools/tools.h"
 
 #include "base/text.h"
+#include "guest/behalf.h"
 #include "wire/fields.h"
 
 #include <signal.h>
@@ -176,6 +177,22 @@ size_t count_newlines(const char *text, size_t len)
     return count;
 }
 
+/* Makes the request's paths absolute, and so those of the reply. */
+static int resolve_paths(json_t *request, struct error *err)
+{
+    static const char *const names[] = { "path", "source", "destination" };
+    for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+        char path[PATH_MAX];
+        if (!json_object_get(request, names[i]))
+            continue;
+        if (behalf_path(json_text(request, names[i]), path, err) < 0)
+            return error_code(err);
+        if (json_object_set_new(request, names[i], json_string_nocheck(path)) < 0)
+            return error_memory(err);
+    }
+    return 0;
+}
+
 int tools_serve(struct channel *channel, const struct frame *request, struct error *err)
 {
     const char *name = field_get_text(request, FIELD_TOOL);
@@ -193,7 +210,8 @@ int tools_serve(struct channel *channel, const struct frame *request, struct err
     json_object_seed(1); /* no key comes from a file, so spare the read of /dev/urandom */
     cleanup(json_done) json_t *fields = NULL;
     cleanup(json_done) json_t *reply = json_object();
-    if (json_parse(text, strlen(text), &fields, err) < 0)
+    if (json_parse(text, strlen(text), &fields, err) < 0 ||
+        (behalf_of() && resolve_paths(fields, err) < 0))
         return error_code(err);
     struct job job = { channel, base, fields, reply };
     if (worker_send(channel, GUEST_OK, NULL, err) < 0 ||

@@ -1,10 +1,14 @@
 #include "base/text.h"
 #include "guest/draft.h"
+#include "guest/tools/entry.h"
 #include "guest/tools/walk.h"
 
+#include <linux/magic.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/inotify.h>
+#include <sys/ioctl.h>
+#include <sys/vfs.h>
 
 #define WATCHED_MAX 65536 /* directories */
 #define MASK                                                                                       \
@@ -103,14 +107,27 @@ static json_t *shown(const struct watch *w, const char *path)
     return json_name(streq(root, ".") ? path : text);
 }
 
+static json_t *describe(struct watch *w, size_t change, bool is_directory, const char *path)
+{
+    json_t *event =
+        json_pack("{s:s, s:s, s:o, s:b}", "event", "change", "type", changes[change].name, "path",
+                  shown(w, path), "is_directory", is_directory);
+    job_put(w->job, event, "relative_path", json_name(path));
+    if (!job_flag(w->job, "details") || changes[change].mask & (IN_DELETE | IN_MOVED_FROM))
+        return event;
+    char full[2 * PATH_MAX];
+    text_format(full, sizeof(full), "%s/%s", w->root, path);
+    json_t *entry =
+        entry_describe(w->job, AT_FDCWD, full, json_text(event, "path"), AT_SYMLINK_NOFOLLOW);
+    if (entry) /* it may have gone again */
+        job_put(w->job, event, "entry", entry);
+    return event;
+}
+
 static int report(struct watch *w, uint32_t mask, const char *path, struct error *err)
 {
     for (size_t i = 0; i < ARRAY_LEN(changes) && globs_admit(&w->include, path); i++)
-        if (mask & changes[i].mask &&
-            send_event(w,
-                       json_pack("{s:s, s:s, s:o, s:b}", "event", "change", "type", changes[i].name,
-                                 "path", shown(w, path), "is_directory", (mask & IN_ISDIR) != 0),
-                       err) < 0)
+        if (mask & changes[i].mask && send_event(w, describe(w, i, mask & IN_ISDIR, path), err) < 0)
             return error_code(err);
     return 0;
 }
@@ -228,17 +245,15 @@ static int handle(struct watch *w, const struct inotify_event *event, struct err
     return handle_change(w, event, path, err);
 }
 
-static int follow(struct watch *w, struct error *err)
+/* Handles all that the kernel has queued by now. */
+static int read_changes(struct watch *w, struct error *err)
 {
     static _Alignas(struct inotify_event) char block[16 * KIB];
-    while (!w->ended) {
-        struct pollfd fds[] = { { w->job->channel->fd, POLLRDHUP }, { w->fd, POLLIN } };
-        if (poll(fds, ARRAY_LEN(fds), -1) < 0)
-            return error_sys(err, "poll");
-        if (fds[0].revents)
-            return 0;
-        ssize_t len = read(w->fd, block, sizeof(block));
-        if (len < 0)
+    int queued;
+    if (ioctl(w->fd, FIONREAD, &queued) < 0)
+        return error_sys(err, "count the changes");
+    for (ssize_t len = 0, left = queued; left > 0 && !w->ended; left -= len) {
+        if ((len = read(w->fd, block, sizeof(block))) < 0)
             return error_sys(err, "read the changes");
         for (char *at = block; at < block + len && !w->ended;) {
             const struct inotify_event *event = (const struct inotify_event *)at;
@@ -247,7 +262,31 @@ static int follow(struct watch *w, struct error *err)
             at += sizeof(*event) + event->len;
         }
     }
-    return error_set(err, ENOENT, "%s was deleted or moved", w->root);
+    return w->ended ? error_set(err, ENOENT, "%s was deleted or moved", w->root) : 0;
+}
+
+static int follow(struct watch *w, struct error *err)
+{
+    for (;;) {
+        struct pollfd fds[] = { { w->job->channel->fd, POLLIN }, { w->fd, POLLIN } };
+        if (poll(fds, ARRAY_LEN(fds), -1) < 0)
+            return error_sys(err, "poll");
+        struct frame frame;
+        bool asked = fds[0].revents;
+        if (asked && (channel_receive(w->job->channel, NEVER, &frame, err) < 0 ||
+                      frame.type != GUEST_CATCH_UP))
+            return 0;
+        if (read_changes(w, err) < 0 ||
+            (asked && send_event(w, json_pack("{s:s}", "event", "caught_up"), err) < 0))
+            return error_code(err);
+    }
+}
+
+static bool is_remote(const char *path)
+{
+    struct statfs fs;
+    return statfs(path, &fs) == 0 &&
+           (fs.f_type == FUSE_SUPER_MAGIC || fs.f_type == NFS_SUPER_MAGIC);
 }
 
 int tool_watch(struct job *job, struct error *err)
@@ -266,6 +305,11 @@ int tool_watch(struct job *job, struct error *err)
         return error_code(err);
     if (!realpath(path, w.root))
         return error_sys(err, "%s", path);
+    if (job_flag(job, "local_only") && is_remote(w.root))
+        return error_set(err, EINVAL,
+                         "%s is on a network mount, where changes that are made "
+                         "elsewhere would be missed",
+                         path);
     if (add(&w, "", err) < 0 || discover(&w, "", false, err) < 0 ||
         send_event(&w, json_pack("{s:s}", "event", "watching"), err) < 0)
         return error_code(err);
