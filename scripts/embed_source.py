@@ -25,6 +25,7 @@ FILES = re.compile(
     r"\.(clang-\w+|gitignore|npmrc)|[A-Z]+(\.md)?|Makefile|meson\.build|meson_options\.txt"
     r"|(biome|package|package-lock|tsconfig[\w.]*)\.json|pyproject\.toml"
 )
+TASKS = re.compile(r"examples/(delivery-quote|median|stock-badge|word-wrap)|bench/repair/tasks/.*")
 LITTER = re.compile(r"\.(?!npmrc$|gitignore$).*|node_modules|__pycache__|.*~")
 
 
@@ -45,6 +46,14 @@ def listed_by_git() -> list[Path]:
     return paths
 
 
+def without_added_tasks(paths: list[Path]) -> list[Path]:
+    """A task that a host keeps in the tree has hidden checks, and is not the project's to give."""
+    tasks = {path.parent for path in paths if path.name == "repair.yaml"}
+    tasks |= {Path(*path.parts[:2]) for path in paths if path.parts[0] == "examples"}
+    added = {task for task in tasks if task.parts and not TASKS.fullmatch(str(task))}
+    return [path for path in paths if added.isdisjoint([path, *path.parents])]
+
+
 def sources() -> list[Path]:
     try:
         paths = listed_by_git() if Path(".git").exists() else []
@@ -52,7 +61,7 @@ def sources() -> list[Path]:
         paths = []
     if not paths:
         paths = [path for path in Path().iterdir() if FILES.fullmatch(path.name)]
-        paths += [path for name in DIRECTORIES for path in walk(Path(name))]
+        paths += without_added_tasks([path for name in DIRECTORIES for path in walk(Path(name))])
     wanted = (path for path in set(paths) if path.parts[0] != "defaults")
     return sorted(path for path in wanted if path.is_file() and not path.is_symlink())
 
