@@ -9,7 +9,7 @@ import unittest
 from collections.abc import Iterator
 from typing import Any
 
-from bothy_session import CANARY_PASSED, Session, arrange, check_equal
+from bothy_session import CANARY_PASSED, FIRST, Session, arrange, check_equal
 
 __unittest = True  # keeps these frames out of tracebacks
 NOT_IMPORTED = "unittest.loader._FailedTest."
@@ -94,6 +94,26 @@ def flatten(test: Any) -> Iterator[Any]:
         yield test
 
 
+class FailingFirst(unittest.TestSuite):
+    """The modules that failed in the baseline go first. If they still fail, the rest are left."""
+
+    def __init__(self, session: Session, tests: list[Any]) -> None:
+        cases = (test for test in tests if isinstance(test, unittest.TestCase))
+        self.first = {type(test).__module__ for test in cases if test.id() in FIRST}
+        self.session, self.stopped = session, False
+        super().__init__(sorted(tests, key=lambda test: not self.goes_first(test)))
+
+    def goes_first(self, test: Any) -> bool:
+        return type(test).__module__ in self.first
+
+    def __iter__(self) -> Iterator[Any]:
+        for test in super().__iter__():
+            self.stopped = bool(self.first) and self.session.may_stop(self.goes_first(test))
+            if self.stopped:
+                return
+            yield test
+
+
 def watched_run(self: Any, test: Any) -> Any:
     session = early_session.pop() if early_session else Session.open()
     if not session:
@@ -101,11 +121,12 @@ def watched_run(self: Any, test: Any) -> Any:
     make_result = self._makeResult
     self._makeResult = lambda: reporting(session, make_result())
     tests = arrange(list(flatten(test)), lambda case: type(case).__module__, type)
-    result = run_tests(self, unittest.TestSuite(tests))
+    suite = FailingFirst(session, tests)
+    result = run_tests(self, suite)
     if not canary_fails():
         session.send("doubt", "", CANARY_PASSED)
     if not result.shouldStop:
-        session.send("end")
+        session.send("stopped" if suite.stopped else "end")
     os.environ["BOTHY_RESULTS"] = session.path  # a script may run several suites
     return result
 
