@@ -28,7 +28,7 @@ paths:
                       encoding: {enum: [utf-8, base64], default: utf-8}
                       executable: {type: boolean}
                       symlink: {type: boolean, description: The content is its target.}
-                test: {type: string, description: This and the next nine override repair.yaml.}
+                test: {type: string, description: This and the next ten override repair.yaml.}
                 setup: {type: string}
                 image: {type: string}
                 patchable: {type: array, items: {type: string}}
@@ -48,10 +48,10 @@ paths:
       responses:
         "200":
           description: >-
-            The report, whatever its status. With Accept: text/event-stream, `progress` events and
-            then one `report`.
+            The report, whatever its status. With Accept: text/event-stream, the run's events, of
+            which the last is `report`.
           content:
-            application/json: {schema: {type: object}}
+            application/json: {schema: {$ref: "#/components/schemas/RepairReport"}}
             text/event-stream: {}
         "202": {$ref: "#/components/responses/RepairRun"}
     get:
@@ -115,4 +115,76 @@ components:
         model: {type: string}
         status: {type: [string, "null"], description: The report's.}
         message: {type: [string, "null"]}
-        report: {type: [object, "null"]}
+        report: {oneOf: [{$ref: "#/components/schemas/RepairReport"}, {type: "null"}]}
+    RepairReport:
+      type: object
+      required: [id, status, message, model, patch, files, verified, public, hidden, baseline,
+                 attempts, judge, oracle, tokens, phases_ms, elapsed_ms]
+      properties:
+        id: {type: string, description: The run's.}
+        status: {enum: [passing, failing, repaired, unrepaired, error]}
+        message: {type: string}
+        model: {type: string}
+        patch: {type: [string, "null"], description: The accepted diff.}
+        files:
+          type: array
+          items: {type: object, properties: {path: {type: string}, content: {type: string}}}
+        verified: {type: boolean, description: Hidden checks passed the patch.}
+        public: {$ref: "#/components/schemas/RepairScore"}
+        hidden: {$ref: "#/components/schemas/RepairScore"}
+        baseline: {oneOf: [{$ref: "#/components/schemas/RepairEvaluation"}, {type: "null"}]}
+        attempts: {type: array, items: {$ref: "#/components/schemas/RepairAttempt"}}
+        judge:
+          type: object
+          required: [results, flaky, caveats]
+          properties:
+            results: {enum: [calls, output, runner, junit, tap, exit_status]}
+            flaky: {type: array, items: {type: string}, description: Tests whose results vary.}
+            caveats: {type: array, items: {type: string}, description: What a pass does not show.}
+        oracle: {enum: [function, command, tests]}
+        tokens:
+          type: object
+          properties:
+            input: {type: integer}
+            output: {type: integer}
+            calls: {type: integer}
+            estimated: {type: boolean}
+        phases_ms: {type: object, additionalProperties: {type: integer}}
+        elapsed_ms: {type: integer}
+    RepairScore:
+      type: [object, "null"]
+      description: Null in an evaluation that did not run those checks.
+      required: [passed, total]
+      properties: {passed: {type: integer}, total: {type: integer}}
+    RepairEvaluation:
+      type: object
+      required: [public, hidden, failures, output]
+      properties:
+        public: {$ref: "#/components/schemas/RepairScore"}
+        hidden: {$ref: "#/components/schemas/RepairScore"}
+        output: {type: string}
+        failures:
+          type: array
+          items:
+            type: object
+            properties:
+              line: {type: integer}
+              call: {type: string}
+              expected: {type: string}
+              actual: {type: string}
+              outcome: {type: string}
+    RepairAttempt:
+      allOf:
+        - $ref: "#/components/schemas/RepairEvaluation"
+        - type: object
+          required: [number, candidate, verdict, reason, summary, patch, cut]
+          properties:
+            number: {type: integer}
+            candidate: {type: integer}
+            verdict: {enum: [invalid, failed_public, failed_hidden, accepted]}
+            reason: {type: [string, "null"]}
+            summary: {type: [string, "null"]}
+            patch: {type: [string, "null"]}
+            cut:
+              type: [object, "null"]
+              properties: {hunks: {type: integer}, kept: {type: integer}, proposed: {type: string}}
