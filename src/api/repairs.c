@@ -29,6 +29,16 @@ static int read_options(const json_t *body, struct repair_options *ret, struct e
     return repair_check_options(ret, err);
 }
 
+static int check_limits(const struct task *task, int64_t max_ms, struct error *err)
+{
+    int64_t asked_ms = MAX(task->run_ms, MAX(task->setup_ms, task->evaluation_ms));
+    if (asked_ms <= max_ms)
+        return 0;
+    return error_set(err, EINVAL,
+                     "a time limit of %g s is over the server's most, %g s (repair.max_time_s)",
+                     (double)asked_ms / 1000, (double)max_ms / 1000);
+}
+
 static bool header_has(const struct call *call, const char *name, const char *word)
 {
     const char *value = http_header(call->request, name);
@@ -84,6 +94,7 @@ static int start(struct call *call, bool *background, char ret_id[static ID_SIZE
     cleanup(task_done) struct full_task *task = NULL;
     struct repair_order order = { call->api->journals };
     if (repair_upload_read(call, &body, &task, err) < 0 ||
+        check_limits(&task->task, settings->max_time_ms, err) < 0 ||
         read_options(body, &order.options, err) < 0 ||
         field_bool(body, "background", background, err) < 0)
         return error_code(err);
@@ -93,6 +104,7 @@ static int start(struct call *call, bool *background, char ret_id[static ID_SIZE
         .engine = call->engine,
         .tenant = call->tenant,
         .deadline = clock_ms() + settings->run_timeout_ms,
+        .ceiling = clock_ms() + settings->max_time_ms,
         .evaluation_ms = settings->evaluation_timeout_ms,
     };
     return repair_start(&order, &task, ret_id, err);

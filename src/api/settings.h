@@ -16,6 +16,7 @@
 struct repair_settings {
     uint32_t evaluation_timeout_ms;
     uint32_t run_timeout_ms;
+    uint32_t max_time_ms; /* for a repair with its set-up, whatever its task asks for */
     uint32_t max_running;
     uint32_t max_memory_mb; /* for the files of all tasks together */
 };

@@ -3,6 +3,8 @@
 #include "base/base.h"
 
 #define TASK_FILE "repair.yaml"
+/* Never part of a task: they hold other versions of its files, the withheld ones too. */
+#define TASK_HISTORY_GLOBS "**/.git", "**/.hg", "**/.svn", "**/.jj", "**/__pycache__"
 #define TASK_FILES_MAX 100000
 #define TASK_SIZE_MAX (512 * MIB)
 #define TASK_TOO_LARGE "%s takes the task past its limit of %d files and %zu MiB"

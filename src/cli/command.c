@@ -152,7 +152,7 @@ static int parse_flag(struct invocation *in, int *at)
             return *rest ? usage_error(command, "%s takes no value", flag->name) : 0;
         }
         const char *value = *rest ? rest + 1 : in->argv[++*at];
-        if (!value || !*value || (!*rest && text_after(value, "--")))
+        if (!value || (!*value && !flag->may_be_empty) || (!*rest && text_after(value, "--")))
             return usage_error(command, "%s needs a value: %s", flag->name, flag->value);
         in->values[i] = value;
         return flag->repeats ? repeat(&in->repeated[i], value) : 0;

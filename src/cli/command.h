@@ -10,6 +10,7 @@ struct flag {
     const char *value; /* "DIR"; NULL if it takes none */
     const char *help;
     bool repeats;
+    bool may_be_empty; /* otherwise "" is taken for a variable that was not set */
 };
 
 struct invocation {

@@ -100,8 +100,7 @@ static void survey_done(struct survey *s)
 /* Whether it is history, a cache, or an environment that works only where it was made. */
 static bool is_baggage(struct survey *s, const char *path)
 {
-    static const char *const globs[] = { "**/.git", "**/.hg", "**/.svn", "**/.jj",
-                                         "**/__pycache__" };
+    static const char *const globs[] = { TASK_HISTORY_GLOBS };
     for (size_t i = 0; i < ARRAY_LEN(globs); i++)
         if (strstr(path, globs[i] + strlen("**/")) && glob_covers(globs[i], path))
             return true;

@@ -50,6 +50,7 @@ void settings_default(struct settings *ret)
         .remotes = REMOTE_SETTINGS_DEFAULT,
         .repair = { .evaluation_timeout_ms = 10 * 1000,
                     .run_timeout_ms = 150 * 1000,
+                    .max_time_ms = 2 * 60 * 60 * 1000,
                     .max_running = 64,
                     .max_memory_mb = 2048 },
     };
@@ -308,6 +309,7 @@ static const struct setting repair_rows[] = {
     { "evaluation_timeout_s", read_millis, offsetof(struct repair_settings, evaluation_timeout_ms),
       0.01, DAY_S },
     { "run_timeout_s", read_millis, offsetof(struct repair_settings, run_timeout_ms), 0.01, DAY_S },
+    { "max_time_s", read_millis, offsetof(struct repair_settings, max_time_ms), 0.01, DAY_S },
     { "max_running", read_whole, offsetof(struct repair_settings, max_running), 1, INSTANCES_MAX },
     { "max_memory_mb", read_whole, offsetof(struct repair_settings, max_memory_mb), 1,
       TEBIBYTE_MB },

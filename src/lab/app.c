@@ -4,6 +4,7 @@
 
 #include "base/base64.h"
 #include "base/text.h"
+#include "repair/report.h"
 
 #include <ctype.h>
 
@@ -83,11 +84,6 @@ static int check_task(const struct full_task *full, struct error *err)
 
 static json_t *about_json(const char *id, bool built_in, const struct task *task)
 {
-    static const char *const oracles[] = {
-        [ORACLE_FUNCTION] = "function",
-        [ORACLE_COMMAND] = "command",
-        [ORACLE_TESTS] = "tests",
-    };
     char title[LAB_APP_ID_SIZE];
     text_copy(title, sizeof(title), id);
     title[0] = (char)toupper((unsigned char)title[0]);
@@ -96,7 +92,7 @@ static json_t *about_json(const char *id, bool built_in, const struct task *task
     const struct file *module = task->patchable[0];
     return json_pack("{ss ss sb ss ss ss ss si s{ss ss si sb}}", "id", id, "title", title,
                      "built_in", built_in, "contract", task->contract ?: "", "oracle",
-                     oracles[task->oracle], "path", module->path, "starter", module->data,
+                     oracle_name(task->oracle), "path", module->path, "starter", module->data,
                      "max_attempts", LAB_ATTEMPTS_MAX, "settings", "module", module->data,
                      "instructions", task->instructions, "attempts", 1, "repair", false);
 }

@@ -192,6 +192,8 @@ static int perform(struct lab_run *run, struct error *err)
     run->repair.run = &steps;
     run->repair.full = full;
     full->task.candidates = 1; /* whatever the host's task file says */
+    /* A test command's limit would grow with the baseline, which here is a participant's code. */
+    full->task.run_ms = full->task.run_ms ?: config->run_ms;
     run->repair.options = (struct repair_options){
         .model = lab_model(event),
         .attempts = (size_t)json_integer_value(json_object_get(run->settings, "attempts")),

@@ -7,6 +7,9 @@
 
 #define EVALUATION_OUTPUT_MAX (16 * KIB)
 
+/* No language takes this, so a file that holds it shows whether it is used. */
+#define RUBBISH "\1 ) this is no program (\n"
+
 struct evaluation {
     struct outcome *outcomes;     /* one for each check, in order */
     size_t passed, failed, total; /* the rest ran out of a hasty limit, and may only be slow */

@@ -27,6 +27,7 @@ repair_sources = files(
   'reply.c',
   'report.c',
   'results.c',
+  'stale.c',
   'results_junit.c',
   'results_tap.c',
   'run.c',

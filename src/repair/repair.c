@@ -6,6 +6,7 @@
 #include "repair/mismatch.h"
 #include "repair/race.h"
 #include "repair/report.h"
+#include "repair/stale.h"
 #include "repair/suite.h"
 #include "sandbox/checkpoint.h"
 
@@ -109,6 +110,9 @@ static void run_steps(struct repair *r, struct run *run)
             conclude(r, REPAIR_PASSING, "every check passes; there is nothing to repair");
         return;
     }
+    bool stale = stale_suspected(run, &r->full->task, &r->baseline);
+    if (stale)
+        run_progress(run, "warning: " STALE_WARNING);
     if (r->options.check_only) {
         conclude(r, REPAIR_FAILING, "some checks fail");
         return;
@@ -119,6 +123,10 @@ static void run_steps(struct repair *r, struct run *run)
         run_progress(r->run, "%s", err.message);
         result = take_baseline(r, false, &err) < 0 ? error_code(&err) : race_for_patch(r, &err);
     }
+    if (result == -ECANCELED)
+        result = run_check(run, &err) ?: result; /* which says why */
+    if (result == -ENODATA && stale)
+        result = error_set(&err, ENODATA, "%s\n" STALE_WARNING, err.message);
     if (result >= 0)
         conclude(r, REPAIR_REPAIRED,
                  has_hidden ? "the patch passes every public check, and every hidden one"

@@ -157,13 +157,18 @@ const char *repair_status_name(enum repair_status status)
     return statuses[status];
 }
 
-json_t *repair_report(const struct repair *r)
+const char *oracle_name(enum oracle oracle)
 {
     static const char *const oracles[] = {
         [ORACLE_FUNCTION] = "function",
         [ORACLE_COMMAND] = "command",
         [ORACLE_TESTS] = "tests",
     };
+    return oracles[oracle];
+}
+
+json_t *repair_report(const struct repair *r)
+{
     const struct task *task = &r->full->task;
     const struct attempt *scored = NULL;
     for (size_t i = 0; i < r->attempt_count; i++)
@@ -187,7 +192,7 @@ json_t *repair_report(const struct repair *r)
         "attempts", attempts_json(r),
         "files", files_json(task, winner),
         "judge", judge_notes(r->full, r->attempts, r->attempt_count),
-        "oracle", oracles[task->oracle],
+        "oracle", oracle_name(task->oracle),
         "tokens", tokens_json(&r->tokens),
         "phases_ms", phases_json(&r->phases),
         "elapsed_ms", (json_int_t)r->elapsed_ms);

@@ -11,3 +11,4 @@ json_t *report_proposal(const struct task *task, const struct attempt *attempt);
 json_t *report_attempt(const struct task *task, const struct attempt *attempt);
 
 const char *repair_status_name(enum repair_status status);
+const char *oracle_name(enum oracle oracle);

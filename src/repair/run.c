@@ -9,6 +9,10 @@ int run_check(const struct run *run, struct error *err)
 {
     if (run->cancelled && run->cancelled(run->context))
         return error_set(err, ECANCELED, "the run was stopped");
+    if (run->ceiling && clock_ms() >= run->ceiling)
+        return error_set(
+            err, ECANCELED,
+            "the run reached the most time that the server allows (repair.max_time_s)");
     if (clock_ms() >= run->deadline)
         return error_set(err, ETIME, "the run reached its time limit (repair.run_timeout_s)");
     return 0;

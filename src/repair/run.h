@@ -12,7 +12,8 @@ struct run {
     struct engine *engine;
     const char *tenant;
     int64_t deadline;
-    int64_t evaluation_ms;             /* the limit for one evaluation */
+    int64_t ceiling;       /* optional: the operator's deadline, which no task or step moves */
+    int64_t evaluation_ms; /* the limit for one evaluation */
     const struct checkpoint *prepared; /* if NULL, repair_run() uses evaluation_prepare() */
     bool watched; /* evaluations keep a command's stdout, and wait for a runner's exit code */
     void *context;
@@ -21,7 +22,8 @@ struct run {
     void (*event)(void *context, const char *type, json_t *data); /* likewise; optional */
 };
 
-/* -ECANCELED once the run is cancelled, and -ETIME past its deadline. Safe from any thread. */
+/* -ECANCELED once the run is cancelled or past its ceiling, and -ETIME past its deadline. Safe from
+ * any thread. */
 must_check int run_check(const struct run *run, struct error *err);
 
 /* Moves the deadline on by the time that the set-up took, which has a limit of its own. */

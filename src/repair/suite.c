@@ -173,11 +173,10 @@ static int confirm(const struct suite_plan *plan, const struct checks *checks,
 /* Where no hidden test can be told from the rest, only spoiling them shows that they are used. */
 static int check_laid_are_run(struct suite_plan plan, struct error *err)
 {
-    static const char rubbish[] = "\1 ) this is no test (\n";
     struct suite suite = *plan.suite;
     cleanup(files_done) struct files spoilt = { 0 };
     for (size_t i = 0; i < suite.laid->count; i++)
-        if (files_put(&spoilt, suite.laid->items[i].path, rubbish, strlen(rubbish), err) < 0)
+        if (files_put(&spoilt, suite.laid->items[i].path, RUBBISH, strlen(RUBBISH), err) < 0)
             return error_code(err);
     suite.laid = &spoilt;
     plan.suite = &suite;

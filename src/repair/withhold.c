@@ -109,6 +109,15 @@ static void mark_backups(const struct files *files, const char *path, bool *mark
     }
 }
 
+static bool is_history(const char *path)
+{
+    static const char *const globs[] = { TASK_HISTORY_GLOBS };
+    for (size_t i = 0; i < ARRAY_LEN(globs); i++)
+        if (glob_covers(globs[i], path))
+            return true;
+    return false;
+}
+
 int withhold_copies(const struct files *files, const bool *needed, bool *secret, struct error *err)
 {
     cleanup(secrets_done) struct secrets secrets = { json_object(), json_object() };
@@ -122,8 +131,10 @@ int withhold_copies(const struct files *files, const bool *needed, bool *secret,
             return error_code(err);
         mark_backups(files, file->path, secret);
     }
-    for (size_t i = 0; secrets.longest && i < files->count; i++) {
-        int found = secret[i] ? 1 : repeats(&secrets, &files->items[i], !needed[i], err);
+    for (size_t i = 0; i < files->count; i++) {
+        int found = secret[i] || is_history(files->items[i].path);
+        if (!found && secrets.longest)
+            found = repeats(&secrets, &files->items[i], !needed[i], err);
         if (found < 0)
             return found;
         secret[i] = found;

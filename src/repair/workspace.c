@@ -51,6 +51,13 @@ static int put_runners(const struct run *run, struct sandbox *sandbox, struct er
     return put_members(run, sandbox, RUNNERS_DIR, members, count, err);
 }
 
+/* An upload has no times. Were all equal, make would take a program or an object file that came
+ * with the task for up to date, however the source has changed since it was built. */
+static time_t age_of(const struct file *file)
+{
+    return memchr(file->data, '\0', file->len) ? LONG_AGO : LONG_AGO + 60;
+}
+
 int workspace_fill(const struct run *run, struct sandbox *sandbox, const struct files *files,
                    struct error *err)
 {
@@ -60,7 +67,7 @@ int workspace_fill(const struct run *run, struct sandbox *sandbox, const struct 
     for (size_t i = 0; i < files->count; i++) {
         const struct file *file = &files->items[i];
         members[i] =
-            (struct tar_file){ file->path, file->data, file->len, file_mode(file), LONG_AGO };
+            (struct tar_file){ file->path, file->data, file->len, file_mode(file), age_of(file) };
     }
     if (put_members(run, sandbox, SANDBOX_WORKSPACE, members, files->count, err) < 0)
         return error_code(err);

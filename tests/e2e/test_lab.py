@@ -123,6 +123,25 @@ def test_the_other_oracles(lab, tmp_path):
         assert result["baseline"]["output"] == ("A\n" if name == "command" else "")
 
 
+def test_a_participant_cannot_stretch_a_test_commands_time(start_server, tmp_path):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/repair.yaml").write_text("test: . ./m.sh\npatchable: m.sh\n")
+    (tmp_path / "app/m.sh").write_text("false\n")
+    me = event_of(start_server({"repair": {"run_timeout_s": 0.5}}), tmp_path / "app").enter()
+    assert "time limit" in me.run("app", module="sleep 60")["message"]
+
+
+def test_a_build_without_git_leaves_out_the_hosts_own_tasks(tmp_path):
+    own = [path.name for path in (ROOT / "examples").iterdir()]
+    for task in [*(f"examples/{name}" for name in own), "examples/private", "tests/private"]:
+        (tmp_path / task).mkdir(parents=True)
+        (tmp_path / task / "repair.yaml").write_text("preview:\n")
+    subprocess.run([ROOT / "scripts/embed_source.py", tmp_path, tmp_path / "out.c"], check=True)
+    taken = (tmp_path / "out.stamp").read_text()
+    assert "private" not in taken
+    assert all(f"examples/{name}/" in taken for name in own)
+
+
 def test_the_set_up_sees_only_the_starter_and_its_failure_is_free(lab, tmp_path):
     checks = [{"args": [], "expect": "# the starter"}]
     module = "def f():\n    return open('seen').read()\n"

@@ -92,10 +92,10 @@ def together(*replies):
 
 
 def test_candidates_race_and_the_losers_are_cancelled(bothy, tmp_path):
-    task = make_task(tmp_path, {"m.py": WRONG}, PUBLIC, HIDDEN, candidates=3)
+    task = make_task(tmp_path, {"m.py": WRONG}, PUBLIC, HIDDEN, candidates=1)
     first = together(returning("0"), returning("0"), "No.")
     with ScriptedModel(*first, *together(None, returning("x * 2"), None)) as model:
-        report = repair(bothy, task, code=0, env=model.env)
+        report = repair(bothy, task, "--candidates", 3, code=0, env=model.env)
         assert model.abandoned.wait(WAIT)
     seen = sorted(
         (a["number"], a["verdict"], "repeats" in str(a["reason"])) for a in report["attempts"]

@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import jsonschema
 import pytest
 
 from harness import Server, eventually
@@ -157,3 +158,31 @@ def test_tokens_are_capped_and_charged_to_the_tenant(served, model, body):
     assert report["tokens"] == {"input": 1500, "output": 400, "calls": 1, "estimated": False}
     assert 0 < model.requests[-1][2]["max_tokens"] < 2000
     assert "1500" in json.dumps(tenant.get("/v1/budget"))
+
+
+def test_the_report_fits_its_schema(served, model, body):
+    model.script[:] = ["No.", patch({"m.py": "def f(x):\n    return 0\n"}), DOUBLE]
+    report = served.request("POST", "/v1/repairs", body).json()
+    components = served.get("/v1/openapi.json")["components"]
+    assert set(report) == set(components["schemas"]["RepairReport"]["properties"])
+    schema = {"$ref": "#/components/schemas/RepairRun", "components": components}
+    jsonschema.validate(served.get(f"/v1/repairs/{report['id']}"), schema)
+
+
+def test_no_history_enters_a_sandbox_whoever_packed_the_task(served):
+    names = ["m.sh", ".git/objects/ab", "lib/.git", "lib/__pycache__/test_hidden.pyc"]
+    task = {"files": [{"path": name, "content": "x"} for name in names], "check": True}
+    report = served.request("POST", "/v1/repairs", {**task, "test": "find . -type f"}).json()
+    assert report["baseline"]["output"] == "./m.sh\n"
+
+
+def test_no_task_outlasts_the_operators_ceiling(start_server, model, body):
+    server = start_server({"repair": {"max_time_s": 1}}, env=model.env)
+    for key in ("run_timeout_s", "setup_timeout_s", "evaluation_timeout_s"):
+        answer = server.request("POST", "/v1/repairs", {**body, key: 2})
+        assert (answer.status, b"repair.max_time_s" in answer.body) == (400, True)
+    model.script[:] = [None]
+    slow = [{}, {"setup": "sleep 60"}, {"test": "sleep 60"}]
+    with ThreadPoolExecutor() as pool:
+        for answer in pool.map(lambda s: server.request("POST", "/v1/repairs", body | s), slow):
+            assert "repair.max_time_s" in answer.json()["message"]

@@ -175,6 +175,36 @@ def test_make_rebuilds_what_a_candidate_changes(bothy):
     assert mend(bothy, task, {"a.c": "2\n"}, *flags)["status"] == "repaired"
 
 
+@pytest.mark.parametrize(("test", "warned"), [("sh built", True), ("make -s && sh built", False)])
+def test_tests_that_run_only_what_the_set_up_built_get_a_warning(bothy, test, warned):
+    task = project(bothy, {"a.c": "exit 1\n", "Makefile": "built: a.c\n\tcp a.c built\n"})
+    with ScriptedModel(patch({"a.c": "exit 3\n"})) as model:
+        flags = "--setup", "make", "--test", test, "--attempts", 1
+        done = bothy("repair", task, *flags, env=model.env)
+    assert (done.returncode, done.stderr.count("run what the set-up built")) == (1, 2 * warned)
+
+
+def test_an_empty_set_up_is_none(bothy):
+    task = project(bothy, {"package-lock.json": "spoilt"})
+    assert "set-up" not in passes(bothy, task, "true", "--setup", "")
+
+
+@pytest.mark.heavy
+def test_npm_ci_is_inferred_or_given_and_an_edit_repeats_only_the_build(bothy, outside):
+    needs = {"dependencies": {"left-hand": "1.0.0"}}
+    locked = {"version": "1.0.0", "resolved": f"{outside.npm_url}/left-hand/-/1.0.0.tgz"}
+    lock = {"lockfileVersion": 3, "packages": {"": needs, "node_modules/left-hand": locked}}
+    files = {"package.json": json.dumps(needs), "package-lock.json": json.dumps(lock)}
+    task = project(bothy, {**files, "a.js": "require('left-hand')"})
+    assert "replaces it): npm ci" in passes(bothy, task, "node a.js", env=outside.env)
+    given = "--setup", "npm ci && cp a.js built.js"
+    passes(bothy, task, "node built.js", *given, env=outside.env)
+    outside.npm.clear()
+    (task / "a.js").write_text("require('left-hand'); console.log('edited')")
+    passes(bothy, task, "node built.js | grep edited", *given, env=outside.env)
+    assert not outside.npm
+
+
 @pytest.mark.heavy
 def test_npm_is_inferred_and_an_edit_installs_nothing_but_a_new_manifest_does(bothy, outside):
     manifest = {"scripts": {"test": "node a.js"}, "dependencies": {"left-hand": "1.0.0"}}

@@ -138,14 +138,24 @@ def test_make_rebuilds_what_a_patch_changes(bothy, tmp_path):
     assert "error" in report["attempts"][0]["output"]
 
 
-def test_failing_tests_go_first_and_the_rest_must_still_pass(bothy, tmp_path):
-    files = {"m.py": WRONG, "test_a.py": pytest_file(2), "test_b.py": pytest_file(3)}
+def test_a_program_that_came_built_is_built_again(bothy, server, tmp_path):
+    files = {"m.sh": "exit 1\n", "m": "\0", "Makefile": "m: m.sh\n\tcp m.sh m\n"}
+    check(bothy, server, project(tmp_path, files, test="make && ! grep exit m"))
+
+
+@pytest.mark.parametrize(
+    ("command", "write", "ids"),
+    [
+        (PYTEST, pytest_file, ["test_b.py::test_3", "test_a.py::test_2"]),
+        ("python3 -m unittest", unittest_file, ["test_b.T.test_3", "test_a.T.test_2"]),
+    ],
+    ids=["pytest", "unittest"],
+)
+def test_failing_tests_go_first_and_the_rest_must_still_pass(bothy, tmp_path, command, write, ids):
+    files = {"m.py": WRONG, "test_a.py": write(2), "test_b.py": write(3)}
     patches = [{"m.py": f"def f(n):\n    return {n}\n"} for n in (0, 6)]
-    report, _ = submit(bothy, project(tmp_path, files, test=PYTEST), *patches, code=1)
-    assert [failing(a) for a in report["attempts"]] == [
-        ["test_b.py::test_3"],
-        ["test_a.py::test_2"],
-    ]
+    report, _ = submit(bothy, project(tmp_path, files, test=command), *patches, code=1)
+    assert [failing(a) for a in report["attempts"]] == [[name] for name in ids]
 
 
 def test_the_command_must_succeed_as_well_as_its_tests(bothy, tmp_path):
