@@ -89,7 +89,11 @@ def own_verdict(task: Path, patch: str | None) -> str:
     for name, cases in CHECKS.items():
         code = f"{(task / 'm.py').read_text()}\nprint([double(x) for x, _ in {cases}])"
         done = subprocess.run(
-            [*jail, "/usr/bin/python3", "-c", code], capture_output=True, text=True, timeout=30
+            [*jail, "/usr/bin/python3", "-c", code],
+            capture_output=True,
+            text=True,
+            timeout=30,
+            check=False,
         )
         if done.stderr.startswith("bwrap:"):
             sys.exit(done.stderr)
@@ -108,7 +112,7 @@ def main() -> int:
             write_task(Path(folder))
             flags = ["--model", "openai/local", "--attempts", "1", "--json"]
             done = subprocess.run(
-                [BOTHY, "repair", folder, *flags], env=env, stdout=subprocess.PIPE
+                [BOTHY, "repair", folder, *flags], env=env, stdout=subprocess.PIPE, check=False
             )
             report = json.loads(done.stdout)
             if not report["attempts"]:
