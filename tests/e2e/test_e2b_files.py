@@ -321,17 +321,9 @@ def test_metadata_lasts_through_edits_and_checkpoints(e2b_server, plain):
     assert own.post("/tools/read", path="m")["content"] == "b"
 
 
-def test_a_directory_from_a_checkpoint_can_be_renamed(e2b_server, plain):
-    plain.files.write("saved/dir/f", "x", metadata={"k": "v"})
-    own = native(e2b_server, plain)
-    own.restore(own.checkpoint())
-    plain.files.rename("saved", "renamed")
-    assert plain.files.get_info("renamed/dir/f").metadata == {"k": "v"}
-    assert not plain.files.exists("saved")
-
-
 def test_an_ordinary_users_server(start_server):
-    with pointed_at(start_server(ordinary=True)):
+    small = {"instance_types": {"default": {"disk_mb": 8}}}
+    with pointed_at(start_server(small, ordinary=True)) as server:
         box = e2b.Sandbox.create()
         for user in (None, "root"):
             assert box.files.write("d/a", "x", user=user, metadata={"k": "v"}).path == f"{HOME}/d/a"
@@ -339,6 +331,22 @@ def test_an_ordinary_users_server(start_server):
             assert (info.owner, info.metadata) == ("user", {"k": "v"})
         with pytest.raises(e2b.AuthenticationException):
             box.files.read("d/a", user="nosuch")
+
+        # Its overlay cannot rename a directory of a lower layer.
+        own = native(server, box)
+        own.restore(own.checkpoint())
+        box.files.rename("d", "e")
+        assert (box.files.exists("d"), box.files.get_info("e/a").metadata) == (False, {"k": "v"})
+
+        def is_full():
+            try:
+                return not box.files.write("e/b", "x")
+            except e2b.NotEnoughSpaceException:
+                return True
+
+        own.sh("head -c 12M /dev/zero >big")
+        eventually(is_full)
+        assert box.files.read("/proc/version").startswith("Linux")
         box.kill()
 
 

@@ -302,9 +302,16 @@ def test_move_between_file_systems(sandbox, tools, far):
             assert after[key] == before[key]
     assert tools.read(path=f"{far}/link", start_line=9999)["content"] == "9999\n"
     tools.refused("move", 409, "already_exists", source="other", destination=f"{far}/f", **who)
+    assert sandbox.sh("mkdir -m 710 d/e; echo x >d/e/.g; mkfifo d/p").code == 0
     tools.refused("move", 409, "cross_device", source="d", destination=f"{far}/d", **who)
-    assert paths(tools.find()) == ["d", "other"]
+    if who:
+        tools.refused("move", 409, "cross_device", source="/proc", destination=f"{far}/d", **who)
     assert paths(tools.find(path=far)) == [f"{far}/f", f"{far}/link"]
+    tools.delete(path="d/p")
+    tools.move(source="d", destination=f"{far}/d", **who)
+    assert paths(tools.find()) == ["other"]
+    assert tools.stat(path=f"{far}/d/e")["entry"]["mode"] == "0710"
+    assert tools.read(path=f"{far}/d/e/.g")["content"] == "x\n"
 
 
 def test_tools_on_an_ordinary_users_server(start_server):

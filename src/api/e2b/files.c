@@ -5,7 +5,7 @@
 #include "api/fields.h"
 #include "base/text.h"
 
-#define REMOVE_MS 600000
+#define TREE_MS 600000 /* to move or remove one */
 
 const struct failure file_failures[] = {
     { EOPNOTSUPP, 400, "invalid_request" },  { ERANGE, 400, "invalid_request" },
@@ -123,8 +123,9 @@ int handle_e2b_move(struct call *call, struct error *err)
     if (exchange_begin(call, "source", &x, err) < 0 ||
         message_path(call, x.message, "destination", &destination, err) < 0)
         return error_code(err);
-    json_t *request = json_pack("{s:s, s:s, s:b, s:b}", "source", x.path, "destination",
-                                destination, "overwrite", true, "details", true);
+    json_t *request =
+        json_pack("{s:s, s:s, s:b, s:b, s:i}", "source", x.path, "destination", destination,
+                  "overwrite", true, "details", true, "timeout_ms", TREE_MS);
     return run(&x, "move", request, err) < 0 ? error_code(err) : respond_entry(call, &x);
 }
 
@@ -134,7 +135,7 @@ int handle_e2b_remove(struct call *call, struct error *err)
     if (exchange_begin(call, "path", &x, err) < 0)
         return error_code(err);
     json_t *request = json_pack("{s:s, s:b, s:b, s:i}", "path", x.path, "recursive", true,
-                                "missing_ok", true, "timeout_ms", REMOVE_MS);
+                                "missing_ok", true, "timeout_ms", TREE_MS);
     if (run(&x, "delete", request, err) < 0 && err->code != ENOTDIR)
         return error_code(err);
     http_respond_json(call->request, 200, json_object());

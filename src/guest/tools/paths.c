@@ -2,11 +2,10 @@
 #include "base/text.h"
 #include "guest/behalf.h"
 #include "guest/draft.h"
+#include "guest/tools/copy.h"
 #include "guest/tools/entry.h"
-#include "guest/xattrs.h"
 
 #include <stdio.h>
-#include <sys/sendfile.h>
 
 static int reply_entry(struct job *job, const char *field, const char *path, int stat_flags,
                        struct error *err)
@@ -79,38 +78,6 @@ int tool_delete(struct job *job, struct error *err)
     return tree_remove(AT_FDCWD, path, err) < 0 ? error_wrap(err, "delete %s", path) : 0;
 }
 
-static int copy_file(const char *from, const char *to, struct error *err)
-{
-    struct stat st;
-    cleanup(fd_done) int in = file_open_regular(AT_FDCWD, from, O_RDONLY | O_NOFOLLOW, &st, err);
-    if (in < 0)
-        return in;
-    cleanup(fd_done) int out = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (out < 0)
-        return error_sys(err, "make the copy");
-    for (ssize_t n; (n = sendfile(out, in, NULL, 16 * MIB)) != 0;) {
-        if (job_expired())
-            return job_timeout(err);
-        if (n < 0)
-            return error_sys(err, "copy");
-    }
-    xattrs_inherit(out, from);
-    /* Setuid and setgid stay only if the owner does. */
-    mode_t kept = fchown(out, st.st_uid, st.st_gid) == 0 ? 07777 : 01777;
-    if (fchmod(out, st.st_mode & kept) < 0 ||
-        futimens(out, (struct timespec[]){ st.st_atim, st.st_mtim }) < 0)
-        return error_sys(err, "finish the copy");
-    return 0;
-}
-
-static int copy_symlink(const char *from, const char *to, struct error *err)
-{
-    char target[PATH_MAX] = "";
-    if (readlink(from, target, sizeof(target) - 1) < 0 || symlink(target, to) < 0)
-        return error_sys(err, "copy the link");
-    return 0;
-}
-
 static int rename_to(const char *from, const char *to, unsigned flags, struct error *err)
 {
     if (renameat2(AT_FDCWD, from, AT_FDCWD, to, flags) == 0)
@@ -121,23 +88,21 @@ static int rename_to(const char *from, const char *to, unsigned flags, struct er
 }
 
 /* The source goes only once its whole copy is in place. */
-static int move_by_copy(const char *from, mode_t mode, const char *to, unsigned flags,
-                        struct error *err)
+static int move_by_copy(const char *from, const char *to, unsigned flags, struct error *err)
 {
-    if (!S_ISREG(mode) && !S_ISLNK(mode))
-        return error_set(err, EXDEV,
-                         "only a file or a symlink can move between file systems: "
-                         "use the mv command");
     char temp[PATH_MAX], parent[PATH_MAX];
     text_copy(parent, (size_t)(basename(from) - from) + 1, from);
     if (access(parent, W_OK) < 0 || !draft_name_beside(to, DRAFT_NEW, temp))
         return error_sys(err, "%s", parent);
-    if ((S_ISREG(mode) ? copy_file : copy_symlink)(from, temp, err) < 0 ||
-        rename_to(temp, to, flags, err) < 0) {
-        unlink(temp);
+    if (copy_entry(from, temp, err) < 0 || rename_to(temp, to, flags, err) < 0) {
+        struct error later;
+        if (tree_remove(AT_FDCWD, temp, &later) < 0)
+            return error_wrap(err, "%s remains", temp);
         return error_code(err);
     }
-    return unlink(from) < 0 ? error_sys(err, "it was copied, but the source remains") : 0;
+    if (tree_remove(AT_FDCWD, from, err) < 0)
+        return error_wrap(err, "it was copied, but the source remains");
+    return 0;
 }
 
 static bool is_same_file(const struct stat *a, const struct stat *b)
@@ -180,7 +145,7 @@ int tool_move(struct job *job, struct error *err)
     unsigned flags = job_flag(job, "overwrite") ? 0 : RENAME_NOREPLACE;
     int r = rename_to(from, to, flags, err);
     if (r == -EXDEV)
-        r = move_by_copy(from, st.st_mode, to, flags, err);
+        r = move_by_copy(from, to, flags, err);
     if (r < 0)
         return error_wrap(err, "move %s to %s", from, to);
     return reply_entry(job, "destination", to, AT_SYMLINK_NOFOLLOW, err);

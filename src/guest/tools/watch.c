@@ -215,7 +215,7 @@ static int handle_change(struct watch *w, const struct inotify_event *event, con
     }
     if (globs_match(&w->exclude, path))
         return 0;
-    if (event->mask & IN_MOVED_TO && event->cookie == w->draft_cookie)
+    if ((event->mask & (IN_MOVED_TO | IN_ISDIR)) == IN_MOVED_TO && event->cookie == w->draft_cookie)
         return report(w, IN_MODIFY | (w->draft_is_new ? IN_CREATE : 0), path, err);
 
     bool directory = event->mask & IN_ISDIR && job_flag(w->job, "recursive");
