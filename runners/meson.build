@@ -10,3 +10,13 @@ runners_source = custom_target(
   'runners', input: runner_files, output: 'runners.c', capture: true,
   command: [embed, 'runner_files', '@INPUT@'],
 )
+
+# The code interpreter's kernels (code/internal.h).
+kernel_files = files(
+  'kernels/bothy_charts.py', 'kernels/bothy_display.py', 'kernels/bothy_figures.py',
+  'kernels/bothy_shells.py', 'kernels/kernel.cjs', 'kernels/kernel.py', 'kernels/kernel.sh',
+)
+kernels_source = custom_target(
+  'kernels', input: kernel_files, output: 'kernels.c', capture: true,
+  command: [embed, 'kernel_files', '@INPUT@'],
+)

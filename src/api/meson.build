@@ -10,6 +10,7 @@ api_files = files(
   'call.c',
   'checkpoints.c',
   'checkpoints_files.c',
+  'code.c',
   'command.c',
   'dispatch.c',
   'egress.c',
@@ -48,6 +49,7 @@ api_files = files(
 )
 api_dependencies = [
   bucket,
+  code,
   dependency('libpcre2-8'),
   gateway,
   app,

@@ -1,3 +1,4 @@
+#include "api/code.h"
 #include "api/route.h"
 
 /* Room for a sandbox's variables and metadata, with JSON's escapes. */
@@ -175,6 +176,16 @@ const struct route api_routes[] = {
       ACCESS_KEY, BODY_EXEC, handle_session_create, session_failures },
     { "DELETE", SANDBOX "/session/:session", "session.delete", RUNTIME_BUILTIN,
       ACCESS_KEY, BODY_SMALL, handle_session_delete, session_failures },
+    { "POST", SANDBOX "/code", "code.run", RUNTIME_LINUX,
+      ACCESS_KEY, BODY_CODE, handle_code_run, code_failures },
+    { "POST", SANDBOX "/code/contexts", "code.context.create", RUNTIME_LINUX,
+      ACCESS_KEY, BODY_SMALL, handle_code_context_create, code_failures },
+    { "GET", SANDBOX "/code/contexts", "code.context.list", RUNTIME_BUILTIN,
+      ACCESS_KEY, BODY_SMALL, handle_code_context_list, code_failures },
+    { "POST", SANDBOX "/code/contexts/:context/restart", "code.context.restart", RUNTIME_LINUX,
+      ACCESS_KEY, BODY_SMALL, handle_code_context_restart, code_failures },
+    { "DELETE", SANDBOX "/code/contexts/:context", "code.context.delete", RUNTIME_LINUX,
+      ACCESS_KEY, BODY_SMALL, handle_code_context_delete, code_failures },
     { "POST", SANDBOX "/processes", "process.start", RUNTIME_LINUX,
       ACCESS_KEY, BODY_EXEC, handle_process_start, process_failures },
     { "GET", SANDBOX "/processes", "process.list", RUNTIME_BUILTIN,

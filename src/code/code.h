@@ -25,6 +25,7 @@ struct code_setup {
     const char *language; /* python, javascript (js), typescript (ts) or bash */
     const char *cwd;      /* absolute */
     const char *user;
+    bool prefer_root; /* instead of `user`: root, if the sandbox allows it */
 };
 
 struct code_request {

@@ -124,6 +124,7 @@ static int handle_watch(struct client *client, const struct frame *request, stru
     }
     attach(client, process,
            field_get_number(request, FIELD_QUIET)    ? WATCH_EXIT
+           : field_get_number(request, FIELD_PACED)  ? WATCH_PACING
            : field_get_number(request, FIELD_FOLLOW) ? WATCH_FOLLOWING
                                                      : WATCH_SO_FAR);
     return 0;

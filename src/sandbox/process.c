@@ -151,6 +151,7 @@ int process_watch(struct sandbox *sandbox, const char *id, const struct process_
     field_add_number(&fields, FIELD_STDERR_AT, watch->from[PROCESS_STDERR]);
     field_add_number(&fields, FIELD_FOLLOW, watch->follow);
     field_add_number(&fields, FIELD_QUIET, watch->quiet);
+    field_add_number(&fields, FIELD_PACED, watch->paced);
     if (open_handle(sandbox, GUEST_WATCH, &fields, ret, err) < 0)
         return error_code(err);
     (*ret)->watching = true;

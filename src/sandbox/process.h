@@ -104,6 +104,7 @@ struct process_watch {
     uint64_t from[PROCESS_STREAMS]; /* -EINVAL if past the end */
     bool follow;                    /* to its exit; a slow watcher misses output */
     bool quiet;                     /* only its exit */
+    bool paced;                     /* with `follow`: a slow watcher slows the process instead */
 };
 
 /* A handle on a process that is running, or was in the background. -ESRCH if there is none. */

@@ -162,6 +162,7 @@ enum guest_field {
     FIELD_AUTHORITIES = 130, /* in a START, PEM: its variables override the ENV before it */
     /* In a start: its tree is no reason to stay awake. Beside BUSY: all that runs is of those. */
     FIELD_MAY_STALL = 131, /* in a START: a path may lead into a mount that does not answer */
+    FIELD_PACED = 200,     /* in a WATCH that follows: the process waits for this watcher */
 
     FIELD_DISPENSABLE = 140,
 

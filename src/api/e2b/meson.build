@@ -1,4 +1,5 @@
 e2b_files = files(
+  'code.c',
   'connect.c',
   'create.c',
   'door.c',

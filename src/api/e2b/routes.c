@@ -1,4 +1,5 @@
 /* E2B's specifications give these routes' shapes, so a row's summary is its entry in OpenAPI. */
+#include "api/code.h"
 #include "api/e2b/e2b.h"
 #include "api/e2b/files.h"
 #include "api/e2b/process.h"
@@ -89,6 +90,21 @@ const struct route e2b_envd_routes[] = {
 };
 
 const struct route e2b_code_routes[] = {
+    { "POST", "/execute", "e2b.code.run", RUNTIME_LINUX,
+      ACCESS_E2B_EITHER_TOKEN, BODY_CODE, handle_e2b_execute, code_failures,
+      .summary = "Run code" },
+    { "POST", "/contexts", "e2b.code.context.create", RUNTIME_LINUX,
+      ACCESS_E2B_EITHER_TOKEN, BODY_SMALL, handle_e2b_context_create, code_failures,
+      .summary = "Create a context for code" },
+    { "GET", "/contexts", "e2b.code.context.list", RUNTIME_BUILTIN,
+      ACCESS_E2B_EITHER_TOKEN, BODY_SMALL, handle_e2b_context_list, code_failures,
+      .summary = "List the contexts" },
+    { "POST", "/contexts/:context/restart", "e2b.code.context.restart", RUNTIME_LINUX,
+      ACCESS_E2B_EITHER_TOKEN, BODY_SMALL, handle_code_context_restart, code_failures,
+      .summary = "Restart a context" },
+    { "DELETE", "/contexts/:context", "e2b.code.context.delete", RUNTIME_LINUX,
+      ACCESS_E2B_EITHER_TOKEN, BODY_SMALL, handle_code_context_delete, code_failures,
+      .summary = "Delete a context" },
     { 0 },
 };
 /* clang-format on */

@@ -8,6 +8,7 @@ openapi_files = files(
   'exec.yaml',
   'files.yaml',
   'tools.yaml',
+  'code.yaml',
   'egress.yaml',
   'budgets.yaml',
   'header_rules.yaml',
