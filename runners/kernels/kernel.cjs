@@ -296,6 +296,11 @@ function furnish(load) {
     if (name in loaded) return loaded[name];
     return loaded.default?.[name]; // a name that Node did not detect, or only a type's
   };
+  // A cell's `const crypto` is a `var` here, which a global without a setter would ignore.
+  for (const name of ["crypto", "navigator"]) {
+    const value = Reflect.get(globalThis, name);
+    Object.defineProperty(globalThis, name, { value, writable: true, configurable: true });
+  }
   Object.defineProperty(globalThis, HOOKS, { value: hooks });
   Object.assign(globalThis, {
     display: (/** @type {unknown} */ value, { raw = false } = {}) => show(value, false, raw),

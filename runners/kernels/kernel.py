@@ -37,10 +37,13 @@ class Modules:
 
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
         if name == "matplotlib.pyplot":
-            settings = sys.modules["matplotlib"].rcParams
-            get = getattr(settings, "_get", lambda key: dict.__getitem__(settings, key))
-            if not isinstance(get("backend"), str):
-                settings["backend"] = "module://bothy_figures"
+            matplotlib = sys.modules["matplotlib"]
+            # Read as a plain dict, which does not set off the search for a backend.
+            now, first = (
+                dict.get(rc, "backend") for rc in (matplotlib.rcParams, matplotlib.rcParamsOrig)
+            )
+            if now == first:
+                matplotlib.rcParams["backend"] = "module://bothy_figures"
         loader: Any = self
         return importlib.util.spec_from_loader(name, loader) if name in self.sources else None
 

@@ -20,9 +20,9 @@
 static const char from_host[] =
     "/{bin,sbin,lib,lib32,lib64,libx32,etc/{alternatives,debian_version,fonts,inputrc,"
     "java-*-openjdk,ld-musl-*.path,ld.so.cache,ld.so.conf,ld.so.conf.d,localtime,login.defs,"
-    "mime.types,os-release,protocols,services,shells,ssl/certs,ssl/openssl.cnf,terminfo,"
-    "ca-certificates.conf,dpkg/origins,apt/{keyrings,mirrors/*.list,preferences,preferences.d,"
-    "sources.list,sources.list.d/*.{list,sources},trusted.gpg,trusted.gpg.d}}}";
+    "matplotlibrc,mime.types,os-release,protocols,services,shells,ssl/certs,ssl/openssl.cnf,"
+    "terminfo,ca-certificates.conf,dpkg/origins,apt/{keyrings,mirrors/*.list,preferences,"
+    "preferences.d,sources.list,sources.list.d/*.{list,sources},trusted.gpg,trusted.gpg.d}}}";
 
 #define PAM_PERMIT                                                                                 \
     "account required pam_permit.so\npassword required pam_permit.so\n"                            \

@@ -35,7 +35,8 @@ test("a context is listed, restarted and removed", async () => {
   await box.restartCodeContext(context);
   assert.deepEqual((await box.runCode("echo [$k]", { context })).logs.stdout, ["[]\n"]);
   await box.removeCodeContext(context);
-  await assert.rejects(box.runCode("", { context }), NotFoundError);
+  // After a refusal the SDK leaves its timer running, which would hold this process for a minute.
+  await assert.rejects(box.runCode("", { context, requestTimeoutMs: 0 }), NotFoundError);
 });
 
 test("each new JavaScript context starts empty", async () => {

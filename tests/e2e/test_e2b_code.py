@@ -2,8 +2,10 @@
 
 import pytest
 from e2b import NotFoundException, SandboxException, TimeoutException
+from e2b_code_interpreter import Sandbox
 
 from e2b_support import run_node_tests
+from harness import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -58,3 +60,16 @@ def test_contexts(lab):
 
 def test_javascript(e2b_server):
     run_node_tests(e2b_server, "e2b_code.mjs")
+
+
+@pytest.mark.heavy
+def test_the_recipe_builds_the_default_image(e2b_server, bothy):
+    """With a package that is there already, as tests reach no index."""
+    recipe, name = ROOT / "examples/code-interpreter", "code-interpreter-v1"
+    env = e2b_server.client_env
+    built = bothy("image", "build", name, recipe, "--build-arg", "PACKAGES=pip", env=env)
+    assert built.returncode == 0, built
+    with Sandbox.create() as box:
+        assert e2b_server.get(f"/v1/sandbox/{box.sandbox_id}")["image"] == name
+        assert box.run_code("pwd", language="bash").logs.stdout == ["/home/user\n"]
+        assert box.run_code("1 + 1").text == "2"
