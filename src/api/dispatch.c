@@ -227,8 +227,12 @@ void api_handle(struct http_request *request, void *context)
 {
     const struct api *api = context;
     struct e2b_address address;
-    const struct route *inside =
-        e2b_address_of(api, request, &address) ? e2b_routes_at(address.port) : NULL;
+    bool addressed = e2b_address_of(api, request, &address);
+    const struct route *inside = addressed ? e2b_routes_at(address.port) : NULL;
+    if (addressed && !inside) {
+        e2b_serve_port(api, request, &address);
+        return;
+    }
     bool served = inside ? serve_from(api, request, inside) : serve_outside(api, request);
     if (!served && !serve_preflight(request)) {
         static const char text[] = "404 Not Found";

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "sandbox/disk.h"
 #include "sandbox/inventory.h"
+#include "sandbox/metrics.h"
 
 #define METADATA_FILTER "metadata."
 
@@ -14,6 +15,8 @@ static const char *const state_names[] = {
     [SANDBOX_SLEEPING] = "sleeping",
     [SANDBOX_PAUSED] = "paused",
 };
+
+const char *const on_timeout_names[] = { "delete", "pause", "pause_files" };
 
 static json_t *describe_limits(const struct sandbox_limits *limits)
 {
@@ -52,7 +55,7 @@ static json_t *describe(const struct sandbox_info *info)
                                : row->pause ? SANDBOX_PAUSED
                                             : SANDBOX_SLEEPING;
     /* clang-format off */
-    return json_pack("{s:s, s:o, s:s, s:b, s:o, s:s, s:s, s:o, s:O, s:b, s:I, s:o, s:o}",
+    return json_pack("{s:s, s:o, s:s, s:b, s:o, s:s, s:s, s:o, s:O, s:b, s:I, s:o, s:o, s:s, s:b}",
                      "id", row->id,
                      "name", json_optional(row->name),
                      "state", state_names[state],
@@ -65,7 +68,9 @@ static json_t *describe(const struct sandbox_info *info)
                      "ephemeral", row->ephemeral,
                      "idle_s", (json_int_t)info->idle_s,
                      "created_at", json_timestamp(row->created_ms),
-                     "expires_at", json_timestamp(row->expires_ms));
+                     "expires_at", json_timestamp(row->expires_ms),
+                     "on_timeout", on_timeout_names[row->lifetime.on_timeout],
+                     "auto_resume", !row->lifetime.stays_paused);
     /* clang-format on */
 }
 
@@ -92,6 +97,35 @@ int handle_sandbox_get(struct call *call, struct error *err)
         return error_code(err);
     disk_freshen(sandbox);
     return respond_with_sandbox(call, sandbox, err);
+}
+
+static json_t *describe_sample(const struct sample *sample)
+{
+    /* clang-format off */
+    return json_pack("{s:o, s:f, s:I, s:I, s:I}",
+                     "time", json_timestamp(sample->time_ms),
+                     "cpus", sample->cpu_millis / 1000.0,
+                     "memory_bytes", (json_int_t)sample->memory_bytes,
+                     "cache_bytes", (json_int_t)sample->cache_bytes,
+                     "disk_bytes", (json_int_t)sample->disk_bytes);
+    /* clang-format on */
+}
+
+int handle_sandbox_metrics(struct call *call, struct error *err)
+{
+    cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
+    struct sample samples[SAMPLES_MAX];
+    if (call_find_sandbox(call, &sandbox, err) < 0)
+        return error_code(err);
+    int count = sandbox_metrics(sandbox, samples, err);
+    if (count < 0)
+        return count;
+    cleanup(json_done) json_t *list = json_array();
+    for (int i = 0; i < count; i++)
+        if (json_array_append_new(list, describe_sample(&samples[i])) < 0)
+            return error_memory(err);
+    http_respond_json(call->request, 200, json_pack("{s:O}", "samples", list));
+    return 0;
 }
 
 static int read_state(const char *text, enum sandbox_state *ret, struct error *err)

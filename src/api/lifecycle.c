@@ -2,9 +2,8 @@
 #include "api/access_fields.h"
 #include "api/fields.h"
 #include "api/inventory.h"
+#include "base/text.h"
 #include "sandbox/checkpoint.h"
-
-#include <string.h>
 
 #define ABSENT UINT64_MAX
 
@@ -17,6 +16,22 @@ int handle_health(struct call *call, struct error *err)
         call_respond_ok(call);
     }
     return 0;
+}
+
+static int read_lifetime(const json_t *body, struct sandbox_spec *spec, struct error *err)
+{
+    const char *name = on_timeout_names[ON_TIMEOUT_DELETE];
+    bool auto_resume = true;
+    if (field_text(body, "on_timeout", &name, err) < 0 ||
+        field_bool(body, "auto_resume", &auto_resume, err) < 0)
+        return error_code(err);
+    for (enum on_timeout each = 0; each <= ON_TIMEOUT_PAUSE_FILES; each++) {
+        if (streq(name, on_timeout_names[each])) {
+            spec->lifetime = (struct lifetime){ each, !auto_resume, .renew_s = spec->timeout_s };
+            return 0;
+        }
+    }
+    return error_set(err, EINVAL, "on_timeout must be delete, pause or pause_files");
 }
 
 /* `spec` borrows from `body`, and may point to `own_idle_s`. */
@@ -36,7 +51,7 @@ static int read_spec(const json_t *body, struct sandbox_spec *spec, uint32_t *ow
     *own_idle_s = (uint32_t)idle_s;
     spec->idle_s = idle_s == ABSENT ? NULL : own_idle_s;
     spec->timeout_s = (uint32_t)timeout_s;
-    return 0;
+    return read_lifetime(body, spec, err);
 }
 
 int handle_sandbox_create(struct call *call, struct error *err)

@@ -25,7 +25,9 @@ int handle_sandbox_pause(struct call *call, struct error *err)
 int handle_sandbox_resume(struct call *call, struct error *err)
 {
     cleanup(sandbox_done) struct sandbox *sandbox = NULL;
-    if (call_find_sandbox(call, &sandbox, err) < 0 || sandbox_ping(sandbox, err) < 0)
+    if (call_find_sandbox(call, &sandbox, err) < 0 ||
+        sandbox_resume(sandbox, (struct resumption){ 0 }, err) < 0 ||
+        sandbox_ping(sandbox, err) < 0)
         return error_code(err);
     return respond_with_sandbox(call, sandbox, err);
 }

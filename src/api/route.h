@@ -52,7 +52,8 @@ extern const struct route api_routes[]; /* ends in a row of zeros */
 route_handler handle_health, handle_openapi_json, handle_openapi_page;
 route_handler handle_lab_page, handle_page_asset;
 route_handler handle_sandbox_create, handle_sandbox_running, handle_sandbox_delete;
-route_handler handle_sandbox_list, handle_sandbox_get, handle_sandbox_extend;
+route_handler handle_sandbox_list, handle_sandbox_get, handle_sandbox_extend,
+    handle_sandbox_metrics;
 route_handler handle_sandbox_sleep, handle_sandbox_pause, handle_sandbox_resume;
 route_handler handle_pool_stats, handle_pool_prime, handle_pool_shutdown;
 route_handler handle_key_create, handle_key_list, handle_key_revoke, handle_audit_list;

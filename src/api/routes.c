@@ -150,6 +150,8 @@ const struct route api_routes[] = {
       ACCESS_KEY, BODY_SMALL, handle_sandbox_list },
     { "GET", SANDBOX, "sandbox.get", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_sandbox_get },
+    { "GET", SANDBOX "/metrics", "sandbox.metrics", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_sandbox_metrics },
     { "POST", SANDBOX "/extend", "sandbox.extend", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_sandbox_extend },
     { "POST", SANDBOX "/sleep", "sandbox.sleep", RUNTIME_NONE,

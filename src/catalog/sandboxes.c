@@ -1,11 +1,14 @@
 #include "catalog/sandboxes.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 
 #define COLUMNS                                                                                    \
     "id, tenant, name, ephemeral, unprivileged, created_ms, pooled, instance_type, idle_s, "       \
     "expires_ms, image, layer, base, resetting"
-#define ALL_COLUMNS COLUMNS ", pause, processes_lost, disk_bytes, disk_files, keeper"
+#define LIFETIME "on_timeout, stays_paused, renews, renew_s, retention_s"
+#define ALL_COLUMNS                                                                                \
+    COLUMNS ", pause, processes_lost, disk_bytes, disk_files, paused_ms, " LIFETIME ", keeper"
 #define VISIBLE "deleted = 0 AND pooled = 0"
 #define LABEL_COUNT_MAX 2000 /* past this, one label is taken to be as common as another */
 #define STRETCH_PAIRS 512    /* compared under the lock at one time */
@@ -31,6 +34,12 @@ static void read_row_from(const struct db_row *row, int column, struct sandbox_r
     ret->processes_lost = db_int(row, column++);
     ret->used.bytes = db_int(row, column++);
     ret->used.files = db_int(row, column++);
+    ret->paused_ms = db_int(row, column++);
+    ret->lifetime.on_timeout = (enum on_timeout)db_int(row, column++);
+    ret->lifetime.stays_paused = db_int(row, column++);
+    ret->lifetime.renews = db_int(row, column++);
+    ret->lifetime.renew_s = (uint32_t)db_int(row, column++);
+    ret->lifetime.retention_s = (uint32_t)db_int(row, column++);
     text_copy(ret->keeper, sizeof(ret->keeper), db_text(row, column));
 }
 
@@ -43,18 +52,22 @@ static int read_row(const struct db_row *row, void *ret, maybe_unused struct err
 int sandboxes_put(struct db *db, const struct sandbox_row *row, struct sandbox_texts texts,
                   struct error *err)
 {
+    const struct lifetime *life = &row->lifetime;
     return db_run(
         db,
-        "INSERT INTO sandboxes (env, metadata, " COLUMNS ", head, access, keeper)"
+        "INSERT INTO sandboxes (env, metadata, " COLUMNS ", head, access, keeper, " LIFETIME ")"
         " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14,"
-        " $15, 0, $15, $16, $17)"
+        " $15, 0, $15, $16, $17, $18, $19, $20, $21, $22)"
         " ON CONFLICT (id) DO UPDATE SET env = $1, metadata = $2, name = $5,"
-        " created_ms = $8, pooled = $9, idle_s = $11, expires_ms = $12, access = $16",
+        " created_ms = $8, pooled = $9, idle_s = $11, expires_ms = $12, access = $16,"
+        " (" LIFETIME ") = ($18, $19, $20, $21, $22)",
         VALUES(TEXT(texts.env), TEXT(texts.metadata), TEXT(row->id), TEXT(row->tenant),
                TEXT(*row->name ? row->name : NULL), INT(row->ephemeral), INT(row->unprivileged),
                INT(row->created_ms), INT(row->pooled), TEXT(row->instance_type), INT(row->idle_s),
                INT(row->expires_ms), TEXT(row->image), TEXT(*row->layer ? row->layer : NULL),
-               TEXT(*row->base ? row->base : NULL), TEXT(texts.access), TEXT(row->keeper)),
+               TEXT(*row->base ? row->base : NULL), TEXT(texts.access), TEXT(row->keeper),
+               INT(life->on_timeout), INT(life->stays_paused), INT(life->renews),
+               INT(life->renew_s), INT(life->retention_s)),
         err);
 }
 
@@ -251,19 +264,43 @@ int sandboxes_list(struct db *db, const struct sandbox_selection *selection, san
 int sandboxes_set_expiry(struct db *db, const char *id, int64_t expires_ms, int64_t now_ms,
                          struct error *err)
 {
-    return found(db_run(db,
-                        "UPDATE sandboxes SET expires_ms = $2"
-                        " WHERE id = $1 AND deleted = 0 AND (expires_ms = 0 OR expires_ms > $3)",
-                        VALUES(TEXT(id), INT(expires_ms), INT(now_ms)), err),
-                 err);
+    return found(
+        db_run(db,
+               "UPDATE sandboxes SET"
+               " expires_ms = CASE WHEN renews * pause > 0 THEN expires_ms ELSE $2 END,"
+               " renew_s = CASE WHEN renews * pause = 0 THEN renew_s WHEN $2 = 0 THEN 0"
+               "   ELSE ($2 - $3) / 1000 END"
+               " WHERE id = $1 AND deleted = 0"
+               " AND (expires_ms = 0 OR expires_ms > $3 OR (on_timeout > 0 AND pause = 0))",
+               VALUES(TEXT(id), INT(expires_ms), INT(now_ms)), err),
+        err);
+}
+
+int sandboxes_set_retention(struct db *db, const char *id, uint32_t retention_s, struct error *err)
+{
+    return found(
+        db_run(db,
+               "UPDATE sandboxes SET retention_s = $2,"
+               " expires_ms = CASE WHEN renews * pause = 0 THEN expires_ms WHEN $2 = 0 THEN 0"
+               "   ELSE paused_ms + $2 * 1000 END"
+               " WHERE id = $1 AND deleted = 0",
+               VALUES(TEXT(id), INT(retention_s)), err),
+        err);
 }
 
 int sandboxes_set_pause(struct db *db, const char *id, enum pause pause, bool processes_lost,
                         struct error *err)
 {
-    return found(db_run(db, "UPDATE sandboxes SET pause = $2, processes_lost = $3 WHERE id = $1",
-                        VALUES(TEXT(id), INT(pause), INT(processes_lost)), err),
-                 err);
+    return found(
+        db_run(db,
+               "UPDATE sandboxes SET pause = $2, processes_lost = $3,"
+               " paused_ms = CASE WHEN pause = 0 THEN $4 ELSE paused_ms END,"
+               " expires_ms = CASE WHEN renews = 0 OR (pause = 0) = ($2 = 0) THEN expires_ms"
+               "   WHEN $2 > 0 AND retention_s > 0 THEN $4 + retention_s * 1000"
+               "   WHEN $2 = 0 AND renew_s > 0 THEN $4 + renew_s * 1000 ELSE 0 END"
+               " WHERE id = $1",
+               VALUES(TEXT(id), INT(pause), INT(processes_lost), INT(clock_wall_ms())), err),
+        err);
 }
 
 int sandboxes_count_frozen(struct db *db, const char *tenant, struct error *err)

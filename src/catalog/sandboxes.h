@@ -19,6 +19,24 @@ enum pause {
     PAUSE_ASLEEP = 2, /* it has no processes to freeze */
 };
 
+/* Stored: never renumber. */
+enum on_timeout {
+    ON_TIMEOUT_DELETE = 0,
+    ON_TIMEOUT_PAUSE = 1,
+    ON_TIMEOUT_PAUSE_FILES = 2, /* its processes are ended first */
+};
+
+/* How timeouts and pauses bear on each other. Zeroed, a timeout runs on through a pause and
+ * deletes, and any call resumes. */
+struct lifetime {
+    enum on_timeout on_timeout;
+    bool stays_paused; /* until it is asked to resume */
+    /* A pause replaces the timeout with `retention_s`, which deletes, and a resume with `renew_s`.
+     * Either is 0 for none. A timeout that pauses implies this. */
+    bool renews;
+    uint32_t renew_s, retention_s;
+};
+
 struct sandbox_row {
     char id[ID_SIZE];
     char tenant[TENANT_SIZE];
@@ -34,7 +52,9 @@ struct sandbox_row {
     int64_t idle_s; /* 0 for never, or IDLE_OF_SERVER */
     int64_t created_ms;
     int64_t expires_ms; /* 0 for never */
+    struct lifetime lifetime;
     enum pause pause;
+    int64_t paused_ms;   /* when its latest pause began */
     bool processes_lost; /* during its latest pause */
     struct disk_use used;
 };
@@ -79,9 +99,13 @@ typedef int sandbox_visitor(const struct sandbox_row *row, const char *metadata,
 must_check int sandboxes_list(struct db *db, const struct sandbox_selection *selection,
                               sandbox_visitor *visit, void *context, struct error *err);
 
-/* -ENOENT if its time was up at `now_ms`: an extension never races with the deletion. */
+/* -ENOENT if its time was up at `now_ms`: an extension never races with the deletion. For one
+ * that is paused and renews, this sets `renew_s`. */
 must_check int sandboxes_set_expiry(struct db *db, const char *id, int64_t expires_ms,
                                     int64_t now_ms, struct error *err);
+
+must_check int sandboxes_set_retention(struct db *db, const char *id, uint32_t retention_s,
+                                       struct error *err);
 
 must_check int sandboxes_set_pause(struct db *db, const char *id, enum pause pause,
                                    bool processes_lost, struct error *err);

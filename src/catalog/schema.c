@@ -461,6 +461,25 @@ const char *const schema_steps[] = {
     "CREATE TRIGGER e2b_sandbox_forgotten AFTER DELETE ON sandboxes BEGIN"
     "  DELETE FROM e2b_sandboxes WHERE id = old.id;"
     "END;",
+
+    /* See struct lifetime in catalog/sandboxes.h, and catalog/e2b.h. */
+    "ALTER TABLE sandboxes ADD COLUMN on_timeout INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN stays_paused INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN renews INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN renew_s BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN retention_s BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN paused_ms BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE e2b_sandboxes ADD COLUMN request TEXT;"
+    "CREATE INDEX e2b_sandboxes_by_request ON e2b_sandboxes (request) WHERE request IS NOT NULL;"
+    "CREATE TABLE e2b_snapshots ("
+    "  tenant TEXT NOT NULL,"
+    "  name TEXT NOT NULL,"
+    "  checkpoint TEXT NOT NULL UNIQUE,"
+    "  PRIMARY KEY (tenant, name)"
+    ");"
+    "CREATE TRIGGER e2b_snapshot_forgotten AFTER DELETE ON checkpoints BEGIN"
+    "  DELETE FROM e2b_snapshots WHERE checkpoint = old.id;"
+    "END;",
 };
 
 const int schema_version = ARRAY_LEN(schema_steps);

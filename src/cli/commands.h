@@ -8,6 +8,7 @@ extern const struct command command_create;
 extern const struct command command_deploy;
 extern const struct command command_diff;
 extern const struct command command_doctor;
+extern const struct command command_env;
 extern const struct command command_exec;
 extern const struct command command_expose;
 extern const struct command command_fork;

@@ -16,6 +16,7 @@ static const struct command *const commands[] = {
     &command_mount,      &command_unmount, &command_repair,       &command_lab,
     &command_image,      &command_remote,  &command_services,     &command_serve,
     &command_key,        &command_gc,      &command_fsck,         &command_doctor,
+    &command_env,
 };
 
 static void print_overview(FILE *to)

@@ -17,7 +17,8 @@ cli_sources = files(
   'app.c', 'deploy.c',
 )
 cli_sources += files(
-  'ask.c', 'copy.c', 'exec.c', 'foreground.c', 'output.c', 'processes.c', 'raw_mode.c',
+  'ask.c', 'copy.c', 'env.c',
+  'exec.c', 'foreground.c', 'output.c', 'processes.c', 'raw_mode.c',
   'sandboxes.c', 'rest.c', 'shell.c', 'websocket.c',
 )
 cli_sources += files('repair_offer.c')

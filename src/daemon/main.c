@@ -1,4 +1,5 @@
 /* bothyd: the server. All that needs privilege or a host path happens before engine_open(). */
+#include "api/e2b/e2b.h"
 #include "base/data_dir.h"
 #include "base/io.h"
 #include "base/log.h"
@@ -155,6 +156,7 @@ static int start_layers(struct daemon *d, struct error *err)
     if (gateway_start(&d->hooks, &api->gateway, err) < 0)
         return error_code(err);
     tethers_start(api->engine);
+    e2b_start(api->engine);
     const struct grants *grants =
         grants_start(api->engine, api->net, api->budgets, api->gateway, d->settings.services);
     intercept_start(api->engine, api->net, grants, &d->hooks);

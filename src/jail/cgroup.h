@@ -72,3 +72,8 @@ must_check int cgroup_open_oom(const struct cgroups *cgroups, const char *name, 
 void cgroup_reclaim(const struct cgroups *cgroups, const char *name);
 
 must_check int cgroup_remove(const struct cgroups *cgroups, const char *name, struct error *err);
+
+/* cgroup_gauge.c. Fails as JAIL_GAUGE does. */
+
+must_check int cgroup_gauge(const struct cgroups *cgroups, const char *name,
+                            struct jail_gauges *ret, struct error *err);

@@ -55,6 +55,7 @@ static const struct entry {
     { "etc/apt/mirrors", S_IFDIR | 0755 },
     { "etc/apt/sources.list.d", S_IFDIR | 0755 },
     { "etc/dpkg", S_IFDIR | 0755 },
+    { "etc/e2b", S_IFDIR | 0755 },
     { "etc/pam.d", S_IFDIR | 0755 },
     { "etc/profile.d", S_IFDIR | 0755 },
     { "etc/ssl", S_IFDIR | 0755 },
@@ -118,6 +119,10 @@ static const struct entry {
     { "etc/profile", S_IFREG | 0644,
       "for script in /etc/profile.d/*.sh; do\n"
       "    if [ -r \"$script\" ]; then . \"$script\"; fi\ndone\nunset script\n" },
+    /* E2B's users expect a `python`, which Debian lacks. A real one comes first. */
+    { "etc/profile.d/e2b.sh", S_IFREG | 0644,
+      "if [ \"${E2B_SANDBOX-}\" ]; then PATH=$PATH:/etc/e2b; fi\n" },
+    { "etc/e2b/python", S_IFREG | 0755, "#!/bin/sh\nexec python3 \"$@\"\n" },
     { "etc/bash.bashrc", S_IFREG | 0644, "PS1='\\u@\\h:\\w\\$ '\n" },
     { &OWN_DPKG_STATE[1], S_IFREG | 0755, own_dpkg_state },
     /* Most of the host's files in /etc are missing, which dpkg would ask about at an upgrade. */

@@ -244,6 +244,15 @@ void instance_reclaim(const struct cgroups *cgroups, const char *id)
         cgroup_reclaim(cgroups, freezer_of(cgroups, &record).cgroup);
 }
 
+int instance_gauge(const struct cgroups *cgroups, const char *id, struct jail_gauges *ret,
+                   struct error *err)
+{
+    struct record record;
+    if (!peek(id, &record))
+        return error_set(err, ESRCH, "the sandbox has no processes");
+    return cgroup_gauge(cgroups, freezer_of(cgroups, &record).cgroup, ret, err);
+}
+
 int instances_thaw(const struct cgroups *cgroups, struct error *err)
 {
     cleanup(dir_done) DIR *dir = dir_open(AT_FDCWD, "awake");

@@ -46,9 +46,11 @@ void instance_release(struct hold *hold);
 must_check int instance_set_paused(const struct cgroups *cgroups, const char *id, bool paused,
                                    struct error *err);
 
-/* Neither takes a lock. The first gives the host pid of the sandbox's first process, or 0. */
+/* None takes a lock. The first gives the host pid of the sandbox's first process, or 0. */
 pid_t instance_first(const char *id);
 void instance_reclaim(const struct cgroups *cgroups, const char *id);
+must_check int instance_gauge(const struct cgroups *cgroups, const char *id,
+                              struct jail_gauges *ret, struct error *err);
 
 /* Thaws what a holder that died has left frozen. Waits for those that live. */
 must_check int instances_thaw(const struct cgroups *cgroups, struct error *err);

@@ -191,6 +191,7 @@ static const struct {
     [JAIL_BAR] = { 1, handle_upkeep },         [JAIL_CULL] = { 1, handle_upkeep },
     [JAIL_UNBAR] = { 1, handle_upkeep },       [JAIL_MOUNT] = { 1, handle_graft },
     [JAIL_UNMOUNT] = { 1, handle_graft },      [JAIL_DRIVE] = { 2, handle_start },
+    [JAIL_GAUGE] = { 1, handle_upkeep },
 };
 
 static bool is_id(const char id[static ID_SIZE])

@@ -1,6 +1,7 @@
 jail_sources = files(
   'cache.c',
   'cgroup.c',
+  'cgroup_gauge.c',
   'cgroup_home.c',
   'checkpoint.c',
   'checkpoint_streams.c',

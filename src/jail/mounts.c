@@ -82,6 +82,22 @@ static int stage_dev(struct error *err)
     return 0;
 }
 
+/* Programs tell by it that their processes of before are gone, and the host's would give it away.
+ */
+static int stage_boot_id(struct error *err)
+{
+    static const char path[] = "stage/dev/boot_id";
+    char hex[33], uuid[38];
+    random_hex(hex, sizeof(hex) - 1);
+    text_format(uuid, sizeof(uuid), "%.8s-%.4s-4%.3s-8%.3s-%.12s\n", hex, hex + 8, hex + 13,
+                hex + 17, hex + 20);
+    if (file_write(AT_FDCWD, path, uuid, strlen(uuid), 0444, err) < 0 ||
+        bind_read_only(path, "stage/proc/sys/kernel/random/boot_id", err) < 0)
+        return error_code(err);
+    unlink(path);
+    return 0;
+}
+
 static int stage_proc(struct error *err)
 {
     if (mount("proc", "stage/proc", "proc", INERT, NULL) < 0)
@@ -99,7 +115,9 @@ static int stage_proc(struct error *err)
             return error_code(err);
     }
     rmdir(empty);
-    return bind_read_only("stage/proc/sys", "stage/proc/sys", err);
+    if (bind_read_only("stage/proc/sys", "stage/proc/sys", err) < 0)
+        return error_code(err);
+    return stage_boot_id(err);
 }
 
 static int make_layers(const char *token, struct error *err)

@@ -89,6 +89,8 @@ static int work(const struct jail *jail, const struct jail_request *request,
         return instance_set_paused(&jail->cgroups, request->id, request->op == JAIL_PAUSE, err);
     case JAIL_THAW:
         return instances_thaw(&jail->cgroups, err);
+    case JAIL_GAUGE:
+        return instance_gauge(&jail->cgroups, request->id, &reply->gauges, err);
     case JAIL_MEASURE:
         return measure(jail, request->id, reply, err);
     default:

@@ -39,6 +39,8 @@ static const char *after_host(const char *url, const char *host)
 
 static const char *local_host(struct visit *visit, const char *value)
 {
+    if (visit->target.host)
+        return visit->target.host;
     if (visit->target.keep_host)
         return value;
     buf_adds(blank(visit), "localhost:");
@@ -171,10 +173,19 @@ static const char *unless_key(struct visit *visit, const char *value)
 /* ---- The rules. */
 
 static const struct rule request_rules[] = {
-    { "Host", local_host },    { "Origin", local_url },         { "Referer", local_url },
-    { "Cookie", own_cookies }, { "Authorization", unless_key }, { "X-API-Key", unless_key },
-    { "Forwarded" },           { "X-Forwarded-For" },           { "X-Forwarded-Host" },
-    { "X-Forwarded-Port" },    { "X-Forwarded-Proto" },         { 0 },
+    { "Host", local_host },
+    { "Origin", local_url },
+    { "Referer", local_url },
+    { "Cookie", own_cookies },
+    { "Authorization", unless_key },
+    { "X-API-Key", unless_key },
+    { "Forwarded" },
+    { "X-Forwarded-For" },
+    { "X-Forwarded-Host" },
+    { "X-Forwarded-Port" },
+    { "X-Forwarded-Proto" },
+    { "E2B-Traffic-Access-Token" },
+    { 0 },
 };
 
 static const struct rule reply_rules[] = {

@@ -22,6 +22,7 @@ static const struct reason {
     { EUSERS, 503, "busy", "This preview is too busy", .retry = true },
     { EAGAIN, 503, "no_capacity", "There is no room to wake this sandbox",
       "The machine is running all the sandboxes that it may.", true },
+    { ENOTCONN, 502, "paused", "The sandbox is paused", "Its owner can resume it." },
     { EBADMSG, 400, "bad_request", "The request is malformed" },
     /* Other messages are for the operator, and a visitor may be anybody. */
     { 0, 502, "unavailable", "The sandbox cannot be reached", "The server's log says why." },

@@ -73,9 +73,10 @@ must_check int preview_release_name(struct previews *previews, const char *tenan
 struct preview_target {
     struct sandbox *sandbox; /* a handle, which is released when the request ends */
     uint16_t port;
-    bool keep_host; /* the server sees the public Host and Origin, and not localhost's */
-    bool named;     /* its address can be guessed, so a visitor may be anybody */
-    void *tag;      /* the hook's own */
+    bool keep_host;   /* the server sees the public Host and Origin, and not localhost's */
+    const char *host; /* optional: the Host that it sees in any case */
+    bool named;       /* its address can be guessed, so a visitor may be anybody */
+    void *tag;        /* the hook's own */
 };
 
 /* What a visitor is shown in place of the page. All of it is plain text. */
@@ -93,6 +94,11 @@ enum preview_answer {
     PREVIEW_GO,     /* connect to the target */
     PREVIEW_NOTICE, /* show the notice */
 };
+
+/* For a caller who has found the target, and keeps its handle. Returns false, with a notice and no
+ * response, if the request did not get through. */
+must_check bool previews_pass(struct previews *previews, struct http_request *request,
+                              const struct preview_target *target, struct preview_notice *notice);
 
 /* Every function is optional, is called on the request's thread with no lock held, and may wait. */
 struct preview_hooks {

@@ -165,6 +165,21 @@ static void visit_end(struct visit *visit)
     LIST_REMOVE(visit, link);
 }
 
+static const struct error no_proxy = { EBADMSG, "a preview is not a proxy" };
+
+bool previews_pass(struct previews *previews, struct http_request *request,
+                   const struct preview_target *target, struct preview_notice *notice)
+{
+    const char *host = http_header(request, "Host");
+    struct visit visit = { previews, request, host ? host : "", .target = *target,
+                           .scratch.limit = 2 * HTTP_HEAD_MAX };
+    http_add_header(request, "Referrer-Policy", "same-origin");
+    enum preview_answer answer =
+        streq(request->method, "CONNECT") ? explain(&no_proxy, notice) : go_in(&visit, notice);
+    buf_done(&visit.scratch);
+    return answer == PREVIEW_GO;
+}
+
 bool previews_serve(struct previews *previews, struct http_request *request)
 {
     struct visit visit = {
@@ -180,9 +195,7 @@ bool previews_serve(struct previews *previews, struct http_request *request)
     struct preview_notice notice;
     visit_begin(&visit);
     enum preview_answer answer =
-        streq(request->method, "CONNECT")
-            ? explain(&(struct error){ EBADMSG, "a preview is not a proxy" }, &notice)
-            : resolve(&visit, &notice);
+        streq(request->method, "CONNECT") ? explain(&no_proxy, &notice) : resolve(&visit, &notice);
     if (answer != PREVIEW_GO || go_in(&visit, &notice) != PREVIEW_GO)
         notice_respond(request, &notice);
     visit_end(&visit);

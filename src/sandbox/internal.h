@@ -70,6 +70,7 @@ struct sandbox {
     json_t *old_configs;      /* those that restores have replaced, or NULL */
     _Atomic enum pause pause; /* changed under its lock; a paused sandbox is not `awake` */
     struct disk_state disk;
+    struct meter *_Atomic meter; /* set once, and freed with free(); or NULL */
     atomic_bool deleted;
     atomic_bool unwired; /* its guest has yet to hand over its wires */
     atomic_bool mounted; /* it has had a FUSE mount */
@@ -170,6 +171,10 @@ must_check int rest_sleep(struct sandbox *sandbox, enum rest why, struct error *
 must_check int pause_end(struct sandbox *sandbox, struct error *err);
 must_check int pause_break(struct sandbox *sandbox, struct error *err);
 
+/* For one whose timeout has been seen to pass. Returns 1 if it is to be deleted. Else it has been
+ * paused, or given more time meanwhile. */
+must_check int pause_at_timeout(struct sandbox *sandbox, struct error *err);
+
 /* At start-up, for one whose row says that it is frozen. */
 must_check int pause_recover(struct sandbox *sandbox, struct error *err);
 
@@ -235,7 +240,8 @@ void pool_evict(struct engine *engine);
 must_check int sandbox_build(struct engine *engine, const struct blueprint *blueprint,
                              struct sandbox **ret, struct error *err);
 
-/* These two need the sandbox's lock. */
+/* These need the sandbox's lock. The first also wakes one that stays paused for the second. */
+must_check int sandbox_rouse(struct sandbox *sandbox, struct error *err);
 must_check int sandbox_wake(struct sandbox *sandbox, struct error *err);
 must_check int sandbox_halt(struct sandbox *sandbox, struct error *err);
 
@@ -342,6 +348,10 @@ bool boot_forget(const char *id);
 void memento_save(struct sandbox *sandbox);
 void memento_restore(struct sandbox *sandbox);
 void memento_forget(const char *id);
+
+/* metrics.c */
+
+void *metrics_loop(void *engine);
 
 /* reconcile.c */
 

@@ -24,6 +24,7 @@ sandbox_files = files(
   'jail_link.c',
   'layer.c',
   'memento.c',
+  'metrics.c',
   'pool.c',
   'process.c',
   'reconcile.c',

@@ -12,6 +12,8 @@ struct sandbox_observer {
     /* Its wires, in the order of `enum wire`, to be taken out of `wires`. They come before
      * started(), and again after a pause or a restart of the server. None come if it is offline. */
     void (*wired)(void *context, struct sandbox *sandbox, struct packet_fds *wires);
+    /* It counts as paused or deleted from now on, though its processes may not have stopped yet. */
+    void (*withdrawn)(void *context, const char *id);
     /* Its processes are about to be killed, and must not be left waiting for anything. */
     void (*stopping)(void *context, const char *id);
     /* Its processes have ended. May come more than once, and without a start. */

@@ -42,6 +42,7 @@ static struct sandbox *assign(struct engine *engine, const struct blueprint *blu
     sandbox->row.idle_s = row->idle_s;
     sandbox->row.created_ms = row->created_ms;
     sandbox->row.expires_ms = row->expires_ms;
+    sandbox->row.lifetime = row->lifetime;
     json_decref(sandbox->env);
     sandbox->env = json_incref(env);
     json_decref(sandbox->access);

@@ -124,6 +124,13 @@ static void measure(struct sandbox *sandbox)
 static void expire(struct sandbox *sandbox)
 {
     struct error err;
+    int doomed = pause_at_timeout(sandbox, &err);
+    if (doomed < 0 && doomed != -EIDRM && doomed != -ENOENT)
+        log_warn("sandbox %s: %s", sandbox->row.id, err.message);
+    if (doomed <= 0) {
+        sandbox_leave(&sandbox);
+        return;
+    }
     if (audit_add_own(sandbox->engine->db, "sandbox.expire", &sandbox->row, &err) < 0)
         log_warn("sandbox %s: %s", sandbox->row.id, err.message);
     sandbox_discard(&sandbox);
@@ -178,7 +185,7 @@ static void make_round(struct engine *engine, const struct round *round)
     run_batch(&(struct batch){ round->chore, chosen, count }, round->threads);
 }
 
-static void delete_expired(struct engine *engine)
+static void end_expired(struct engine *engine)
 {
     cleanup(buf_done) struct buf ids = { .limit = (size_t)BATCH_MAX * ID_SIZE };
     struct error err;
@@ -229,7 +236,7 @@ static void *reconcile_loop(void *context)
 {
     struct engine *engine = context;
     for (unsigned turn = 1; !engine->stopping; turn++) {
-        delete_expired(engine);
+        end_expired(engine);
         make_round(engine, &wiring);
         make_round(engine, &looking);
         make_round(engine, &idling);
@@ -263,7 +270,8 @@ static void *collect_loop(void *context)
 
 int reconcile_start(struct engine *engine, struct error *err)
 {
-    void *(*const loops[])(void *) = { reconcile_loop, sync_loop, collect_loop, warden_loop };
+    void *(*const loops[])(void *) = { reconcile_loop, sync_loop, collect_loop, warden_loop,
+                                       metrics_loop };
     for (size_t i = 0; i < ARRAY_LEN(loops); i++)
         if (thread_start_detached(loops[i], engine, err) < 0)
             return error_code(err);

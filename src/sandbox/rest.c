@@ -3,6 +3,7 @@
 #include "sandbox/rest.h"
 
 #include "base/log.h"
+#include "catalog/audit.h"
 #include "sandbox/internal.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
@@ -67,6 +68,8 @@ static int set_pause(struct sandbox *sandbox, enum pause pause, bool lost, struc
         return error_code(err);
     sandbox->pause = pause;
     sandbox->row.processes_lost = lost;
+    if (pause)
+        NOTIFY(sandbox->engine, withdrawn, sandbox->row.id);
     return 0;
 }
 
@@ -198,18 +201,115 @@ static int freeze(struct sandbox *sandbox, struct error *err)
     return r;
 }
 
-static int pause_booted(struct sandbox *sandbox, struct error *err)
+/* Needs the sandbox's lock, as do the next three. */
+static int pause_whole(struct sandbox *sandbox, struct error *err)
 {
-    HOLD(&sandbox->lock);
-    if (check_lasting(sandbox, err) < 0)
-        return error_code(err);
     if (sandbox->pause)
         return 0;
     return sandbox->awake ? freeze(sandbox, err) : set_pause(sandbox, PAUSE_ASLEEP, false, err);
 }
 
-int sandbox_pause(struct sandbox *sandbox, struct error *err)
+/* The row comes last: one that says "asleep" must not have processes, even after a crash. */
+static int pause_files(struct sandbox *sandbox, struct error *err)
+{
+    if (sandbox->pause == PAUSE_FROZEN && pause_break(sandbox, err) < 0)
+        return error_code(err);
+    if (!sandbox->awake)
+        return pause_whole(sandbox, err);
+    memento_save(sandbox);
+    sandbox->pause = PAUSE_ASLEEP;
+    NOTIFY(sandbox->engine, withdrawn, sandbox->row.id);
+    if (sandbox_halt(sandbox, err) == 0 && set_pause(sandbox, PAUSE_ASLEEP, true, err) == 0)
+        return 0;
+    sandbox->pause = PAUSE_NONE;
+    return error_code(err);
+}
+
+static int read_row(struct sandbox *sandbox, struct sandbox_row *ret, struct error *err)
+{
+    return sandboxes_get(sandbox->engine->db, NULL, NULL, sandbox->row.id, ret, err);
+}
+
+static int pause_if_due(struct sandbox *sandbox, struct error *err)
+{
+    struct sandbox_row row;
+    if (read_row(sandbox, &row, err) < 0)
+        return error_code(err);
+    if (row.expires_ms == 0 || row.expires_ms > clock_wall_ms())
+        return 0;
+    if (row.pause || row.lifetime.on_timeout == ON_TIMEOUT_DELETE)
+        return 1;
+    if (audit_add_own(sandbox->engine->db, "sandbox.auto_pause", &row, err) < 0)
+        log_warn("sandbox %s: %s", row.id, err->message);
+    /* One that cannot be frozen must still stop, and keeps its files. */
+    if (row.lifetime.on_timeout == ON_TIMEOUT_PAUSE && pause_whole(sandbox, err) == 0)
+        return 0;
+    return pause_files(sandbox, err);
+}
+
+typedef int pauser(struct sandbox *sandbox, struct error *err);
+
+static int pause_booted(struct sandbox *sandbox, pauser *how, struct error *err)
+{
+    HOLD(&sandbox->lock);
+    return check_lasting(sandbox, err) < 0 ? error_code(err) : how(sandbox, err);
+}
+
+static int pause_durably(struct sandbox *sandbox, pauser *how, struct error *err)
 {
     HOLD(&sandbox->boot_lock);
-    return pause_booted(sandbox, err) < 0 ? error_code(err) : db_sync(sandbox->engine->db, err);
+    return pause_booted(sandbox, how, err) < 0 ? error_code(err)
+                                               : db_sync(sandbox->engine->db, err);
+}
+
+int sandbox_pause(struct sandbox *sandbox, struct error *err)
+{
+    return pause_durably(sandbox, pause_whole, err);
+}
+
+int sandbox_pause_files(struct sandbox *sandbox, struct error *err)
+{
+    return pause_durably(sandbox, pause_files, err);
+}
+
+int pause_at_timeout(struct sandbox *sandbox, struct error *err)
+{
+    if (!sandbox->row.lifetime.renews)
+        return 1;
+    /* A boot can take minutes, and other sandboxes' time is up too. The next turn comes back. */
+    if (pthread_mutex_trylock(&sandbox->boot_lock) != 0)
+        return 0;
+    int r = pause_booted(sandbox, pause_if_due, err);
+    pthread_mutex_unlock(&sandbox->boot_lock);
+    return r;
+}
+
+static int resume(struct sandbox *sandbox, struct resumption how, struct error *err)
+{
+    HOLD(&sandbox->lock);
+    struct sandbox_row row;
+    if (read_row(sandbox, &row, err) < 0)
+        return error_code(err);
+    if (row.pause &&
+        ((how.afresh && pause_files(sandbox, err) < 0) || sandbox_rouse(sandbox, err) < 0))
+        return error_code(err);
+    int64_t wanted_ms = clock_wall_ms() + how.timeout_s * INT64_C(1000);
+    bool is_short =
+        (row.pause && row.lifetime.renews) || (row.expires_ms && row.expires_ms < wanted_ms);
+    if (how.timeout_s && is_short && sandbox_extend(sandbox, how.timeout_s, err) < 0)
+        return error_code(err);
+    return row.pause != PAUSE_NONE;
+}
+
+int sandbox_resume(struct sandbox *sandbox, struct resumption how, struct error *err)
+{
+    int resumed = resume(sandbox, how, err);
+    return resumed > 0 && sandbox_ping(sandbox, err) < 0 ? error_code(err) : resumed;
+}
+
+int sandbox_retain(struct sandbox *sandbox, uint32_t retention_s, struct error *err)
+{
+    if (!sandbox->row.lifetime.renews)
+        return error_set(err, EINVAL, "this sandbox's own timeout runs on while it is paused");
+    return sandboxes_set_retention(sandbox->engine->db, sandbox->row.id, retention_s, err);
 }

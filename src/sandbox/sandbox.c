@@ -69,6 +69,13 @@ static int start_instance(struct sandbox *sandbox, struct error *err)
 
 int sandbox_wake(struct sandbox *sandbox, struct error *err)
 {
+    if (sandbox->pause && sandbox->row.lifetime.stays_paused && !sandbox->deleted)
+        return error_set(err, ENOTCONN, "the sandbox is paused: resume it first");
+    return sandbox_rouse(sandbox, err);
+}
+
+int sandbox_rouse(struct sandbox *sandbox, struct error *err)
+{
     struct engine *engine = sandbox->engine;
     if (sandbox->deleted)
         return error_set(err, EIDRM, "the sandbox was deleted");
@@ -225,6 +232,7 @@ int sandbox_delete(struct sandbox *sandbox, struct error *err)
     if (sandboxes_mark_deleted(sandbox->engine->db, sandbox->row.id, err) < 0)
         return error_code(err);
     sandbox->deleted = true;
+    NOTIFY(sandbox->engine, withdrawn, sandbox->row.id);
     int r = sandbox_remove(sandbox->engine, sandbox->row.id, err); /* else the reconciler will */
     slot_return(sandbox);
     return r;

@@ -4,6 +4,7 @@
  *   -EAGAIN      no capacity now; worth retrying
  *   -EIDRM       it was deleted
  *   -ECONNRESET  it died, or stopped making sense, under the call
+ *   -ENOTCONN    it is paused, and was made to stay so until it is asked to resume
  *   -EHOSTDOWN   it could not be started; the message says what to change */
 #pragma once
 #include "sandbox/engine.h"
@@ -35,6 +36,7 @@ struct sandbox_spec {
     const char *instance_type;     /* NULL for the default */
     const json_t *env, *metadata;  /* optional objects of strings */
     uint32_t timeout_s;            /* until it is deleted; 0 for never */
+    struct lifetime lifetime;      /* or paused instead */
     const uint32_t *idle_s;        /* until it sleeps: 0 for never, NULL for the server's */
 };
 

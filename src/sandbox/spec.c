@@ -25,6 +25,19 @@ static const struct instance_type *find_type(const struct engine *engine, const 
     return NULL;
 }
 
+const struct instance_type *engine_type_fitting(const struct engine *engine, uint64_t cpus,
+                                                uint64_t memory_mb)
+{
+    const struct instance_type *best = NULL;
+    for (size_t i = 0; i < engine->config.type_count; i++) {
+        const struct sandbox_limits *limits = &engine->config.types[i].limits;
+        if ((limits->cpu_millis + 999) / 1000 >= cpus && limits->memory_mb >= memory_mb &&
+            (!best || limits->memory_mb < best->limits.memory_mb))
+            best = &engine->config.types[i];
+    }
+    return best;
+}
+
 static int unknown_type(const struct engine *engine, const char *name, struct error *err)
 {
     cleanup(buf_done) struct buf known = { .limit = ERROR_MESSAGE_MAX };
@@ -92,6 +105,9 @@ int blueprint_draw(const struct engine *engine, const struct sandbox_spec *spec,
     if (json_object_size(spec->metadata) > SANDBOX_METADATA_KEYS_MAX)
         return error_set(err, E2BIG, "metadata may have %d keys", SANDBOX_METADATA_KEYS_MAX);
 
+    if (spec->ephemeral && spec->lifetime.on_timeout != ON_TIMEOUT_DELETE)
+        return error_set(err, EINVAL, "an ephemeral sandbox cannot be paused at its timeout");
+
     int64_t now = clock_wall_ms();
     struct sandbox_row *row = &ret->row;
     *row = (struct sandbox_row){
@@ -100,7 +116,9 @@ int blueprint_draw(const struct engine *engine, const struct sandbox_spec *spec,
         .idle_s = spec->idle_s ? (int64_t)*spec->idle_s : IDLE_OF_SERVER,
         .created_ms = now,
         .expires_ms = spec->timeout_s ? now + spec->timeout_s * INT64_C(1000) : 0,
+        .lifetime = spec->lifetime,
     };
+    row->lifetime.renews |= spec->lifetime.on_timeout != ON_TIMEOUT_DELETE;
     text_copy(row->tenant, sizeof(row->tenant), spec->tenant);
     text_copy(row->keeper, sizeof(row->keeper), spec->keeper ? spec->keeper : "");
     text_copy(row->name, sizeof(row->name), spec->name ? spec->name : "");

@@ -63,6 +63,7 @@ enum jail_op {
      * `options` as its arguments. The reply carries its WIRE_LOCAL and its output. JAIL_STOP ends
      * it, and so does the jail's end */
     JAIL_DRIVE,
+    JAIL_GAUGE, /* -ESRCH if it has no processes; -ENOSYS without cgroups */
     JAIL_OPS,
 };
 
@@ -90,6 +91,11 @@ struct jail_amount {
     uint64_t bytes, entries;
 };
 
+struct jail_gauges {
+    uint64_t cpu_us;                    /* since it started */
+    uint64_t memory_bytes, cache_bytes; /* the second is not part of the first */
+};
+
 struct jail_request {
     uint32_t op, flags;
     struct jail_limits limits;
@@ -109,6 +115,7 @@ struct jail_reply {
     /* JAIL_UNPACK: what is still allowed. JAIL_COMMIT: the size. A new checkpoint: the size of its
      * changes to the image. JAIL_COLLECT: the objects freed. JAIL_VERIFY: those checked. */
     struct jail_amount amount;
+    struct jail_gauges gauges;
     uint32_t owner;  /* JAIL_MOUNT: the id of the sandbox's user, for the driver */
     uint64_t stored; /* the bytes that a new checkpoint added to the store */
     bool busy; /* JAIL_MEASURE, whose `amount` is what it takes: it has processes besides the guest

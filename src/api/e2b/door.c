@@ -92,9 +92,9 @@ int e2b_admit(struct call *call, enum access access, struct bearer *bearer, stru
     if (sandbox_find(call->engine, row->tenant, row->id, &call->sandbox, err) < 0)
         return err->code == ENOENT ? not_found(err) : error_code(err);
     /* Another sandbox may have a deleted one's id for a name. */
-    if (!streq(sandbox_id(call->sandbox), row->id) || sandbox_is_paused(call->sandbox))
+    if (!streq(sandbox_id(call->sandbox), row->id))
         return not_found(err);
-    return 0;
+    return sandbox_is_paused(call->sandbox) ? sandbox_ping(call->sandbox, err) : 0;
 }
 
 const char *e2b_workdir(const struct call *call)
@@ -124,17 +124,22 @@ void e2b_respond_preflight(struct http_request *request)
     http_respond(request, 204, NULL, NULL, 0);
 }
 
+void e2b_respond_absent(struct http_request *request, const struct e2b_address *address)
+{
+    http_respond_json(request, 502,
+                      json_pack("{s:i, s:s, s:s}", "code", 502, "message",
+                                "The sandbox was not found", "sandboxId", address->id));
+}
+
 void e2b_respond_failure(const struct call *call, const struct route *routes,
                          const struct failure *failure, const struct error *err)
 {
     struct http_request *request = call->request;
     int status = failure->status;
-    if (routes != e2b_control_routes && err->code == EIDRM) {
+    if (routes != e2b_control_routes && (err->code == EIDRM || err->code == ENOTCONN)) {
         struct e2b_address address;
         e2b_address_of(call->api, request, &address);
-        http_respond_json(request, 502,
-                          json_pack("{s:i, s:s, s:s}", "code", 502, "message",
-                                    "The sandbox was not found", "sandboxId", address.id));
+        e2b_respond_absent(request, &address);
     } else if (routes == e2b_code_routes) {
         http_respond(request, status, "text/plain; charset=utf-8", err->message,
                      strlen(err->message));

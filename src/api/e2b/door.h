@@ -34,3 +34,10 @@ void e2b_respond_preflight(struct http_request *request);
 /* Responds in the shape of the plane that `routes` is the table of. */
 void e2b_respond_failure(const struct call *call, const struct route *routes,
                          const struct failure *failure, const struct error *err);
+
+/* The reply for a sandbox that is unknown, killed or paused. */
+void e2b_respond_absent(struct http_request *request, const struct e2b_address *address);
+
+/* ports.c: passes a request on to a server in the sandbox. */
+void e2b_serve_port(const struct api *api, struct http_request *request,
+                    const struct e2b_address *address);

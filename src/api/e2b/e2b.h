@@ -22,4 +22,11 @@ extern const struct route e2b_control_routes[], e2b_envd_routes[], e2b_code_rout
  * for the user's home. Borrowed from the sandbox. */
 const char *e2b_workdir(const struct call *call);
 
-route_handler handle_e2b_create, handle_e2b_kill, handle_e2b_health;
+/* Between engine_open() and engine_start(). */
+void e2b_start(struct engine *engine);
+
+route_handler handle_e2b_create, handle_e2b_kill, handle_e2b_health, handle_e2b_fork;
+route_handler handle_e2b_connect, handle_e2b_pause, handle_e2b_timeout, handle_e2b_retention;
+route_handler handle_e2b_info, handle_e2b_list, handle_e2b_metrics, handle_e2b_network;
+route_handler handle_e2b_snapshot, handle_e2b_snapshot_list, handle_e2b_snapshot_delete,
+    handle_e2b_hosted;

@@ -7,6 +7,8 @@
 /* Room for a sandbox's variables and metadata, with JSON's escapes. */
 #define BODY_CREATE (2 * MIB)
 
+#define HOSTED "Only in E2B's hosted service: 501"
+
 /* clang-format off */
 const struct route e2b_control_routes[] = {
     { "POST", "/sandboxes", "e2b.sandbox.create_v1", RUNTIME_NONE,
@@ -15,6 +17,51 @@ const struct route e2b_control_routes[] = {
       ACCESS_E2B_KEY, BODY_CREATE, handle_e2b_create, .summary = "Create a sandbox" },
     { "DELETE", "/sandboxes/:sandbox", "e2b.sandbox.kill", RUNTIME_NONE,
       ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_kill, .summary = "Kill a sandbox" },
+    { "GET", "/v2/sandboxes", "e2b.sandbox.list", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_list, .summary = "List sandboxes" },
+    { "GET", "/sandboxes/:sandbox", "e2b.sandbox.get", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_info, .summary = "Describe a sandbox" },
+    { "POST", "/sandboxes/:sandbox/connect", "e2b.sandbox.connect_v1", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_connect, .summary = "Connect to, or resume" },
+    { "POST", "/v2/sandboxes/:sandbox/connect", "e2b.sandbox.connect", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_connect, .summary = "Connect to, or resume" },
+    { "POST", "/sandboxes/:sandbox/pause", "e2b.sandbox.pause", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_pause, .summary = "Pause a sandbox" },
+    { "POST", "/sandboxes/:sandbox/timeout", "e2b.sandbox.timeout", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_timeout, .summary = "Set its timeout" },
+    { "PUT", "/sandboxes/:sandbox/paused-retention", "e2b.sandbox.retention", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_retention, .summary = "How long it may stay paused" },
+    { "GET", "/sandboxes/:sandbox/metrics", "e2b.sandbox.metrics", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_metrics, .summary = "What it uses" },
+    { "PUT", "/sandboxes/:sandbox/network", "e2b.sandbox.network", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_CREATE, handle_e2b_network, .summary = "Replace its rules" },
+    { "POST", "/sandboxes/:sandbox/fork", "e2b.sandbox.fork", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_fork, .summary = "Copy it" },
+    { "POST", "/sandboxes/:sandbox/snapshots", "e2b.snapshot.create", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_snapshot, .summary = "Save its files" },
+    { "GET", "/snapshots", "e2b.snapshot.list", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_snapshot_list, .summary = "List snapshots" },
+    { "DELETE", "/templates/:template", "e2b.template.delete", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_snapshot_delete, .summary = "Delete a snapshot" },
+
+    { "GET", "/sandboxes/:sandbox/logs", "e2b.logs_v1", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_hosted, .summary = HOSTED },
+    { "GET", "/v2/sandboxes/:sandbox/logs", "e2b.logs", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_hosted, .summary = HOSTED },
+    { "GET", "/teams", "e2b.team.list", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_hosted, .summary = HOSTED },
+    { "GET", "/teams/*rest", "e2b.team.get", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_hosted, .summary = HOSTED },
+    { "GET", "/secrets", "e2b.secret.list", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_hosted, .summary = HOSTED },
+    { "POST", "/secrets", "e2b.secret.create", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_hosted, .summary = HOSTED },
+    { "GET", "/secrets/:secret", "e2b.secret.get", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_hosted, .summary = HOSTED },
+    { "POST", "/secrets/:secret", "e2b.secret.update", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_hosted, .summary = HOSTED },
+    { "DELETE", "/secrets/:secret", "e2b.secret.delete", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_hosted, .summary = HOSTED },
 
     /* Templates and volumes. */
     { 0 },

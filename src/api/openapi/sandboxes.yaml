@@ -24,6 +24,14 @@ paths:
                 metadata: {$ref: "#/components/schemas/Strings"}
                 network: {$ref: "#/components/schemas/Network"}
                 header_rules: {$ref: "#/components/schemas/HeaderRules"}
+                on_timeout:
+                  enum: [delete, pause, pause_files]
+                  default: delete
+                  description: With either pause, each resume starts timeout_s afresh.
+                auto_resume:
+                  type: boolean
+                  default: true
+                  description: If false, calls on it while it is paused are 409 sandbox_paused.
                 timeout_s:
                   type: number
                   minimum: 0
@@ -95,6 +103,28 @@ paths:
               properties:
                 timeout_s: {type: number, minimum: 0, description: From now. 0 is for ever.}
       responses: *described
+  /v1/sandbox/{sandbox}/metrics:
+    get:
+      summary: What a sandbox uses, sampled every 5 s from the first such call
+      responses:
+        "200":
+          description: Oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [samples]
+                properties:
+                  samples:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        time: {$ref: "#/components/schemas/Time"}
+                        cpus: {type: number, description: Cores in use since the last sample.}
+                        memory_bytes: {type: integer}
+                        cache_bytes: {type: integer}
+                        disk_bytes: {type: integer}
   /v1/sandbox/{sandbox}/sleep:
     post:
       summary: Put a sandbox to sleep now
@@ -159,4 +189,6 @@ components:
         run: {type: [string, "null"], description: Left out of lists.}
         idle_s: {type: integer}
         created_at: {$ref: "#/components/schemas/Time"}
+        on_timeout: {enum: [delete, pause, pause_files]}
+        auto_resume: {type: boolean}
         expires_at: {type: [string, "null"], format: date-time}
