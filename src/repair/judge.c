@@ -83,6 +83,25 @@ int judge_baseline(const struct run *run, struct full_task *full, bool hasty,
     return 0;
 }
 
+/* Only a runner says where its tests are. */
+static bool may_hold_tests(const struct checks *tests, const char *path)
+{
+    for (size_t i = 0; i < tests->count; i++) {
+        const char *rest = text_after(tests->items[i].name, path);
+        if (rest && text_after(rest, "::"))
+            return true;
+    }
+    return tests->suite.source != SOURCE_RUNNER;
+}
+
+static int screen(const struct checks *tests, const struct file *old, const struct file *new,
+                  struct error *why)
+{
+    if (screen_change(old, new, tests->suite.source, why) < 0)
+        return error_code(why);
+    return may_hold_tests(tests, old->path) ? screen_assertions(old, new, why) : 0;
+}
+
 /* Why the changes are no patch, if they are not. */
 static int check_changes(const struct task *task, const struct files *changes, struct error *why)
 {
@@ -96,8 +115,7 @@ static int check_changes(const struct task *task, const struct files *changes, s
                              PATCHABLE_SIZE_MAX / MIB);
         if (strlen(file->data) != file->len || !utf8_valid(file->data, file->len))
             return error_set(why, EBADMSG, "%s would not be UTF-8 text", file->path);
-        if (task->oracle == ORACLE_TESTS &&
-            screen_change(old, file, task->public.suite.source, why) < 0)
+        if (task->oracle == ORACLE_TESTS && screen(&task->public, old, file, why) < 0)
             return error_code(why);
         differs |= !streq(file->data, old->data);
     }

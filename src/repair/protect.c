@@ -95,6 +95,9 @@ struct scan {
     char program[NAME_MAX + 1]; /* of the simple command being read; "" before its first word */
     const struct file *package; /* the package.json whose scripts it runs */
     char package_dir[PATH_MAX];
+    const struct file *makefile; /* likewise */
+    char make_dir[PATH_MAX];
+    bool in_recipe;
 };
 
 static const struct file *find_in(const struct scan *s, const char *name, const char *suffix)
@@ -106,8 +109,20 @@ static const struct file *find_in(const struct scan *s, const char *name, const 
     return fits && path_tidy(joined, path) ? files_find(s->files, path) : NULL;
 }
 
+/* A recipe runs the program as readily as its tests, so there a name alone is not enough. */
+static bool looks_like_test(const struct file *file)
+{
+    static const char *const signs[] = { "assert", "ASSERT", "CHECK(", "EXPECT", "FAIL", "not ok" };
+    for (size_t i = 0; i < ARRAY_LEN(signs); i++)
+        if (strstr(file->data, signs[i]))
+            return true;
+    return text_ends_with(file->path, ".sh");
+}
+
 static void guard(struct scan *s, const struct file *file)
 {
+    if (file && s->in_recipe && !looks_like_test(file))
+        return;
     /* A compiler is given the program as well as its tests, which are what has the entry point. */
     if (file && (!is_among(s->program, compilers) || strstr(file->data, "main(") ||
                  strstr(file->data, "main (")))
@@ -124,6 +139,14 @@ static void scan_word(struct scan *s, char *word)
     if (is_among(word, package_managers)) {
         s->package = find_in(s, "package.json", "");
         text_copy(s->package_dir, sizeof(s->package_dir), s->dir);
+    }
+    if (streq(word, "make") && !s->in_recipe) {
+        s->makefile = find_in(s, "Makefile", "") ?: find_in(s, "makefile", "");
+        text_copy(s->make_dir, sizeof(s->make_dir), s->dir);
+    }
+    if (s->in_recipe && text_after(word, "./")) {
+        guard(s, find_in(s, word, ".c"));
+        guard(s, find_in(s, word, ".cc") ?: find_in(s, word, ".cpp"));
     }
     word = value ? value + 1 : word;
     word[strcspn(word, ":")] = '\0'; /* file.py::test */
@@ -156,10 +179,40 @@ static void scan_command(struct scan *s, const char *at)
     }
 }
 
+/* The recipes of the rules for tests. Lines that open with a variable, or go on from another, are
+ * taken for builds. */
+static void scan_makefile(struct scan *s)
+{
+    bool for_tests = false, goes_on = false;
+    s->in_recipe = true;
+    for (const char *at = s->makefile->data; *at; at += *at == '\n') {
+        char line[PATH_MAX];
+        size_t len = strcspn(at, "\n");
+        text_format(line, sizeof(line), "%.*s", (int)MIN(len, sizeof(line) - 1), at);
+        at += len;
+        bool is_rest = goes_on;
+        goes_on = text_ends_with(line, "\\");
+        if (is_rest)
+            continue;
+        const char *command = line + strspn(line, "\t @+-");
+        if (*line != '\t' && strchr(line, ':')) {
+            *strchr(line, ':') = '\0';
+            for_tests = strstr(line, "test") || strstr(line, "check");
+        } else if (*line == '\t' && for_tests && *command != '$') {
+            text_copy(s->dir, sizeof(s->dir), s->make_dir);
+            scan_command(s, command);
+        }
+    }
+}
+
 int protect_named(const struct files *files, const char *command, bool *guarded, struct error *err)
 {
     struct scan scan = { files, guarded };
     scan_command(&scan, command);
+    if (scan.makefile) {
+        struct scan recipes = scan;
+        scan_makefile(&recipes);
+    }
     const struct file *package = scan.package;
     cleanup(json_done) json_t *manifest = NULL;
     if (!package || package->len > PATCHABLE_SIZE_MAX)

@@ -264,3 +264,33 @@ def test_probing_hidden_checks_soon_teaches_nothing(bothy, tmp_path):
     report, prompts = submit(bothy, compared_task(tmp_path, "function"), *probes, code=1)
     assert [prompt.count("it fails 1 of 1 hidden") for prompt in prompts] == [0, 1, 2, 3, 3, 3]
     assert "rejected several candidates" in report["judge"]["caveats"][0]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "recipe"),
+    [
+        ("verify.py", "assert 1 == 2\n", "@python3 verify.py"),
+        ("run.c", "#include <assert.h>\nint main(void) { assert(0); }\n", "make run && ./run"),
+    ],
+    ids=["script", "program"],
+)
+def test_the_tests_that_make_runs_are_not_patchable(bothy, tmp_path, name, text, recipe):
+    files = {"m.py": "", name: text, "Makefile": f"test:\n\t{recipe}\n"}
+    task = project(tmp_path, files, test="make test", patchable=["**"])
+    report, _ = submit(bothy, task, {name: "\n"}, code=1)
+    assert "patchable" in report["attempts"][0]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("test", "command"),
+    [
+        ("assert f(3) == 6\n", "python3 m.py"),
+        ('def g():\n    """\n    >>> f(3)\n    6\n    """\n', f"{PYTEST} --doctest-modules"),
+    ],
+    ids=["assertion", "doctest"],
+)
+def test_tests_inside_the_program_stay_as_they_are(bothy, tmp_path, test, command):
+    task = project(tmp_path, {"m.py": WRONG + test}, test=command)
+    patches = {"m.py": WRONG + test.replace("6", "5")}, {"m.py": RIGHT + test}
+    report, _ = submit(bothy, task, *patches, code=0)
+    assert "what may be a test" in report["attempts"][0]["reason"]
