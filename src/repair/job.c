@@ -65,9 +65,13 @@ static void *work(void *context)
     cleanup(json_done) json_t *report = repair_report(&job->repair);
     if (json_object_set_new(report, "id", json_string(journal_id(journal))) < 0)
         json_done(&report);
-    json_object_update_existing(job->about, report);
-    repair_leave_place(); /* before anyone hears of the end, and asks for the next */
-    journal_end(journal, job->repair.status == REPAIR_ERROR, job->about, REPORT_EVENT, report);
+    cleanup(json_done) json_t *about = take_ptr(&job->about);
+    json_object_update_existing(about, report);
+    bool cut_short = job->repair.status == REPAIR_ERROR;
+    /* Its memory and its place go before anyone hears of the end, and asks for the next. */
+    job_done(&job);
+    repair_leave_place();
+    journal_end(journal, cut_short, about, REPORT_EVENT, report);
     return NULL;
 }
 

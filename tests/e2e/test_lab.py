@@ -123,6 +123,13 @@ def test_the_other_oracles(lab, tmp_path):
         assert result["baseline"]["output"] == ("A\n" if name == "command" else "")
 
 
+def test_a_slow_case_runs_again_and_only_its_output_shows_that(lab, doubler):
+    me = event_of(lab, doubler).enter()
+    module = "import time\ndef f(n):\n    print(n)\n    time.sleep({} * (n == 2))\n    return 4\n"
+    quick, slow = (me.run("doubler", module=module.format(s))["result"] for s in (0, 0.3))
+    assert {**slow["baseline"], "output": ""} == {**quick["baseline"], "output": ""}
+
+
 def test_a_participant_cannot_stretch_a_test_commands_time(start_server, tmp_path):
     (tmp_path / "app").mkdir()
     (tmp_path / "app/repair.yaml").write_text("test: . ./m.sh\npatchable: m.sh\n")
