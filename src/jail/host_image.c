@@ -118,7 +118,8 @@ static const struct entry {
     /* Clients read a login shell's output, so this prints nothing. */
     { "etc/profile", S_IFREG | 0644,
       "for script in /etc/profile.d/*.sh; do\n"
-      "    if [ -r \"$script\" ]; then . \"$script\"; fi\ndone\nunset script\n" },
+      "    if [ -r \"$script\" ]; then . \"$script\"; fi\ndone\nunset script\n"
+      "if [ \"${PS1-}\" ] && [ \"${BASH-}\" ]; then . /etc/bash.bashrc; fi\n" },
     /* E2B's users expect a `python`, which Debian lacks. A real one comes first. */
     { "etc/profile.d/e2b.sh", S_IFREG | 0644,
       "if [ \"${E2B_SANDBOX-}\" ]; then PATH=$PATH:/etc/e2b; fi\n" },

@@ -3,9 +3,9 @@
 import os
 import time
 
-import e2b
 import pytest
 
+import e2b
 from e2b_support import run_node_tests
 from harness import eventually
 
@@ -168,6 +168,18 @@ def test_killing_the_sandbox_is_no_exit(sdk):
         handle.wait()
 
 
+def test_a_pause_cuts_streams_and_keeps_processes(sdk):
+    with sdk.Sandbox.create() as box:
+        cat = box.commands.run("cat", background=True, stdin=True)
+        box.pause()
+        with pytest.raises(e2b.TimeoutException):
+            cat.wait()
+        box.connect()
+        box.commands.send_stdin(cat.pid, "still here")
+        box.commands.close_stdin(cat.pid)
+        assert box.commands.connect(cat.pid).wait().stdout == "still here"
+
+
 def test_terminals(sdk, box):
     seen = []
     hear = {"on_data": seen.append} if sdk.is_async else {}
@@ -191,6 +203,7 @@ def test_terminals(sdk, box):
         result = again.wait(on_pty=seen.append)
     assert result.exit_code == 0
     assert b"[30 100]\r\n" in b"".join(seen)
+    assert b"user@sandbox:/tmp$ " in b"".join(seen) or not sdk.is_async  # only it heard the start
 
     other = box.pty.create(e2b.PtySize(rows=24, cols=80), timeout=0, **hear)
     assert [box.pty.kill(other.pid), box.pty.kill(other.pid)] == [True, False]
@@ -242,6 +255,43 @@ def test_git(box):
     git.dangerously_authenticate("ann", "pw", host="git.example")
     assert out(box, "cat .git-credentials") == "https://ann:pw@git.example\n"
     assert daemon.kill()
+
+
+GUARDED_SERVER = """
+import http.server as h
+class Guarded(h.SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if self.headers["Authorization"] == "Basic YW5uOnB3":
+            return super().do_GET()
+        self.send_response(401)
+        self.send_header("WWW-Authenticate", "Basic")
+        self.end_headers()
+server = h.HTTPServer(("127.0.0.1", 8000), Guarded)
+open("ready", "w")
+server.serve_forever()
+"""
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_git_with_a_password(box):
+    url = "http://127.0.0.1:8000/guarded/.git"
+    box.git.init("/tmp/guarded")
+    box.git.commit("/tmp/guarded", "one", author_name="A", author_email="a@b", allow_empty=True)
+    server = box.commands.run(
+        'git -C guarded update-server-info; python3 -c "$CODE"',
+        background=True,
+        cwd="/tmp",
+        envs={"CODE": GUARDED_SERVER},
+    )
+    box.commands.run(GATE.format("/tmp/ready"))
+    with pytest.raises(e2b.GitAuthException):
+        box.git.clone(url, "c")
+    box.git.clone(url, "c", username="ann", password="pw")
+    assert (out(box, "git -C c log --format=%s"), box.git.remote_get("c", "origin")) == (
+        "one\n",
+        url,
+    )
+    assert server.kill()
 
 
 def test_javascript(e2b_server):
