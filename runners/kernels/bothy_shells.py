@@ -110,6 +110,7 @@ class RichShell:
         self.shell = shell = ipython.core.interactiveshell.InteractiveShell.instance(config=config)
         shell.loop_runner = finish
         shell.system = self.system
+        shell.ask_exit = sys.exit
         shell.enable_gui = lambda *_: None
         shell.enable_matplotlib = self.enable_matplotlib
         shell._showtraceback = lambda _, error, lines: show_error(error, ["\n".join(lines)])

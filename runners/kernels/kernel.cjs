@@ -83,10 +83,21 @@ function show(value, main, raw) {
 function showError(error) {
   const known = util.types.isNativeError(error) || error instanceof Error;
   const name = known ? String(error.name) : "Error";
-  const value = known ? String(error.message) : typeof error === "string" ? error : util.inspect(error);
+  const value = known
+    ? String(error.message)
+    : typeof error === "string"
+      ? error
+      : util.inspect(error);
   const lines = String((known && error.stack) || `${name}: ${value}`).split("\n");
-  const own = lines.findIndex((line) => /^ +at .*(<kernel>|parsers\.cjs|node:inspector)/.test(line));
-  send({ type: "error", name, value, traceback: lines.slice(0, own < 0 ? undefined : own).join("\n") });
+  const own = lines.findIndex((line) =>
+    /^ +at .*(<kernel>|parsers\.cjs|node:inspector)/.test(line),
+  );
+  send({
+    type: "error",
+    name,
+    value,
+    traceback: lines.slice(0, own < 0 ? undefined : own).join("\n"),
+  });
 }
 
 /** @param {any} node an `import` statement @returns {string} */
@@ -113,7 +124,9 @@ function editsOf(node) {
   if (node.type === "ImportDeclaration") return [[node.start, node.end, importAsVariables(node)]];
   if (node.type.startsWith("Export")) {
     const inner = node.declaration;
-    return inner ? [[node.start, inner.start, ""], ...editsOf(inner)] : [[node.start, node.end, ";"]];
+    return inner
+      ? [[node.start, inner.start, ""], ...editsOf(inner)]
+      : [[node.start, node.end, ";"]];
   }
   if (node.type === "ClassDeclaration" && node.id) {
     return [
@@ -143,7 +156,8 @@ function rewrite(acorn, code) {
   });
   tokens.forEach(({ type, start, end }, at) => {
     const isCall = type.keyword === "import" && tokens[at + 1].type.label === "(";
-    if (isCall && !tokens[at - 1]?.type.label.endsWith(".")) edits.push([start, end, `${HOOKS}.load`]);
+    if (isCall && !tokens[at - 1]?.type.label.endsWith("."))
+      edits.push([start, end, `${HOOKS}.load`]);
   });
   edits.push(...body.flatMap(editsOf));
   let done = 0;
@@ -162,7 +176,11 @@ function translate(language, parsers, code) {
     throw new Error("TypeScript needs a server that was built with npm");
   }
   if (!parsers.acorn) return code;
-  const options = { transforms: ["typescript"], disableESTransforms: true, keepUnusedImports: true };
+  const options = {
+    transforms: ["typescript"],
+    disableESTransforms: true,
+    keepUnusedImports: true,
+  };
   const script = language === "ts" ? parsers.sucrase().transform(code, options).code : code;
   if (/^\s*\{[\s\S]*\}\s*$/.test(script)) {
     try {
@@ -181,7 +199,11 @@ function fetchValue(remote) {
   const functionDeclaration = "function (value) { this.value = value }";
   const { objectId, value, unserializableValue } = remote;
   const given = [{ objectId, value, unserializableValue }];
-  session.post("Runtime.callFunctionOn", { objectId: hooksId, functionDeclaration, arguments: given });
+  session.post("Runtime.callFunctionOn", {
+    objectId: hooksId,
+    functionDeclaration,
+    arguments: given,
+  });
   session.post("Runtime.releaseObjectGroup", { objectGroup: "cell" });
   return hooks.value;
 }
@@ -192,7 +214,7 @@ function evaluate(expression) {
     abandon = reject;
     const request = { expression, replMode: true, objectGroup: "cell" };
     hooks.start = () =>
-      session.post("Runtime.evaluate", request, (failure, answer) => {
+      session.post("Runtime.evaluate", request, (failure, /** @type {any} */ answer) => {
         if (failure) reject(interruption());
         else if (answer.exceptionDetails) reject(fetchValue(answer.exceptionDetails.exception));
         else Promise.resolve(fetchValue(answer.result)).then(resolve, reject);
@@ -234,8 +256,13 @@ async function run(script, items) {
  * loop after an `await` never lets a signal's listener run. */
 function watchForInterrupts() {
   const { parentPort, workerData: unheard } = require("node:worker_threads");
-  const main = new (require("node:inspector").Session)();
-  main.connectToMainThread();
+  const terminate = () => {
+    const main = new (require("node:inspector").Session)();
+    main.connectToMainThread();
+    main.post("Runtime.terminateExecution");
+    Atomics.wait(unheard, 0, 1, 500);
+    main.disconnect();
+  };
   const sleep = () => {
     parentPort?.postMessage(null);
     Atomics.wait(unheard, 1, 0);
@@ -251,7 +278,7 @@ function watchForInterrupts() {
       untilSigint(sleep);
       Atomics.store(unheard, 0, 1);
       parentPort?.postMessage(null);
-      if (Atomics.wait(unheard, 0, 1, 500) === "timed-out") main.post("Runtime.terminateExecution");
+      if (Atomics.wait(unheard, 0, 1, 500) === "timed-out") terminate();
     }
   });
 }
@@ -284,6 +311,16 @@ async function* readFields() {
   return process.exit(0);
 }
 
+/** A stream's own write() stays stuck for ever if an interrupt lands inside it.
+ * @this {{ fd: number }} @param {any} chunk @param {any[]} rest an encoding and a callback */
+function writeAtOnce(chunk, ...rest) {
+  const encoding = typeof rest[0] === "string" ? /** @type {BufferEncoding} */ (rest[0]) : "utf8";
+  const bytes = typeof chunk === "string" ? Buffer.from(chunk, encoding) : chunk;
+  for (let at = 0; at < bytes.length; ) at += fs.writeSync(this.fd, bytes, at);
+  if (typeof rest.at(-1) === "function") process.nextTick(rest.at(-1));
+  return true;
+}
+
 /** @param {(name: string, options?: object) => Promise<any>} load */
 function furnish(load) {
   // `import` does not look in NODE_PATH, where global packages are.
@@ -311,6 +348,7 @@ function furnish(load) {
   });
   for (const stream of /** @type {any[]} */ ([process.stdout, process.stderr])) {
     stream._handle?.setBlocking(true);
+    stream.write = writeAtOnce;
   }
   process.on("uncaughtException", (error) => (abandon ?? console.error)(error));
 }
@@ -328,7 +366,9 @@ exports.serve = async (language, load) => {
   };
   await next();
   const parsers = {};
-  const loadParsers = vm.compileFunction(await next(), ["exports", "require"], { filename: "parsers.cjs" });
+  const loadParsers = vm.compileFunction(await next(), ["exports", "require"], {
+    filename: "parsers.cjs",
+  });
   loadParsers(parsers, require);
   await rest();
   await caught;

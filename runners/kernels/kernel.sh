@@ -44,7 +44,8 @@ while :; do
     if [[ $__k_verb == run ]]; then
         __k_count=$((__k_count + 1)) __k_stopped=''
         trap '__k_interrupt; [[ -z $__k_stopped ]] || trap __k_unwind DEBUG' INT
-        eval "$__k_env source /dev/fd/206" 206<<<"$__k_code"
+        # A stray `break` ends this loop, rather than the kernel's.
+        eval "for _ in 1; do $__k_env source /dev/fd/206; done" 206<<<"$__k_code"
         { __k_status=$? && set +ex; } 2>/dev/null
         if [[ -n $__k_stopped ]]; then
             trap - DEBUG

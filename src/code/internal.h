@@ -101,6 +101,7 @@ struct link {
     struct buf event;
     uint64_t count;
     bool exited;
+    int reminder; /* a signal for each second of silence, as code may start after an interrupt */
 };
 
 struct link_item {

@@ -31,6 +31,7 @@ int link_send(struct link *link, const char *verb, const char *code, const char 
               struct error *err)
 {
     random_id(link->mark + 1);
+    link->reminder = 0;
     link->streams[PROCESS_STDOUT].done = link->streams[PROCESS_STDERR].done = false;
     cleanup(buf_done) struct buf request = { .limit = REQUEST_MAX };
     add_field(&request, verb);
@@ -111,7 +112,9 @@ static int wait_for_output(struct link *link, const struct code_listener *listen
     int r = listener_wait(listener, process_fd(link->output), MIN(deadline, check), err);
     if (r != -ETIMEDOUT || deadline <= check)
         return r;
-    return kernel_signal(link->context, 0, err) == -ECHILD ? kernel_kill(link->context, err) : 0;
+    return kernel_signal(link->context, link->reminder, err) == -ECHILD
+               ? kernel_kill(link->context, err)
+               : 0;
 }
 
 static int receive(struct link *link, const struct code_listener *listener, int64_t deadline,

@@ -62,7 +62,7 @@ static int await_answer(struct run *run, int64_t patience_ms, struct error *err)
 /* The same after an interrupt. A kernel that ignores it is killed. */
 static int interrupt(struct run *run, struct error *err)
 {
-    int r = kernel_signal(&run->context, SIGINT, err);
+    int r = kernel_signal(&run->context, run->link.reminder = SIGINT, err);
     if (r == 0)
         r = await_answer(run, INTERRUPT_GRACE_MS, err);
     if ((r == -ETIMEDOUT || r == -ECHILD) && !sandbox_is_paused(run->context.sandbox))
@@ -199,7 +199,7 @@ static int relay(struct run *run, uint64_t timeout_ms, struct error *err)
 
 static int end_overdue(struct run *run, uint64_t timeout_ms, struct error *err)
 {
-    int r = kernel_signal(&run->context, SIGINT, err);
+    int r = kernel_signal(&run->context, run->link.reminder = SIGINT, err);
     if (r == 0 || r == -ECHILD || r == -ENOTCONN)
         r = relay(run, INTERRUPT_GRACE_MS, err);
     if (r == -ETIMEDOUT)

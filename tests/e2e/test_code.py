@@ -79,7 +79,7 @@ TYPESCRIPT = [
 ]
 BASH = [
     (["x=4; declare -A m=([a]=b); f() { echo $x${m[a]}; }; cd /tmp", "f; pwd"], None, "4b\n/tmp\n"),
-    (["cat; exec 3>/dev/null 7>&3; printf %s $KEPT", "echo on"], None, "on\n"),
+    (["cat; exec 3>/dev/null 7>&3; printf %s $KEPT; break", "echo on"], None, "on\n"),
 ]
 CELLS = {"python": PYTHON, "js": JAVASCRIPT, "ts": TYPESCRIPT, "bash": BASH}
 
@@ -179,7 +179,7 @@ def test_variables_last_one_execution(lab, language):
     [
         ("python", "k = 1", "while True: pass", "print(k)"),
         ("python", "k = 1; import asyncio", "await asyncio.sleep(60)", "print(k)"),
-        ("js", "let k = 1", "for (;;);", "console.log(k)"),
+        ("js", "let k = 1", "for (;;) console.log(0)", "console.log(k)"),
         ("js", "let k = 1", "await new Promise(() => {})", "console.log(k)"),
         ("js", "let k = 1", "await new Promise((r) => setTimeout(r)); for (;;);", "console.log(k)"),
         ("bash", "k=1", "sleep 60; k=2", "echo $k"),
@@ -224,6 +224,15 @@ def test_a_dead_kernel_is_reported_and_restarted(lab, first):
     }
     after = run(lab, "echo ${k-none}", "bash")
     assert (after["stdout"], after["stderr"], after["execution_count"]) == ("none\n", "", 1)
+
+
+def test_a_kernel_that_dies_of_an_interrupt_is_restarted(lab):
+    value(lab, "", "bash")
+    error = run(lab, "trap 'exit 9' INT; sleep 600", "bash", timeout_ms=300)["error"]
+    assert error["name"] == "ExecutionTimeout"
+    assert error["value"].endswith("variables are lost")
+    assert run(lab, "process.exit(0)", "js")["stderr"] == ""
+    assert run(lab, "", "bash")["execution_count"] == 1
 
 
 def test_contexts(sandbox):
