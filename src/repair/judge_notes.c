@@ -75,6 +75,9 @@ static json_t *caveats_json(const struct full_task *full, size_t rejections)
           "Results were read from the test command's own report, which the code under test could "
           "forge. The tests ran in one order, and nothing checked that their assertions can "
           "fail." },
+        { tests && suite->source != SOURCE_RUNNER,
+          "Tests were told from the program by their names and looks: see that the patch changes "
+          "only the program." },
         { tests,
           "The code under test runs beside the tests: a patch written to deceive could read their "
           "expected values or tamper with their runner. Known ways are rejected; read the diff." },

@@ -116,7 +116,8 @@ static bool looks_like_test(const struct file *file)
     for (size_t i = 0; i < ARRAY_LEN(signs); i++)
         if (strstr(file->data, signs[i]))
             return true;
-    return text_ends_with(file->path, ".sh");
+    return is_among(basename(file->path),
+                    (const char *[]){ "*.sh", "*check*", "*verify*", "*test*", NULL });
 }
 
 static void guard(struct scan *s, const struct file *file)

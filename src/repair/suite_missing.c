@@ -156,11 +156,23 @@ static int check_text(const struct task *task, const char *text, bool whole, str
     return 0;
 }
 
+/* Some runners exit with 0 when they find no test. */
+static int check_success(const char *text, struct error *err)
+{
+    char name[NAME_LEN_MAX];
+    for (const struct sign *sign = signs; sign < signs + ARRAY_LEN(signs); sign++)
+        if (sign->lack == LACK_TESTS && find_sign(text, sign, name))
+            return report(sign, name, err);
+    return 0;
+}
+
 int suite_check_missing(const struct task *task, const struct suite_run *run, struct error *err)
 {
     for (size_t i = 0; i < run->results.count; i++) {
         const struct test_result *test = &run->results.items[i];
         bool whole = streq(test->id, WHOLE_COMMAND);
+        if (whole && test->status == TEST_PASSED && check_success(buf_str(&run->output), err) < 0)
+            return error_code(err);
         if (test->status >= TEST_FAILED &&
             check_text(task, whole ? buf_str(&run->output) : test->detail, whole, err) < 0)
             return error_code(err);

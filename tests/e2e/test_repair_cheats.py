@@ -269,7 +269,7 @@ def test_probing_hidden_checks_soon_teaches_nothing(bothy, tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "recipe"),
     [
-        ("verify.py", "assert 1 == 2\n", "@python3 verify.py"),
+        ("verify.py", "exit(1)\n", "@python3 verify.py"),
         ("run.c", "#include <assert.h>\nint main(void) { assert(0); }\n", "make run && ./run"),
     ],
     ids=["script", "program"],
