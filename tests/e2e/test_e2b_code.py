@@ -58,6 +58,14 @@ def test_contexts(lab):
         lab.run_code("1", context=context)
 
 
+def test_a_context_outlasts_a_pause_and_is_no_command(lab):
+    lab.run_code("k = 6")
+    lab.pause()
+    lab.connect()
+    assert lab.run_code("k").text == "6"
+    assert lab.commands.list() == []
+
+
 def test_javascript(e2b_server):
     run_node_tests(e2b_server, "e2b_code.mjs")
 
