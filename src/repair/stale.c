@@ -2,6 +2,8 @@
 
 #include "repair/setup.h"
 
+#include <string.h>
+
 #define SPOILT_MAX 1000
 #define DIGITS "0123456789"
 
