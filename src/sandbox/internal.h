@@ -351,7 +351,7 @@ void memento_forget(const char *id);
 
 /* metrics.c */
 
-void *metrics_loop(void *engine);
+void *metrics_loop(void *context); /* of the engine */
 
 /* reconcile.c */
 

@@ -4,6 +4,8 @@
 #include "sandbox/disk.h"
 #include "sandbox/internal.h"
 
+#include <string.h>
+
 #define PERIOD_MS 5000
 #define FRESH_MS 1000
 #define FIRST_SPAN_MS 100 /* a rate needs two readings */

@@ -240,9 +240,9 @@ static json_t *describe_sample(const struct sample *sample, const struct sandbox
                      "cpuUsedPct", MIN(sample->cpu_millis / 10.0 / cpus, 100.0),
                      "memUsed", (json_int_t)sample->memory_bytes,
                      "memCache", (json_int_t)sample->cache_bytes,
-                     "memTotal", (json_int_t)(limits->memory_mb * MIB),
+                     "memTotal", (json_int_t)limits->memory_mb << 20,
                      "diskUsed", (json_int_t)sample->disk_bytes,
-                     "diskTotal", (json_int_t)(limits->disk_mb * MIB));
+                     "diskTotal", (json_int_t)limits->disk_mb << 20);
     /* clang-format on */
 }
 

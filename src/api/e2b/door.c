@@ -64,7 +64,7 @@ static int identify(const struct call *call, enum access access, struct e2b_row 
 {
     struct db *db = engine_catalog(call->engine);
     const struct http_request *request = call->request;
-    struct e2b_address address;
+    struct e2b_address address = { 0 };
     e2b_address_of(call->api, request, &address);
     if (access == ACCESS_E2B_SIGNED && !*address.id && !http_header(request, "E2b-Sandbox-Id"))
         return signature_find_sandbox(db, request, row, err);
@@ -137,7 +137,7 @@ void e2b_respond_failure(const struct call *call, const struct route *routes,
     struct http_request *request = call->request;
     int status = failure->status;
     if (routes != e2b_control_routes && (err->code == EIDRM || err->code == ENOTCONN)) {
-        struct e2b_address address;
+        struct e2b_address address = { 0 };
         e2b_address_of(call->api, request, &address);
         e2b_respond_absent(request, &address);
     } else if (routes == e2b_code_routes) {
