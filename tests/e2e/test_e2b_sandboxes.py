@@ -198,6 +198,17 @@ def test_snapshots_and_forks(sdk):
         each.kill()
 
 
+def test_a_tenants_image_comes_before_the_host(e2b_server):
+    owner = e2b_server.tenant("own-base")
+    source = owner.create()
+    source.write("mark", "mine")
+    made = owner.request("POST", f"/v1/checkpoints/{source.checkpoint()}/image", {"name": "base"})
+    assert made.status == 200, made
+    source.delete()
+    with pointed_at(owner), e2b.Sandbox.create() as box:
+        assert sh(box, "cat /workspace/mark") == "mine"
+
+
 @needs_root
 def test_network_rules(sdk, world):
     class Fine(BaseHTTPRequestHandler):

@@ -88,12 +88,14 @@ def test_a_name_is_one_tenants_until_its_sandbox_goes(server):
 def test_no_host_under_the_domain_reaches_the_api(server, sandbox):
     label = sandbox.post("/ports", port=8000)["hostname"].partition(".")[0]
     wrong = [label[:-1], label + "a", label.replace("8000", "8001"), f"0{label}", f"a.{label}"]
-    wrong += [f"8000-{sandbox.id}", f"8000-{sandbox.id}-", "", "a" * 300, "<b>"]
+    wrong += [f"8000-{sandbox.id}-", "", "a" * 300, "<b>"]
     pages = set()
     for each in wrong:
         response = server.request("GET", "/v1/sandbox", headers={"Host": f"{each}.localhost"})
         pages.add((response.status, response.headers.get_content_type(), response.body))
     assert [page[:2] for page in pages] == [(404, "text/html")]
+    e2b = server.request("GET", "/v1/sandbox", headers={"Host": f"8000-{sandbox.id}.localhost"})
+    assert (e2b.status, e2b.json()["message"]) == (502, "The sandbox was not found")
     spelt = server.request("GET", "/v1/sandbox", headers={"Host": f"{label.upper()}.LOCALHOST.:1"})
     assert spelt.headers["Bothy-Preview"] == "not_listening"
 
