@@ -49,9 +49,8 @@ def listed_by_git() -> list[Path]:
 def without_added_tasks(paths: list[Path]) -> list[Path]:
     """A task that a host keeps in the tree has hidden checks, and is not the project's to give."""
     tasks = {path.parent for path in paths if path.name == "repair.yaml"}
-    tasks |= {Path(*path.parts[:2]) for path in paths if path.parts[0] == "examples"}
-    added = {task for task in tasks if task.parts and not TASKS.fullmatch(str(task))}
-    return [path for path in paths if added.isdisjoint([path, *path.parents])]
+    added = {task for task in tasks if not TASKS.fullmatch(str(task))}
+    return [path for path in paths if added.isdisjoint(path.parents)]
 
 
 def sources() -> list[Path]:

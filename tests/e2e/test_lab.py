@@ -139,7 +139,7 @@ def test_a_participant_cannot_stretch_a_test_commands_time(start_server, tmp_pat
 
 
 def test_a_build_without_git_leaves_out_the_hosts_own_tasks(tmp_path):
-    own = [path.name for path in (ROOT / "examples").iterdir()]
+    own = [path.parent.name for path in ROOT.glob("examples/*/repair.yaml")]
     for task in [*(f"examples/{name}" for name in own), "examples/private", "tests/private"]:
         (tmp_path / task).mkdir(parents=True)
         (tmp_path / task / "repair.yaml").write_text("preview:\n")
