@@ -56,6 +56,14 @@ install_seaweedfs() {
         --override-channels --channel conda-forge "seaweedfs=$SEAWEEDFS_RELEASE" >&2
 }
 
+# Only MCP's conformance tool needs so new a Node. Without micromamba, its test is skipped.
+install_node22() {
+    [[ ! -x .tools/node22/bin/node ]] && command -v micromamba >/dev/null || return 0
+    say "installing Node 22 in .tools/node22"
+    micromamba create --yes --quiet --prefix "$PWD/.tools/node22" \
+        --override-channels --channel conda-forge nodejs=22 >&2
+}
+
 # Only the program: installing the package would start a web server on this machine, at every boot.
 install_caddy() {
     command -v caddy >/dev/null && return 0
@@ -74,6 +82,7 @@ install_tools() {
     when_changed package-lock.json node_modules/.installed install_node_tools || status=1
     link_node_tools || status=1
     install_seaweedfs || status=1
+    install_node22 || status=1
     install_caddy || status=1
     install_clang_tool clang-format || status=1
     install_clang_tool clang-tidy || status=1

@@ -30,6 +30,7 @@ struct call {
     struct remote_draft made_remote; /* goes again if the handler fails */
 
     /* For the audit log. */
+    const char *key_id;
     char sandbox_id[ID_SIZE];       /* set by the functions below that find one */
     char detail[AUDIT_DETAIL_SIZE]; /* see call_note() */
     int exit_code;                  /* a handler sets it once its command has ended; else -1 */

@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "image/image.h"
 
+#define EXCLUDES_MAX 1024
+
 static const char *parameter(const json_t *query, const char *name, const char *otherwise)
 {
     return *json_text(query, name) ? json_text(query, name) : otherwise;
@@ -26,12 +28,31 @@ static int find_old_side(struct call *call, struct sandbox *sandbox, const char 
     return streq(wanted, CHECKPOINT_IMAGE) ? 0 : find_side(call, sandbox, wanted, ret, err);
 }
 
+/* Cuts `lines` up in place. */
+static int split_globs(char *lines, const char *ret[static EXCLUDES_MAX + 1], struct error *err)
+{
+    size_t count = 0;
+    for (char *rest = NULL; (ret[count] = strtok_r(count ? NULL : lines, "\n", &rest));)
+        if (count++ == EXCLUDES_MAX)
+            return error_set(err, EINVAL, "exclude has more than %d globs", EXCLUDES_MAX);
+    return 0;
+}
+
 int handle_diff(struct call *call, struct error *err)
 {
     cleanup(json_done) json_t *query = NULL, *diff = NULL;
     char path[PATH_MAX];
-    if (call_read_query(call, (const char *[]){ "from", "to", "path", NULL }, &query, err) < 0 ||
+    const char *exclude[EXCLUDES_MAX + 1];
+    struct diff_scope scope = { path, exclude };
+    static const char *const names[] = { "from", "to", "path", "exclude", "names_only", NULL };
+    if (call_read_query(call, names, &query, err) < 0 ||
+        call_query_flag(call, "names_only", &scope.names_only, err) < 0 ||
         path_fold(SANDBOX_WORKSPACE, parameter(query, "path", "/"), path, err) < 0)
+        return error_code(err);
+    cleanup(mem_done) char *globs = strdup(json_text(query, "exclude"));
+    if (!globs)
+        return error_memory(err);
+    if (split_globs(globs, exclude, err) < 0)
         return error_code(err);
     call_note(call, "%s", path);
     const char *old = parameter(query, "from", NULL), *new = parameter(query, "to", CHECKPOINT_NOW);
@@ -42,7 +63,7 @@ int handle_diff(struct call *call, struct error *err)
     if (call_find_sandbox(call, &sandbox, err) < 0 ||
         find_old_side(call, sandbox, old, &from, err) < 0 ||
         find_side(call, sandbox, new, &to, err) < 0 ||
-        checkpoint_diff(from, to, path, &diff, err) < 0)
+        checkpoint_diff(from, to, &scope, &diff, err) < 0)
         return error_code(err);
     old = !from ? CHECKPOINT_IMAGE : old && streq(old, CHECKPOINT_NOW) ? old : from->row.id;
     new = streq(new, CHECKPOINT_NOW) ? new : to->row.id;

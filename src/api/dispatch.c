@@ -93,6 +93,7 @@ static int admit(const struct api *api, const struct route *route, struct bearer
     if (!for_tenants && !call->is_operator)
         return error_set(err, ENOKEY, "this needs the server's own key");
     call->tenant = bearer->key.tenant;
+    call->key_id = bearer->key.id;
     const char *name = call_param(call, "sandbox");
     return *name && !sandbox_name_valid(name) ? call_check_id(call, err) : 0;
 }

@@ -24,6 +24,7 @@ api_files = files(
   'lab_access.c',
   'lab_host.c',
   'lifecycle.c',
+  'mcp/session.c', 'mcp/tools.c', 'mcp/transport.c',
   'mounts.c',
   'openapi.c',
   'openapi_page.c',
@@ -61,6 +62,7 @@ api_dependencies = [
   preview,
   repair,
   sandbox,
+  toolkit,
 ]
 api = declare_dependency(
   link_with: static_library(

@@ -13,9 +13,8 @@
 
 static int read_options(const json_t *body, struct repair_options *ret, struct error *err)
 {
-    const char *preset = getenv("BOTHY_MODEL");
     uint64_t attempts = ATTEMPTS_DEFAULT, tokens = 0, context_kb = 0;
-    *ret = (struct repair_options){ .model = preset && *preset ? preset : SEARCH_MODEL };
+    *ret = (struct repair_options){ .model = repair_default_model() };
     if (field_text(body, "model", &ret->model, err) < 0 ||
         field_bool(body, "check", &ret->check_only, err) < 0 ||
         field_count(body, "max_tokens", RUN_TOKENS_MAX, &tokens, err) < 0 ||

@@ -1,4 +1,5 @@
 #include "api/code.h"
+#include "api/mcp/mcp.h"
 #include "api/route.h"
 
 /* Room for a sandbox's variables and metadata, with JSON's escapes. */
@@ -436,6 +437,12 @@ const struct route api_routes[] = {
       ACCESS_OPERATOR, BODY_SMALL, handle_gc, checkpoint_failures },
     { "POST", "/v1/fsck", "fsck", RUNTIME_NONE,
       ACCESS_OPERATOR, BODY_SMALL, handle_fsck, checkpoint_failures },
+    { "POST", "/mcp", "mcp.send", RUNTIME_NONE,
+      ACCESS_KEY, MCP_BODY_MAX, handle_mcp_post },
+    { "GET", "/mcp", "mcp.listen", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_mcp_get },
+    { "DELETE", "/mcp", "mcp.end", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_mcp_delete },
     { "POST", "/v1/repairs", "repair.create", RUNTIME_LINUX,
       ACCESS_KEY, BODY_REPAIR, handle_repair_create },
     { "GET", "/v1/repairs", "repair.list", RUNTIME_NONE,

@@ -1,15 +1,8 @@
 /* The bridge's path rule. It keeps clients' habits in line and is not what isolates: it reads a
  * path as text, and the guest resolves the result inside the sandbox's own root. */
 #pragma once
-#include "base/base.h"
+#include "sandbox/path.h"
 
-#include <limits.h>
-
-/* Takes a relative `path` from the absolute `base`, drops empty and "." segments and folds "..".
- * -ENAMETOOLONG from PATH_MAX bytes. */
-must_check int path_fold(const char *base, const char *path, char ret[static PATH_MAX],
-                         struct error *err);
-
-/* The same, and -EACCES unless the result is the workspace or below it. */
+/* As path_fold(), and -EACCES unless the result is the workspace or below it. */
 must_check int workspace_path(const char *base, const char *path, char ret[static PATH_MAX],
                               struct error *err);

@@ -152,9 +152,10 @@ static int refusal(struct call *call, struct error *err)
     if (status == 401)
         return error_set(err, code, "the server refused the API key: set BOTHY_API_KEY");
     cleanup(json_done) json_t *body = NULL;
-    const char *sentence = NULL;
-    if (call_read_json(call, &body, err) == 0)
-        sentence = json_string_value(json_object_get(body, "error"));
+    const json_t *error =
+        call_read_json(call, &body, err) == 0 ? json_object_get(body, "error") : NULL;
+    const char *sentence =
+        json_string_value(json_object_get(error, "message") ?: error); /* /mcp's */
     if (sentence)
         return error_set(err, code, "%s", sentence);
     return error_set(err, code, "the server answered with HTTP status %d", status);
@@ -207,6 +208,8 @@ static int write_request(struct buf *out, const struct endpoint *server,
         write_upgrade(out);
     else
         buf_adds(out, "Connection: close\r\n");
+    if (request->headers)
+        buf_adds(out, request->headers);
     if (request->session) {
         buf_adds(out, "Session-Id: ");
         text_add_percent_encoded(

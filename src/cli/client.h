@@ -19,6 +19,7 @@ struct call_request {
     const char *streams; /* the content type of a body that call_write() will send; or neither */
     const char *accept;  /* optional */
     const char *session; /* optional */
+    const char *headers; /* optional: more of them, each ending in CRLF */
     bool upgrades;       /* to a WebSocket */
     bool to_tcp;         /* with `upgrades`: to a port's plain bytes instead */
     bool patient;        /* waits without limit, rather than two minutes for each read or write */

@@ -2,6 +2,7 @@
 #include "cli/command.h"
 
 extern const struct command command_app;
+extern const struct command command_apply;
 extern const struct command command_checkpoint;
 extern const struct command command_cp;
 extern const struct command command_create;
@@ -21,6 +22,7 @@ extern const struct command command_kill;
 extern const struct command command_lab;
 extern const struct command command_logs;
 extern const struct command command_ls;
+extern const struct command command_mcp;
 extern const struct command command_network;
 extern const struct command command_mount;
 extern const struct command command_pause;

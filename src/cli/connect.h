@@ -23,6 +23,11 @@ must_check int connection_open(struct connection *ret, struct error *err);
  * address. There is nothing to release. */
 must_check int connection_find_lasting(struct endpoint *ret, struct error *err);
 
+/* The server that BOTHY_URL names; or else a private one that keeps its data, and runs while any
+ * command that has called this does. There is nothing to release. It may fork, so call it before
+ * starting a thread. */
+must_check int connection_find_kept(struct endpoint *ret, struct error *err);
+
 /* Starts a server for this program alone, which removes its sandboxes and its directory when this
  * program ends, in whatever way. */
 must_check int connection_open_private(struct connection *ret, struct error *err);

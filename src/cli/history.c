@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/connect.h"
 #include "cli/output.h"
+#include "cli/project.h"
 
 #include <stdio.h>
 
@@ -72,6 +73,7 @@ static int resolve(const struct endpoint *server, const char *given, json_t **re
 }
 
 enum {
+    DIFF_DIR,
     DIFF_FROM,
     DIFF_TO,
     DIFF_NAMES,
@@ -131,23 +133,37 @@ static void show_names(const json_t *answer)
 
 static int diff_main(const struct invocation *in)
 {
-    return ask_and_show(in, diff, in->values[DIFF_NAMES] ? show_names : show_patch);
+    void (*show)(const json_t *) = in->values[DIFF_NAMES] ? show_names : show_patch;
+    if (in->operand_count > 0 && in->values[DIFF_DIR])
+        return usage_error(in->command, "give --dir or a sandbox, not both");
+    if (in->operand_count > 0)
+        return ask_and_show(in, diff, show);
+    if (in->values[DIFF_FROM] || in->values[DIFF_TO])
+        return usage_error(in->command, "--from and --to need a sandbox");
+    cleanup(json_done) json_t *answer = NULL;
+    struct error err;
+    if (project_diff(in->values[DIFF_DIR] ?: ".", &answer, &err) < 0)
+        return ask_failed(in, EXIT_FAILURE, &err);
+    (in->values[DIFF_JSON] ? print_json : show)(answer);
+    return output_finish(EXIT_SUCCESS);
 }
 
 const struct command command_diff = {
     .name = "diff",
-    .summary = "Show what changed in a sandbox since a checkpoint, or between two",
+    .summary = "Show what changed in a sandbox, or in an agent's copy of a project",
     .flags = {
+        [DIFF_DIR] = { "--dir", "DIR", "the project, if no sandbox is given (.)" },
         [DIFF_FROM] = { "--from", "CHECKPOINT", "an id, a name, or image (the last checkpoint)" },
         [DIFF_TO] = { "--to", "CHECKPOINT", "an id or a name (now)" },
         [DIFF_NAMES] = { "--names", NULL, "list every changed path instead of the patch" },
         [DIFF_JSON] = FLAG_FOR_JSON,
     },
-    .operands = "SANDBOX [PATH]",
-    .operands_min = 1,
+    .operands = "[SANDBOX [PATH]]",
     .operands_max = 2,
-    .details = "A relative PATH hangs off /workspace. The patch's names start from PATH, or /.\n\n"
+    .details = "With no SANDBOX, it shows what `bothy apply` would take.\n"
+               "A relative PATH hangs off /workspace. The patch's names start from PATH, or /.\n\n"
                "Examples:\n"
+               "  bothy diff\n"
                "  bothy diff dev --from image --names\n"
                "  bothy diff dev . | git apply\n",
     .run = diff_main,

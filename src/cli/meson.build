@@ -15,6 +15,8 @@ cli_sources = files(
   'network.c',
   'checkpoint.c', 'history.c',
   'app.c', 'deploy.c',
+  'mcp.c', 'mcp_bridge.c', 'connect_kept.c',
+  'apply.c', 'project.c', 'project_apply.c', 'project_changes.c',
 )
 cli_sources += files(
   'ask.c', 'copy.c', 'env.c',

@@ -15,6 +15,12 @@ struct job {
 
 static atomic_uint running;
 
+const char *repair_default_model(void)
+{
+    const char *preset = getenv("BOTHY_MODEL");
+    return preset && *preset ? preset : SEARCH_MODEL;
+}
+
 int repair_take_place(unsigned limit, struct error *err)
 {
     if (++running <= limit)

@@ -13,6 +13,9 @@ struct repair_order {
     json_t *request; /* what the options' text lies in; a reference is kept */
 };
 
+/* BOTHY_MODEL, or else the search. */
+const char *repair_default_model(void);
+
 /* -EAGAIN if `limit` places are taken. */
 must_check int repair_take_place(unsigned limit, struct error *err);
 void repair_leave_place(void);

@@ -82,10 +82,16 @@ bool sandbox_is_ephemeral(const struct sandbox *sandbox);
 #define DIFF_FILE_MAX MIB
 #define DIFF_TEXT_MAX (8 * MIB)
 
-/* What differs at or below the absolute `path`: {"changes", "diff", "truncated"}, as in
+struct diff_scope {
+    const char *path;           /* absolute: only what is at or below it */
+    const char *const *exclude; /* optional globs for paths below that, ending in NULL */
+    bool names_only;            /* the patch is left empty */
+};
+
+/* What differs: {"changes", "diff", "truncated"}, as in
  * docs/checkpoints.md. A NULL `from` is the bare image. -EINVAL if their images differ. */
 must_check int checkpoint_diff(const struct checkpoint *from, const struct checkpoint *to,
-                               const char *path, json_t **ret, struct error *err);
+                               const struct diff_scope *scope, json_t **ret, struct error *err);
 
 /* checkpoint_transfer.c */
 

@@ -1,6 +1,7 @@
 /* The jail's list of changes, as JSON and as a patch. */
 #include "base/base64.h"
 #include "base/diff.h"
+#include "base/glob.h"
 #include "base/text.h"
 #include "sandbox/checkpoint_internal.h"
 #include "wire/checkpoint.h"
@@ -12,7 +13,7 @@
 #define PATHS_MAX (8 * MIB) /* in all: a few very deep ones can be as large as many */
 
 struct report {
-    const char *below;
+    const struct diff_scope *scope;
     json_t *changes;
     size_t path_bytes;
     struct buf notes; /* these go first, where `git apply` takes them for a commit's message */
@@ -61,8 +62,9 @@ static json_t *describe_side(const struct side *side)
         return json_null();
     char mode[8];
     text_format(mode, sizeof(mode), "%04o", side->mode & ALLPERMS);
-    return json_pack("{s:s, s:s, s:I, s:I, s:I}", "type", type_name(side->mode), "mode", mode,
-                     "uid", side->owner, "gid", side->group, "size", side->size);
+    json_t *target = S_ISLNK(side->mode) ? json_string(side->content.data) : NULL;
+    return json_pack("{s:s, s:s, s:I, s:I, s:I, s:o*}", "type", type_name(side->mode), "mode", mode,
+                     "uid", side->owner, "gid", side->group, "size", side->size, "target", target);
 }
 
 static bool git_tracks(const struct side *side)
@@ -100,7 +102,7 @@ static bool in_repository(const char *name)
 /* From the directory that was asked for or, if that was a file, from the one that holds it. */
 static const char *name_in_patch(const struct report *report, const char *path)
 {
-    const char *rest = text_after(path, report->below);
+    const char *rest = text_after(path, report->scope->path);
     return rest && *rest ? rest + strspn(rest, "/") : strrchr(path, '/') + 1;
 }
 
@@ -122,7 +124,7 @@ static const char *add_to_patch(struct report *report, const char *path, const s
                                 const struct side *new, bool same_content)
 {
     const char *name = name_in_patch(report, path);
-    if (!git_tracks(old) && !git_tracks(new))
+    if (report->scope->names_only || (!git_tracks(old) && !git_tracks(new)))
         return NULL;
     if (in_repository(name))
         return "git_directory";
@@ -170,6 +172,14 @@ static int add_change(struct report *report, const char *path, const struct fram
     return json_array_append_new(report->changes, change) < 0 ? error_memory(err) : 0;
 }
 
+static bool is_excluded(const struct report *report, const char *path)
+{
+    for (const char *const *glob = report->scope->exclude; glob && *glob; glob++)
+        if (glob_covers(*glob, name_in_patch(report, path)))
+            return true;
+    return false;
+}
+
 static int read_changes(struct jail_stream *stream, struct report *report, struct error *err)
 {
     struct frame frame;
@@ -178,6 +188,8 @@ static int read_changes(struct jail_stream *stream, struct report *report, struc
         const char *path = field_get_text(&frame, CHANGE_PATH);
         if (frame.type != CHECKPOINT_CHANGE || !path || *path != '/')
             return error_set(err, EPROTO, "bothy-jail sent a malformed change");
+        if (is_excluded(report, path))
+            continue;
         report->path_bytes += strlen(path);
         if (json_array_size(report->changes) == DIFF_CHANGES_MAX ||
             report->path_bytes > PATHS_MAX) {
@@ -195,8 +207,8 @@ static bool same_image(const struct checkpoint_row *a, const struct checkpoint_r
     return streq(a->layer, b->layer) && (*a->layer || streq(a->image, b->image));
 }
 
-int checkpoint_diff(const struct checkpoint *from, const struct checkpoint *to, const char *path,
-                    json_t **ret, struct error *err)
+int checkpoint_diff(const struct checkpoint *from, const struct checkpoint *to,
+                    const struct diff_scope *scope, json_t **ret, struct error *err)
 {
     if (from && !same_image(&from->row, &to->row))
         return error_set(err, EINVAL, "the two sides lie on different images (%s and %s)",
@@ -206,11 +218,11 @@ int checkpoint_diff(const struct checkpoint *from, const struct checkpoint *to, 
         return error_code(err);
     text_copy(request.base, sizeof(request.base), from ? from->row.id : "");
     cleanup(buf_done) struct buf question = { .limit = (size_t)2 * PATH_MAX };
-    field_add_text(&question, CHANGE_PATH, path);
-    field_add_number(&question, CHANGE_CONTENT_MAX, DIFF_FILE_MAX);
+    field_add_text(&question, CHANGE_PATH, scope->path);
+    field_add_number(&question, CHANGE_CONTENT_MAX, scope->names_only ? 0 : DIFF_FILE_MAX);
 
     cleanup(jail_stream_done) struct jail_stream stream = JAIL_STREAM_NONE;
-    cleanup(report_done) struct report report = { path, json_array(), .notes.limit = DIFF_TEXT_MAX,
+    cleanup(report_done) struct report report = { scope, json_array(), .notes.limit = DIFF_TEXT_MAX,
                                                   .patch.limit = DIFF_TEXT_MAX };
     if (jail_stream_open(to->engine, &request, &question, &stream, err) < 0 ||
         checkpoint_expected(read_changes(&stream, &report, err), err) < 0 ||

@@ -25,6 +25,7 @@ sandbox_files = files(
   'layer.c',
   'memento.c',
   'metrics.c',
+  'path.c',
   'pool.c',
   'process.c',
   'reconcile.c',

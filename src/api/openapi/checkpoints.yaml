@@ -106,6 +106,11 @@ paths:
           in: query
           schema: {type: string, default: /}
           description: Only what is at or below it. The patch's names start from here.
+        - name: exclude
+          in: query
+          schema: {type: string}
+          description: Globs, one a line, for paths below `path` to leave out.
+        - {name: names_only, in: query, schema: {type: boolean}, description: Leave the patch empty.}
       responses:
         "200":
           description: The changes.

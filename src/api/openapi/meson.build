@@ -20,6 +20,7 @@ openapi_files = files(
   'services.yaml',
   'remotes.yaml',
   'repairs.yaml',
+  'mcp.yaml',
   'lab.yaml',
   'operations.yaml',
   'e2b.yaml',
