@@ -1,6 +1,8 @@
 /* From a request to its handler: the route, the credential, the body's size; then the audit log. */
 #include "api/bearer.h"
 #include "api/e2b/door.h"
+#include "api/e2b/templates.h"
+#include "api/e2b/volumes.h"
 #include "api/lab_access.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -77,6 +79,10 @@ static int admit(const struct api *api, const struct route *route, struct bearer
         return lab_admit(call, route->access, &pass->visit, err);
     if (route->access >= ACCESS_E2B_ID && route->access <= ACCESS_E2B_EITHER_TOKEN)
         return e2b_admit(call, route->access, bearer, &pass->e2b, err);
+    if (route->access == ACCESS_VOLUME_TOKEN)
+        return e2b_admit_to_volume(call, bearer, err);
+    if (route->access == ACCESS_UPLOAD_LINK)
+        return e2b_admit_upload(call, bearer, err);
     int result = bearer_identify(api, route->access, bearer, err);
     if (result == -EKEYREJECTED && route->access == ACCESS_KEY_OR_PASSWORD)
         http_add_header(call->request, "WWW-Authenticate", "Basic realm=\"bothy\"");

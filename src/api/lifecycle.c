@@ -44,6 +44,7 @@ static int read_spec(const json_t *body, struct sandbox_spec *spec, uint32_t *ow
         field_text(body, "instance_type", &spec->instance_type, err) < 0 ||
         field_strings(body, "env", &spec->env, err) < 0 ||
         field_strings(body, "metadata", &spec->metadata, err) < 0 ||
+        field_strings(body, "volumes", &spec->volumes, err) < 0 ||
         field_count(body, "timeout_s", SECONDS_MAX, &timeout_s, err) < 0 ||
         field_count(body, "idle_s", SECONDS_MAX, &idle_s, err) < 0 ||
         field_bool(body, "ephemeral", &spec->ephemeral, err) < 0)

@@ -45,6 +45,7 @@ api_files = files(
   'tools.c',
   'transfers.c',
   'typed_command.c',
+  'volumes.c',
   'wait.c',
   'workspace_path.c',
 )
@@ -63,6 +64,7 @@ api_dependencies = [
   repair,
   sandbox,
   toolkit,
+  template,
 ]
 api = declare_dependency(
   link_with: static_library(

@@ -62,6 +62,10 @@ static json_t *security_of(enum access access)
         return json_pack("[{s:[]}, {s:[]}]", "E2bToken", "E2bSignature");
     case ACCESS_E2B_EITHER_TOKEN:
         return json_pack("[{s:[]}, {s:[]}]", "E2bToken", "E2bTrafficToken");
+    case ACCESS_VOLUME_TOKEN:
+        return json_pack("[{s:[]}]", "VolumeToken");
+    case ACCESS_UPLOAD_LINK:
+        return json_pack("[{s:[]}]", "UploadSignature");
     case ACCESS_OPERATOR:
         return json_pack("[{s:[s]}]", "BearerAuth", "operator");
     default:

@@ -19,6 +19,9 @@ enum access {
     ACCESS_E2B_TOKEN,        /* its access token */
     ACCESS_E2B_SIGNED,       /* that, or a URL signed with it */
     ACCESS_E2B_EITHER_TOKEN, /* that, or its traffic token */
+
+    ACCESS_VOLUME_TOKEN, /* the token of the volume that `:volume` names */
+    ACCESS_UPLOAD_LINK,  /* a URL that the server signed, for a template's files */
 };
 
 /* What does a call's work. Its reply and its audit entry say so. */

@@ -1,6 +1,7 @@
 #include "api/code.h"
 #include "api/mcp/mcp.h"
 #include "api/route.h"
+#include "api/volumes.h"
 
 /* Room for a sandbox's variables and metadata, with JSON's escapes. */
 #define BODY_CREATE (2 * MIB)
@@ -263,6 +264,30 @@ const struct route api_routes[] = {
       ACCESS_KEY, BODY_SMALL, handle_unmount, unmount_failures },
     { "GET", SANDBOX "/mounts", "mount.list", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_mount_list },
+    { "POST", "/v1/volumes", "volume.create", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_volume_create, volume_failures },
+    { "GET", "/v1/volumes", "volume.list", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_volume_list, volume_failures },
+    { "GET", "/v1/volumes/:volume", "volume.get", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_volume_get, volume_failures },
+    { "DELETE", "/v1/volumes/:volume", "volume.delete", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_volume_delete, volume_failures },
+    { "GET", SANDBOX "/volumes", "volume.mounts", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_volume_mounts, volume_failures },
+    { "GET", "/v1/volumes/:volume/file", "volume.read", RUNTIME_BUILTIN,
+      ACCESS_KEY, BODY_SMALL, handle_volume_read, volume_failures },
+    { "PUT", "/v1/volumes/:volume/file", "volume.write", RUNTIME_BUILTIN,
+      ACCESS_KEY, BODY_UPLOAD, handle_volume_write, volume_failures },
+    { "GET", "/v1/volumes/:volume/dir", "volume.entries", RUNTIME_BUILTIN,
+      ACCESS_KEY, BODY_SMALL, handle_volume_entries, volume_failures },
+    { "POST", "/v1/volumes/:volume/dir", "volume.mkdir", RUNTIME_BUILTIN,
+      ACCESS_KEY, BODY_SMALL, handle_volume_mkdir, volume_failures },
+    { "GET", "/v1/volumes/:volume/path", "volume.stat", RUNTIME_BUILTIN,
+      ACCESS_KEY, BODY_SMALL, handle_volume_stat, volume_failures },
+    { "PATCH", "/v1/volumes/:volume/path", "volume.change", RUNTIME_BUILTIN,
+      ACCESS_KEY, BODY_SMALL, handle_volume_change, volume_failures },
+    { "DELETE", "/v1/volumes/:volume/path", "volume.remove", RUNTIME_BUILTIN,
+      ACCESS_KEY, BODY_SMALL, handle_volume_remove, volume_failures },
     { "GET", "/v1/pool/stats", "pool.stats", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_pool_stats },
     { "POST", "/v1/pool/prime", "pool.prime", RUNTIME_NONE,

@@ -1,4 +1,5 @@
 /* Bodies that stream between the client and a sandbox, a piece at a time. */
+#include "api/transfers.h"
 #include "api/checkpoints.h"
 #include "api/command.h"
 #include "api/route.h"
@@ -19,9 +20,8 @@ static int file_path(const struct call *call, char ret[static PATH_MAX], struct 
     return workspace_path("/", path, ret, err);
 }
 
-/* Responds with all that `transfer` yields. An error before the first piece still gets a status of
- * its own; a later one cuts the connection. */
-static int download(struct call *call, struct transfer *transfer, uint64_t size, struct error *err)
+int respond_with_transfer(struct call *call, struct transfer *transfer, uint64_t size,
+                          struct error *err)
 {
     const char *piece = NULL;
     ssize_t n = transfer_read(transfer, &piece, err);
@@ -52,7 +52,7 @@ int handle_file_read(struct call *call, struct error *err)
     if (call_find_sandbox(call, &sandbox, err) < 0 ||
         transfer_from_file(sandbox, path, &size, &transfer, err) < 0)
         return error_code(err);
-    return download(call, transfer, size, err);
+    return respond_with_transfer(call, transfer, size, err);
 }
 
 /* Cuts `text` at its commas. The list ends in NULL, and is released with free(). */
@@ -111,7 +111,7 @@ int handle_persist(struct call *call, struct error *err)
         return error_code(err);
     if (transfer_from_tree(sandbox, tree.user.len ? tree.user.data : NULL, tree.path.data, excludes,
                            &transfer, err) == 0 &&
-        download(call, transfer, HTTP_LENGTH_UNKNOWN, err) == 0)
+        respond_with_transfer(call, transfer, HTTP_LENGTH_UNKNOWN, err) == 0)
         return 0;
     /* Whatever is wrong with the files, the request was sound and the sandbox is there. */
     if (err->code == ENOENT || err->code == ENOTDIR || err->code == EACCES || err->code == ELOOP)

@@ -17,8 +17,10 @@ catalog_files = files(
   'sandboxes.c',
   'schema.c',
   'setups.c',
+  'templates.c',
   'traffic.c',
   'usage.c',
+  'volumes.c',
 )
 catalog_dependencies = [
   base, threads, dependency('sqlite3', version: '>=3.35'), dependency('libsodium'),

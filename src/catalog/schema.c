@@ -480,6 +480,50 @@ const char *const schema_steps[] = {
     "CREATE TRIGGER e2b_snapshot_forgotten AFTER DELETE ON checkpoints BEGIN"
     "  DELETE FROM e2b_snapshots WHERE checkpoint = old.id;"
     "END;",
+
+    /* See catalog/volumes.h. */
+    "CREATE TABLE volume_mounts ("
+    "  sandbox TEXT NOT NULL,"
+    "  path TEXT NOT NULL,"
+    "  volume TEXT NOT NULL,"
+    "  PRIMARY KEY (sandbox, path)"
+    ") WITHOUT ROWID;"
+    "CREATE INDEX volume_mounts_by_volume ON volume_mounts (volume);"
+    "CREATE TRIGGER volume_mounts_forgotten AFTER DELETE ON sandboxes BEGIN"
+    "  DELETE FROM volume_mounts WHERE sandbox = old.id;"
+    "END;",
+
+    /* See catalog/templates.h. */
+    "CREATE TABLE template_builds ("
+    "  serial INTEGER PRIMARY KEY,"
+    "  id TEXT NOT NULL UNIQUE,"
+    "  tenant TEXT NOT NULL,"
+    "  template TEXT NOT NULL,"
+    "  tags TEXT NOT NULL,"
+    "  instance_type TEXT NOT NULL,"
+    "  created_ms BIGINT NOT NULL,"
+    "  updated_ms BIGINT NOT NULL,"
+    "  status TEXT NOT NULL DEFAULT 'waiting',"
+    "  layer TEXT NOT NULL DEFAULT '',"
+    "  step TEXT NOT NULL DEFAULT '',"
+    "  reason TEXT NOT NULL DEFAULT '',"
+    "  spawns BIGINT NOT NULL DEFAULT 0,"
+    "  spawned_ms BIGINT NOT NULL DEFAULT 0"
+    ");"
+    "CREATE INDEX template_builds_by_name ON template_builds (tenant, template);"
+    "CREATE INDEX template_builds_by_layer ON template_builds (layer);"
+    "CREATE TABLE template_logs ("
+    "  build TEXT NOT NULL,"
+    "  place INTEGER NOT NULL,"
+    "  at_ms BIGINT NOT NULL,"
+    "  level TEXT NOT NULL,"
+    "  step TEXT NOT NULL,"
+    "  message TEXT NOT NULL,"
+    "  PRIMARY KEY (build, place)"
+    ") WITHOUT ROWID;"
+    "CREATE TRIGGER template_build_forgotten AFTER DELETE ON template_builds BEGIN"
+    "  DELETE FROM template_logs WHERE build = old.id;"
+    "END;",
 };
 
 const int schema_version = ARRAY_LEN(schema_steps);

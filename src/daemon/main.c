@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "catalog/templates.h"
 #include "daemon/key.h"
 #include "daemon/options.h"
 #include "daemon/settings_file.h"
@@ -169,7 +170,8 @@ static int start_layers(struct daemon *d, struct error *err)
                                     repair->run_timeout_ms, repair->max_running };
     if (lab_start(&lab, &api->lab, err) < 0)
         return error_code(err);
-    if (supervisor_start(api->engine, &api->supervisor, err) < 0 ||
+    if (builds_fail_unfinished(engine_catalog(api->engine), err) < 0 ||
+        supervisor_start(api->engine, &api->supervisor, err) < 0 ||
         mounts_start(api->engine, api->net, &d->settings.buckets, &api->mounts, err) < 0 ||
         engine_start(api->engine, err) < 0)
         return error_code(err);

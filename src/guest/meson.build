@@ -3,7 +3,7 @@
 guest_sources = files(
   'account.c', 'client.c', 'draft.c', 'environment.c', 'probe.c', 'record.c', 'requests.c',
   'session.c', 'files.c', 'install.c', 'main.c', 'process.c', 'ring.c', 'spawn.c', 'tree.c',
-  'fusermount.c', 'room.c', 'sockets.c', 'trust.c', 'worker.c',
+  'fusermount.c', 'room.c', 'sockets.c', 'trust.c', 'volume.c', 'worker.c',
 ) + files(
   'behalf.c', 'xattrs.c', 'tools/copy.c',
 ) + files(

@@ -8,6 +8,7 @@
 #include "guest/probe.h"
 #include "guest/room.h"
 #include "guest/tools/tools.h"
+#include "guest/volume.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
 
@@ -19,10 +20,21 @@ static const struct {
     uint32_t type;
     worker_handler *handle;
 } handlers[] = {
-    { GUEST_READ_FILE, files_read },      { GUEST_WRITE_FILE, files_write },
-    { GUEST_UNPACK, files_unpack },       { GUEST_INSTALL, install_archive },
-    { GUEST_FURNISH, install_furniture }, { GUEST_PACK, files_pack },
-    { GUEST_TOOL, tools_serve },          { GUEST_PROBE, probe_port },
+    { GUEST_READ_FILE, files_read },
+    { GUEST_WRITE_FILE, files_write },
+    { GUEST_UNPACK, files_unpack },
+    { GUEST_INSTALL, install_archive },
+    { GUEST_FURNISH, install_furniture },
+    { GUEST_PACK, files_pack },
+    { GUEST_TOOL, tools_serve },
+    { GUEST_PROBE, probe_port },
+    { GUEST_VOLUME_STAT, volume_serve_stat },
+    { GUEST_VOLUME_LIST, volume_serve_list },
+    { GUEST_VOLUME_READ, volume_serve_read },
+    { GUEST_VOLUME_WRITE, volume_serve_write },
+    { GUEST_VOLUME_MKDIR, volume_serve_mkdir },
+    { GUEST_VOLUME_CHANGE, volume_serve_change },
+    { GUEST_VOLUME_REMOVE, volume_serve_remove },
 };
 
 struct buf error_fields(const struct error *err)

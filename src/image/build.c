@@ -7,7 +7,6 @@
 #include "image/words.h"
 #include "wire/guest.h"
 
-#define FAILED_KEPT_MS (60L * 60 * 1000) /* a failed build's steps, for the next attempt */
 #define VARIABLES_MAX 1000
 #define PORT_MAX 65535
 
@@ -197,7 +196,7 @@ static const struct {
 };
 
 /* Both are bounded, or a few lines that double a variable would take all memory. */
-static int gather_variables(struct build *build, struct error *err)
+int build_gather_variables(struct build *build, struct error *err)
 {
     json_t *env = json_object_get(build->stack.config, "env");
     json_done(&build->variables);
@@ -252,7 +251,7 @@ static int prepare(struct build *build, struct error *err)
         dockerfile_parse(buf_str(&text), text.len, &build->dockerfile, err) < 0 ||
         check_args(build, err) < 0)
         return error_code(err);
-    return gather_variables(build, err);
+    return build_gather_variables(build, err);
 }
 
 static int follow_instructions(struct build *build, struct error *err)
@@ -260,13 +259,14 @@ static int follow_instructions(struct build *build, struct error *err)
     for (size_t i = 0; i < build->dockerfile.count; i++) {
         const struct instruction *in = build->current = &build->dockerfile.instructions[i];
         if ((!instructions[in->keyword].announces && build_announce(build, false, err) < 0) ||
-            instructions[in->keyword].handle(build, err) < 0 || gather_variables(build, err) < 0)
+            instructions[in->keyword].handle(build, err) < 0 ||
+            build_gather_variables(build, err) < 0)
             return error_wrap(err, "Dockerfile:%d", in->line);
     }
     return stack_finish(&build->stack, build->order, err);
 }
 
-static void build_done(struct build *build)
+void build_done(struct build *build)
 {
     spool_done(&build->context);
     dockerfile_done(&build->dockerfile);
@@ -291,6 +291,6 @@ int image_build(const struct image_order *order, const struct build_options *opt
         return error_code(err);
     int r = follow_instructions(&build, err);
     if (r < 0)
-        build.stack.top.keep_until_ms = clock_wall_ms() + FAILED_KEPT_MS;
+        build.stack.top.keep_until_ms = clock_wall_ms() + BUILD_KEPT_MS;
     return r;
 }

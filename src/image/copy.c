@@ -16,6 +16,7 @@ struct copy {
     json_t *sources; /* an object whose keys are names in the context; "" is all of it */
     json_t *owner, *mode;
     char destination[PATH_MAX + 1];
+    const struct member *link; /* the only source, if that is to stay a link */
 };
 
 static void copy_done(struct copy *copy)
@@ -40,9 +41,10 @@ static bool is_hidden(const struct member *member)
     return streq(member->name, DOCKERFILE_MEMBER);
 }
 
-static void select_source(struct selection *selection, const struct spool *spool, const char *name)
+static void select_source(struct selection *selection, const struct copy *copy, const char *name)
 {
-    const struct member *member = spool_find(spool, name);
+    const struct spool *spool = &copy->build->context;
+    const struct member *member = copy->link ? copy->link : spool_find(spool, name);
     *selection = (struct selection){ spool, .range.spool = spool };
     if (member && !S_ISDIR(member->mode))
         selection->file = member;
@@ -155,16 +157,22 @@ static int read_words(const struct copy *copy, json_t **ret, struct error *err)
     return 0;
 }
 
+static int check_mode(const struct copy *copy, struct error *err)
+{
+    const char *mode = json_string_value(copy->mode);
+    if (mode && (!*mode || mode[strspn(mode, "01234567")] || strtoul(mode, NULL, 8) > 07777))
+        return error_set(err, EINVAL, "--chmod takes an octal mode, such as 755");
+    return 0;
+}
+
 static int read_arguments(struct copy *copy, struct error *err)
 {
     const struct instruction *in = copy->build->current;
     cleanup(json_done) json_t *words = NULL;
     if (expand_one(copy, in->owner, 0, &copy->owner, err) < 0 ||
-        expand_one(copy, in->mode, 0, &copy->mode, err) < 0 || read_words(copy, &words, err) < 0)
+        expand_one(copy, in->mode, 0, &copy->mode, err) < 0 || check_mode(copy, err) < 0 ||
+        read_words(copy, &words, err) < 0)
         return error_code(err);
-    const char *mode = json_string_value(copy->mode);
-    if (mode && (!*mode || mode[strspn(mode, "01234567")] || strtoul(mode, NULL, 8) > 07777))
-        return error_set(err, EINVAL, "--chmod takes an octal mode, such as 755");
     size_t count = json_array_size(words);
     if (count < 2)
         return error_set(err, EINVAL, "it takes sources, and then a destination");
@@ -220,7 +228,7 @@ static int identify(const struct copy *copy, json_t **ret, struct error *err)
     const json_t *unused;
     json_object_foreach(copy->sources, name, unused) {
         struct selection selection;
-        select_source(&selection, &copy->build->context, name);
+        select_source(&selection, copy, name);
         hash_text(&state, name);
         for (const struct member *member; (member = next_member(&selection));)
             if (hash_member(&state, &selection, member, err) < 0)
@@ -251,7 +259,7 @@ static int install(const struct copy *copy, struct sandbox *sandbox, const char 
                    struct error *err)
 {
     struct selection selection;
-    select_source(&selection, &copy->build->context, name);
+    select_source(&selection, copy, name);
     struct installation how = {
         .path = copy->destination,
         .owner = json_string_value(copy->owner),
@@ -292,6 +300,52 @@ int build_copy(struct build *build, struct error *err)
     cleanup(copy_done) struct copy copy = { build, json_object() };
     cleanup(json_done) json_t *identity = NULL;
     if (read_arguments(&copy, err) < 0 || identify(&copy, &identity, err) < 0)
+        return error_code(err);
+    return stack_step(&build->stack, &(struct step){ identity, &copy, announce, perform }, err);
+}
+
+/* Cuts a pattern down to the directory that holds all its matches. False if `name` is a member, or
+ * lies above one, as it stands. */
+static bool cut_pattern(struct copy *copy, char *name)
+{
+    const struct spool *spool = &copy->build->context;
+    bool literal = false;
+    for (const struct member *each = spool->members; each < spool->members + spool->count; each++) {
+        const char *rest = text_after(each->name, name);
+        literal |= rest && (!*rest || *rest == '/');
+        if (rest && !*rest && S_ISLNK(each->mode))
+            copy->link = each;
+    }
+    char *wild = literal ? NULL : strpbrk(name, "*?[{");
+    while (wild && wild > name && *wild != '/')
+        wild--;
+    if (wild)
+        *wild = '\0';
+    return wild;
+}
+
+int build_place(struct build *build, const char *source, const char *destination, const char *owner,
+                const char *mode, struct error *err)
+{
+    cleanup(copy_done) struct copy copy = {
+        build,
+        json_object(),
+        json_string(owner),
+        *mode ? json_string(mode) : NULL,
+    };
+    cleanup(json_done) json_t *identity = NULL;
+    char path[PATH_MAX];
+    if (check_mode(&copy, err) < 0 || path_resolve("/", source, path, err) < 0)
+        return error_code(err);
+    char *name = path + 1;
+    bool is_pattern = cut_pattern(&copy, name);
+    struct selection selection;
+    select_source(&selection, &copy, name);
+    if (!selection.file && !spool_find(&build->context, name) && !next_member(&selection))
+        return error_set(err, EINVAL, "the uploaded files have no %.200s", source);
+    text_format(copy.destination, sizeof(copy.destination), "%s%s", destination,
+                is_pattern ? "/" : "");
+    if (add_source(&copy, name, err) < 0 || identify(&copy, &identity, err) < 0)
         return error_code(err);
     return stack_step(&build->stack, &(struct step){ identity, &copy, announce, perform }, err);
 }

@@ -8,7 +8,7 @@ image = declare_dependency(
     'image',
     files(
       'build.c', 'config.c', 'copy.c', 'decompress.c', 'dockerfile.c', 'import.c', 'manifest.c',
-      'run.c', 'spool.c', 'step.c', 'words.c',
+      'recipe.c', 'run.c', 'spool.c', 'step.c', 'words.c',
     ),
     dependencies: image_dependencies,
   ),

@@ -77,6 +77,7 @@ static int perform(const struct stack *stack, const struct step *step, const str
     struct sandbox_spec spec = {
         .tenant = stack->top.row.tenant,
         .layer = &stack->top,
+        .instance_type = stack->instance_type,
         .ephemeral = true, /* the commit syncs */
     };
     cleanup(sandbox_discard) struct sandbox *sandbox = NULL;

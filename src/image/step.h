@@ -6,7 +6,8 @@
 struct stack {
     struct layer top;
     json_t *config;
-    json_t *directories; /* [path, owner] for each WORKDIR, which the next step makes */
+    json_t *directories;       /* [path, owner] for each WORKDIR, which the next step makes */
+    const char *instance_type; /* of the steps' sandboxes; NULL for the default */
     bool no_cache;
 };
 

@@ -72,8 +72,7 @@ static int enter(const struct jail *jail, const struct jail_request *request, st
     return setns(mounts, CLONE_NEWNS) < 0 ? error_sys(err, "enter the sandbox's mounts") : 0;
 }
 
-/* Makes `path` the working directory, one name at a time. */
-static int descend(char *path, bool make, struct error *err)
+int graft_descend(char *path, bool make, struct error *err)
 {
     bool top = true;
     for (char *rest, *name = strtok_r(path, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
@@ -106,7 +105,7 @@ static int attach(const struct jail_request *request, const struct visit *visit,
 {
     char path[JAIL_PATH_SIZE];
     text_copy(path, sizeof(path), request->path);
-    if (descend(path, true, err) < 0)
+    if (graft_descend(path, true, err) < 0)
         return error_code(err);
     cleanup(fd_done) int context = fsopen("fuse", FSOPEN_CLOEXEC);
     if (context < 0 || set_number(context, "fd", (unsigned)visit->device) < 0 ||
@@ -163,7 +162,7 @@ static int detach(const struct jail_request *request, const struct visit *visit,
         return found;
     char *name = strrchr(path, '/');
     *name++ = '\0';
-    if (descend(path, false, err) < 0)
+    if (graft_descend(path, false, err) < 0)
         return error_code(err);
     if (umount2(name, UMOUNT_NOFOLLOW | (request->flags & JAIL_FORCE ? MNT_DETACH : 0)) < 0)
         return error_sys(err, "unmount");

@@ -15,3 +15,6 @@ bool graft_present(pid_t first);
 
 /* Returns /dev/fuse. The error says what to change. */
 must_check int graft_open_device(struct error *err);
+
+/* Makes `path`, which it cuts up, the working directory: by that walk, from the present one. */
+must_check int graft_descend(char *path, bool make, struct error *err);

@@ -9,6 +9,7 @@
  *   store/          checkpoints (see store/objects.h)
  *   cache/          the same as layers (see cache.h)
  *   sandboxes/ID/   the writable layers root/ and usr/, and the overlays' work directories
+ *                   (and volume.1/, if it keeps a volume: see volumes.h)
  *   spares/TOKEN/   the same, made ahead
  *   awake/NAME      the record of a running process, by sandbox id or by a spare's token
  *   stage/          mount points, used only inside sandboxes' namespaces */

@@ -209,6 +209,13 @@ static bool is_well_formed(const struct jail_request *request, const struct pack
     for (uint32_t i = 0; i < request->layer_count; i++)
         if (!is_id(request->layers[i]))
             return false;
+    if (request->volume_count > (request->op == JAIL_START ? JAIL_VOLUMES_MAX : 0))
+        return false;
+    for (uint32_t i = 0; i < request->volume_count; i++) {
+        const struct jail_volume *volume = &request->volumes[i];
+        if (!is_id(volume->id) || volume->path[sizeof(volume->path) - 1])
+            return false;
+    }
     const char *optional[] = { request->base, request->parent, request->target };
     for (size_t i = 0; i < ARRAY_LEN(optional); i++)
         if (*optional[i] && !is_id(optional[i]))

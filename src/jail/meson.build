@@ -29,5 +29,6 @@ jail_sources = files(
   'toolchains.c',
   'upkeep.c',
   'usage.c',
+  'volumes.c',
 )
 jail_dependencies = [archive, store, wire, dependency('libmnl'), dependency('libseccomp')]

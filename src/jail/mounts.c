@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "jail/host_apt.h"
 #include "jail/toolchains.h"
+#include "jail/volumes.h"
+#include "wire/guest.h"
 
 #include <stdio.h>
 #include <sys/mount.h>
@@ -241,6 +243,16 @@ static int show_dpkg(struct error *err)
     return 0;
 }
 
+static int enter_root(const struct ids *ids, const struct jail_request *request, struct error *err)
+{
+    cleanup(volume_trees_done) struct volume_trees volumes = { 0 };
+    if (volumes_take(request, ids->first + GUEST_USER_ID, &volumes, err) < 0)
+        return error_code(err);
+    if (chdir("stage/root") < 0)
+        return error_sys(err, "enter the root");
+    return pivot(err) < 0 ? error_code(err) : volumes_attach(request, &volumes, err);
+}
+
 int mounts_enter(const struct ids *ids, const char *token, const char *image,
                  const struct stack *stack, struct error *err)
 {
@@ -267,5 +279,5 @@ int mounts_enter(const struct ids *ids, const char *token, const char *image,
     if ((on_host && (move_inside("usr", err) < 0 || show_dpkg(err) < 0)) ||
         toolchains_enter(err) < 0 || move_inside("proc", err) < 0 || move_inside("dev", err) < 0)
         return error_code(err);
-    return chdir("stage/root") < 0 ? error_sys(err, "enter the root") : pivot(err);
+    return enter_root(ids, request, err);
 }

@@ -2,7 +2,9 @@
 #include "sandbox/disk.h"
 
 #include "base/log.h"
+#include "base/text.h"
 #include "sandbox/internal.h"
+#include "sandbox/volume.h"
 
 #include <sys/statvfs.h>
 
@@ -64,12 +66,19 @@ static int check_tenant(const struct tenant *tenant, struct error *err)
     return check_use("tenant", tenant->used, tenant->config.disk_mb, tenant->config.files, err);
 }
 
+int disk_check_own(const struct sandbox *sandbox, struct error *err)
+{
+    const struct sandbox_limits *limits = &row_type(sandbox->engine, &sandbox->row)->limits;
+    if (sandbox->disk.spilt)
+        return error_set(err, EDQUOT, "a mounted volume is past its allowance: delete something");
+    return check_use(streq(sandbox->row.keeper, VOLUME_KEEPER) ? "volume" : "sandbox",
+                     sandbox->disk.used, limits->disk_mb, limits->files, err);
+}
+
 int disk_verdict(const struct sandbox *sandbox, struct error *err)
 {
     const struct engine *engine = sandbox->engine;
-    const struct sandbox_limits *limits = &row_type(engine, &sandbox->row)->limits;
-    if (check_use("sandbox", sandbox->disk.used, limits->disk_mb, limits->files, err) < 0 ||
-        check_tenant(sandbox->tenant, err) < 0)
+    if (disk_check_own(sandbox, err) < 0 || check_tenant(sandbox->tenant, err) < 0)
         return error_code(err);
     enum scarcity scarcity = engine->disk.scarcity;
     if (scarcity == DISK_DIRE || (scarcity == DISK_LOW && sandbox->disk.hog))
@@ -163,6 +172,11 @@ static int measure(struct sandbox *sandbox, struct error *err)
     if ((used.bytes != before.bytes || used.files != before.files) &&
         usage_set(engine->db, sandbox->row.id, used, err) < 0)
         log_warn("sandbox %s: %s", sandbox->row.id, err->message);
+    if ((r = volumes_review(sandbox, err)) < 0)
+        return r;
+    pthread_mutex_lock(&engine->lock);
+    disk->spilt = r;
+    pthread_mutex_unlock(&engine->lock);
     return disk_count_tenant(engine, sandbox->tenant, err);
 }
 

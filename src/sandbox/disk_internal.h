@@ -49,6 +49,7 @@ struct disk_state {
     bool stale;   /* it has been used since; it stays in memory until it is measured */
     bool busy;    /* it had processes then */
     bool hog;     /* it has grown much while the disk was low */
+    bool spilt;   /* a volume that it mounts is past its allowance */
     bool watched; /* one of its handles is the warden's */
     bool due;     /* who is to measure it, and not only to bar it */
 };
@@ -60,6 +61,9 @@ enum scarcity disk_scarcity(const struct engine *engine, struct disk_use free);
 
 /* Why it may not write, by the last figures. Needs the engine's lock. */
 must_check int disk_verdict(const struct sandbox *sandbox, struct error *err);
+
+/* Likewise, whether it is past its own allowance. */
+must_check int disk_check_own(const struct sandbox *sandbox, struct error *err);
 
 must_check int disk_count_tenant(struct engine *engine, struct tenant *tenant, struct error *err);
 

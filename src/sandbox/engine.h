@@ -79,8 +79,3 @@ void engine_stop(struct engine *engine);
 
 /* Its entry in the settings, or else the defaults. */
 const struct tenant_config *engine_tenant(const struct engine *engine, const char *name);
-
-/* Of the instance types with that many cores, rounded up, and that much memory, the one with the
- * least memory. NULL for none. */
-const struct instance_type *engine_type_fitting(const struct engine *engine, uint64_t cpus,
-                                                uint64_t memory_mb);

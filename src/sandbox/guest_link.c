@@ -169,7 +169,8 @@ int guest_ask(struct guest_call *call, uint32_t type, const struct buf *fields, 
 
 static enum disk_need need_of(const struct guest_call *call, uint32_t type)
 {
-    if (call->writes || type == GUEST_WRITE_FILE || type == GUEST_UNPACK || type == GUEST_INSTALL)
+    if (call->writes || type == GUEST_WRITE_FILE || type == GUEST_UNPACK || type == GUEST_INSTALL ||
+        type == GUEST_VOLUME_WRITE || type == GUEST_VOLUME_MKDIR)
         return NEED_ROOM;
     return type == GUEST_START ? NEED_PROCESS : NEED_NOTHING;
 }

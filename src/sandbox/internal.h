@@ -201,6 +201,7 @@ struct blueprint {
     struct sandbox_row row;
     struct buf env, metadata, access_text;
     json_t *access;
+    const json_t *volumes; /* the spec's */
 };
 
 must_check int blueprint_draw(const struct engine *engine, const struct sandbox_spec *spec,
@@ -340,6 +341,16 @@ must_check int boot_run(struct sandbox *sandbox, struct error *err);
 
 /* Returns whether a boot was unfinished. */
 bool boot_forget(const char *id);
+
+/* volume.c */
+
+/* Checks and stores the mounts of a sandbox that has a row and has yet to start. */
+must_check int volumes_store(struct sandbox *sandbox, const json_t *wanted, struct error *err);
+must_check int volumes_add_to_start(struct sandbox *sandbox, struct jail_request *request,
+                                    struct error *err);
+
+/* Measures those that the sandbox mounts. Returns 1 if one is past its own allowance, or 0. */
+must_check int volumes_review(struct sandbox *sandbox, struct error *err);
 
 /* memento.c: what a guest knows besides its files (see guest/record.h), kept while it sleeps. The
  * first two need the sandbox's lock and its guest running. A failure is logged, and loses only

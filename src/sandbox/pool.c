@@ -53,7 +53,8 @@ static struct sandbox *assign(struct engine *engine, const struct blueprint *blu
 int pool_take(struct engine *engine, const struct blueprint *blueprint, struct sandbox **ret,
               struct error *err)
 {
-    if (access_is_offline(blueprint->access)) /* the pooled have wires */
+    /* The pooled have wires, and no volumes. */
+    if (access_is_offline(blueprint->access) || json_object_size(blueprint->volumes) > 0)
         return 0;
     cleanup(json_done) json_t *env = NULL;
     if (json_parse(blueprint->env.data, blueprint->env.len, &env, err) < 0)

@@ -55,7 +55,7 @@ static int start_instance(struct sandbox *sandbox, struct error *err)
     text_copy(request.group, sizeof(request.group), row->tenant);
     text_copy(request.base, sizeof(request.base), row->base);
     if (image_add_layers(sandbox->engine, row->image, row->layer, &request, err) < 0 ||
-        boot_expect(sandbox, err) < 0)
+        volumes_add_to_start(sandbox, &request, err) < 0 || boot_expect(sandbox, err) < 0)
         return error_code(err);
     cleanup(fd_done) int listener = guest_listen(row->id, err);
     if (listener < 0)
@@ -164,7 +164,9 @@ int sandbox_build(struct engine *engine, const struct blueprint *blueprint, stru
         return error_code(err);
 
     pthread_mutex_lock(&sandbox->lock);
-    int r = sandbox_wake(sandbox, err);
+    int r = volumes_store(sandbox, blueprint->volumes, err);
+    if (r == 0)
+        r = sandbox_wake(sandbox, err);
     pthread_mutex_unlock(&sandbox->lock);
     if (r == 0)
         r = boot_run(sandbox, err);

@@ -35,6 +35,7 @@ struct sandbox_spec {
     const struct checkpoint *from; /* instead of either. It has the defaults of the next two */
     const char *instance_type;     /* NULL for the default */
     const json_t *env, *metadata;  /* optional objects of strings */
+    const json_t *volumes;         /* optional: a volume's name or id for each path; see volume.h */
     uint32_t timeout_s;            /* until it is deleted; 0 for never */
     struct lifetime lifetime;      /* or paused instead */
     const uint32_t *idle_s;        /* until it sleeps: 0 for never, NULL for the server's */

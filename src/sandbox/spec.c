@@ -5,6 +5,7 @@
 #include "sandbox/image.h"
 #include "sandbox/internal.h"
 #include "sandbox/process.h"
+#include "sandbox/shape.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
 
@@ -15,27 +16,6 @@ bool sandbox_name_valid(const char *name)
     size_t len = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
     return len > 0 && len <= SANDBOX_NAME_MAX && name[len] == '\0' && !streq(name, ".") &&
            !streq(name, "..");
-}
-
-static const struct instance_type *find_type(const struct engine *engine, const char *name)
-{
-    for (size_t i = 0; i < engine->config.type_count; i++)
-        if (streq(engine->config.types[i].name, name))
-            return &engine->config.types[i];
-    return NULL;
-}
-
-const struct instance_type *engine_type_fitting(const struct engine *engine, uint64_t cpus,
-                                                uint64_t memory_mb)
-{
-    const struct instance_type *best = NULL;
-    for (size_t i = 0; i < engine->config.type_count; i++) {
-        const struct sandbox_limits *limits = &engine->config.types[i].limits;
-        if ((limits->cpu_millis + 999) / 1000 >= cpus && limits->memory_mb >= memory_mb &&
-            (!best || limits->memory_mb < best->limits.memory_mb))
-            best = &engine->config.types[i];
-    }
-    return best;
 }
 
 static int unknown_type(const struct engine *engine, const char *name, struct error *err)
@@ -87,9 +67,9 @@ static const struct instance_type *choose_type(const struct engine *engine,
                                                const struct sandbox_spec *spec)
 {
     if (spec->instance_type)
-        return find_type(engine, spec->instance_type);
+        return shape_find(engine, spec->instance_type);
     const struct instance_type *inherited =
-        spec->from ? find_type(engine, spec->from->row.instance_type) : NULL;
+        spec->from ? shape_find(engine, spec->from->row.instance_type) : NULL;
     return inherited ? inherited : engine->config.default_type;
 }
 
@@ -123,6 +103,7 @@ int blueprint_draw(const struct engine *engine, const struct sandbox_spec *spec,
     text_copy(row->keeper, sizeof(row->keeper), spec->keeper ? spec->keeper : "");
     text_copy(row->name, sizeof(row->name), spec->name ? spec->name : "");
     text_copy(row->instance_type, sizeof(row->instance_type), type->name);
+    ret->volumes = spec->volumes;
     ret->env.limit = SANDBOX_ENV_MAX;
     ret->metadata.limit = SANDBOX_METADATA_MAX;
     ret->access_text.limit = SANDBOX_ACCESS_MAX;
@@ -152,7 +133,7 @@ void blueprint_done(struct blueprint *blueprint)
 
 const struct instance_type *row_type(const struct engine *engine, const struct sandbox_row *row)
 {
-    const struct instance_type *type = find_type(engine, row->instance_type);
+    const struct instance_type *type = shape_find(engine, row->instance_type);
     return type ? type : engine->config.default_type;
 }
 

@@ -21,6 +21,8 @@ enum {
 
 #define GUEST_FD_FUSE 3 /* instead, when it stands in for fusermount */
 
+#define GUEST_VOLUME_DIR "/volume" /* in the sandbox that keeps one */
+
 #define GUEST_USER_ID 1000
 #define GUEST_DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define GUEST_HOSTNAME "sandbox"
@@ -102,6 +104,16 @@ enum guest_frame {
     GUEST_REJOIN = 151,   /* ID -> OK: a record; the output that no client has had, and on; EXIT */
     GUEST_SLAY = 152,     /* ID -> OK: a record; then END, once SIGKILL has ended its whole tree */
     GUEST_CATCH_UP = 170, /* to a watch -> the changes so far, then the event "caught_up" */
+
+    /* USER, and a PATH that resolves as if GUEST_VOLUME_DIR were the root. Those that make or
+     * change a file take any of NEW_UID, NEW_GID and NEW_MODE. */
+    GUEST_VOLUME_STAT = 190,   /* -> OK; then a DATA, one JSON object; then END */
+    GUEST_VOLUME_LIST = 191,   /* DEPTH -> the same, with a DATA for each entry */
+    GUEST_VOLUME_READ = 192,   /* -> OK; then DATA; then END */
+    GUEST_VOLUME_WRITE = 193,  /* FORCE -> upload */
+    GUEST_VOLUME_MKDIR = 194,  /* FORCE -> OK */
+    GUEST_VOLUME_CHANGE = 195, /* -> OK */
+    GUEST_VOLUME_REMOVE = 196, /* -> OK */
 };
 
 enum guest_field {
@@ -181,4 +193,10 @@ enum guest_field {
     FIELD_TOTAL = 174,
     FIELD_XATTR_PREFIX = 175, /* the attributes whose names start so are replaced, */
     FIELD_XATTR = 176,        /* by these: a whole name, a NUL and the value */
+
+    FIELD_NEW_UID = 190, /* these three are one more than the value, so that 0 is "not given" */
+    FIELD_NEW_GID = 191,
+    FIELD_NEW_MODE = 192,
+    FIELD_VOLUME_FORCE = 193,
+    FIELD_VOLUME_DEPTH = 194,
 };

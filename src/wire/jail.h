@@ -82,6 +82,13 @@ enum {
 #define JAIL_GROUP_SIZE 64
 #define JAIL_LAYERS_MAX 100
 #define JAIL_PATH_SIZE 1024
+#define JAIL_VOLUMES_MAX 16
+
+/* A directory among the files of the sandbox `id`, and where a start mounts it. */
+struct jail_volume {
+    char id[ID_SIZE];
+    char path[256];
+};
 
 struct jail_limits {
     uint32_t memory_mb, cpu_millis, processes, disk_mb, files;
@@ -108,6 +115,8 @@ struct jail_request {
     uint32_t layer_count;
     char layers[JAIL_LAYERS_MAX][ID_SIZE]; /* the topmost first */
     char path[JAIL_PATH_SIZE], options[JAIL_PATH_SIZE];
+    uint32_t volume_count;
+    struct jail_volume volumes[JAIL_VOLUMES_MAX];
 };
 
 struct jail_reply {

@@ -1,10 +1,12 @@
 /* New sandboxes: from a template, from a snapshot, or as copies of another. */
 #include "api/e2b/control.h"
+#include "api/e2b/volumes.h"
 #include "api/fields.h"
 #include "base/text.h"
 #include "sandbox/access.h"
-#include "sandbox/image.h"
 #include "sandbox/rest.h"
+#include "sandbox/shape.h"
+#include "template/template.h"
 
 #define FORKS_MAX 100
 
@@ -13,8 +15,8 @@ struct order {
     struct sandbox_spec spec;
     struct e2b_row row;
     struct checkpoint *snapshot;
-    json_t *env;
-    char image[IMAGE_NAME_SIZE];
+    json_t *env, *volumes;
+    struct template_choice template;
 };
 
 static void order_done(struct order *order)
@@ -22,6 +24,7 @@ static void order_done(struct order *order)
     checkpoint_done(&order->snapshot);
     json_done(&order->spec.access);
     json_done(&order->env);
+    json_done(&order->volumes);
 }
 
 static int read_lifetime(const json_t *body, struct sandbox_spec *spec, struct error *err)
@@ -44,20 +47,18 @@ static int read_lifetime(const json_t *body, struct sandbox_spec *spec, struct e
     return 0;
 }
 
-/* The smallest instance type that is as large as asked. */
-static int read_size(const struct call *call, const json_t *body, struct sandbox_spec *spec,
+/* The template's, unless the body has its own. */
+static int read_size(const struct call *call, const json_t *body, struct order *order,
                      struct error *err)
 {
     uint64_t cpus = 0, memory_mb = 0;
-    if (field_count(body, "cpuCount", UINT32_MAX, &cpus, err) < 0 ||
-        field_count(body, "memoryMB", UINT32_MAX, &memory_mb, err) < 0)
+    char *type = order->template.instance_type;
+    if (field_count(body, "cpuCount", UINT16_MAX, &cpus, err) < 0 ||
+        field_count(body, "memoryMB", UINT32_MAX, &memory_mb, err) < 0 ||
+        ((cpus || memory_mb) &&
+         shape_choose(call->engine, (uint32_t)cpus, (uint32_t)memory_mb, type, err) < 0))
         return error_code(err);
-    if (!cpus && !memory_mb)
-        return 0;
-    const struct instance_type *type = engine_type_fitting(call->engine, cpus, memory_mb);
-    if (!type)
-        return error_set(err, EINVAL, "no instance type has that cpuCount and memoryMB");
-    spec->instance_type = type->name;
+    order->spec.instance_type = shape_find(call->engine, type) ? type : NULL;
     return 0;
 }
 
@@ -67,14 +68,6 @@ static int refuse_hosted(const json_t *body, struct error *err)
         return error_set(err, ENOSYS, "the MCP gateway belongs to E2B's hosted service");
     if (json_object_size(json_object_get(json_object_get(body, "iam"), "tokens")) > 0)
         return error_set(err, ENOSYS, "workload identity belongs to E2B's hosted service");
-    if (json_array_size(json_object_get(body, "volumeMounts")) > 0)
-        return error_set(err, EINVAL, "volumeMounts: there is no such volume");
-    return 0;
-}
-
-static int ignore_image(maybe_unused const struct image_row *row, maybe_unused void *context,
-                        maybe_unused struct error *err)
-{
     return 0;
 }
 
@@ -82,18 +75,16 @@ static int ignore_image(maybe_unused const struct image_row *row, maybe_unused v
 static int resolve_template(const struct call *call, struct order *order, struct error *err)
 {
     const char *name = order->row.template;
-    text_copy(order->image, sizeof(order->image), name);
-    if (text_ends_with(name, ":default"))
-        *strrchr(order->image, ':') = '\0';
-    int found = images_visit(engine_catalog(call->engine), call->tenant, order->image, ignore_image,
-                             NULL, err);
-    if (found > 0)
-        order->spec.image = order->image;
-    if (found == 0)
-        found = e2b_snapshot_find(call, name, &order->snapshot, err);
+    int r = template_choose(call->engine, call->tenant, name, &order->template, err);
+    if (r < 0 && r != -ENOENT && r != -EINVAL)
+        return r;
+    if (*order->template.build) {
+        order->spec.image = order->template.image;
+        return 0;
+    }
+    int found = e2b_snapshot_find(call, name, &order->snapshot, err);
     order->spec.from = order->snapshot;
-    if (found != 0 || streq(order->image, "base") || streq(order->image, "code-interpreter-v1") ||
-        streq(order->image, IMAGE_HOST))
+    if (found != 0 || r == 0)
         return MIN(found, 0);
     return error_set(err, ENOENT, "template '%s' not found", name);
 }
@@ -123,9 +114,11 @@ static int read_order(struct call *call, const json_t *body, struct order *order
     if (!(spec->access = json_pack("{s:s}", ACCESS_E2B, template)))
         return error_memory(err);
     if (resolve_template(call, order, err) < 0 || read_lifetime(body, spec, err) < 0 ||
-        read_size(call, body, spec, err) < 0 || read_env(body, order, err) < 0 ||
-        field_strings(body, "metadata", &spec->metadata, err) < 0)
+        read_size(call, body, order, err) < 0 || read_env(body, order, err) < 0 ||
+        field_strings(body, "metadata", &spec->metadata, err) < 0 ||
+        e2b_read_volume_mounts(body, &order->volumes, err) < 0)
         return error_code(err);
+    spec->volumes = order->volumes;
     return e2b_network_read(call, body, spec->access, &order->row, err);
 }
 
@@ -134,7 +127,9 @@ static int fulfil(struct call *call, struct order *order, const char *request, s
     cleanup(sandbox_discard) struct sandbox *sandbox = NULL;
     order->spec.tenant = call->tenant;
     if (sandbox_create(call->engine, &order->spec, &sandbox, err) < 0 ||
-        e2b_enrol(call, sandbox, &order->row, request, err) < 0)
+        e2b_enrol(call, sandbox, &order->row, request, err) < 0 ||
+        (*order->template.build &&
+         builds_count_spawn(engine_catalog(call->engine), order->template.build, err) < 0))
         return error_code(err);
     sandbox_done(&sandbox);
     return 0;

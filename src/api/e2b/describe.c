@@ -1,5 +1,6 @@
 /* Sandboxes as the SDKs see them: one, a list, and what one uses. */
 #include "api/e2b/control.h"
+#include "api/e2b/volumes.h"
 #include "base/text.h"
 #include "http/url.h"
 #include "sandbox/access.h"
@@ -7,7 +8,6 @@
 
 #include <inttypes.h>
 
-#define ENVD_VERSION "0.6.4"                  /* the SDKs use no feature that they think newer */
 #define FAR_FUTURE_MS INT64_C(32503680000000) /* for no timeout, which they cannot express */
 
 uint32_t e2b_cpu_count(const struct sandbox_limits *limits)
@@ -18,7 +18,7 @@ uint32_t e2b_cpu_count(const struct sandbox_limits *limits)
 static json_t *describe_names(const char *id, const char *template)
 {
     return json_pack("{s:s, s:s, s:s, s:s, s:s}", "sandboxID", id, "templateID", template, "alias",
-                     template, "clientID", "bothy", "envdVersion", ENVD_VERSION);
+                     template, "clientID", "bothy", "envdVersion", E2B_ENVD_VERSION);
 }
 
 /* Takes over both. */
@@ -39,14 +39,14 @@ json_t *e2b_describe_handle(const struct call *call, const struct e2b_row *row)
                             *row->token ? row->traffic_token : NULL));
 }
 
-static json_t *describe_state(const struct sandbox_info *info)
+static json_t *describe_state(const struct call *call, const struct sandbox_info *info)
 {
     const struct sandbox_row *row = &info->row;
     const struct sandbox_limits *limits = &info->type->limits;
     int64_t end_ms = row->pause ? row->paused_ms : row->expires_ms;
     json_int_t retention_s = row->lifetime.retention_s;
     /* clang-format off */
-    return json_pack("{s:o, s:o, s:s, s:I, s:I, s:I, s:O, s:o, s:o}",
+    return json_pack("{s:o, s:o, s:s, s:I, s:I, s:I, s:O, s:o, s:o, s:o}",
                      "startedAt", json_timestamp(row->created_ms),
                      "endAt", json_timestamp(end_ms ? end_ms : FAR_FUTURE_MS),
                      "state", row->pause ? "paused" : "running",
@@ -54,6 +54,7 @@ static json_t *describe_state(const struct sandbox_info *info)
                      "memoryMB", (json_int_t)limits->memory_mb,
                      "diskSizeMB", (json_int_t)limits->disk_mb,
                      "metadata", info->metadata,
+                     "volumeMounts", e2b_volume_mounts(call->engine, row->id),
                      "pausedRetentionSeconds", retention_s ? json_integer(retention_s) : json_null(),
                      "expiresAt", json_timestamp(row->pause ? row->expires_ms : 0));
     /* clang-format on */
@@ -83,7 +84,7 @@ int handle_e2b_info(struct call *call, struct error *err)
     if (e2b_find(call, &sandbox, err) < 0 || inventory_of(sandbox, &own, err) < 0 ||
         e2b_row_of(call, sandbox, false, &row, err) < 0)
         return error_code(err);
-    json_t *info = merged(e2b_describe_handle(call, &row), describe_state(own.items));
+    json_t *info = merged(e2b_describe_handle(call, &row), describe_state(call, own.items));
     http_respond_json(call->request, 200,
                       merged(info, describe_details(sandbox, &own.items->row, &row)));
     return 0;
@@ -191,7 +192,7 @@ static int append_listed(const struct call *call, const struct e2b_listed *liste
     if (found.count == 0)
         return 0;
     json_t *item =
-        merged(describe_names(listed->id, listed->template), describe_state(found.items));
+        merged(describe_names(listed->id, listed->template), describe_state(call, found.items));
     return json_array_append_new(list, item) < 0 ? error_memory(err) : 0;
 }
 

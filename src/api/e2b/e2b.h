@@ -12,6 +12,7 @@
 #include "api/route.h"
 #include "catalog/e2b.h"
 
+#define E2B_ENVD_VERSION "0.6.4" /* the SDKs use no feature that they think newer */
 #define E2B_ENVD_PORT 49983
 #define E2B_CODE_PORT 49999
 
@@ -28,5 +29,4 @@ void e2b_start(struct engine *engine);
 route_handler handle_e2b_create, handle_e2b_kill, handle_e2b_health, handle_e2b_fork;
 route_handler handle_e2b_connect, handle_e2b_pause, handle_e2b_timeout, handle_e2b_retention;
 route_handler handle_e2b_info, handle_e2b_list, handle_e2b_metrics, handle_e2b_network;
-route_handler handle_e2b_snapshot, handle_e2b_snapshot_list, handle_e2b_snapshot_delete,
-    handle_e2b_hosted;
+route_handler handle_e2b_snapshot, handle_e2b_snapshot_list, handle_e2b_hosted;

@@ -18,4 +18,7 @@ e2b_files = files(
   'signature.c',
   'snapshots.c',
   'watch.c',
+  'template_builds.c',
+  'templates.c',
+  'volumes.c',
 )

@@ -119,12 +119,3 @@ int handle_e2b_snapshot_list(struct call *call, struct error *err)
     http_respond_json(call->request, 200, take_ptr(&list));
     return 0;
 }
-
-int handle_e2b_snapshot_delete(struct call *call, struct error *err)
-{
-    int found = e2b_snapshot_delete(call, call_param(call, "template"), err);
-    if (found <= 0)
-        return found < 0 ? found : error_set(err, ENOENT, "there is no such template");
-    http_respond(call->request, 204, NULL, NULL, 0);
-    return 0;
-}

@@ -15,6 +15,7 @@ openapi_files = files(
   'ports.yaml',
   'apps.yaml',
   'mounts.yaml',
+  'volumes.yaml',
   'images.yaml',
   'checkpoints.yaml',
   'services.yaml',

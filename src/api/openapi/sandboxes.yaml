@@ -20,6 +20,9 @@ paths:
                     and env.
                 instance_type: {type: string, description: One of the server's settings.}
                 env: {$ref: "#/components/schemas/Strings"}
+                volumes:
+                  $ref: "#/components/schemas/Strings"
+                  description: For each absolute path, the name or id of a volume to mount there.
                 git_remote: {$ref: "#/components/schemas/RemoteField"}
                 metadata: {$ref: "#/components/schemas/Strings"}
                 network: {$ref: "#/components/schemas/Network"}

@@ -1,0 +1,8 @@
+#pragma once
+#include "api/call.h"
+#include "sandbox/transfer.h"
+
+/* Responds with all that `transfer` yields. An error before the first piece still gets a status of
+ * its own; a later one cuts the connection. */
+must_check int respond_with_transfer(struct call *call, struct transfer *transfer, uint64_t size,
+                                     struct error *err);
