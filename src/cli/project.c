@@ -52,8 +52,9 @@ static int stamp_of(const struct task_dir *dir, char ret[static STAMP_SIZE], str
         struct stat st;
         if (fstatat(dir->fd, path, &st, AT_SYMLINK_NOFOLLOW) < 0)
             return error_sys(err, "stat %s", path);
-        const int64_t facts[] = { st.st_ctim.tv_sec, st.st_ctim.tv_nsec, st.st_size };
-        hash = hash_mix(hash_mix(hash, path, strlen(path)), facts, sizeof(facts));
+        hash = hash_mix(hash, path, strlen(path));
+        hash = hash_mix(hash, &st.st_ctim, sizeof(st.st_ctim));
+        hash = hash_mix(hash, &st.st_size, sizeof(st.st_size));
     }
     text_format(ret, STAMP_SIZE, "%016" PRIx64, hash);
     return 0;

@@ -212,17 +212,16 @@ static int add_change(struct survey *survey, const char *base, const json_t *ite
         return r;
 
     struct changes *changes = survey->changes;
-    cleanup(change_done) struct change change = { strdup(path) };
-    if (!change.path)
+    struct change *change = &changes->items[changes->count++];
+    *change = (struct change){ strdup(path) };
+    if (!change->path)
         return error_memory(err);
-    if (read_version(survey, base, path, json_object_get(item, "old"), &change.old, err) < 0 ||
-        read_version(survey, changes->snapshot, path, json_object_get(item, "new"), &change.new,
+    if (read_version(survey, base, path, json_object_get(item, "old"), &change->old, err) < 0 ||
+        read_version(survey, changes->snapshot, path, json_object_get(item, "new"), &change->new,
                      err) < 0)
         return error_code(err);
-    if (change.old.mode != change.new.mode || !same_contents(&change.old, &change.new)) {
-        changes->items[changes->count++] = change;
-        change = (struct change){ 0 };
-    }
+    if (change->old.mode == change->new.mode && same_contents(&change->old, &change->new))
+        change_done(&changes->items[--changes->count]);
     return 0;
 }
 

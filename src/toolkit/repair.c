@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "repair/job.h"
+#include "sandbox/path.h"
 #include "sandbox/transfer.h"
 #include "toolkit/use.h"
 
@@ -156,21 +157,26 @@ static int check_unchanged(const struct project *project, const char *name, cons
     return 0;
 }
 
-/* Checks every file before it writes one. */
+static int locate(const struct project *project, const json_t *file, char ret[static PATH_MAX],
+                  struct error *err)
+{
+    return path_fold(project->dir, json_text(file, "path"), ret, err);
+}
+
 static int apply(const struct project *project, const json_t *files, struct error *err)
 {
-    size_t count = json_array_size(files);
-    for (size_t step = 0; step < 2 * count; step++) {
-        const json_t *file = json_array_get(files, step % count);
-        const char *name = json_text(file, "path"), *content = json_text(file, "content");
-        char path[PATH_MAX];
-        if (!text_format(path, sizeof(path), "%s/%s", project->dir, name))
-            return error_set(err, ENAMETOOLONG, "the path of %.200s is too long", name);
-        if (step < count && check_unchanged(project, name, path, err) < 0)
+    char path[PATH_MAX];
+    size_t i;
+    json_t *file;
+    json_array_foreach(files, i, file)
+        if (locate(project, file, path, err) < 0 ||
+            check_unchanged(project, json_text(file, "path"), path, err) < 0)
             return error_wrap(err, "the patch is not applied");
-        if (step >= count &&
+    json_array_foreach(files, i, file) {
+        const char *content = json_text(file, "content");
+        if (locate(project, file, path, err) < 0 ||
             sandbox_write_file(project->use->sandbox, path, content, strlen(content), 0, err) < 0)
-            return error_wrap(err, "the patch is applied only up to %s", name);
+            return error_wrap(err, "the patch is applied only up to %s", json_text(file, "path"));
     }
     use_remark(project->use, "The patch is applied.");
     return 0;

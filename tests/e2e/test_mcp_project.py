@@ -114,6 +114,7 @@ def test_a_copy_is_renewed_only_if_nothing_is_lost(project):
         ("echo x >sub/f", "mv sub ../outside; ln -s ../outside sub", "sub/f has changed"),
         ("mkdir out; echo x >out/f", "mkdir ../outside; ln -s ../outside out", "out is a link"),
         ("mkdir out; echo x >out/f", "mkdir .git; ln -s .git out; git init -q", "out is a link"),
+        ("rm -r sub z; touch sub; mkdir z zz; touch z/f zz/f", "touch zz", "zz is a file"),
         ("rm -r sub; echo x >sub", "echo mine >sub/mine", "holds other files"),
     ],
 )

@@ -37,4 +37,4 @@ must_check int mcp_session_end(struct mcp_session *session, struct engine *engin
                                struct error *err);
 
 /* Releases the handle. */
-void mcp_session_done(struct mcp_session **session);
+void mcp_session_done(struct mcp_session **pointer);
