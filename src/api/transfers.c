@@ -159,6 +159,17 @@ int handle_hydrate(struct call *call, struct error *err)
     return upload(call, transfer, "the request's body is empty: send a tar archive", err);
 }
 
+static int check_present(void *request, struct error *err)
+{
+    int r = http_wait(request, -1, 0, err);
+    return r == -ETIMEDOUT ? 0 : r;
+}
+
+void call_bind_transfer(const struct call *call, struct transfer *transfer)
+{
+    transfer_only_while(transfer, check_present, call->request);
+}
+
 int handle_stdin(struct call *call, struct error *err)
 {
     bool close;
@@ -169,5 +180,6 @@ int handle_stdin(struct call *call, struct error *err)
         transfer_to_stdin(sandbox, call_param(call, "process"), close, &transfer, err) < 0)
         return error_code(err);
     http_body_expect_pauses(call->request);
+    call_bind_transfer(call, transfer);
     return upload(call, transfer, NULL, err);
 }

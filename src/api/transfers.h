@@ -6,3 +6,6 @@
  * its own; a later one cuts the connection. */
 must_check int respond_with_transfer(struct call *call, struct transfer *transfer, uint64_t size,
                                      struct error *err);
+
+/* Makes the transfer fail once the client has gone, rather than wait on for the sandbox. */
+void call_bind_transfer(const struct call *call, struct transfer *transfer);

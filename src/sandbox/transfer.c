@@ -1,14 +1,19 @@
 #include "sandbox/transfer.h"
 
+#include "base/io.h"
 #include "sandbox/files_internal.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
 
 #define SIZE_UNKNOWN UINT64_MAX
+#define CHECK_MS 250
+#define SURE_ROOM (64 * KIB) /* what a local socket takes once it is writable */
 
 struct transfer {
     struct guest_call call;
     uint64_t left; /* of a download */
+    transfer_check *wanted;
+    void *context;
 };
 
 static struct buf path_fields(const struct sandbox *sandbox, const char *user, const char *path)
@@ -25,7 +30,7 @@ int transfer_open(struct sandbox *sandbox, uint32_t type, const struct buf *fiel
     cleanup(transfer_done) struct transfer *transfer = malloc(sizeof(*transfer));
     if (!transfer)
         return error_memory(err);
-    transfer->call = GUEST_CALL_NONE;
+    *transfer = (struct transfer){ GUEST_CALL_NONE };
     struct frame reply;
     if (guest_request(sandbox, type, fields, &transfer->call, &reply, err) < 0)
         return error_code(err);
@@ -62,10 +67,38 @@ int transfer_from_tree(struct sandbox *sandbox, const char *user, const char *di
     return transfer_begin(sandbox, GUEST_PACK, &fields, ret, err);
 }
 
+void transfer_only_while(struct transfer *transfer, transfer_check *wanted, void *context)
+{
+    transfer->wanted = wanted;
+    transfer->context = context;
+}
+
+static int receive(struct transfer *transfer, struct frame *ret, struct error *err)
+{
+    for (;;) {
+        int64_t deadline = transfer->wanted ? clock_ms() + CHECK_MS : NEVER;
+        int r = guest_receive(&transfer->call, deadline, ret, err);
+        if (r != -ETIMEDOUT || !transfer->wanted)
+            return r;
+        if (transfer->wanted(transfer->context, err) < 0)
+            return error_code(err);
+    }
+}
+
+static int transmit(struct transfer *transfer, uint32_t type, const void *data, size_t len,
+                    struct error *err)
+{
+    while (transfer->wanted &&
+           fd_wait(transfer->call.channel.fd, POLLOUT, clock_ms() + CHECK_MS, err) == -ETIMEDOUT)
+        if (transfer->wanted(transfer->context, err) < 0)
+            return error_code(err);
+    return guest_send(&transfer->call, type, data, len, err);
+}
+
 ssize_t transfer_read(struct transfer *transfer, const char **ret, struct error *err)
 {
     struct frame frame;
-    if (guest_receive(&transfer->call, NEVER, &frame, err) < 0)
+    if (receive(transfer, &frame, err) < 0)
         return error_code(err);
     bool sized = transfer->left != SIZE_UNKNOWN;
     if (frame.type == GUEST_END && (!sized || transfer->left == 0))
@@ -104,9 +137,9 @@ int transfer_to_stdin(struct sandbox *sandbox, const char *process_id, bool clos
 
 int transfer_write(struct transfer *transfer, const void *data, size_t len, struct error *err)
 {
-    for (size_t at = 0; at < len; at += GUEST_CHUNK_MAX)
-        if (guest_send(&transfer->call, GUEST_DATA, (const char *)data + at,
-                       MIN(len - at, GUEST_CHUNK_MAX), err) < 0)
+    size_t step = transfer->wanted ? SURE_ROOM : GUEST_CHUNK_MAX;
+    for (size_t at = 0; at < len; at += step)
+        if (transmit(transfer, GUEST_DATA, (const char *)data + at, MIN(len - at, step), err) < 0)
             return error_code(err);
     return 0;
 }
@@ -114,8 +147,8 @@ int transfer_write(struct transfer *transfer, const void *data, size_t len, stru
 int transfer_finish(struct transfer *transfer, struct error *err)
 {
     struct frame reply;
-    if (guest_send(&transfer->call, GUEST_END, NULL, 0, err) < 0 ||
-        guest_receive(&transfer->call, NEVER, &reply, err) < 0)
+    if (transmit(transfer, GUEST_END, NULL, 0, err) < 0 ||
+        receive(transfer, &reply, err) < 0)
         return error_code(err);
     return reply.type == GUEST_OK ? 0 : guest_nonsense(err);
 }

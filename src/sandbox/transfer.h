@@ -43,6 +43,11 @@ must_check int transfer_write(struct transfer *transfer, const void *data, size_
                               struct error *err);
 must_check int transfer_finish(struct transfer *transfer, struct error *err);
 
+/* A transfer waits as long as the sandbox takes, which for a paused one, or a process that does not
+ * read, is for ever. From now on it asks `wanted` while it waits, and fails with that error. */
+typedef int transfer_check(void *context, struct error *err);
+void transfer_only_while(struct transfer *transfer, transfer_check *wanted, void *context);
+
 void transfer_done(struct transfer **transfer);
 
 /* A whole file in one call. */

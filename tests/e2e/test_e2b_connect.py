@@ -169,6 +169,21 @@ def test_a_slow_follower_loses_nothing_and_cannot_delay_a_kill(envd):
         assert envd.running() == []
 
 
+def test_input_that_nobody_reads_is_dropped_when_its_client_leaves(envd):
+    def ended():
+        return envd.server.get("/v1/audit", operation="e2b.process.input")["entries"]
+
+    which, before = envd.launch("sleep 600"), len(ended())
+    for size in (130_000, 2_000_000):  # stuck at its end; stuck on its way
+        body = {**which, "input": {"stdin": base64.b64encode(bytes(size)).decode()}}
+        with pytest.raises(TimeoutError):
+            envd.server.request(
+                "POST", "/process.Process/SendInput", body, headers=envd.headers, timeout=0.5
+            )
+    eventually(lambda: len(ended()) == before + 2)
+    assert envd.call("SendSignal", {**which, "signal": 9}).json() == {}
+
+
 def test_variables(envd):
     assert envd.server.request("GET", "/envs", headers=envd.headers, key=None).json() == {
         "A": "1",

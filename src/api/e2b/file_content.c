@@ -2,6 +2,7 @@
 #include "api/e2b/e2b.h"
 #include "api/e2b/files.h"
 #include "api/e2b/multipart.h"
+#include "api/transfers.h"
 #include "base/text.h"
 #include "http/url.h"
 #include "image/decompress.h"
@@ -120,6 +121,7 @@ int handle_e2b_download(struct call *call, struct error *err)
         err->code = err->code == ENOTDIR ? ENOENT : err->code;
         return error_code(err);
     }
+    call_bind_transfer(call, transfer);
     const char *piece = NULL, *name = basename(buf_str(&target.path));
     ssize_t len = transfer_read(transfer, &piece, err);
     if (len < 0)
@@ -145,6 +147,7 @@ int handle_e2b_download(struct call *call, struct error *err)
 /* ---- Upload. */
 
 struct upload {
+    const struct call *call;
     struct http_request *request;
     struct target target;
     struct decompressor inflated; /* has a source if the body is gzip */
@@ -247,6 +250,7 @@ static int store(struct upload *upload, const char *path, tar_source *source, vo
     if (files_upload(&upload->target.who, &file, absolute, &transfer, err) < 0 ||
         note_file(upload, absolute, err) < 0)
         return error_code(err);
+    call_bind_transfer(upload->call, transfer);
     const char *piece;
     ssize_t len;
     while ((len = source(context, &piece, err)) > 0)
@@ -287,6 +291,7 @@ static int store_all(struct upload *upload, struct error *err)
 int handle_e2b_upload(struct call *call, struct error *err)
 {
     cleanup(upload_done) struct upload upload = {
+        .call = call,
         .request = call->request,
         .metadata = json_object(),
         .written = json_object(),

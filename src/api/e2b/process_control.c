@@ -1,6 +1,7 @@
 /* Finding processes, and the calls on one that runs. */
 #include "api/e2b/process.h"
 #include "api/fields.h"
+#include "api/transfers.h"
 #include "base/base64.h"
 #include "base/text.h"
 #include "sandbox/transfer.h"
@@ -104,7 +105,7 @@ int handle_e2b_process_list(struct call *call, struct error *err)
     return 0;
 }
 
-typedef int process_action(struct sandbox *sandbox, const struct process_record *process,
+typedef int process_action(struct call *call, const struct process_record *process,
                            const json_t *request, struct error *err);
 
 static int act(struct call *call, process_action *action, struct error *err)
@@ -113,23 +114,25 @@ static int act(struct call *call, process_action *action, struct error *err)
     struct process_record process;
     if (call_read_object(call, &request, err) < 0 ||
         e2b_process_find(call, request, true, &process, err) < 0 ||
-        action(call->sandbox, &process, request, err) < 0)
+        action(call, &process, request, err) < 0)
         return error_code(err);
     http_respond_json(call->request, 200, json_object());
     return 0;
 }
 
-static int feed(struct sandbox *sandbox, const char *id, const struct buf *data, bool close,
+static int feed(struct call *call, const char *id, const struct buf *data, bool close,
                 struct error *err)
 {
     cleanup(transfer_done) struct transfer *transfer = NULL;
-    if (transfer_to_stdin(sandbox, id, close, &transfer, err) < 0 ||
-        transfer_write(transfer, data->data, data->len, err) < 0)
+    if (transfer_to_stdin(call->sandbox, id, close, &transfer, err) < 0)
+        return error_code(err);
+    call_bind_transfer(call, transfer);
+    if (transfer_write(transfer, data->data, data->len, err) < 0)
         return error_code(err);
     return transfer_finish(transfer, err);
 }
 
-static int send_input(struct sandbox *sandbox, const struct process_record *process,
+static int send_input(struct call *call, const struct process_record *process,
                       const json_t *request, struct error *err)
 {
     const json_t *input = json_object_get(request, "input");
@@ -143,7 +146,7 @@ static int send_input(struct sandbox *sandbox, const struct process_record *proc
     cleanup(buf_done) struct buf data = { .limit = CONNECT_MESSAGE_MAX };
     if (base64_decode(&data, encoded, strlen(encoded), err) < 0 || buf_check(&data, err) < 0)
         return error_wrap(err, "input.%s", kind);
-    int r = feed(sandbox, process->id, &data, false, err);
+    int r = feed(call, process->id, &data, false, err);
     return r == -EPIPE ? error_set(err, EPIPE, "stdin not enabled or closed") : r;
 }
 
@@ -163,7 +166,7 @@ static int stream_input(struct connect_stream *stream, const json_t *first, stru
         if (r <= 0)
             return r < 0 ? r : connect_send(stream, json_object(), err);
         if (!json_object_get(message, "keepalive") &&
-            send_input(stream->call->sandbox, &process, json_object_get(message, "data"), err) < 0)
+            send_input(stream->call, &process, json_object_get(message, "data"), err) < 0)
             return error_code(err);
     }
 }
@@ -173,12 +176,12 @@ int handle_e2b_process_stream_input(struct call *call, struct error *err)
     return connect_serve_upload(call, stream_input, err);
 }
 
-static int close_stdin(struct sandbox *sandbox, const struct process_record *process,
+static int close_stdin(struct call *call, const struct process_record *process,
                        maybe_unused const json_t *request, struct error *err)
 {
     if (process->terminal)
         return error_set(err, EINVAL, "a terminal's input cannot be closed; send Ctrl+D (0x04)");
-    int r = feed(sandbox, process->id, &(struct buf){ 0 }, true, err);
+    int r = feed(call, process->id, &(struct buf){ 0 }, true, err);
     return r == -EPIPE ? 0 : r;
 }
 
@@ -193,15 +196,15 @@ static bool asks_for(const json_t *request, const char *name, int number)
            json_integer_value(json_object_get(request, "signal")) == number;
 }
 
-static int send_signal(struct sandbox *sandbox, const struct process_record *process,
+static int send_signal(struct call *call, const struct process_record *process,
                        const json_t *request, struct error *err)
 {
     if (asks_for(request, "SIGNAL_SIGKILL", SIGKILL))
-        return process_slay(sandbox, process->id, err);
+        return process_slay(call->sandbox, process->id, err);
     if (!asks_for(request, "SIGNAL_SIGTERM", SIGTERM))
         return error_set(err, EINVAL, "signal must be SIGNAL_SIGKILL or SIGNAL_SIGTERM");
     struct process_record after;
-    int r = process_signal(sandbox, process->id, SIGTERM, &after, err);
+    int r = process_signal(call->sandbox, process->id, SIGTERM, &after, err);
     return r == -ECHILD ? error_set(err, ESRCH, "the process has exited") : r;
 }
 
@@ -221,7 +224,7 @@ int e2b_terminal_size(const json_t *request, struct terminal_size *ret, struct e
     return 0;
 }
 
-static int update(struct sandbox *sandbox, const struct process_record *process,
+static int update(struct call *call, const struct process_record *process,
                   const json_t *request, struct error *err)
 {
     struct terminal_size size;
@@ -229,7 +232,7 @@ static int update(struct sandbox *sandbox, const struct process_record *process,
         return 0;
     if (e2b_terminal_size(request, &size, err) < 0)
         return error_code(err);
-    return process_set_size(sandbox, process->id, size, err);
+    return process_set_size(call->sandbox, process->id, size, err);
 }
 
 int handle_e2b_process_update(struct call *call, struct error *err)
