@@ -49,8 +49,8 @@ int e2b_rows_get(struct db *db, const char *id, struct e2b_row *ret, struct erro
 int e2b_rows_get_requested(struct db *db, const char *tenant, const char *request,
                            struct e2b_row *ret, struct error *err)
 {
-    return get(db, SELECT_ROW "request = $1 AND tenant = $2", VALUES(TEXT(request), TEXT(tenant)),
-               ret, err);
+    return get(db, SELECT_ROW "request = $1 AND tenant = $2 ORDER BY serial LIMIT 1",
+               VALUES(TEXT(request), TEXT(tenant)), ret, err);
 }
 
 struct search {

@@ -147,8 +147,7 @@ int transfer_write(struct transfer *transfer, const void *data, size_t len, stru
 int transfer_finish(struct transfer *transfer, struct error *err)
 {
     struct frame reply;
-    if (transmit(transfer, GUEST_END, NULL, 0, err) < 0 ||
-        receive(transfer, &reply, err) < 0)
+    if (transmit(transfer, GUEST_END, NULL, 0, err) < 0 || receive(transfer, &reply, err) < 0)
         return error_code(err);
     return reply.type == GUEST_OK ? 0 : guest_nonsense(err);
 }

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
 from http.server import BaseHTTPRequestHandler
 
@@ -163,6 +164,53 @@ def test_list(sdk):
     assert listed(started_after=since) == [[c.sandbox_id]]
     assert [each.kill() for each in (a, b, c)] == [True] * 3
     assert listed() == [[]]
+
+
+def test_routes_of_older_clients(e2b_server):
+    box, paused = (e2b.Sandbox.create(timeout=100, metadata={"age": "old"}) for _ in range(2))
+    paused.pause()
+
+    def post(which, route, **body):
+        return e2b_server.request("POST", f"/sandboxes/{which.sandbox_id}/{route}", body).status
+
+    listed = e2b_server.get("/sandboxes", metadata="age=old")
+    assert [each["sandboxID"] for each in listed] == [box.sandbox_id]
+    end = box.get_info().end_at
+    assert (post(box, "refreshes"), box.get_info().end_at) == (204, end)
+    assert (post(box, "refreshes", duration=900), seconds_left(box) > 800) == (204, True)
+    assert [post(paused, "refreshes"), post(box, "resume")] == [404, 409]
+    assert (post(paused, "resume", timeout=60), sh(paused, "echo up")) == (201, "up")
+
+    total, ids = box.get_info().memory_mb << 20, f"{box.sandbox_id},unknown"
+    latest = e2b_server.get("/sandboxes/metrics", sandbox_ids=ids)["sandboxes"]
+    assert {name: each["memTotal"] for name, each in latest.items()} == {box.sandbox_id: total}
+    assert e2b_server.tenant("nosy").get("/sandboxes/metrics", sandbox_ids=ids) == {"sandboxes": {}}
+    headers = box.connection_config.sandbox_headers
+    own = e2b_server.request("GET", "/metrics", key=None, headers=headers).json()
+    assert 0 < own["mem_used"] < own["mem_total"] == total
+    assert (box.kill(), paused.kill()) == (True, True)
+
+
+def test_overlapping_retries_make_one_sandbox(e2b_server):
+    def create(_):
+        body, headers = {"metadata": {"try": "again"}}, {"Idempotency-Key": "overlap"}
+        return e2b_server.request("POST", "/v2/sandboxes", body, headers=headers).json()
+
+    with ThreadPoolExecutor(4) as pool:
+        first, *others = pool.map(create, range(4))
+    assert others == [first] * 3
+    listed = e2b_server.get("/sandboxes", metadata="try=again")
+    assert [each["sandboxID"] for each in listed] == [first["sandboxID"]]
+    assert e2b.Sandbox.kill(first["sandboxID"])
+
+
+@needs_root
+def test_clearing_the_rules_gives_the_servers_default(start_server):
+    server = start_server({"network": {"default": "none"}})
+    with pointed_at(server), e2b.Sandbox.create(network={"deny_out": [OTHER_PUBLIC]}) as box:
+        assert box.get_info().allow_internet_access
+        box.update_network({})
+        assert not box.get_info().allow_internet_access
 
 
 def test_snapshots_and_forks(sdk):

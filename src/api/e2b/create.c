@@ -131,7 +131,12 @@ static int fulfil(struct call *call, struct order *order, const char *request, s
         (*order->template.build &&
          builds_count_spawn(engine_catalog(call->engine), order->template.build, err) < 0))
         return error_code(err);
-    sandbox_done(&sandbox);
+    /* A retry can overlap the call that it repeats. The first to be stored answers both. */
+    if (request && e2b_rows_get_requested(engine_catalog(call->engine), call->tenant, request,
+                                          &order->row, err) < 0)
+        return error_code(err);
+    if (streq(order->row.id, sandbox_id(sandbox)))
+        sandbox_done(&sandbox);
     return 0;
 }
 

@@ -1,10 +1,9 @@
-/* Sandboxes as the SDKs see them: one, a list, and what one uses. */
+/* Sandboxes as the SDKs see them: one, or a list. */
 #include "api/e2b/control.h"
 #include "api/e2b/volumes.h"
 #include "base/text.h"
 #include "http/url.h"
 #include "sandbox/access.h"
-#include "sandbox/metrics.h"
 
 #include <inttypes.h>
 
@@ -228,44 +227,26 @@ int handle_e2b_list(struct call *call, struct error *err)
     return 0;
 }
 
-/* ---- Metrics. */
-
-static json_t *describe_sample(const struct sample *sample, const struct sandbox_limits *limits)
+/* The older route, which has no pages. */
+int handle_e2b_list_running(struct call *call, struct error *err)
 {
-    uint32_t cpus = MAX(e2b_cpu_count(limits), 1);
-    /* clang-format off */
-    return json_pack("{s:o, s:I, s:I, s:f, s:I, s:I, s:I, s:I, s:I}",
-                     "timestamp", json_timestamp(sample->time_ms / 1000 * 1000),
-                     "timestampUnix", (json_int_t)(sample->time_ms / 1000),
-                     "cpuCount", (json_int_t)cpus,
-                     "cpuUsedPct", MIN(sample->cpu_millis / 10.0 / cpus, 100.0),
-                     "memUsed", (json_int_t)sample->memory_bytes,
-                     "memCache", (json_int_t)sample->cache_bytes,
-                     "memTotal", (json_int_t)limits->memory_mb << 20,
-                     "diskUsed", (json_int_t)sample->disk_bytes,
-                     "diskTotal", (json_int_t)limits->disk_mb << 20);
-    /* clang-format on */
-}
-
-int handle_e2b_metrics(struct call *call, struct error *err)
-{
-    cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
-    cleanup(inventory_done) struct inventory own = { 0 };
+    cleanup(buf_done) struct buf text = { .limit = HTTP_HEAD_MAX };
+    cleanup(buf_done) struct buf metadata = { .limit = 6 * HTTP_HEAD_MAX };
     cleanup(json_done) json_t *list = json_array();
-    uint64_t start = 0, end = INT64_MAX;
-    if (call_query_count(call, "start", INT64_MAX, &start, err) < 0 ||
-        call_query_count(call, "end", INT64_MAX, &end, err) < 0 ||
-        e2b_find(call, &sandbox, err) < 0 || inventory_of(sandbox, &own, err) < 0)
+    if (url_query_get(call->request->query, "metadata", &text, err) < 0 ||
+        read_metadata(buf_str(&text), &metadata, err) < 0)
         return error_code(err);
-    struct sample samples[SAMPLES_MAX];
-    int count = sandbox_metrics(sandbox, samples, err);
-    if (count < 0)
-        return count;
-    for (int i = 0; i < count; i++) {
-        uint64_t second = (uint64_t)samples[i].time_ms / 1000;
-        if (second >= start && second <= end &&
-            json_array_append_new(list, describe_sample(&samples[i], &own.items->type->limits)) < 0)
-            return error_memory(err);
+    struct e2b_selection selection = { call->tenant, .metadata = metadata.data, .running = true,
+                                       .limit = E2B_PAGE_MAX };
+    for (int count = E2B_PAGE_MAX; count == E2B_PAGE_MAX;) {
+        struct e2b_listed rows[E2B_PAGE_MAX];
+        if ((count = e2b_rows_list(engine_catalog(call->engine), &selection, rows, err)) < 0)
+            return count;
+        for (int i = 0; i < count; i++) {
+            if (append_listed(call, &rows[i], list, err) < 0)
+                return error_code(err);
+            selection.after = rows[i].place;
+        }
     }
     http_respond_json(call->request, 200, take_ptr(&list));
     return 0;

@@ -28,5 +28,7 @@ void e2b_start(struct engine *engine);
 
 route_handler handle_e2b_create, handle_e2b_kill, handle_e2b_health, handle_e2b_fork;
 route_handler handle_e2b_connect, handle_e2b_pause, handle_e2b_timeout, handle_e2b_retention;
+route_handler handle_e2b_resume, handle_e2b_refresh, handle_e2b_list_running;
+route_handler handle_e2b_latest_metrics, handle_e2b_own_metrics;
 route_handler handle_e2b_info, handle_e2b_list, handle_e2b_metrics, handle_e2b_network;
 route_handler handle_e2b_snapshot, handle_e2b_snapshot_list, handle_e2b_hosted;

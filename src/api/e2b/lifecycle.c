@@ -4,6 +4,9 @@
 #include "sandbox/metrics.h"
 #include "sandbox/rest.h"
 
+#define REFRESH_S 15
+#define REFRESH_MAX_S 3600
+
 static int respond_done(struct call *call)
 {
     http_respond(call->request, 204, NULL, NULL, 0);
@@ -35,7 +38,7 @@ static int check_size(struct sandbox *sandbox, const json_t *body, struct error 
     return 0;
 }
 
-int handle_e2b_connect(struct call *call, struct error *err)
+static int connect_to(struct call *call, bool only_paused, struct error *err)
 {
     cleanup(json_done) json_t *body = NULL;
     cleanup(sandbox_done) struct sandbox *sandbox = NULL;
@@ -46,12 +49,24 @@ int handle_e2b_connect(struct call *call, struct error *err)
         field_bool(body, "memory", &memory, err) < 0 || e2b_find(call, &sandbox, err) < 0 ||
         check_size(sandbox, body, err) < 0 || e2b_row_of(call, sandbox, true, &row, err) < 0)
         return error_code(err);
+    if (only_paused && !sandbox_is_paused(sandbox))
+        return error_set(err, EALREADY, "the sandbox is already running");
     how.afresh = !memory;
     int resumed = sandbox_resume(sandbox, how, err);
     if (resumed < 0 || sandbox_meter(sandbox, err) < 0)
         return error_code(err);
     http_respond_json(call->request, resumed ? 201 : 200, e2b_describe_handle(call, &row));
     return 0;
+}
+
+int handle_e2b_connect(struct call *call, struct error *err)
+{
+    return connect_to(call, false, err);
+}
+
+int handle_e2b_resume(struct call *call, struct error *err)
+{
+    return connect_to(call, true, err);
 }
 
 int handle_e2b_pause(struct call *call, struct error *err)
@@ -68,16 +83,37 @@ int handle_e2b_pause(struct call *call, struct error *err)
     return r < 0 ? r : respond_done(call);
 }
 
+static int find_running(struct call *call, struct sandbox **ret, struct error *err)
+{
+    if (e2b_find(call, ret, err) < 0)
+        return error_code(err);
+    if (sandbox_is_paused(*ret))
+        return error_set(err, ENOENT, "the sandbox is paused, and has no timeout");
+    return 0;
+}
+
+/* Unlike a new timeout, this never shortens a life. */
+int handle_e2b_refresh(struct call *call, struct error *err)
+{
+    cleanup(json_done) json_t *body = NULL;
+    cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
+    uint64_t seconds = 0;
+    if (call_read_object(call, &body, err) < 0 ||
+        field_count(body, "duration", REFRESH_MAX_S, &seconds, err) < 0 ||
+        find_running(call, &sandbox, err) < 0)
+        return error_code(err);
+    struct resumption how = { .timeout_s = (uint32_t)MAX(seconds, REFRESH_S) };
+    return sandbox_resume(sandbox, how, err) < 0 ? error_code(err) : respond_done(call);
+}
+
 int handle_e2b_timeout(struct call *call, struct error *err)
 {
     cleanup(json_done) json_t *body = NULL;
     cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
     uint32_t timeout_s;
     if (call_read_object(call, &body, err) < 0 || e2b_read_timeout(body, &timeout_s, err) < 0 ||
-        e2b_find(call, &sandbox, err) < 0)
+        find_running(call, &sandbox, err) < 0)
         return error_code(err);
-    if (sandbox_is_paused(sandbox))
-        return error_set(err, ENOENT, "the sandbox is paused, and has no timeout");
     return sandbox_extend(sandbox, timeout_s, err) < 0 ? error_code(err) : respond_done(call);
 }
 

@@ -9,6 +9,7 @@ e2b_files = files(
   'file_entry.c',
   'files.c',
   'lifecycle.c',
+  'metrics.c',
   'multipart.c',
   'network.c',
   'ports.c',

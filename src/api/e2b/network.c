@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "gateway/header_rules.h"
 #include "net/policy.h"
+#include "net/settings.h"
 #include "sandbox/access.h"
 #include "sandbox/rest.h"
 
@@ -156,8 +157,10 @@ int handle_e2b_network(struct call *call, struct error *err)
         return error_code(err);
     if (sandbox_is_paused(sandbox))
         return error_set(err, ENOTCONN, "the sandbox is paused: resume it first");
-    if (!policy && !(policy = json_string("public")))
+    cleanup(json_done) json_t *defaults = net_default_access(&call->settings->network);
+    if (!defaults)
         return error_memory(err);
+    policy = policy ? policy : json_incref(json_object_get(defaults, POLICY_MEMBER));
     if (sandbox_set_access(sandbox, HEADER_RULES_MEMBER, rules, err) < 0 ||
         sandbox_set_access(sandbox, POLICY_MEMBER, policy, err) < 0)
         return error_code(err);

@@ -224,8 +224,8 @@ int e2b_terminal_size(const json_t *request, struct terminal_size *ret, struct e
     return 0;
 }
 
-static int update(struct call *call, const struct process_record *process,
-                  const json_t *request, struct error *err)
+static int update(struct call *call, const struct process_record *process, const json_t *request,
+                  struct error *err)
 {
     struct terminal_size size;
     if (!json_is_object(json_object_get(request, "pty")))

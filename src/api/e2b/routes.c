@@ -11,6 +11,11 @@
 
 #define HOSTED "Only in E2B's hosted service: 501"
 
+static const struct failure resume_failures[] = {
+    { EALREADY, 409, "already_running" },
+    { 0, 500, "internal_error" },
+};
+
 /* clang-format off */
 const struct route e2b_control_routes[] = {
     { "POST", "/sandboxes", "e2b.sandbox.create_v1", RUNTIME_NONE,
@@ -21,12 +26,20 @@ const struct route e2b_control_routes[] = {
       ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_kill, .summary = "Kill a sandbox" },
     { "GET", "/v2/sandboxes", "e2b.sandbox.list", RUNTIME_NONE,
       ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_list, .summary = "List sandboxes" },
+    { "GET", "/sandboxes", "e2b.sandbox.list_v1", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_list_running, .summary = "List running sandboxes" },
+    { "GET", "/sandboxes/metrics", "e2b.sandbox.metrics_of_many", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_latest_metrics, .summary = "What several use now" },
     { "GET", "/sandboxes/:sandbox", "e2b.sandbox.get", RUNTIME_NONE,
       ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_info, .summary = "Describe a sandbox" },
     { "POST", "/sandboxes/:sandbox/connect", "e2b.sandbox.connect_v1", RUNTIME_NONE,
       ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_connect, .summary = "Connect to, or resume" },
     { "POST", "/v2/sandboxes/:sandbox/connect", "e2b.sandbox.connect", RUNTIME_NONE,
       ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_connect, .summary = "Connect to, or resume" },
+    { "POST", "/sandboxes/:sandbox/resume", "e2b.sandbox.resume", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_resume, resume_failures, "Resume a paused sandbox" },
+    { "POST", "/sandboxes/:sandbox/refreshes", "e2b.sandbox.refresh", RUNTIME_NONE,
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_refresh, .summary = "Put off its end" },
     { "POST", "/sandboxes/:sandbox/pause", "e2b.sandbox.pause", RUNTIME_NONE,
       ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_pause, .summary = "Pause a sandbox" },
     { "POST", "/sandboxes/:sandbox/timeout", "e2b.sandbox.timeout", RUNTIME_NONE,
@@ -142,6 +155,8 @@ const struct route e2b_control_routes[] = {
 const struct route e2b_envd_routes[] = {
     { "GET", "/health", "e2b.health", RUNTIME_NONE,
       ACCESS_E2B_ID, BODY_SMALL, handle_e2b_health, .summary = "Whether a sandbox runs" },
+    { "GET", "/metrics", "e2b.metrics", RUNTIME_NONE,
+      ACCESS_E2B_TOKEN, BODY_SMALL, handle_e2b_own_metrics, .summary = "What a sandbox uses now" },
 
     /* Processes. */
     { "POST", "/process.Process/Start", "e2b.process.start", RUNTIME_LINUX,
