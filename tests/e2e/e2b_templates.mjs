@@ -28,6 +28,34 @@ test("a template", async () => {
   );
 });
 
+test("the steps that a client spells out", async () => {
+  const commit =
+    "git -C origin -c user.name=a -c user.email=a@a.test commit -qm first --allow-empty";
+  const below = Template({ fileContextPath: process.env.CONTEXT })
+    .fromDockerfile("FROM e2bdev/base\nENV FROM_FILE=yes")
+    .setUser("user")
+    .makeDir("/home/user/made/deep", { mode: 0o700 })
+    .setWorkdir("/home/user/made")
+    .copyItems(["one", "two"].map((dest) => ({ src: "src/a.txt", dest })));
+  await Template.build(below, "js-below");
+  const above = Template()
+    .fromTemplate("js-below")
+    .setEnvs({ ABOVE: "too" })
+    .rename("one", "moved")
+    .remove("two")
+    .makeSymlink("moved", "link")
+    .skipCache()
+    .runCmd(["git init -q origin", commit])
+    .gitClone("origin", "clone")
+    .setReadyCmd("touch ready");
+  await Template.build(above, "js-above");
+  const sandbox = await create({ template: "js-above" });
+  const { stdout } = await sandbox.commands.run(
+    "echo $FROM_FILE $ABOVE * $(cat link; stat -c %a deep; git -C clone log --format=%s)",
+  );
+  assert.equal(stdout, "yes too clone deep link moved origin ready copied 700 first\n");
+});
+
 test("a failed step", async () => {
   const template = Template().fromBaseImage().runCmd("exit 7");
   await assert.rejects(Template.build(template, "js-failing"), BuildError);

@@ -86,6 +86,33 @@ def test_a_build(sdk, tmp_path):
         sdk.Template.get_info(name)
 
 
+def test_the_steps_that_a_client_spells_out(sdk, tmp_path):
+    (tmp_path / "a").write_text("copied\n")
+    dockerfile = "FROM e2bdev/base\nENV FROM_FILE=yes\nWORKDIR /app\nRUN echo ran > ran"
+    commit = "git -C origin -c user.name=a -c user.email=a@a.test commit -qm first --allow-empty"
+    plan = (
+        e2b.Template(file_context_path=tmp_path)
+        .from_dockerfile(dockerfile)
+        .make_dir("/home/user/made/deep", mode=0o700)
+        .set_workdir("/home/user/made")
+        .copy_items([{"src": "a", "dest": "one"}, {"src": "a", "dest": "two"}])
+        .rename("one", "moved")
+        .remove("two")
+        .make_symlink("moved", "link")
+        .run_cmd(["git init -q origin", commit])
+        .git_clone("origin", "clone")
+        .set_ready_cmd("touch ready")
+    )
+    sdk.Template.build(plan, "spelled")
+    with sdk.Sandbox.create("spelled") as box:
+        script = (
+            "echo $FROM_FILE * $(cat /app/ran link; stat -c %a deep; git -C clone log --format=%s)"
+        )
+        seen = box.commands.run(script).stdout
+    assert seen == "yes clone deep link moved origin ready ran copied 700 first\n"
+    assert sdk.Template.delete("spelled")
+
+
 @pytest.mark.skipif(not IS_ROOT, reason="needs more than one user")
 def test_users_and_the_cache(e2b_server):
     def said(plan, name, **options):
