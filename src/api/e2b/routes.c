@@ -11,7 +11,8 @@
 
 #define HOSTED "Only in E2B's hosted service: 501"
 
-static const struct failure resume_failures[] = {
+static const struct failure conflicts[] = {
+    { EMLINK, 409, "too_many_checkpoints" },
     { EALREADY, 409, "already_running" },
     { 0, 500, "internal_error" },
 };
@@ -37,7 +38,7 @@ const struct route e2b_control_routes[] = {
     { "POST", "/v2/sandboxes/:sandbox/connect", "e2b.sandbox.connect", RUNTIME_NONE,
       ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_connect, .summary = "Connect to, or resume" },
     { "POST", "/sandboxes/:sandbox/resume", "e2b.sandbox.resume", RUNTIME_NONE,
-      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_resume, resume_failures, "Resume a paused sandbox" },
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_resume, conflicts, "Resume a paused sandbox" },
     { "POST", "/sandboxes/:sandbox/refreshes", "e2b.sandbox.refresh", RUNTIME_NONE,
       ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_refresh, .summary = "Put off its end" },
     { "POST", "/sandboxes/:sandbox/pause", "e2b.sandbox.pause", RUNTIME_NONE,
@@ -53,7 +54,7 @@ const struct route e2b_control_routes[] = {
     { "POST", "/sandboxes/:sandbox/fork", "e2b.sandbox.fork", RUNTIME_NONE,
       ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_fork, .summary = "Copy it" },
     { "POST", "/sandboxes/:sandbox/snapshots", "e2b.snapshot.create", RUNTIME_NONE,
-      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_snapshot, .summary = "Save its files" },
+      ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_snapshot, conflicts, "Save its files" },
     { "GET", "/snapshots", "e2b.snapshot.list", RUNTIME_NONE,
       ACCESS_E2B_KEY, BODY_SMALL, handle_e2b_snapshot_list, .summary = "List snapshots" },
 
