@@ -156,6 +156,23 @@ static int check_text(const struct task *task, const char *text, bool whole, str
     return 0;
 }
 
+static size_t count_of(const char *text, const char *phrase)
+{
+    size_t count = 0;
+    for (; (text = strstr(text, phrase)); text++)
+        count++;
+    return count;
+}
+
+/* Go and Cargo report on each package, and many a package has no tests. */
+static bool all_packages_are_empty(const char *text)
+{
+    size_t empty = count_of(text, "[no test files]") + count_of(text, "[no tests to run]") +
+                   count_of(text, "test result: ok. 0 passed");
+    return empty > 0 && empty == count_of(text, "?   \t") + count_of(text, "ok  \t") +
+                                     count_of(text, "test result: ");
+}
+
 /* Some runners exit with 0 when they find no test. */
 static int check_success(const char *text, struct error *err)
 {
@@ -163,7 +180,7 @@ static int check_success(const char *text, struct error *err)
     for (const struct sign *sign = signs; sign < signs + ARRAY_LEN(signs); sign++)
         if (sign->lack == LACK_TESTS && find_sign(text, sign, name))
             return report(sign, name, err);
-    return 0;
+    return all_packages_are_empty(text) ? report(&(struct sign){ LACK_TESTS }, "", err) : 0;
 }
 
 int suite_check_missing(const struct task *task, const struct suite_run *run, struct error *err)

@@ -3,9 +3,9 @@
 import os
 import time
 
+import e2b
 import pytest
 
-import e2b
 from e2b_support import run_node_tests
 from harness import eventually
 

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
 from http.server import BaseHTTPRequestHandler
 
+import e2b
 import pytest
 
-import e2b
 from e2b_support import pointed_at, run_node_tests
 from harness import Sandbox, declared_routes, eventually, fill_route, needs_root
 from world import OTHER_PUBLIC

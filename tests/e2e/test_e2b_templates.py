@@ -3,9 +3,9 @@
 import io
 import urllib.parse
 
+import e2b
 import pytest
 
-import e2b
 from e2b_support import pointed_at, run_node_tests
 from harness import IS_ROOT, eventually
 from imaging import busybox, member, run_once, tar

@@ -99,6 +99,8 @@ def test_any_command_can_judge(bothy, tmp_path, script, source, fails, caveat):
         ({"m.py": WRONG}, "python3 -m unittest", "collected no test"),
         ({"m.js": WRONG_JS}, "node --test", "collected no test"),
         (SH, "echo 'No tests found, exiting with code 0'", "collected no test"),
+        (SH, r"printf '?   \tm\t[no test files]\n'", "collected no test"),
+        (SH, "echo 'test result: ok. 0 passed; 0 failed'", "collected no test"),
     ],
 )
 def test_what_no_patch_can_mend_stops_the_run(bothy, tmp_path, files, command, message):

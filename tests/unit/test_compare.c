@@ -73,7 +73,7 @@ TEST(only_a_throw_meets_throws_and_only_a_value_meets_expect)
         "returned nul", "threwn",        "not_loaded", "crashed",
         "timed_out",    "unreadable",    "lost",       "returned null 1",
     };
-    struct check throws = { 0 }, null = { .expect = json_null() };
+    struct check throws = { .args = "[]" }, null = { .args = "[]", .expect = json_null() };
     for (size_t i = 0; i < ARRAY_LEN(results); i++) {
         cleanup(outcome_done) struct outcome outcome =
             outcome_parse(results[i], strlen(results[i]));
