@@ -1,0 +1,76 @@
+/* A turn, as a kind of agent sees it. A kind's `turn` is straight-line code that is run again from
+ * the top after a restart. What it does to the world goes in stages and conversations, each of which
+ * is stored as it ends and is not done again. So it must ask for the same ones, in the same order,
+ * given the same results.
+ *
+ * Any call here may fail with -ECANCELED, which the kind passes up: the turn was stopped, is out of
+ * time, or is to be resumed later. */
+#pragma once
+#include "agent/agent.h"
+
+struct turn;
+
+struct agent_kind {
+    const char *name;
+    /* Checks what a user gave, and makes the spec that is stored; see spec.h for the common part. */
+    int (*check)(const struct agents_config *config, const char *tenant, const json_t *given,
+                 json_t **ret, struct error *err);
+    /* An error ends the turn as failed, with its message. */
+    int (*turn)(struct turn *turn, struct error *err);
+    /* Optional: lets go of what it has besides its sandbox, on a clear or a deletion. */
+    void (*release)(struct agent *agent);
+    const char *instructions; /* optional, for the system prompt */
+    bool lends_sandbox;       /* its own sandbox lasts only while a turn is under way or due */
+};
+
+extern const struct agent_kind chat_kind, improve_kind, delegate_kind, build_kind;
+
+/* All are borrowed for the turn. */
+const struct agents_config *turn_config(const struct turn *turn);
+struct agents *turn_agents(const struct turn *turn);
+struct agent *turn_agent(const struct turn *turn);
+const char *turn_tenant(const struct turn *turn);
+const json_t *turn_spec(const struct turn *turn);
+const json_t *turn_message(const struct turn *turn); /* what began it */
+int64_t turn_number(const struct turn *turn);        /* from 1 */
+
+/* What the kind keeps from turn to turn: a small object, stored with the stage that changed it. */
+json_t *turn_memory(struct turn *turn);
+
+/* The agent's sandbox, borrowed until the next stage or conversation. If it has none, one is made:
+ * from `spec` if that is given, with the tenant, name and keeper filled in, and else from the
+ * agent's spec. -EIDRM if it had one that is gone. */
+must_check int turn_sandbox(struct turn *turn, const struct sandbox_spec *spec,
+                            struct sandbox **ret, struct error *err);
+
+struct stage {
+    const char *name;    /* in its events */
+    const char *runtime; /* "none", "builtin" or "linux" */
+    /* Gives an object. `again` says that a restart cut an earlier try short. */
+    int (*run)(struct turn *turn, void *context, bool again, json_t **ret, struct error *err);
+    void *context;
+};
+
+/* Runs the stage, or gives what it gave before the restart. A failure is stored too. */
+must_check int turn_stage(struct turn *turn, const struct stage *stage, json_t **ret,
+                          struct error *err);
+
+/* The loop: the model is told `prompt`, and calls tools until it answers with none. The first
+ * conversation of a turn also gets the message's attachments. Gives the model's last words.
+ * At a limit, or if it is stuck: -EDQUOT. The kind may still run stages, and the turn ends as that. */
+must_check int turn_converse(struct turn *turn, const char *prompt, struct buf *ret,
+                             struct error *err);
+
+/* An event for readers only, from inside a stage or a tool. `data` is an object, and is taken. */
+must_check int turn_report(struct turn *turn, const char *type, const char *runtime, json_t *data,
+                           struct error *err);
+
+/* As fd_wait() for reading, while watching for a reason to give up. `fd` may be -1. */
+must_check int turn_wait(struct turn *turn, int fd, int64_t deadline, struct error *err);
+
+/* Whether -ECANCELED means that a later server will resume the turn: leave its processes alone. */
+bool turn_is_suspended(const struct turn *turn);
+
+/* Sets what `turn_ended` and the description carry as `result`, even if the turn then fails. Takes
+ * `result`. Unless `good`, the turn ends as failed, and result's "error" says why. */
+void turn_conclude(struct turn *turn, bool good, json_t *result);

@@ -1,0 +1,39 @@
+/* A conversation with tools, streamed. Messages have one form whatever the provider, so that a
+ * stored conversation can go on with another model:
+ *
+ *   {"role": "user", "content": [PART...]}
+ *   {"role": "assistant", "text", "calls": [CALL...], "private"?}
+ *   {"role": "tool", "call": its id, "name", "content": [PART...], "failed"}
+ *
+ * A PART is {"type": "text", "text"} or {"type": "image", "media_type", "data": base64}. A CALL is
+ * {"id", "name", "arguments": an object}; if the model wrote no object, "malformed" has its text.
+ * "private" is what one provider wants back, such as signed thinking, and goes to no other. */
+#pragma once
+#include "base/json.h"
+#include "model/model.h"
+
+struct chat_request {
+    const char *system;
+    const json_t *messages;
+    const json_t *tools; /* an array of {"name", "description", "schema"}, or NULL */
+    unsigned max_tokens;
+    int64_t deadline;
+
+    void *context;
+    bool (*cancelled)(void *context); /* asked ten times a second */
+    /* Optional. The reply's text as it comes, in whole characters; a retry begins it again. */
+    void (*text)(void *context, const char *text, size_t len);
+    void (*retrying)(void *context, const char *why, int64_t wait_ms);
+};
+
+struct chat_reply {
+    json_t *message; /* the assistant's. Every call has an id, unique in the conversation */
+    bool truncated;  /* the model ran out of tokens */
+    int64_t input_tokens, cached_tokens, output_tokens; /* the second is part of the first */
+};
+
+/* Retries and fails as model_complete() does; a stream that breaks off is a lost connection.
+ * -E2BIG if the provider says that the conversation is too long for the model. */
+must_check int model_chat(const struct model *model, const struct chat_request *request,
+                          struct chat_reply *ret, struct error *err);
+void chat_reply_done(struct chat_reply *reply);
