@@ -20,6 +20,7 @@ struct agents_config {
     struct deploys *deploys;
     struct recorder *recorder;
     struct net *net;
+    struct remotes *remotes;
     const struct service *services;
     const struct agent_settings *settings;
 };
@@ -72,8 +73,8 @@ must_check int agents_list(struct agents *agents, const struct agent_selection *
 /* Lays `changes` over its spec, from the next turn on. */
 must_check int agent_configure(struct agent *agent, const json_t *changes, struct error *err);
 
-/* Stores {"text", "attachments"?, "model"?, "id"?} and gives the number of the turn that will answer
- * it. A message with the `id` of an earlier one is that one. */
+/* Stores {"text", "attachments"?, "model"?, "id"?} and gives the number of the turn that will
+ * answer it. A message with the `id` of an earlier one is that one. */
 must_check int agent_send(struct agent *agent, const json_t *message, int64_t *ret_turn,
                           struct error *err);
 
@@ -84,8 +85,8 @@ must_check int agent_decide(struct agent *agent, const char *call, bool allow, c
 /* Ends the turn, its children's turns and the messages that wait, and waits until the deadline. */
 must_check int agent_stop(struct agent *agent, int64_t deadline, struct error *err);
 
-/* Both stop it, and delete its children and a sandbox of its own. The first forgets the conversation
- * and keeps the spec; events go on being numbered from where they were. */
+/* Both stop it, and delete its children and a sandbox of its own. The first forgets the
+ * conversation and keeps the spec; events go on being numbered from where they were. */
 must_check int agent_clear(struct agent *agent, struct error *err);
 must_check int agent_delete(struct agent *agent, struct error *err);
 

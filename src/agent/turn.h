@@ -1,26 +1,29 @@
 /* A turn, as a kind of agent sees it. A kind's `turn` is straight-line code that is run again from
- * the top after a restart. What it does to the world goes in stages and conversations, each of which
- * is stored as it ends and is not done again. So it must ask for the same ones, in the same order,
- * given the same results.
+ * the top after a restart. What it does to the world goes in stages and conversations, each of
+ * which is stored as it ends and is not done again. So it must ask for the same ones, in the same
+ * order, given the same results.
  *
  * Any call here may fail with -ECANCELED, which the kind passes up: the turn was stopped, is out of
  * time, or is to be resumed later. */
 #pragma once
 #include "agent/agent.h"
 
+struct agent_tool;
 struct turn;
 
 struct agent_kind {
     const char *name;
-    /* Checks what a user gave, and makes the spec that is stored; see spec.h for the common part. */
+    /* Checks what a user gave, and makes the spec that is stored; see spec.h for the common part.
+     * It must accept what it made, which is checked again with each change. */
     int (*check)(const struct agents_config *config, const char *tenant, const json_t *given,
                  json_t **ret, struct error *err);
     /* An error ends the turn as failed, with its message. */
     int (*turn)(struct turn *turn, struct error *err);
     /* Optional: lets go of what it has besides its sandbox, on a clear or a deletion. */
     void (*release)(struct agent *agent);
-    const char *instructions; /* optional, for the system prompt */
-    bool lends_sandbox;       /* its own sandbox lasts only while a turn is under way or due */
+    const struct agent_tool *const *tools; /* optional, ending in NULL; see tool.h */
+    const char *instructions;              /* optional, for the system prompt */
+    bool lends_sandbox; /* its own sandbox lasts only while a turn is under way or due */
 };
 
 extern const struct agent_kind chat_kind, improve_kind, delegate_kind, build_kind;
@@ -57,7 +60,8 @@ must_check int turn_stage(struct turn *turn, const struct stage *stage, json_t *
 
 /* The loop: the model is told `prompt`, and calls tools until it answers with none. The first
  * conversation of a turn also gets the message's attachments. Gives the model's last words.
- * At a limit, or if it is stuck: -EDQUOT. The kind may still run stages, and the turn ends as that. */
+ * At a limit, or if it is stuck: -EDQUOT. The kind may still run stages, and the turn ends as that.
+ */
 must_check int turn_converse(struct turn *turn, const char *prompt, struct buf *ret,
                              struct error *err);
 

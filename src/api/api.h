@@ -1,5 +1,6 @@
 /* The HTTP API: routes that parse, authorise, call down and format, and do nothing else. */
 #pragma once
+#include "agent/agent.h"
 #include "api/settings.h"
 #include "app/deploy.h"
 #include "bucket/mounts.h"
@@ -29,6 +30,7 @@ struct api {
     struct remotes *remotes;
     struct mounts *mounts;
     struct lab *lab;
+    struct agents *agents;
     char key[API_KEY_MAX + 1]; /* the operator's, padded with NULs */
 };
 

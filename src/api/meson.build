@@ -50,6 +50,7 @@ api_files = files(
   'workspace_path.c',
 )
 api_dependencies = [
+  agent,
   bucket,
   code,
   dependency('libpcre2-8'),

@@ -1,5 +1,6 @@
 /* What the operator chose. Fixed once the server is up; docs/settings.md describes each. */
 #pragma once
+#include "agent/settings.h"
 #include "bucket/bindings.h"
 #include "catalog/recorder.h"
 #include "gateway/budget_settings.h"
@@ -41,4 +42,5 @@ struct settings {
     struct budget_settings budgets;
     struct remote_settings remotes;
     struct repair_settings repair;
+    struct agent_settings agents;
 };

@@ -47,6 +47,7 @@ void settings_default(struct settings *ret)
         .tenant_defaults.model_tokens = TOKENS_UNLIMITED,
         .audit = { .retention_days = 30, .max_entries = 1000000 },
         .runs = JOURNAL_SETTINGS_DEFAULT,
+        .agents = AGENT_SETTINGS_DEFAULT,
         .remotes = REMOTE_SETTINGS_DEFAULT,
         .repair = { .evaluation_timeout_ms = 10 * 1000,
                     .run_timeout_ms = 150 * 1000,
@@ -316,6 +317,16 @@ static const struct setting repair_rows[] = {
     { 0 },
 };
 
+static const struct setting agent_rows[] = {
+    { "max_per_tenant", read_whole, offsetof(struct agent_settings, max_per_tenant), 0,
+      INSTANCES_MAX },
+    { "max_working", read_whole, offsetof(struct agent_settings, max_working), 1, 10000 },
+    { "max_trace_mb", read_whole, offsetof(struct agent_settings, max_trace_mb), 1, 4096 },
+    { "retention_days", read_whole, offsetof(struct agent_settings, retention_days), 1, 36500 },
+    { "capacity_wait_s", read_whole, offsetof(struct agent_settings, capacity_wait_s), 0, DAY_S },
+    { 0 },
+};
+
 static const struct setting top_rows[] = {
     { "listen", read_address, offsetof(struct settings, listen) },
     { "max_instances", read_whole, offsetof(struct settings, max_instances), 1, INSTANCES_MAX },
@@ -337,6 +348,7 @@ static const struct setting top_rows[] = {
     { "runs", read_section, offsetof(struct settings, runs), .rows = run_rows },
     { "remotes", read_section, offsetof(struct settings, remotes), .rows = remote_rows },
     { "repair", read_section, offsetof(struct settings, repair), .rows = repair_rows },
+    { "agents", read_section, offsetof(struct settings, agents), .rows = agent_rows },
     { "services", read_services, offsetof(struct settings, services) },
     { 0 },
 };

@@ -1,0 +1,8 @@
+agent_files = files(
+  'spec.c',
+)
+agent_dependencies = [app, gateway, model, net, remote, toolkit]
+agent = declare_dependency(
+  link_with: static_library('agent', agent_files, dependencies: agent_dependencies),
+  dependencies: agent_dependencies,
+)
