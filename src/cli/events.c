@@ -62,8 +62,12 @@ int events_next(struct events *e, struct error *err)
             return r;
         const char *name = field_value(&e->line, "event:");
         const char *data = field_value(&e->line, "data:");
+        const char *id = field_value(&e->line, "id:");
+        uint64_t number;
         if (e->line.len == 0 && has_data)
             return 1;
+        if (id && text_to_u64(id, INT64_MAX, &number))
+            e->number = (int64_t)number;
         if (name || e->line.len == 0)
             text_copy(e->name, sizeof(e->name), name ? name : "message");
         if (data) {

@@ -5,6 +5,7 @@
 struct events {
     char name[64];   /* of the current event; "message" if it has none */
     struct buf data; /* and its data, with a newline between lines */
+    int64_t number;  /* the latest id, if the server numbers them */
 
     struct call *call; /* borrowed */
     struct buf line;

@@ -42,6 +42,20 @@ void print_line(const char *text)
     puts(line);
 }
 
+void print_text(FILE *to, const char *text)
+{
+    const char *harmless = text, *at = text;
+    for (const char *end = text + strlen(text); at < end;) {
+        int len = utf8_char_len(at, (size_t)(end - at));
+        if (*at != '\n' && *at != '\t' && is_harmful(at, len)) {
+            fprintf(to, "%.*s?", (int)(at - harmless), harmless);
+            harmless = at + MAX(len, 1);
+        }
+        at += MAX(len, 1);
+    }
+    fputs(harmless, to);
+}
+
 void print_json(const json_t *value)
 {
     json_dumpf(value, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);

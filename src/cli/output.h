@@ -9,6 +9,9 @@ void make_harmless(char *text);
 
 void print_line(const char *text);
 
+/* Any length, with its newlines and tabs. */
+void print_text(FILE *to, const char *text);
+
 /* On one line, in ASCII. */
 void print_json(const json_t *value);
 
