@@ -5,8 +5,8 @@
 #include "sandbox/sandbox.h"
 
 #define ATTACHMENTS_MAX 16
-#define ATTACHMENTS_BYTES_MAX (16 * MIB)          /* of one message's, decoded */
-#define ATTACHMENTS_DIRECTORY "/var/tmp/attached" /* then the turn's number, then the name */
+#define ATTACHMENTS_BYTES_MAX (16 * MIB)      /* of one message's, decoded */
+#define ATTACHMENTS_DIRECTORY "/tmp/attached" /* then the turn's number, then the name */
 
 /* For what a user gave, before it is stored. -EINVAL, or -EFBIG past a limit. */
 must_check int attachments_check(const json_t *attachments, struct error *err);

@@ -1,4 +1,7 @@
 agent_files = files(
+  'attachments.c',
+  'digest.c',
+  'history.c',
   'spec.c',
 )
 agent_dependencies = [app, gateway, model, net, remote, toolkit]

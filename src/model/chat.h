@@ -27,13 +27,17 @@ struct chat_request {
 };
 
 struct chat_reply {
-    json_t *message; /* the assistant's. Every call has an id, unique in the conversation */
+    json_t *message; /* the assistant's. Every call has a new id, of letters and digits */
     bool truncated;  /* the model ran out of tokens */
-    int64_t input_tokens, cached_tokens, output_tokens; /* the second is part of the first */
+    int64_t input_tokens, cached_tokens, output_tokens; /* as in struct model_reply */
 };
 
 /* Retries and fails as model_complete() does; a stream that breaks off is a lost connection.
- * -E2BIG if the provider says that the conversation is too long for the model. */
-must_check int model_chat(const struct model *model, const struct chat_request *request,
+ * -E2BIG if the provider says that the conversation is too long for the model.
+ *
+ * A model that refuses images, its own earlier thinking or so long a reply is asked again without,
+ * which `retrying` is told. `model` remembers that, and keeps its connection: it is for one thread.
+ */
+must_check int model_chat(struct model *model, const struct chat_request *request,
                           struct chat_reply *ret, struct error *err);
 void chat_reply_done(struct chat_reply *reply);

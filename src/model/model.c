@@ -1,26 +1,9 @@
 #include "model/model.h"
 
-#include "base/clock.h"
-#include "base/random.h"
 #include "base/text.h"
-#include "model/post.h"
-#include "model/provider.h"
+#include "model/call.h"
 
-#define SETTING_MAX (8 * KIB)
-#define REQUEST_MAX (64 * MIB)
-#define TRIES_MAX 5
-#define BACKOFF_FIRST_MS 500
-#define ERROR_SHOWN_MAX 400
-#define SECRET_MIN 8 /* a shorter key is a placeholder, and would match ordinary words */
 #define ALPHANUMERIC "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
-
-struct model {
-    const struct provider *provider;
-    char id[MODEL_ID_MAX + 1];
-    const char *name; /* as the provider knows it */
-    char key[SETTING_MAX];
-    struct buf url;
-};
 
 void model_done(struct model **model)
 {
@@ -29,6 +12,7 @@ void model_done(struct model **model)
         return;
     explicit_bzero(m->key, sizeof(m->key));
     buf_done(&m->url);
+    connections_done(&m->connections);
     free(m);
 }
 
@@ -110,45 +94,19 @@ int model_open(const char *id, struct model **ret, struct error *err)
     return 0;
 }
 
-/* Servers quote a key that they refuse. */
-static void redact(const struct model *m, struct buf *text)
-{
-    size_t len = strlen(m->key);
-    char *at = len >= SECRET_MIN ? text->data : NULL;
-    while (at && (at = memmem(at, text->len - (size_t)(at - text->data), m->key, len))) {
-        memset(at, '*', len);
-        at += len;
-    }
-}
+struct completion {
+    const struct model *model;
+    const struct model_request *request;
+    struct buf *body;
+    struct model_reply *reply;
+};
 
-/* -EAGAIN if it is worth another try. */
-static int refusal(const struct model *m, const struct response *response, const json_t *json,
-                   struct error *err)
+static int try_once(void *context, int64_t *ret_wait_ms, struct error *err)
 {
-    long status = response->status;
-    if (status >= 300 && status < 400)
-        return error_set(err, EIO, "HTTP %ld, a redirect, which is not followed: check %s", status,
-                         m->provider->base_variable);
-    const char *message = provider_error_message(json);
-    cleanup(buf_done) struct buf text = { .limit = MODEL_RESPONSE_MAX };
-    buf_adds(&text, message ? message : buf_str(&response->body));
-    redact(m, &text);
-    bool passing = status == 408 || status == 409 || status == 429 || status >= 500;
-    return error_set(err, passing && !provider_quota_spent(json) ? EAGAIN : EIO, "HTTP %ld%s: %.*s",
-                     status, status < 300 ? ", but no reply in the provider's format" : "",
-                     ERROR_SHOWN_MAX, buf_str(&text));
-}
-
-static int try_once(const struct model *m, const struct model_request *request,
-                    const struct buf *body, int64_t *ret_wait_ms, struct model_reply *ret,
-                    struct error *err)
-{
-    char credential[2 * SETTING_MAX];
-    text_format(credential, sizeof(credential), "%s%s", m->provider->key_header, m->key);
-    const char *headers[] = { *m->key ? credential : NULL, m->provider->extra_header, NULL };
+    const struct completion *c = context;
+    const struct model *m = c->model;
     struct response response = { .body.limit = MODEL_RESPONSE_MAX };
-    int result = http_post_json(m->url.data, headers, body, request, &response, err);
-    explicit_bzero(credential, sizeof(credential));
+    int result = model_post(m, c->request, c->body, &response, err);
     cleanup(buf_done) struct buf owned = response.body;
     *ret_wait_ms = response.retry_after_ms;
     if (result < 0)
@@ -157,61 +115,27 @@ static int try_once(const struct model *m, const struct model_request *request,
     cleanup(json_done) json_t *json = json_loadb(buf_str(&owned), owned.len, JSON_ALLOW_NUL, NULL);
     cleanup(model_reply_done) struct model_reply reply = { .text.limit = 2 * MODEL_RESPONSE_MAX };
     if (response.status / 100 != 2 || !m->provider->read(json, &reply))
-        return refusal(m, &response, json, err);
+        return model_refusal(m, &response, json, err);
     if (buf_check(&reply.text, err) < 0)
         return error_code(err);
-    redact(m, &reply.text);
+    model_redact(m->key, &reply.text);
     provider_read_usage(json, &reply);
-    *ret = reply;
-    ret->text = buf_take(&reply.text);
+    *c->reply = reply;
+    c->reply->text = buf_take(&reply.text);
     return 0;
-}
-
-/* Doubling, less up to a quarter, so that clients refused together do not return together. */
-static int64_t backoff_ms(int tries)
-{
-    uint8_t jitter;
-    random_bytes(&jitter, sizeof(jitter));
-    int64_t full = (int64_t)BACKOFF_FIRST_MS << (tries - 1);
-    return full - full * jitter / 1024;
-}
-
-static int try_repeatedly(const struct model *m, const struct model_request *request,
-                          const struct buf *body, struct model_reply *ret, struct error *err)
-{
-    for (int tries = 1;; tries++) {
-        int64_t wait = 0;
-        int result = try_once(m, request, body, &wait, ret, err);
-        if (result != -EAGAIN && result != -ECONNRESET)
-            return result;
-        if (tries == TRIES_MAX)
-            return error_set(err, EIO, "%s (tried %d times)", err->message, tries);
-        wait = wait ? wait : backoff_ms(tries);
-        int64_t until = clock_ms() + wait;
-        if (until >= request->deadline)
-            return error_set(err, EIO, "%s (a wait of %.0f s would pass the time limit)",
-                             err->message, (double)wait / 1000);
-        request->retrying(request->context, err->message, wait);
-        while (deadline_left(until) && !request->cancelled(request->context))
-            sleep_ms(MIN(deadline_left(until), CANCEL_POLL_MS));
-    }
 }
 
 int model_complete(const struct model *model, const struct model_request *request,
                    struct model_reply *ret, struct error *err)
 {
     cleanup(json_done) json_t *json = model->provider->body(model->name, request);
-    if (request->capped && !json_object_get(json, "max_tokens")) {
-        /* OpenAI's newer models take only the first name, and most other servers only the second.
-         */
-        bool own = text_after(model->url.data, model->provider->base_default);
-        if (json_object_set_new(json, own ? "max_completion_tokens" : "max_tokens",
-                                json_integer(request->max_tokens)) < 0)
-            return error_memory(err);
-    }
+    if (request->capped && !json_object_get(json, "max_tokens") &&
+        json_object_set_new(json, model_cap_name(model), json_integer(request->max_tokens)) < 0)
+        return error_memory(err);
     cleanup(buf_done) struct buf body = { .limit = REQUEST_MAX };
     json_write(&body, json, 0);
-    if (buf_check(&body, err) < 0 || try_repeatedly(model, request, &body, ret, err) < 0)
+    struct completion completion = { model, request, &body, ret };
+    if (buf_check(&body, err) < 0 || model_persist(request, try_once, &completion, err) < 0)
         return error_wrap(err, "%s", model->id);
     return 0;
 }

@@ -26,6 +26,7 @@ struct model_reply {
     struct buf text;
     bool truncated;                      /* the model ran out of tokens */
     int64_t input_tokens, output_tokens; /* as the provider counts them; both 0 if it does not */
+    int64_t cached_tokens;               /* part of the input */
 };
 
 /* Retries what may pass: 408, 409, 429 (unless a quota is spent), 5xx and lost connections.

@@ -8,20 +8,28 @@
 #include <strings.h>
 
 #define CONNECT_TIMEOUT_MS 15000L
+#define STREAM_SILENCE_MAX_S 600L
 #define RETRY_AFTER_MAX_MS (24 * 3600 * 1000)
 
 struct exchange {
     CURL *easy;
     CURLM *multi;
     struct curl_slist *headers;
+    struct response *response;
+    struct error *err;
+    bool abandoned; /* by the response's `stream`, which has filled `err` */
 };
+
+void connections_done(struct connections *connections)
+{
+    curl_multi_cleanup(take_ptr(&connections->multi));
+}
 
 static void exchange_done(struct exchange *x)
 {
     if (x->multi && x->easy)
         curl_multi_remove_handle(x->multi, x->easy);
     curl_easy_cleanup(x->easy);
-    curl_multi_cleanup(x->multi);
     curl_slist_free_all(x->headers);
 }
 
@@ -41,7 +49,13 @@ bool url_valid(const char *url)
 
 static size_t on_body(char *data, size_t size, size_t count, void *context)
 {
-    struct response *response = context;
+    struct exchange *x = context;
+    struct response *response = x->response;
+    curl_easy_getinfo(x->easy, CURLINFO_RESPONSE_CODE, &response->status);
+    if (response->stream && response->status / 100 == 2) {
+        x->abandoned = response->stream(response->context, data, size * count, x->err) < 0;
+        return x->abandoned ? 0 : size * count;
+    }
     buf_add(&response->body, data, size * count);
     return response->body.error ? 0 : size * count;
 }
@@ -86,8 +100,10 @@ static bool configure(struct exchange *x, const char *url, const struct buf *bod
            !curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L) &&
            !curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L) &&
            !curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS) &&
+           !curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, response->stream ? 1L : 0L) &&
+           !curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, STREAM_SILENCE_MAX_S) &&
            !curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body) &&
-           !curl_easy_setopt(easy, CURLOPT_WRITEDATA, response) &&
+           !curl_easy_setopt(easy, CURLOPT_WRITEDATA, x) &&
            !curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header) &&
            !curl_easy_setopt(easy, CURLOPT_HEADERDATA, response) &&
            !curl_multi_add_handle(x->multi, easy);
@@ -118,7 +134,16 @@ int http_post_json(const char *url, const char *const *headers, const struct buf
     static const char *const fixed[] = { "Content-Type: application/json", "Expect:", NULL };
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_curl);
-    cleanup(exchange_done) struct exchange x = { curl_easy_init(), curl_multi_init() };
+    cleanup(connections_done) struct connections own = { 0 };
+    struct connections *connections = response->connections ? response->connections : &own;
+    if (!connections->multi)
+        connections->multi = curl_multi_init();
+    cleanup(exchange_done) struct exchange x = {
+        .easy = curl_easy_init(),
+        .multi = connections->multi,
+        .response = response,
+        .err = err,
+    };
     if (!x.easy || !x.multi || !add_headers(&x, fixed) || !add_headers(&x, headers) ||
         !configure(&x, url, body, response))
         return error_memory(err);
@@ -134,6 +159,8 @@ int http_post_json(const char *url, const char *const *headers, const struct buf
         if (code)
             return error_set(err, EIO, "%s", curl_multi_strerror(code));
     }
+    if (x.abandoned)
+        return error_code(err);
     int queued;
     const CURLMsg *done = curl_multi_info_read(x.multi, &queued);
     if (!done || done->data.result != CURLE_OK)

@@ -4,10 +4,22 @@
 
 #define CANCEL_POLL_MS 100
 
+/* Those that a caller keeps open between its requests, to save handshakes. It starts zeroed. */
+struct connections {
+    void *multi;
+};
+
+void connections_done(struct connections *connections);
+
 struct response {
     long status;
     int64_t retry_after_ms; /* 0 if the server did not say */
     struct buf body;
+
+    struct connections *connections; /* optional */
+    /* Optional: takes the body of a 2xx as it comes. Its error ends the exchange. */
+    int (*stream)(void *context, const char *data, size_t len, struct error *err);
+    void *context;
 };
 
 /* Whether `url` is an http or https address. */

@@ -1,6 +1,7 @@
 #include "model/provider.h"
 
 #include "base/text.h"
+#include "model/chat_protocol.h"
 
 #define WORKERS_AI_ACCOUNT_LIMITED 3036
 #define TOKENS_BELIEVED_MAX 100000000
@@ -111,7 +112,7 @@ static bool workers_read(const json_t *response, struct model_reply *reply)
         .base_default = "https://api.cloudflare.com/client/v4",                                    \
         .key_variable = "CLOUDFLARE_API_TOKEN", .key_header = "Authorization: Bearer ",            \
         .account_variable = "CLOUDFLARE_ACCOUNT_ID", .add_path = workers_path,                     \
-        .body = workers_body, .read = workers_read,                                                \
+        .body = workers_body, .read = workers_read, .chat = &workers_chat,                         \
     }
 
 static const struct provider providers[] = {
@@ -125,6 +126,7 @@ static const struct provider providers[] = {
         .add_path = openai_path,
         .body = openai_body,
         .read = openai_read,
+        .chat = &openai_chat,
     },
     {
         .prefix = "anthropic/",
@@ -136,6 +138,7 @@ static const struct provider providers[] = {
         .add_path = anthropic_path,
         .body = anthropic_body,
         .read = anthropic_read,
+        .chat = &anthropic_chat,
     },
     WORKERS_AI("@cf/"),
     WORKERS_AI("@hf/"),
@@ -171,6 +174,20 @@ bool provider_quota_spent(const json_t *response)
            json_integer_value(code) == WORKERS_AI_ACCOUNT_LIMITED;
 }
 
+bool provider_says_too_long(const char *message)
+{
+    /* Few servers have a code for it, and those that imitate a protocol have their own words. */
+    static const char *const phrases[] = {
+        "prompt is too long", "input is too long", "context length",      "context_length",
+        "context window",     "context limit",     "context size",        "maximum prompt length",
+        "reduce the length",  "input token count", "input tokens exceed",
+    };
+    for (size_t i = 0; i < ARRAY_LEN(phrases); i++)
+        if (strcasestr(message, phrases[i]))
+            return true;
+    return false;
+}
+
 static int64_t count_of(const json_t *usage, const char *key)
 {
     json_int_t count = json_integer_value(member(usage, key));
@@ -185,6 +202,8 @@ void provider_read_usage(const json_t *response, struct model_reply *reply)
                               count_of(usage, "cache_creation_input_tokens") +
                               count_of(usage, "cache_read_input_tokens");
     reply->input_tokens = MAX(count_of(usage, "prompt_tokens"), anthropic_input);
+    reply->cached_tokens = MAX(count_of(usage, "cache_read_input_tokens"),
+                               count_of(member(usage, "prompt_tokens_details"), "cached_tokens"));
     reply->output_tokens =
         MAX(count_of(usage, "completion_tokens"), count_of(usage, "output_tokens"));
 }

@@ -3,6 +3,8 @@
 #include "base/json.h"
 #include "model/model.h"
 
+struct chat_protocol;
+
 struct provider {
     const char *prefix;
     bool prefix_in_name;
@@ -17,6 +19,7 @@ struct provider {
     json_t *(*body)(const char *name, const struct model_request *request);
     /* False if the response has not the protocol's shape. */
     bool (*read)(const json_t *response, struct model_reply *reply);
+    const struct chat_protocol *chat;
 };
 
 /* NULL if the id has no known form. */
@@ -26,6 +29,9 @@ const struct provider *provider_for(const char *id);
  * that money or a quota has run out, which waiting does not cure. */
 const char *provider_error_message(const json_t *response);
 bool provider_quota_spent(const json_t *response);
+
+/* Whether the text of an error says that the request is more than the model's context holds. */
+bool provider_says_too_long(const char *message);
 
 /* Fills the counts of tokens, from any provider's response. */
 void provider_read_usage(const json_t *response, struct model_reply *reply);

@@ -5,10 +5,10 @@
         create_agent(model=script.model)       # each script is a model, so tests can share a server
         script.seen[-1].results[0].text        # what it was sent, in one form for all protocols
 
-The step is chosen by how many replies the conversation holds, over all its turns, so a request that
-is repeated after a crash gets the same answer. A step is text, a call(), a list of calls, a Reply, a
-Refusal, tries(), or a function from the Seen to one of those. always() answers every step.
-A conversation that the real provider would refuse is refused here too.
+The step is chosen by how many replies the conversation holds, over all its turns, so a request
+that is repeated after a crash gets the same answer. A step is text, a call(), a list of calls, a
+Reply, a Refusal, tries(), or a function from the Seen to one of those. always() answers every
+step. A conversation that the real provider would refuse is refused here too.
 """
 
 import contextlib
