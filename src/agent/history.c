@@ -51,6 +51,7 @@ static bool is_image(const json_t *part)
     return streq(json_text(part, "type"), "image") && json_object_get(part, "data");
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by the depth that jansson parses */
 static size_t weight_of(const json_t *value)
 {
     const char *key;

@@ -93,14 +93,27 @@ static void add_reply(struct writer *w, const json_t *message)
         add_words(w, blocks, NOTHING_SAID);
 }
 
+static bool has_image(const json_t *parts)
+{
+    for (size_t i = 0; i < json_array_size(parts); i++)
+        if (streq(json_text(json_array_get(parts, i), "type"), "image"))
+            return true;
+    return false;
+}
+
+/* A result that is marked as an error may hold only text. */
 static void add_result(struct writer *w, const json_t *message)
 {
+    const json_t *parts = json_object_get(message, "content");
+    bool failed = json_is_true(json_object_get(message, "failed"));
+    bool marked = failed && !has_image(parts);
     json_t *content = json_array();
-    add_parts(w, content, json_object_get(message, "content"));
-    json_t *block =
-        json_pack("{ss ss so sb}", "type", "tool_result", "tool_use_id",
-                  private_call_id(w->private, json_text(message, "call")), "content", content,
-                  "is_error", json_is_true(json_object_get(message, "failed")));
+    if (failed && !marked)
+        add_words(w, content, "Failed:");
+    add_parts(w, content, parts);
+    json_t *block = json_pack("{ss ss so sb}", "type", "tool_result", "tool_use_id",
+                              private_call_id(w->private, json_text(message, "call")), "content",
+                              content, "is_error", marked);
     append(w, blocks_for(w, "user"), block);
 }
 

@@ -165,6 +165,7 @@ int draft_end(struct draft *draft, struct error *err)
 
 /* ---- The message. */
 
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by `depth` */
 static bool deeper_than(json_t *value, int depth)
 {
     const char *key;

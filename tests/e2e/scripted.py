@@ -186,6 +186,7 @@ def read_anthropic(body):
             messages.append(
                 message_of("tool", r.get("content"), call=r["tool_use_id"], failed=failed)
             )
+            require(not (failed and messages[-1].images), "all content must be text if is_error")
         if rest := blocks[len(results) :]:
             messages.append(message_of(given["role"], rest))
     tools = {

@@ -14,6 +14,8 @@ unit_tests = [
   ['results', repair],
   ['http', http],
   ['models', gateway],
+  ['chat', model],
+  ['history', agent],
   ['relay', http],
   ['policy', net],
   ['station', net],
