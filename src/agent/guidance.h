@@ -5,6 +5,8 @@
 #include "agent/spec.h"
 #include "agent/turn.h"
 
+#define SKILL_FILE "SKILL.md"
+
 /* `cleanup(guidance_done) struct guidance guidance = { 0 };` */
 struct guidance {
     struct buf prompt; /* to follow the system prompt; empty if there is nothing to say */

@@ -7,6 +7,8 @@
 
 struct toolbox;
 
+extern const char toolbox_instructions[]; /* how the tools go together, for a system prompt */
+
 spec_checker toolbox_check_servers; /* for `mcp_servers` */
 
 /* `own` is the kind's: optional, and ends in NULL. It and `guidance` are borrowed. Asks MCP servers

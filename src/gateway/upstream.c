@@ -90,6 +90,8 @@ static int on_tick(void *context, maybe_unused curl_off_t down_total, maybe_unus
     if (now - x->moved_at > UPSTREAM_SILENCE_MS)
         return !step(x, error_set(x->err, ETIMEDOUT, "%s has been silent for %d s", x->line->host,
                                   UPSTREAM_SILENCE_MS / 1000));
+    if (x->upstream->on_idle && x->upstream->on_idle(x->upstream->context, x->err) < 0)
+        return !step(x, -1);
     x->failed = x->request && !http_answered(x->request) &&
                 http_wait(x->request, -1, now, x->err) == -ECONNABORTED;
     return x->failed;
@@ -177,6 +179,8 @@ static bool configure(struct exchange *x)
     CURL *easy = x->line->easy;
     const char *method = x->upstream->method ? x->upstream->method : x->request->method;
     return set_body(x, method) && !curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, method) &&
+           !curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, (long)x->upstream->fresh) &&
+           !curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, (long)x->upstream->fresh) &&
            !curl_easy_setopt(easy, CURLOPT_HTTPHEADER, x->headers) &&
            !curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, encodings(x)) &&
            !curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header) &&

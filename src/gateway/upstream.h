@@ -27,6 +27,7 @@ struct upstream {
      * reply is decompressed, and one that cannot be fails. */
     const char *const *secrets;
     bool hide_cookies; /* a session that a secret has opened is as good as the secret */
+    bool fresh;        /* a connection of its own, so that policy is asked as it is now */
     bool decompress;   /* even with no secrets */
 
     /* Links to `remote`, a URL with no final '/', become links to `local`: in Location and its kin,
@@ -40,6 +41,8 @@ struct upstream {
     int (*on_head)(void *context, int status, const struct upstream_header *headers,
                    struct error *err);
     int (*on_body)(void *context, const char *data, size_t len, struct error *err);
+    /* Comes about once a second while nothing moves. */
+    int (*on_idle)(void *context, struct error *err);
     /* The reply is whole, and the client has not been told so yet. */
     void (*on_end)(void *context);
     /* Appends what the client is to get in place of a piece of the body. Comes once more, with

@@ -178,6 +178,18 @@ static void unlink_process(struct process **link)
     process_free(&process);
 }
 
+static void succeed(struct process *next, uint64_t series)
+{
+    for (struct process *process = processes; series && process; process = process->next) {
+        if (process->series != series)
+            continue;
+        process->series = 0;
+        process->background = false;
+        process->accounted = true;
+    }
+    next->series = series;
+}
+
 int process_start(const struct frame *request, struct process **ret, struct error *err)
 {
     const char *id = field_get_text(request, FIELD_ID);
@@ -200,6 +212,7 @@ int process_start(const struct frame *request, struct process **ret, struct erro
     }
     if (namesake)
         namesake->background = false;
+    succeed(process, field_get_number(request, FIELD_SERIES));
     *ret = process;
     return 0;
 }
@@ -433,7 +446,7 @@ static void keep_for_rejoining(struct process *process, size_t *count)
 {
     if (process->memo && strnlen(process->memo, MEMO_KEPT_MAX) == MEMO_KEPT_MAX)
         free(take_ptr(&process->memo));
-    process->background |= !process->accounted;
+    process->background |= !process->accounted || process->series;
     process->accounted = true;
     if (process->background)
         return;

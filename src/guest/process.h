@@ -33,6 +33,7 @@ struct process {
     bool terminal, dispensable;
     bool rejoinable; /* see struct process_spec; cleared when its record is to go */
     bool accounted;  /* a client has had its exit, or it was put in the background for that */
+    uint64_t series; /* see struct process_spec; 0 once the next of the series has started */
     unsigned clients;
     struct capture *capture;
 

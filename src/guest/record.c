@@ -19,6 +19,7 @@ void record_write(const struct process *process, struct buf *fields)
     field_add_number(fields, FIELD_COLUMNS, process->terminal);
     field_add_number(fields, FIELD_STARTED_MS, (uint64_t)process->started_ms);
     field_add_number(fields, FIELD_REJOINABLE, process->rejoinable);
+    field_add_number(fields, FIELD_SERIES, process->series);
     field_add_number(fields, FIELD_SLAIN, process->slain);
     for (int i = 0; i < STREAMS; i++) {
         field_add_number(fields, offset_tags[i], process->streams[i].ring.end);
@@ -80,6 +81,7 @@ static int recall_process(const struct frame *record, struct error *err)
         return error_code(err);
     process->background = process->reaped = process->accounted = true;
     process->rejoinable = field_get_number(record, FIELD_REJOINABLE);
+    process->series = field_get_number(record, FIELD_SERIES);
     process->terminal = process->rejoinable && field_get_number(record, FIELD_COLUMNS);
     process->pid = (pid_t)field_get_number(record, FIELD_PID);
     process->started_ms = (int64_t)field_get_number(record, FIELD_STARTED_MS);

@@ -70,7 +70,8 @@ struct sandbox {
     json_t *old_configs;      /* those that restores have replaced, or NULL */
     _Atomic enum pause pause; /* changed under its lock; a paused sandbox is not `awake` */
     struct disk_state disk;
-    struct meter *_Atomic meter; /* set once, and freed with free(); or NULL */
+    struct meter *_Atomic meter;     /* set once, and freed with free(); or NULL */
+    struct counter *_Atomic counter; /* likewise */
     atomic_bool deleted;
     atomic_bool unwired; /* its guest has yet to hand over its wires */
     atomic_bool mounted; /* it has had a FUSE mount */
@@ -363,6 +364,17 @@ void memento_forget(const char *id);
 /* metrics.c */
 
 void *metrics_loop(void *context); /* of the engine */
+
+/* -ESRCH if it has no processes; -ENOSYS without cgroups. */
+must_check int gauges_read(struct sandbox *sandbox, struct jail_gauges *ret, struct error *err);
+
+/* tally.c */
+
+void *tally_loop(void *context); /* of the engine */
+
+/* Both need the sandbox's lock: as it wakes, and before its processes are ended. */
+void tally_wake(struct sandbox *sandbox);
+void tally_halt(struct sandbox *sandbox);
 
 /* reconcile.c */
 

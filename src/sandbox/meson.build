@@ -36,6 +36,7 @@ sandbox_files = files(
   'shape.c',
   'sockets.c',
   'spec.c',
+  'tally.c',
   'tenant.c',
   'tool.c',
   'tool_list.c',

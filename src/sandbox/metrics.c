@@ -38,28 +38,36 @@ static uint64_t disk_bytes(struct sandbox *sandbox)
     return (uint64_t)sandbox->disk.used.bytes;
 }
 
-/* Needs the meter's lock. The first reading gives no sample. */
-static int take_reading(struct sandbox *sandbox, struct meter *meter, struct error *err)
+int gauges_read(struct sandbox *sandbox, struct jail_gauges *ret, struct error *err)
 {
     struct jail_request request = jail_request_for(JAIL_GAUGE, sandbox->row.id);
     struct jail_reply reply = { 0 };
     cleanup(fd_done) int socket = jail_send(sandbox->engine, &request, -1, err);
-    int r = socket < 0 ? socket : jail_await_reply(socket, &reply, err);
+    if (socket < 0 || jail_await_reply(socket, &reply, err) < 0)
+        return error_code(err);
+    *ret = reply.gauges;
+    return 0;
+}
+
+/* Needs the meter's lock. The first reading gives no sample. */
+static int take_reading(struct sandbox *sandbox, struct meter *meter, struct error *err)
+{
+    struct jail_gauges gauges = { 0 };
+    int r = gauges_read(sandbox, &gauges, err);
     if (r < 0 && r != -ESRCH) /* one that sleeps uses nothing */
         return r;
-    const struct jail_gauges *gauges = &reply.gauges;
     int64_t now = clock_ms();
-    uint64_t spent_us = gauges->cpu_us - MIN(meter->cpu_us, gauges->cpu_us);
+    uint64_t spent_us = gauges.cpu_us - MIN(meter->cpu_us, gauges.cpu_us);
     if (meter->read_ms)
         meter->ring[meter->taken++ % SAMPLES_MAX] = (struct sample){
             .time_ms = clock_wall_ms(),
             .cpu_millis = (uint32_t)(spent_us / (uint64_t)MAX(now - meter->read_ms, 1)),
-            .memory_bytes = gauges->memory_bytes,
-            .cache_bytes = gauges->cache_bytes,
+            .memory_bytes = gauges.memory_bytes,
+            .cache_bytes = gauges.cache_bytes,
             .disk_bytes = disk_bytes(sandbox),
         };
     meter->read_ms = now;
-    meter->cpu_us = gauges->cpu_us;
+    meter->cpu_us = gauges.cpu_us;
     return 0;
 }
 

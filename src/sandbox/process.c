@@ -124,6 +124,7 @@ int process_start(struct sandbox *sandbox, const struct process_spec *spec, stru
     field_add_number(&fields, FIELD_DISPENSABLE, spec->dispensable);
     field_add_number(&fields, FIELD_LOGIN, spec->login);
     field_add_number(&fields, FIELD_REJOINABLE, spec->rejoinable);
+    field_add_number(&fields, FIELD_SERIES, spec->series);
     field_add_text(&fields, FIELD_MEMO, spec->memo);
     if (spec->input_len > 0)
         field_add(&fields, FIELD_INPUT, spec->input, spec->input_len);

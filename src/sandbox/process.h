@@ -38,6 +38,9 @@ struct process_spec {
     /* Handles may come and go; see process_rejoin(). It waits for the slowest, its record outlasts
      * it for a while, and its timeout is SIGKILL with no warning. */
     bool rejoinable;
+    /* With that, if not 0: its output is kept even once it has been read, until the next process
+     * of the same series starts. So a reader that died before storing it can watch it again. */
+    uint64_t series;
     const char *memo; /* optional text of up to PROCESS_MEMO_MAX bytes, for process_memo() */
 };
 

@@ -270,8 +270,8 @@ static void *collect_loop(void *context)
 
 int reconcile_start(struct engine *engine, struct error *err)
 {
-    void *(*const loops[])(void *) = { reconcile_loop, sync_loop, collect_loop, warden_loop,
-                                       metrics_loop };
+    void *(*const loops[])(void *) = { reconcile_loop, sync_loop,    collect_loop,
+                                       warden_loop,    metrics_loop, tally_loop };
     for (size_t i = 0; i < ARRAY_LEN(loops); i++)
         if (thread_start_detached(loops[i], engine, err) < 0)
             return error_code(err);

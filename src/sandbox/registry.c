@@ -99,6 +99,7 @@ static void drop_handle(struct sandbox *sandbox)
     json_decref(sandbox->access);
     json_decref(sandbox->config);
     free(sandbox->meter);
+    free(sandbox->counter);
     free(sandbox);
 }
 

@@ -86,6 +86,7 @@ int sandbox_rouse(struct sandbox *sandbox, struct error *err)
     if (restore_finish(sandbox, err) < 0 || slot_take(sandbox, err) < 0)
         return error_code(err);
 
+    tally_wake(sandbox);
     int r = pause_end(sandbox, err);
     if (r < 0)
         slot_return(sandbox);
@@ -116,6 +117,7 @@ int sandbox_rouse(struct sandbox *sandbox, struct error *err)
 
 int sandbox_halt(struct sandbox *sandbox, struct error *err)
 {
+    tally_halt(sandbox);
     if (end_instance(sandbox->engine, JAIL_STOP, sandbox->row.id, err) < 0)
         return error_code(err);
     slot_return(sandbox);

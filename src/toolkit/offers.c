@@ -29,6 +29,11 @@ static const struct tool_param exec_params[] = {
                                          "Redirect its output to a file to read it later." },
     TIMEOUT, { 0 },
 };
+static const struct tool_param git_params[] = {
+    { "args", PARAM_TEXTS, PARAM_REQUIRED, "What follows `git`, one argument an item: [\"log\", \"-3\"]." },
+    DIRECTORY("cwd", "Where it runs"),
+    TIMEOUT, { 0 },
+};
 static const struct tool_param code_params[] = {
     { "code", PARAM_TEXT, PARAM_REQUIRED, "The source to run." },
     { "language", PARAM_CHOICE, "\"python\"", "Each has its own variables.", .choices = languages },
@@ -116,11 +121,15 @@ const struct offer toolkit_offers[] = {
       "Put all files back as they were at a checkpoint. Ends every process, and code's variables "
       "with them. Cheaper than undoing edits by hand, and can itself be undone.",
       "none", TRAIT_DESTRUCTIVE, use_restore, restore_params },
+    { NAME("git"), "Run git",
+      "Run one git command. Needs no quoting, unlike git in exec, and never prompts or opens an "
+      "editor. To search or read files as they are now, grep and read are cheaper.",
+      "linux", RUNS | TRAIT_COMMAND, use_git, git_params },
     { NAME("exec"), "Run a command",
-      "Run a shell command, to build, test, install or use git. Each call has a new shell. Gives "
+      "Run a shell command, to build, test or install. Each call has a new shell. Gives "
       "stdout and stderr together, cut to head and tail if long. For a server, set background. To "
       "read, search, list or change files, use read, grep, find, ls, edit and write, which are cheaper.",
-      "linux", RUNS, use_exec, exec_params },
+      "linux", RUNS | TRAIT_COMMAND, use_exec, exec_params },
     { NAME("code"), "Run code",
       "Run code as a notebook cell: variables and imports last from call to call, so load data once. "
       "Gives what it prints, the last expression's value, and matplotlib figures as images. For "

@@ -4,7 +4,13 @@
 #include "sandbox/process.h"
 #include "toolkit/use.h"
 
+#include <inttypes.h>
+
 #define BEST_SHELL "command -v bash >/dev/null && exec bash -c \"$0\"; eval \"$0\""
+#define ONE_OUTPUT "exec 2>&1; " /* so that its order is kept, even when it is read again */
+#define NAMED_GIT                                                                                  \
+    "git config user.email >/dev/null 2>&1 || "                                                    \
+    "set -- -c user.name=bothy -c user.email=bothy@localhost \"$@\"; exec git \"$@\""
 
 static void tell_exit(struct use *use, const struct process_exit *exit)
 {
@@ -32,6 +38,9 @@ static int follow(struct use *use, struct process *process, struct error *err)
         } else if (r >= 0 && event.kind == PROCESS_EXIT) {
             tell_exit(use, &event.exit);
             return 0;
+        } else if (r >= 0 && event.kind == PROCESS_DROPPED) {
+            use_remark(use, "[%" PRIu64 " earlier bytes were lost as the server restarted]",
+                       event.dropped[PROCESS_STDOUT] + event.dropped[PROCESS_STDERR]);
         } else if (r >= 0) {
             excerpt_add(&use->output, event.data, event.len);
             r = use_check(use, err);
@@ -41,29 +50,77 @@ static int follow(struct use *use, struct process *process, struct error *err)
     }
 }
 
+static int attach(struct use *use, const struct process_spec *spec, struct process **ret,
+                  struct error *err)
+{
+    if (!use->caller->again)
+        return process_start(use->sandbox, spec, ret, err);
+    const struct process_watch from_the_start = { .follow = true, .paced = true };
+    return process_watch(use->sandbox, spec->id, &from_the_start, ret, err);
+}
+
+/* Completes `spec` from the arguments and the caller, and sees it through. */
+static int run_command(struct use *use, struct process_spec spec, struct error *err)
+{
+    const struct tool_caller *caller = use->caller;
+    char cwd[PATH_MAX];
+    spec.cwd = cwd;
+    spec.id = caller->key;
+    if (!spec.background) {
+        spec.timeout_ms = (uint64_t)use_number(use, "timeout_ms");
+        spec.rejoinable = caller->key;
+        spec.series = caller->series;
+        spec.kill_on_close = !caller->key;
+    }
+    cleanup(process_done) struct process *process = NULL;
+    if (use_path(use, "cwd", cwd, err) < 0)
+        return error_code(err);
+    int r = attach(use, &spec, &process, err);
+    if (r == -ESRCH && caller->again) { /* it never started, or its sandbox has died since */
+        answer_interrupt(use->answer);
+        return 0;
+    }
+    if (r < 0)
+        return r;
+    if (spec.background) {
+        int pid = process_record(process)->pid;
+        use_remark(use, "Started process %d. To stop it, exec: kill -- -%d", pid, pid);
+        return 0;
+    }
+    r = follow(use, process, err);
+    struct error second;
+    if (r == -ECANCELED && spec.rejoinable && !caller->returns(caller->context) &&
+        process_slay(use->sandbox, spec.id, &second) < 0)
+        use_remark(use, "[the command could not be ended: %s]", second.message);
+    return r;
+}
+
 int use_exec(struct use *use, struct error *err)
 {
     const char *command = use_text(use, "command");
     bool background = use_flag(use, "background");
-    char cwd[PATH_MAX];
+    const char *shell = background ? BEST_SHELL : ONE_OUTPUT BEST_SHELL;
     const struct process_spec spec = {
-        .argv = (const char *[]){ "sh", "-c", BEST_SHELL, command, NULL },
-        .cwd = cwd,
+        .argv = (const char *[]){ "sh", "-c", shell, command, NULL },
         .label = command,
-        .timeout_ms = background ? 0 : (uint64_t)use_number(use, "timeout_ms"),
         .input = use_text(use, "stdin"),
         .input_len = json_string_length(json_object_get(use->arguments, "stdin")),
-        .kill_on_close = !background,
         .background = background,
     };
-    cleanup(process_done) struct process *process = NULL;
-    if (use_path(use, "cwd", cwd, err) < 0 || process_start(use->sandbox, &spec, &process, err) < 0)
-        return error_code(err);
-    if (!background)
-        return follow(use, process, err);
-    int pid = process_record(process)->pid;
-    use_remark(use, "Started process %d. To stop it, exec: kill -- -%d", pid, pid);
-    return 0;
+    return run_command(use, spec, err);
+}
+
+int use_git(struct use *use, struct error *err)
+{
+    static const char *const quiet[] = { "GIT_TERMINAL_PROMPT=0", "GIT_EDITOR=true", NULL };
+    cleanup(json_done) json_t *words = json_pack("[ssss]", "sh", "-c", ONE_OUTPUT NAMED_GIT, "git");
+    if (json_array_extend(words, json_object_get(use->arguments, "args")) < 0)
+        return error_memory(err);
+    cleanup(mem_done) const char **argv = json_texts(words);
+    if (!argv)
+        return error_memory(err);
+    return run_command(use, (struct process_spec){ .argv = argv, .env = quiet, .label = "git" },
+                       err);
 }
 
 static void add_paragraph(struct use *use, const char *text)

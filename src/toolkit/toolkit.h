@@ -28,6 +28,7 @@ enum tool_trait {
     TRAIT_DESTRUCTIVE = 1 << 1, /* it may overwrite or remove something */
     TRAIT_IDEMPOTENT = 1 << 2,
     TRAIT_OPEN_WORLD = 1 << 3, /* it may reach beyond the sandbox */
+    TRAIT_COMMAND = 1 << 4,    /* it is one process, which can be re-attached */
 };
 
 struct use;
@@ -58,13 +59,22 @@ struct tool_caller {
     /* As fd_wait() for reading, while watching for a reason to give up. `fd` may be -1. */
     int (*wait)(void *context, int fd, int64_t deadline, struct error *err);
     void *context;
+
+    /* Optional, for a caller that outlives the server. A command then does too. */
+    const char *key;                /* names the call, and its process */
+    uint64_t series;                /* see struct process_spec */
+    bool (*returns)(void *context); /* after giving up: it will be back, so leave the command be */
+    /* A restart cut an earlier try short. A command is re-attached, what is harmless is done
+     * again, and the rest is answered as interrupted. */
+    bool again;
 };
 
 /* `cleanup(answer_done) struct answer answer = { 0 };` */
 struct answer {
-    struct buf text; /* UTF-8 */
-    json_t *images;  /* NULL, or an array of {"type": "image/png", "data": base64} */
-    bool failed;     /* the tool could not do it, or the command or code that it ran failed */
+    struct buf text;  /* UTF-8 */
+    json_t *images;   /* NULL, or an array of {"type": "image/png", "data": base64} */
+    bool failed;      /* the tool could not do it, or the command or code that it ran failed */
+    bool interrupted; /* a restart cut it short, and how far it came is not known */
 
     /* For the audit log. */
     int error;         /* the errno, if the tool could not do it */
@@ -75,5 +85,11 @@ struct answer {
 /* Every failure is an answer, so that the model can act on it. */
 void toolkit_call(const struct toolkit *kit, const struct offer *offer, const json_t *arguments,
                   const struct tool_caller *caller, struct answer *ret);
+
+/* Empty, and ready to be added to. */
+struct answer answer_new(void);
+
+/* Fails it, saying that a restart cut the call short. */
+void answer_interrupt(struct answer *answer);
 
 void answer_done(struct answer *answer);

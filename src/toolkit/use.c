@@ -102,12 +102,18 @@ int use_check(const struct use *use, struct error *err)
     return r == -ETIMEDOUT ? 0 : r;
 }
 
-static void use_done(struct use *use)
+void use_done(struct use *use)
 {
     sandbox_done(&use->sandbox);
     json_done(&use->arguments);
     excerpt_done(&use->output);
     buf_done(&use->remarks);
+}
+
+static bool must_not_repeat(const struct offer *offer)
+{
+    return (offer->traits & (TRAIT_DESTRUCTIVE | TRAIT_IDEMPOTENT | TRAIT_COMMAND)) ==
+           TRAIT_DESTRUCTIVE;
 }
 
 static int run(struct use *use, const json_t *arguments, struct error *err)
@@ -117,41 +123,71 @@ static int run(struct use *use, const json_t *arguments, struct error *err)
         return error_code(err);
     text_copy(use->answer->subject, sizeof(use->answer->subject),
               use_text(use, "source") ?: json_text(use->arguments, "path"));
+    if (use->caller->again && must_not_repeat(use->offer)) {
+        answer_interrupt(use->answer);
+        return 0;
+    }
     if (use_check(use, err) < 0 ||
         use->caller->sandbox(use->caller->context, &use->sandbox, err) < 0)
         return error_code(err);
     return use->offer->run(use, err);
 }
 
+struct use use_for(struct answer *answer)
+{
+    return (struct use){ .answer = answer,
+                         .output = excerpt_of(ANSWER_TEXT_MAX),
+                         .remarks.limit = REMARKS_MAX };
+}
+
+void use_conclude(const struct use *use)
+{
+    struct answer *answer = use->answer;
+    struct buf *text = &answer->text;
+    excerpt_write(&use->output, text);
+    if (use->remarks.len && text->len && text->data[text->len - 1] != '\n')
+        buf_addc(text, '\n');
+    utf8_add_lossy(text, buf_str(&use->remarks), use->remarks.len);
+    if (!text->len && !answer->images)
+        buf_adds(text, "[no output]");
+    if (text->error || use->remarks.error) {
+        answer->error = ENOMEM;
+        answer->failed = true;
+    }
+}
+
 void toolkit_call(const struct toolkit *kit, const struct offer *offer, const json_t *arguments,
                   const struct tool_caller *caller, struct answer *ret)
 {
-    *ret = (struct answer){ .text.limit = LOSSY_GROWTH * (ANSWER_TEXT_MAX + 2 * REMARKS_MAX),
-                            .exit_code = -1 };
-    cleanup(use_done) struct use use = {
-        .kit = kit,
-        .offer = offer,
-        .caller = caller,
-        .answer = ret,
-        .output = excerpt_of(ANSWER_TEXT_MAX),
-        .remarks.limit = REMARKS_MAX,
-    };
+    *ret = answer_new();
+    cleanup(use_done) struct use use = use_for(ret);
+    use.kit = kit;
+    use.offer = offer;
+    use.caller = caller;
     struct error err;
     if (run(&use, arguments, &err) < 0) {
         use_remark(&use, "%s", err.message);
+        if (caller->again && !(offer->traits & TRAIT_READ_ONLY))
+            use_remark(&use,
+                       "[the server restarted during this call, which may have taken effect]");
         ret->error = err.code;
         ret->failed = true;
     }
-    excerpt_write(&use.output, &ret->text);
-    if (use.remarks.len && ret->text.len && ret->text.data[ret->text.len - 1] != '\n')
-        buf_addc(&ret->text, '\n');
-    utf8_add_lossy(&ret->text, buf_str(&use.remarks), use.remarks.len);
-    if (!ret->text.len && !ret->images)
-        buf_adds(&ret->text, "[no output]");
-    if (ret->text.error || use.remarks.error) {
-        ret->error = ENOMEM;
-        ret->failed = true;
-    }
+    use_conclude(&use);
+}
+
+struct answer answer_new(void)
+{
+    return (struct answer){ .text.limit = LOSSY_GROWTH * (ANSWER_TEXT_MAX + 2 * REMARKS_MAX),
+                            .exit_code = -1 };
+}
+
+void answer_interrupt(struct answer *answer)
+{
+    answer->failed = answer->interrupted = true;
+    buf_adds(&answer->text, "[interrupted: the server restarted during this call, and has not "
+                            "repeated it. It may have been done, in whole or in part, or not at "
+                            "all: check before you try again]");
 }
 
 void answer_done(struct answer *answer)

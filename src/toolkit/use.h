@@ -18,6 +18,11 @@ struct use {
     struct buf remarks;    /* what the tool has to add: it comes last, and is never cut */
 };
 
+/* A use that only gathers output, remarks and images, which use_conclude() makes into `answer`. */
+struct use use_for(struct answer *answer);
+void use_conclude(const struct use *use);
+void use_done(struct use *use);
+
 const char *use_text(const struct use *use, const char *name); /* NULL if it was not given */
 int64_t use_number(const struct use *use, const char *name);
 bool use_flag(const struct use *use, const char *name);
@@ -39,6 +44,6 @@ must_check int use_check(const struct use *use, struct error *err);
 
 typedef int use_runner(struct use *use, struct error *err);
 use_runner use_read, use_grep, use_list, use_builtin;
-use_runner use_exec, use_code, use_preview;
+use_runner use_exec, use_git, use_code, use_preview;
 use_runner use_checkpoint, use_restore, use_diff;
 use_runner use_repair;

@@ -199,4 +199,6 @@ enum guest_field {
     FIELD_NEW_MODE = 192,
     FIELD_VOLUME_FORCE = 193,
     FIELD_VOLUME_DEPTH = 194,
+
+    FIELD_SERIES = 210, /* in a start and a record; see struct process_spec */
 };

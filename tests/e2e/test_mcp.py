@@ -21,7 +21,7 @@ from harness import BUILD, ROOT, WAIT, Sandbox, eventually
 from mcp_support import HELLO, Session, message, outcome, stdio, tool
 
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="  # noqa: E501
-TOOLS = "read grep find ls stat edit write mkdir move delete diff checkpoint restore exec code"
+TOOLS = "read grep find ls stat edit write mkdir move delete diff checkpoint restore git exec code"
 TOOLS = [*TOOLS.split(), "preview", "repair"]
 
 

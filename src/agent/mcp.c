@@ -1,0 +1,230 @@
+/* Sessions, requests and answers, whatever carries them. */
+#include "agent/mcp_transport.h"
+
+#include "base/text.h"
+#include "gateway/header_rules.h"
+
+#define COMPLAINTS_MAX 600
+#define PAGES_MAX 32
+#define FAREWELL_MS 2000
+#define NO_SUCH_METHOD (-32601)
+
+static const char *const versions[] = { "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05" };
+
+int mcp_new(struct turn *turn, const char *name, const json_t *spec, struct mcp **ret,
+            struct error *err)
+{
+    struct mcp *mcp = malloc(sizeof(*mcp));
+    if (!mcp)
+        return error_memory(err);
+    *mcp = (struct mcp){
+        .turn = turn,
+        .name = name,
+        .spec = spec,
+        .transport = json_object_get(spec, "url") ? &mcp_over_http : &mcp_over_stdio,
+        .unread.limit = MCP_MESSAGE_MAX,
+        .complaints = excerpt_of(COMPLAINTS_MAX),
+    };
+    *ret = mcp;
+    return 0;
+}
+
+static void end_session(struct mcp *mcp)
+{
+    mcp->deadline = clock_ms() + FAREWELL_MS;
+    mcp->transport->end(mcp);
+    *mcp->version = '\0';
+    buf_clear(&mcp->unread);
+    excerpt_done(&mcp->complaints);
+    mcp->complaints = excerpt_of(COMPLAINTS_MAX);
+}
+
+void mcp_done(struct mcp **pointer)
+{
+    cleanup(mem_done) struct mcp *mcp = take_ptr(pointer);
+    if (!mcp)
+        return;
+    end_session(mcp);
+    json_done(&mcp->answer);
+    buf_done(&mcp->unread);
+}
+
+bool mcp_is_in_sandbox(const struct mcp *mcp)
+{
+    return mcp->transport == &mcp_over_stdio;
+}
+
+static int64_t timeout_s(const struct mcp *mcp)
+{
+    return json_integer_value(json_object_get(mcp->spec, "timeout_s")) ?: MCP_TIMEOUT_DEFAULT_S;
+}
+
+int mcp_wait(struct mcp *mcp, int fd, int64_t until, struct error *err)
+{
+    int r = turn_wait(mcp->turn, fd, MIN(until, mcp->deadline), err);
+    if (r != -ECANCELED && clock_ms() >= mcp->deadline)
+        return error_set(err, ETIMEDOUT, "no answer came within %lld s", (long long)timeout_s(mcp));
+    return r == -ETIMEDOUT ? 0 : r;
+}
+
+/* Takes `message`. */
+static int send_message(struct mcp *mcp, json_t *message, bool asks, struct error *err)
+{
+    cleanup(buf_done) struct buf text = { .limit = MCP_MESSAGE_MAX };
+    if (json_object_set_new(message, "jsonrpc", json_string("2.0")) < 0)
+        json_done(&message);
+    json_write(&text, message, 0);
+    json_decref(message);
+    buf_addc(&text, '\n');
+    return buf_check(&text, err) < 0 ? error_code(err)
+                                     : mcp->transport->send(mcp, &text, asks, err);
+}
+
+int mcp_receive(struct mcp *mcp, const char *text, size_t len, struct error *err)
+{
+    cleanup(json_done) json_t *message = NULL;
+    if (json_parse(text, len, &message, err) < 0)
+        return 0;
+    json_t *id = json_object_get(message, "id");
+    const char *method = json_text(message, "method");
+    if (!*method && !mcp->answer && json_integer_value(id) == mcp->asked)
+        mcp->answer = take_ptr(&message);
+    if (!id || !*method)
+        return 0;
+    return send_message(mcp,
+                        streq(method, "ping")
+                            ? json_pack("{s:O, s:{}}", "id", id, "result")
+                            : json_pack("{s:O, s:{s:i, s:s}}", "id", id, "error", "code",
+                                        NO_SUCH_METHOD, "message", "this client only calls tools"),
+                        false, err);
+}
+
+static bool mask_text(json_t *value, const char *secret)
+{
+    size_t len = json_string_length(value), secret_len = strlen(secret);
+    if (!memmem(json_string_value(value), len, secret, secret_len))
+        return true;
+    cleanup(mem_done) char *copy = malloc(len);
+    if (!copy)
+        return false;
+    memcpy(copy, json_string_value(value), len);
+    for (char *at = copy; (at = memmem(at, len - (size_t)(at - copy), secret, secret_len));
+         at += secret_len)
+        memset(at, '*', secret_len);
+    return json_string_setn(value, copy, len) == 0;
+}
+
+/* The parser has bounded the depth. */
+static bool mask(json_t *value, const char *secret) /* NOLINT(misc-no-recursion) */
+{
+    bool sound = !json_is_string(value) || mask_text(value, secret);
+    const char *key;
+    json_t *member;
+    json_object_foreach(value, key, member)
+        sound = sound && mask(member, secret);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        sound = sound && mask(json_array_get(value, i), secret);
+    return sound;
+}
+
+/* A server may well quote a token that it turns down, with or without its scheme. */
+static int mask_headers(const struct mcp *mcp, json_t *answer, struct error *err)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach(json_object_get(mcp->spec, "headers"), name, value) {
+        const char *whole = json_string_value(value), *space = strrchr(whole, ' ');
+        const char *secret = space && strlen(space + 1) >= RULE_SECRET_MIN ? space + 1 : whole;
+        if (strlen(secret) >= RULE_SECRET_MIN && !mask(answer, secret))
+            return error_memory(err);
+    }
+    return 0;
+}
+
+static int ask(struct mcp *mcp, const char *method, const json_t *params, json_t **ret,
+               struct error *err)
+{
+    json_done(&mcp->answer);
+    mcp->deadline = clock_ms() + timeout_s(mcp) * 1000;
+    json_t *request = json_pack("{s:I, s:s, s:O}", "id", (json_int_t)++mcp->asked, "method", method,
+                                "params", params);
+    if (send_message(mcp, request, true, err) < 0) {
+        end_session(mcp); /* which is also the end of what it was doing */
+        return error_code(err);
+    }
+    if (mask_headers(mcp, mcp->answer, err) < 0)
+        return error_code(err);
+    json_t *result = json_object_get(mcp->answer, "result");
+    if (!json_is_object(result))
+        return error_set(err, EREMOTEIO, "%s failed: %.700s", method,
+                         json_text(json_object_get(mcp->answer, "error"), "message"));
+    *ret = json_incref(result);
+    return 0;
+}
+
+static int begin_session(struct mcp *mcp, struct error *err)
+{
+    cleanup(json_done) json_t *result = NULL;
+    cleanup(json_done) json_t *hello =
+        json_pack("{s:s, s:{}, s:{s:s, s:s}}", "protocolVersion", versions[0], "capabilities",
+                  "clientInfo", "name", "bothy", "version", BOTHY_VERSION);
+    if (ask(mcp, "initialize", hello, &result, err) < 0)
+        return error_code(err);
+    const char *version = json_text(result, "protocolVersion");
+    for (size_t i = 0; i < ARRAY_LEN(versions); i++)
+        if (streq(version, versions[i]))
+            text_copy(mcp->version, sizeof(mcp->version), version);
+    if (!*mcp->version)
+        return error_set(err, EPROTO, "its version of the protocol, \"%.32s\", is unknown",
+                         version);
+    return send_message(mcp, json_pack("{s:s}", "method", "notifications/initialized"), false, err);
+}
+
+static int try_request(struct mcp *mcp, const char *method, const json_t *params, json_t **ret,
+                       struct error *err)
+{
+    if (!*mcp->version && begin_session(mcp, err) < 0) {
+        end_session(mcp);
+        return error_code(err);
+    }
+    return ask(mcp, method, params, ret, err);
+}
+
+static int request(struct mcp *mcp, const char *method, const json_t *params, json_t **ret,
+                   struct error *err)
+{
+    int r = try_request(mcp, method, params, ret, err);
+    if (r == -ESTALE)
+        r = try_request(mcp, method, params, ret, err);
+    return r < 0 && r != -ECANCELED ? error_wrap(err, "the MCP server %s", mcp->name) : r;
+}
+
+int mcp_tools(struct mcp *mcp, json_t **ret, struct error *err)
+{
+    cleanup(json_done) json_t *tools = json_array(), *params = json_object();
+    for (int pages = 0; pages < PAGES_MAX; pages++) {
+        cleanup(json_done) json_t *page = NULL;
+        if (request(mcp, "tools/list", params, &page, err) < 0)
+            return error_code(err);
+        if (json_array_extend(tools, json_object_get(page, "tools")) < 0)
+            return error_set(err, EPROTO, "the MCP server %s gave no list of tools", mcp->name);
+        if (json_array_size(tools) > MCP_TOOLS_MAX)
+            break;
+        if (!*json_text(page, "nextCursor")) {
+            *ret = take_ptr(&tools);
+            return 0;
+        }
+        if (json_object_set(params, "cursor", json_object_get(page, "nextCursor")) < 0)
+            return error_memory(err);
+    }
+    return error_set(err, E2BIG, "the MCP server %s has over %d tools, or over %d pages of them",
+                     mcp->name, MCP_TOOLS_MAX, PAGES_MAX);
+}
+
+int mcp_call(struct mcp *mcp, const char *tool, const json_t *arguments, json_t **ret,
+             struct error *err)
+{
+    cleanup(json_done) json_t *params =
+        json_pack("{s:s, s:O}", "name", tool, "arguments", arguments);
+    return request(mcp, "tools/call", params, ret, err);
+}
