@@ -22,10 +22,16 @@ void changes_forget(struct engine *engine, const char *tenant, const char *base)
 /* Gives an object that can be laid over a kind's result:
  *
  *   "diff"            UTF-8 that `git apply` takes, with modes, symlinks and binary files
- *   "changes"         [{"path", "status": added|deleted|modified, "binary"?, "omitted"?: why}]
+ *   "changes"         [{"path", "status": added|deleted|modified, "binary"?, "omitted"?: why,
+ *                       "old"?, "new"?: {"type": file|symlink, "mode" or "target"}}]
  *   "diff_truncated"  whether a limit kept any file out of the diff */
 must_check int changes_between(const struct checkpoint *from, const struct checkpoint *to,
                                json_t **ret, struct error *err);
+
+/* The same, to be applied to `origin`. `from` has the files of that, and others that a set-up made.
+ */
+must_check int changes_for(const struct checkpoint *origin, const struct checkpoint *from,
+                           const struct checkpoint *to, json_t **ret, struct error *err);
 
 /* The same from `base` to the sandbox as it is now. */
 must_check int changes_since(struct engine *engine, struct sandbox *sandbox, const char *base,

@@ -1,5 +1,9 @@
 agent_files = files(
   'attachments.c',
+  'changes.c',
+  'changes_filter.c',
+  'changes_patch.c',
+  'checkout.c',
   'digest.c',
   'guidance.c',
   'history.c',
@@ -10,6 +14,10 @@ agent_files = files(
   'meter.c',
   'spec.c',
   'toolbox.c',
+)
+agent_files += files(
+  'improve/improve.c', 'improve/project.c', 'improve/report.c', 'improve/site.c',
+  'improve/source.c', 'improve/survey.c', 'proposer.c',
 )
 agent_dependencies = [app, gateway, model, net, remote, toolkit]
 agent = declare_dependency(

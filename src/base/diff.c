@@ -231,13 +231,9 @@ static uint32_t git_mode(uint32_t mode)
     return S_ISREG(mode) ? S_IFREG | (mode & S_IXUSR ? 0755 : 0644) : mode & S_IFMT;
 }
 
-static void write_git_file(struct buf *out, const char *path, struct diff_side old,
-                           struct diff_side new)
+void diff_write_git_header(struct buf *out, const char *path, uint32_t old_mode, uint32_t new_mode)
 {
-    uint32_t before = git_mode(old.mode), after = git_mode(new.mode);
-    const char *old_text = before ? old.text : "", *new_text = after ? new.text : "";
-    if (before == after && streq(old_text, new_text))
-        return;
+    uint32_t before = git_mode(old_mode), after = git_mode(new_mode);
     buf_adds(out, "diff --git ");
     diff_write_name(out, "a/", path);
     buf_addc(out, ' ');
@@ -247,7 +243,16 @@ static void write_git_file(struct buf *out, const char *path, struct diff_side o
         buf_addf(out, "%s file mode %06o\n", before ? "deleted" : "new", before | after);
     else if (before != after)
         buf_addf(out, "old mode %06o\nnew mode %06o\n", before, after);
-    write_texts(out, before ? path : NULL, after ? path : NULL, old_text, new_text);
+}
+
+static void write_git_file(struct buf *out, const char *path, struct diff_side old,
+                           struct diff_side new)
+{
+    const char *old_text = old.mode ? old.text : "", *new_text = new.mode ? new.text : "";
+    if (git_mode(old.mode) == git_mode(new.mode) && streq(old_text, new_text))
+        return;
+    diff_write_git_header(out, path, old.mode, new.mode);
+    write_texts(out, old.mode ? path : NULL, new.mode ? path : NULL, old_text, new_text);
 }
 
 void diff_write_git(struct buf *out, const char *path, struct diff_side old, struct diff_side new)

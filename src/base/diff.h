@@ -13,6 +13,9 @@ struct diff_side {
 /* The same with git's headers, which can also tell of a file that comes, goes or changes mode. */
 void diff_write_git(struct buf *out, const char *path, struct diff_side old, struct diff_side new);
 
+/* Those headers alone. */
+void diff_write_git_header(struct buf *out, const char *path, uint32_t old_mode, uint32_t new_mode);
+
 /* Appends `prefix` and `path` as one name, quoted if git needs that. The result is UTF-8. */
 void diff_write_name(struct buf *out, const char *prefix, const char *path);
 

@@ -8,3 +8,8 @@ bool glob_covers(const char *glob, const char *path);
 
 /* The same, or could match something beneath it. */
 bool glob_reaches_into(const char *glob, const char *path);
+
+/* Whether `pattern` matches the whole of `path`, as git reads it: `*`, `?` and `[a-z]` stay within
+ * one name, a `**` that is a whole segment takes any number of directories, and a backslash
+ * escapes. Names are bytes. Takes time in proportion to the product of the lengths, at worst. */
+bool glob_matches(const char *pattern, const char *path);

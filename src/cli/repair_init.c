@@ -1,40 +1,12 @@
 #include "base/fs.h"
 #include "base/glob.h"
+#include "base/guess_test.h"
 #include "base/io.h"
 #include "base/task_limits.h"
 #include "base/text.h"
 #include "base/yaml.h"
 #include "cli/command.h"
 #include "cli/repair_dir.h"
-
-/* The first row counts that has a file, holding the text if there is one. */
-static const struct {
-    const char *file, *text, *test;
-} signs[] = {
-    { "Cargo.toml", NULL, "cargo test" },
-    { "go.mod", NULL, "go test ./..." },
-    { "pom.xml", NULL, "mvn -q -o test" },
-    { "gradlew", NULL, "./gradlew --offline test" },
-    { "mix.exs", NULL, "mix test" },
-    { "*.sln", NULL, "dotnet test --no-restore" },
-    { "phpunit.xml*", NULL, "vendor/bin/phpunit" },
-    { ".rspec", NULL, "bundle exec rspec" },
-    { "Rakefile", NULL, "bundle exec rake test" },
-    { "manage.py", "django", "python3 manage.py test" },
-    { "pytest.ini", NULL, "python3 -m pytest" },
-    { "pyproject.toml", "pytest", "python3 -m pytest" },
-    { "package.json", "no test specified", NULL }, /* npm's placeholder: skips the next row */
-    { "package.json", "\"test\"", "npm test" },
-    { "meson.build", NULL, "meson setup /tmp/build && meson test -C /tmp/build" },
-    { "CMakeLists.txt", NULL,
-      "cmake -B /tmp/build && cmake --build /tmp/build && ctest --test-dir /tmp/build" },
-    { "[Mm]akefile", "\ntest:", "make test" },
-    { "[Mm]akefile", "\ncheck:", "make check" },
-    { "test*.py", "import unittest", "python3 -m unittest" },
-    { "**/test_*.py", NULL, "python3 -m pytest" },
-    { "**/*_test.py", NULL, "python3 -m pytest" },
-    { "**/*.*js", "node:test", "node --test" },
-};
 
 /* Each key is written with the flag's value, or else commented out with its example. */
 static const struct {
@@ -56,8 +28,9 @@ static const struct {
     { "run_timeout_s", "1800", "Seconds for the whole repair." },
 };
 
-static bool shows_sign(const struct task_dir *dir, const char *glob, const char *text)
+static bool shows_sign(const void *context, const char *glob, const char *text)
 {
+    const struct task_dir *dir = context;
     for (const struct task_entry *e = dir->entries; e < dir->entries + dir->count; e++) {
         if (!glob_covers(glob, e->path) || glob_covers("**/" PACKAGES, e->path))
             continue;
@@ -69,18 +42,6 @@ static bool shows_sign(const struct task_dir *dir, const char *glob, const char 
             return true;
     }
     return false;
-}
-
-static const char *guess_test(const struct task_dir *dir)
-{
-    for (size_t i = 0; i < ARRAY_LEN(signs); i++) {
-        if (!shows_sign(dir, signs[i].file, signs[i].text))
-            continue;
-        if (signs[i].test)
-            return signs[i].test;
-        i++;
-    }
-    return NULL;
 }
 
 static void compose(const json_t *values, struct buf *out)
@@ -103,7 +64,7 @@ int task_dir_init(struct task_dir *dir, const json_t *options, struct error *err
     if (!json_object_get(values, "test")) {
         if (list_repository(dir, NULL, err) < 0)
             return error_code(err);
-        json_object_set_new(values, "test", json_string(guess_test(dir)));
+        json_object_set_new(values, "test", json_string(guess_test(shows_sign, dir)));
     }
     cleanup(buf_done) struct buf text = { .limit = YAML_SIZE_MAX };
     compose(values, &text);

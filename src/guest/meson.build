@@ -7,7 +7,7 @@ guest_sources = files(
 ) + files(
   'behalf.c', 'xattrs.c', 'tools/copy.c',
 ) + files(
-  'tools/entry.c', 'tools/glob.c', 'tools/grep.c', 'tools/ignore.c', 'tools/list.c',
+  'tools/entry.c', 'tools/glob.c', 'tools/grep.c', 'tools/list.c',
   'tools/matcher.c', 'tools/mismatch.c', 'tools/paths.c', 'tools/read.c', 'tools/tools.c',
   'tools/walk.c', 'tools/watch.c', 'tools/write.c',
 ) + base_sources + wire_sources + archive_sources

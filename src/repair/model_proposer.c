@@ -50,6 +50,13 @@ static void add_failures(struct buf *out, const struct task *task, const struct 
     }
 }
 
+static void add_shortfall(struct buf *out, const struct task *task, const struct attempt *attempt)
+{
+    add_failures(out, task, &attempt->public, FAILURES_TEXT_MAX / 4);
+    if (attempt->verdict == VERDICT_FAILED_HIDDEN)
+        buf_adds(out, "It passes every public check. Compare the code with the whole contract.\n");
+}
+
 static void add_attempt(struct buf *out, const struct task *task, const struct attempt *attempts,
                         size_t index)
 {
@@ -65,9 +72,7 @@ static void add_attempt(struct buf *out, const struct task *task, const struct a
         buf_adds(out, "It made this change, which has been undone:\n");
         context_add_fenced(out, diff.data, MIN(diff.len, DIFF_SHOWN_MAX));
     }
-    add_failures(out, task, &attempt->public, FAILURES_TEXT_MAX / 4);
-    if (attempt->verdict == VERDICT_FAILED_HIDDEN)
-        buf_adds(out, "It passes every public check. Compare the code with the whole contract.\n");
+    add_shortfall(out, task, attempt);
 }
 
 static void add_contract(struct buf *out, const struct briefing *b)
@@ -109,14 +114,28 @@ static void add_text(struct buf *out, const struct buf *bytes)
     out->error = out->error ? out->error : bytes->error;
 }
 
+void briefing_write_task(struct buf *out, const struct briefing *briefing)
+{
+    cleanup(buf_done) struct buf draft = { .limit = PROMPT_MAX };
+    add_contract(&draft, briefing);
+    add_baseline(&draft, briefing);
+    add_text(out, &draft);
+}
+
+void briefing_write_rejection(struct buf *out, const struct briefing *briefing, size_t index)
+{
+    cleanup(buf_done) struct buf draft = { .limit = PROMPT_MAX };
+    buf_addf(&draft, "Your patch was rejected: %s.\n", judge_feedback(briefing->attempts, index));
+    add_shortfall(&draft, briefing->task, &briefing->attempts[index]);
+    add_text(out, &draft);
+}
+
 static void write_opening(struct asker *asker)
 {
     const struct briefing *b = asker->briefing;
     struct buf *out = &asker->opening;
-    cleanup(buf_done) struct buf draft = { .limit = PROMPT_MAX }, clues = { .limit = PROMPT_MAX };
-    add_contract(&draft, b);
-    add_baseline(&draft, b);
-    add_text(&clues, &draft);
+    cleanup(buf_done) struct buf clues = { .limit = PROMPT_MAX };
+    briefing_write_task(&clues, b);
 
     out->limit = PROMPT_MAX;
     add_contract(out, b);

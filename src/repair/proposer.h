@@ -45,6 +45,7 @@ struct briefing {
     const char *instructions;
     size_t lanes, context_size;
     struct purse *purse;
+    void *context; /* of a proposer that was handed in */
 };
 
 struct proposer_ops {
@@ -67,3 +68,8 @@ struct proposer_ops {
 const struct proposer_ops *search_for(const struct task *task); /* search/ */
 
 extern const struct proposer_ops model_proposer;
+
+/* For others that ask a model. Both append text: the contract and the checks that fail; and why an
+ * attempt was rejected, as far as that may be told. */
+void briefing_write_task(struct buf *out, const struct briefing *briefing);
+void briefing_write_rejection(struct buf *out, const struct briefing *briefing, size_t index);

@@ -188,7 +188,7 @@ static int finish_judging(struct lane *lane)
     if (result < 0 || lane->attempt.verdict != VERDICT_ACCEPTED)
         return result;
     race->decided = true;
-    if (race->ops != &model_proposer) /* the search's patches are small by construction */
+    if (streq(r->options.model, SEARCH_MODEL)) /* its patches are small by construction */
         return 0;
 
     pthread_mutex_lock(&race->lock);
@@ -282,7 +282,7 @@ int race_for_patch(struct repair *r, struct error *err)
                            PTHREAD_MUTEX_INITIALIZER };
     struct race race = {
         .repair = r,
-        .ops = search ? search_for(&r->full->task) : &model_proposer,
+        .ops = search ? search_for(&r->full->task) : options->proposer ?: &model_proposer,
         .briefing = {
             .run = &race.lane_run,
             .task = &r->full->task,
@@ -294,6 +294,7 @@ int race_for_patch(struct repair *r, struct error *err)
             .lanes = lanes,
             .context_size = options->context_size,
             .purse = &purse,
+            .context = options->proposer_context,
         },
         .run = *r->run,
         .voice = PTHREAD_MUTEX_INITIALIZER,

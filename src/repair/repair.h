@@ -15,6 +15,10 @@ struct repair_options {
     int64_t max_tokens;       /* for the whole run. Past it, or a budget, the run is unrepaired */
     struct budgets *budgets;  /* each call is reserved and settled there, for `payer` */
     struct budget_scope payer;
+
+    /* Optional: proposes in place of one prompt to the model. */
+    const struct proposer_ops *proposer;
+    void *proposer_context;
 };
 
 /* Candidates that run side by side each add their own time. */

@@ -15,7 +15,8 @@ struct run {
     int64_t ceiling;       /* optional: the operator's deadline, which no task or step moves */
     int64_t evaluation_ms; /* the limit for one evaluation */
     const struct checkpoint *prepared; /* if NULL, repair_run() uses evaluation_prepare() */
-    bool watched; /* evaluations keep a command's stdout, and wait for a runner's exit code */
+    bool watched;   /* evaluations keep a command's stdout, and wait for a runner's exit code */
+    json_t *access; /* optional: what the set-up may reach; see sandbox/access.h */
     void *context;
     bool (*cancelled)(void *context);                     /* called from any thread */
     void (*progress)(void *context, const char *message); /* called from one thread at a time */

@@ -189,6 +189,7 @@ static int create(struct setup *s, const struct checkpoint *from, bool offline,
         .image = from ? NULL : s->task->image,
         .offline = offline,
         .env = s->env,
+        .access = s->run.access,
     };
     return workspace_create(&s->run, spec, ret, err);
 }

@@ -93,6 +93,24 @@ struct diff_scope {
 must_check int checkpoint_diff(const struct checkpoint *from, const struct checkpoint *to,
                                const struct diff_scope *scope, json_t **ret, struct error *err);
 
+struct checkpoint_change {
+    const char *path;
+    struct checkpoint_side {
+        uint32_t mode; /* st_mode; 0 if nothing is there */
+        uint64_t size;
+        const char *target; /* a symlink's; otherwise NULL */
+    } old, new;
+    bool same_content;
+};
+
+/* Visits all that differs at or below the absolute `path`, however much that is: by name, and each
+ * directory before its contents. `visit` must not use the store meanwhile. */
+typedef int checkpoint_visitor(const struct checkpoint_change *change, void *context,
+                               struct error *err);
+must_check int checkpoint_compare(const struct checkpoint *from, const struct checkpoint *to,
+                                  const char *path, checkpoint_visitor *visit, void *context,
+                                  struct error *err);
+
 /* checkpoint_transfer.c */
 
 /* Where bytes go. `begin` is called once the first of them are known to be sound, with how many
@@ -106,6 +124,10 @@ struct checkpoint_sink {
 /* The regular file at the absolute `path`. Fails as open() would. */
 must_check int checkpoint_read(const struct checkpoint *checkpoint, const char *path,
                                const struct checkpoint_sink *sink, struct error *err);
+
+/* The same, appended to `out`. -EFBIG past its limit. */
+must_check int checkpoint_read_all(const struct checkpoint *checkpoint, const char *path,
+                                   struct buf *out, struct error *err);
 
 /* One file that holds it and its image, but for the host's files. It has none of the variables that
  * the sandbox was given. */

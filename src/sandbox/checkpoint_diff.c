@@ -180,14 +180,25 @@ static bool is_excluded(const struct report *report, const char *path)
     return false;
 }
 
+/* Returns 0 at the end. */
+static int next_change(struct jail_stream *stream, struct frame *ret, const char **ret_path,
+                       struct error *err)
+{
+    int r = jail_stream_next(stream, ret, NULL, err);
+    if (r <= 0)
+        return r;
+    *ret_path = field_get_text(ret, CHANGE_PATH);
+    if (ret->type != CHECKPOINT_CHANGE || !*ret_path || **ret_path != '/')
+        return error_set(err, EPROTO, "bothy-jail sent a malformed change");
+    return 1;
+}
+
 static int read_changes(struct jail_stream *stream, struct report *report, struct error *err)
 {
     struct frame frame;
+    const char *path = NULL;
     int r;
-    while ((r = jail_stream_next(stream, &frame, NULL, err)) > 0) {
-        const char *path = field_get_text(&frame, CHANGE_PATH);
-        if (frame.type != CHECKPOINT_CHANGE || !path || *path != '/')
-            return error_set(err, EPROTO, "bothy-jail sent a malformed change");
+    while ((r = next_change(stream, &frame, &path, err)) > 0) {
         if (is_excluded(report, path))
             continue;
         report->path_bytes += strlen(path);
@@ -207,8 +218,8 @@ static bool same_image(const struct checkpoint_row *a, const struct checkpoint_r
     return streq(a->layer, b->layer) && (*a->layer || streq(a->image, b->image));
 }
 
-int checkpoint_diff(const struct checkpoint *from, const struct checkpoint *to,
-                    const struct diff_scope *scope, json_t **ret, struct error *err)
+static int ask(const struct checkpoint *from, const struct checkpoint *to,
+               const struct diff_scope *scope, struct jail_stream *ret, struct error *err)
 {
     if (from && !same_image(&from->row, &to->row))
         return error_set(err, EINVAL, "the two sides lie on different images (%s and %s)",
@@ -220,11 +231,42 @@ int checkpoint_diff(const struct checkpoint *from, const struct checkpoint *to,
     cleanup(buf_done) struct buf question = { .limit = (size_t)2 * PATH_MAX };
     field_add_text(&question, CHANGE_PATH, scope->path);
     field_add_number(&question, CHANGE_CONTENT_MAX, scope->names_only ? 0 : DIFF_FILE_MAX);
+    return jail_stream_open(to->engine, &request, &question, ret, err);
+}
 
+static struct checkpoint_side in_brief(const struct frame *frame, uint32_t first)
+{
+    struct side side = read_side(frame, first);
+    return (struct checkpoint_side){ side.mode, (uint64_t)side.size,
+                                     S_ISLNK(side.mode) ? side.content.data : NULL };
+}
+
+int checkpoint_compare(const struct checkpoint *from, const struct checkpoint *to, const char *path,
+                       checkpoint_visitor *visit, void *context, struct error *err)
+{
+    cleanup(jail_stream_done) struct jail_stream stream = JAIL_STREAM_NONE;
+    if (ask(from, to, &(struct diff_scope){ path, .names_only = true }, &stream, err) < 0)
+        return error_code(err);
+    struct frame frame;
+    struct checkpoint_change change = { 0 };
+    int r;
+    while ((r = next_change(&stream, &frame, &change.path, err)) > 0) {
+        change.old = in_brief(&frame, CHANGE_OLD_MODE);
+        change.new = in_brief(&frame, CHANGE_NEW_MODE);
+        change.same_content = field_get_number(&frame, CHANGE_SAME_CONTENT);
+        if (visit(&change, context, err) < 0)
+            return error_code(err);
+    }
+    return checkpoint_expected(r, err);
+}
+
+int checkpoint_diff(const struct checkpoint *from, const struct checkpoint *to,
+                    const struct diff_scope *scope, json_t **ret, struct error *err)
+{
     cleanup(jail_stream_done) struct jail_stream stream = JAIL_STREAM_NONE;
     cleanup(report_done) struct report report = { scope, json_array(), .notes.limit = DIFF_TEXT_MAX,
                                                   .patch.limit = DIFF_TEXT_MAX };
-    if (jail_stream_open(to->engine, &request, &question, &stream, err) < 0 ||
+    if (ask(from, to, scope, &stream, err) < 0 ||
         checkpoint_expected(read_changes(&stream, &report, err), err) < 0 ||
         buf_check(&report.notes, err) < 0 || buf_check(&report.patch, err) < 0)
         return error_code(err);

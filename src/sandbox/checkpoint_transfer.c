@@ -50,6 +50,23 @@ int checkpoint_read(const struct checkpoint *checkpoint, const char *path,
     }
 }
 
+static void begin_nothing(maybe_unused void *context, maybe_unused uint64_t size)
+{
+}
+
+static int append(void *out, const char *data, size_t len, struct error *err)
+{
+    buf_add(out, data, len);
+    return buf_check(out, err);
+}
+
+int checkpoint_read_all(const struct checkpoint *checkpoint, const char *path, struct buf *out,
+                        struct error *err)
+{
+    return checkpoint_read(checkpoint, path,
+                           &(struct checkpoint_sink){ begin_nothing, append, out }, err);
+}
+
 /* The top layer of its image, or the base that stands for one, and that image's config. */
 static int hold_image(const struct checkpoint *checkpoint, struct layer *ret, json_t **ret_config,
                       struct error *err)

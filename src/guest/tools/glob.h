@@ -1,10 +1,6 @@
-/* Patterns for paths, as git reads them: `*`, `?` and `[a-z]` stay within one name, a `**` that is
- * a whole segment takes any number of directories, and a backslash escapes. Names are bytes. */
+/* Lists of patterns, each as glob_matches() reads it. */
 #pragma once
 #include "base/json.h"
-
-/* Takes time in proportion to the product of the lengths, at worst. */
-bool glob_matches(const char *pattern, const char *path);
 
 /* The globs of a request. One without a slash is tried on a name, any other on the path below
  * where the search began. `{a,b}` gives alternatives. */

@@ -1,7 +1,7 @@
 #include "guest/tools/walk.h"
 
+#include "base/ignore.h"
 #include "base/text.h"
-#include "guest/tools/ignore.h"
 
 #define LISTING_MAX (64 * MIB) /* the names in one directory */
 

@@ -161,7 +161,8 @@ static int run(struct git *git, const char *name, const char *const *argv,
     cleanup(buf_done) struct buf errors = { .limit = ERRORS_MAX };
     struct process_exit exit;
     buf_clear(&git->out);
-    if (process_run(git->sandbox, &spec, &git->out, &errors, &exit, err) < 0)
+    if ((git->runner ? git->runner(git, &spec, &git->out, &errors, &exit, err)
+                     : process_run(git->sandbox, &spec, &git->out, &errors, &exit, err)) < 0)
         return error_code(err);
     if (git->out.error == ENOMEM)
         return error_memory(err);

@@ -17,6 +17,10 @@ struct git {
     size_t variable_count;
     const char *secret; /* in the request: to be kept out of messages */
     size_t secret_len;
+    /* Optional: takes the place of process_run(), for a caller that may have to give up. */
+    int (*runner)(const struct git *git, const struct process_spec *spec, struct buf *out,
+                  struct buf *errors, struct process_exit *ret, struct error *err);
+    void *context;
     struct buf out; /* the last step's output, with `error` set if it is not all there */
 };
 

@@ -1,10 +1,10 @@
-#include "guest/tools/ignore.h"
+#include "base/ignore.h"
 
 #include "base/fs.h"
+#include "base/glob.h"
 #include "base/text.h"
-#include "guest/tools/glob.h"
 
-#define IGNORE_TEXT_MAX (4 * MIB) /* of all the files that apply to one directory */
+#include <limits.h>
 
 struct rule {
     uint32_t pattern;  /* an offset in the text */
@@ -71,25 +71,29 @@ static void add_rule(struct ignore *ignore, char *line, size_t dir_len)
     buf_add(&ignore->rules, &rule, sizeof(rule));
 }
 
-static bool add_file(struct ignore *ignore, const char *path, int flags, size_t dir_len)
+bool ignore_add_text(struct ignore *ignore, const char *text, size_t dir_len)
 {
-    struct error err;
-    cleanup(fd_done) int fd = file_open_regular(AT_FDCWD, path, O_RDONLY | flags, NULL, &err);
-    if (fd < 0)
-        return fd == -ENOENT || fd == -ENOTDIR || fd == -EISDIR;
     struct ignore_mark mark = ignore_mark(ignore);
-    bool whole = buf_read_all(&ignore->text, fd, &err) == 0;
-    buf_addc(&ignore->text, '\0');
-    if (whole && !ignore->text.error) {
-        char *rest = ignore->text.data + mark.text_len;
-        rest += text_after(rest, "\xef\xbb\xbf") ? 3 : 0;
-        for (char *line; (line = strsep(&rest, "\n"));)
+    text = text_after(text, "\xef\xbb\xbf") ?: text;
+    buf_add(&ignore->text, text, strlen(text) + 1);
+    if (!ignore->text.error) {
+        for (char *line, *rest = ignore->text.data + mark.text_len; (line = strsep(&rest, "\n"));)
             add_rule(ignore, line, dir_len);
         if (!ignore->rules.error)
             return true;
     }
     ignore_rewind(ignore, mark);
     return false;
+}
+
+static bool add_file(struct ignore *ignore, const char *path, int flags, size_t dir_len)
+{
+    struct error err;
+    cleanup(fd_done) int fd = file_open_regular(AT_FDCWD, path, O_RDONLY | flags, NULL, &err);
+    if (fd < 0)
+        return fd == -ENOENT || fd == -ENOTDIR || fd == -EISDIR;
+    cleanup(buf_done) struct buf text = { .limit = IGNORE_TEXT_MAX };
+    return buf_read_all(&text, fd, &err) == 0 && ignore_add_text(ignore, buf_str(&text), dir_len);
 }
 
 bool ignore_add_directory(struct ignore *ignore, const char *dir)

@@ -3,6 +3,8 @@
 #pragma once
 #include "base/buf.h"
 
+#define IGNORE_TEXT_MAX (4 * MIB) /* of all the files that apply to one directory */
+
 struct ignore_mark {
     size_t text_len, rules_len;
     size_t floor; /* the rules below this are an outer repository's, and do not apply */
@@ -26,6 +28,9 @@ must_check bool ignore_add_repository(struct ignore *ignore, const char *dir);
 
 /* Adds the rules of dir/.gitignore. */
 must_check bool ignore_add_directory(struct ignore *ignore, const char *dir);
+
+/* The same from that file's text, where `dir` is `dir_len` bytes long. */
+must_check bool ignore_add_text(struct ignore *ignore, const char *text, size_t dir_len);
 
 struct ignore_mark ignore_mark(const struct ignore *ignore);
 void ignore_rewind(struct ignore *ignore, struct ignore_mark mark);

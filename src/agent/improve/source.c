@@ -1,0 +1,291 @@
+/* The repository itself: fetching it, patching a copy, and pushing that. */
+#include "agent/changes.h"
+#include "agent/checkout.h"
+#include "agent/improve/internal.h"
+#include "agent/spec.h"
+#include "base/text.h"
+#include "gateway/grant.h"
+#include "repair/workspace.h"
+#include "sandbox/transfer.h"
+
+#define UPLOAD_WAIT_S 3600 /* for its agent's first turn */
+#define DAY_S (24 * 60 * 60)
+#define SUBJECT_MAX 72
+
+static bool is_cancelled(void *turn)
+{
+    struct error err;
+    return turn_wait(turn, -1, 0, &err) == -ECANCELED;
+}
+
+static void tell(void *turn, const char *message)
+{
+    struct error err; /* the stage will meet it too */
+    json_t *data = json_pack("{s:o}", "message", json_lossy(message, strlen(message)));
+    maybe_unused int r = turn_report(turn, "progress", "linux", data, &err);
+}
+
+struct run improve_run(struct turn *turn)
+{
+    const struct agents_config *config = turn_config(turn);
+    return (struct run){
+        .engine = config->kit.engine,
+        .tenant = turn_tenant(turn),
+        .deadline = NEVER, /* the turn has one */
+        .context = turn,
+        .cancelled = is_cancelled,
+        .progress = tell,
+    };
+}
+
+static bool serves(const struct service *service, const char *repo)
+{
+    const char *path = text_after(repo, service->upstream), *name;
+    json_t *right;
+    if (!path || *path++ != '/')
+        return false;
+    json_object_foreach(json_object_get(service->rules, "repositories"), name, right) {
+        size_t len = strcspn(name, "*");
+        if (strncasecmp(path, name, len) == 0 && (name[len] || strchr("./", path[len])))
+            return true;
+    }
+    return false;
+}
+
+int improve_sandbox_spec(struct turn *turn, bool fetches, struct sandbox_spec *ret,
+                         struct error *err)
+{
+    const struct service *all = turn_config(turn)->services;
+    const char *tenant = turn_tenant(turn), *repo = json_text(turn_spec(turn), "repo");
+    struct sandbox_spec spec;
+    if (spec_sandbox(turn_config(turn), tenant, turn_spec(turn), &spec, err) < 0)
+        return error_code(err);
+    cleanup(json_done) json_t *access = spec.access, *names = json_array();
+    const json_t *given = json_object_get(access, GRANTS_MEMBER);
+    cleanup(json_done) json_t *granted = grants_list(all, tenant, given);
+    for (const struct service *service = all; service; service = service->next) {
+        bool wanted = json_has_text(granted, service->name);
+        if (service->kind == &service_kind_git)
+            wanted = fetches &&
+                     (given ? wanted : service_is_for(service, tenant) && serves(service, repo));
+        if (wanted && json_array_append_new(names, json_string(service->name)) < 0)
+            return error_memory(err);
+    }
+    if (!granted || json_object_set(access, GRANTS_MEMBER, names) < 0)
+        return error_memory(err);
+    *ret = spec;
+    take_ptr(&access);
+    return 0;
+}
+
+/* On the host's image, since the user's need not have git. */
+static int make_sandbox(struct turn *turn, const struct checkpoint *from, struct sandbox **ret,
+                        struct error *err)
+{
+    struct run run = improve_run(turn);
+    struct sandbox_spec spec;
+    if (improve_sandbox_spec(turn, true, &spec, err) < 0)
+        return error_code(err);
+    cleanup(json_done) json_t *access = spec.access;
+    return workspace_create(&run,
+                            (struct sandbox_spec){ .from = from,
+                                                   .access = access,
+                                                   .instance_type = spec.instance_type },
+                            ret, err);
+}
+
+static int set_all(struct git *git, const char *const *variables, struct error *err)
+{
+    for (; *variables; variables++)
+        if (git_set(git, err, "%s", *variables) < 0)
+            return error_code(err);
+    return 0;
+}
+
+static int keep(struct sandbox *sandbox, uint32_t expires_s, char ret_id[static ID_SIZE],
+                struct error *err)
+{
+    cleanup(checkpoint_done) struct checkpoint *kept = NULL;
+    if (checkpoint_create(sandbox, &(struct checkpoint_label){ "source", expires_s }, &kept, err) <
+        0)
+        return error_code(err);
+    text_copy(ret_id, ID_SIZE, kept->row.id);
+    return 0;
+}
+
+static int unpack(struct sandbox *sandbox, tar_source *source, void *context, struct error *err)
+{
+    cleanup(transfer_done) struct transfer *transfer = NULL;
+    if (transfer_to_tree(sandbox, NULL, SANDBOX_WORKSPACE, &transfer, err) < 0)
+        return error_code(err);
+    const char *piece;
+    ssize_t len;
+    while ((len = source(context, &piece, err)) > 0)
+        if (transfer_write(transfer, piece, (size_t)len, err) < 0)
+            return error_code(err);
+    return len < 0 ? error_code(err) : transfer_finish(transfer, err);
+}
+
+int improve_store_upload(struct engine *engine, const char *tenant, tar_source *source,
+                         void *context, char ret_id[static ID_SIZE], struct error *err)
+{
+    static const char *const forget_history[] = { "find", ".",   "-name", ".git", "-prune", "-exec",
+                                                  "rm",   "-rf", "{}",    "+",    NULL };
+    static const struct git_step steps[] = {
+        { { "init", "--quiet", "--initial-branch=main" } },
+        { { "add", "--all", "--force" } },
+        { { "commit", "--quiet", "--allow-empty", "--message=The files as they were given" } },
+    };
+    const struct sandbox_spec spec = { .tenant = tenant, .ephemeral = true, .offline = true };
+    cleanup(sandbox_discard) struct sandbox *sandbox = NULL;
+    if (sandbox_create(engine, &spec, &sandbox, err) < 0 ||
+        unpack(sandbox, source, context, err) < 0)
+        return error_code(err);
+    cleanup(git_done) struct git git = git_begin(sandbox, NULL);
+    git.deadline = clock_ms() + CHECKOUT_TIMEOUT_MS;
+    if (set_all(&git, (const char *[]){ GIT_IDENTITY, NULL }, err) < 0 ||
+        git_run_other(&git, forget_history, err) < 0)
+        return error_code(err);
+    for (size_t i = 0; i < ARRAY_LEN(steps); i++)
+        if (git_run(&git, &steps[i], err) < 0)
+            return error_code(err);
+    return keep(sandbox, UPLOAD_WAIT_S, ret_id, err);
+}
+
+/* As long as the agent would be kept. */
+static uint32_t lifetime_s(const struct turn *turn)
+{
+    uint64_t days = turn_config(turn)->settings->retention_days;
+    return (uint32_t)MIN((days + 1) * DAY_S, INT32_MAX);
+}
+
+int source_fetch(struct turn *turn, maybe_unused void *context, maybe_unused bool again,
+                 json_t **ret, struct error *err)
+{
+    const json_t *spec = turn_spec(turn);
+    json_t *upload = json_object_get(spec, "upload");
+    if (upload) {
+        *ret = json_pack("{s:O, s:n, s:n}", "source", upload, "commit", "branch");
+        return *ret ? 0 : error_memory(err);
+    }
+    const struct checkout checkout = { json_text(spec, "repo"),
+                                       json_string_value(json_object_get(spec, "ref")) };
+    cleanup(sandbox_discard) struct sandbox *sandbox = NULL;
+    cleanup(json_done) json_t *head = NULL;
+    char id[ID_SIZE];
+    if (make_sandbox(turn, NULL, &sandbox, err) < 0 ||
+        checkout_run(turn, sandbox, &checkout, &head, err) < 0 ||
+        keep(sandbox, UPLOAD_WAIT_S, id, err) < 0)
+        return error_code(err);
+    if (json_object_set_new(head, "source", json_string(id)) < 0)
+        return error_memory(err);
+    *ret = take_ptr(&head);
+    return 0;
+}
+
+/* Each use renews it, so one that nobody will use again goes by itself. */
+int source_find(struct turn *turn, struct checkpoint **ret, struct error *err)
+{
+    cleanup(checkpoint_done) struct checkpoint *source = NULL;
+    const uint32_t expires_s = lifetime_s(turn);
+    if (checkpoint_find(turn_config(turn)->kit.engine, turn_tenant(turn), NULL,
+                        json_text(turn_memory(turn), "source"), &source, err) < 0)
+        return error_wrap(err, "find the repository as it was given");
+    bool due = source->row.expires_ms &&
+               source->row.expires_ms - clock_wall_ms() < (expires_s - DAY_S / 2) * INT64_C(1000);
+    if (due && checkpoint_relabel(source, NULL, &expires_s, err) < 0)
+        return error_code(err);
+    *ret = take_ptr(&source);
+    return 0;
+}
+
+/* `option` may be NULL. */
+static int fork_and_apply(struct turn *turn, const char *diff, const char *option,
+                          struct sandbox **ret, struct error *err)
+{
+    /* A fork's files have other times than those that the index knows. */
+    static const struct git_step refresh = { { "update-index", "-q", "--refresh" },
+                                             .may_say_no = true };
+    const struct git_step apply = { { "apply", "--whitespace=nowarn", option }, .input = diff };
+    cleanup(checkpoint_done) struct checkpoint *source = NULL;
+    cleanup(sandbox_discard) struct sandbox *sandbox = NULL;
+    if (source_find(turn, &source, err) < 0 || make_sandbox(turn, source, &sandbox, err) < 0)
+        return error_code(err);
+    cleanup(git_done) struct git git = checkout_git(turn, sandbox);
+    if ((option && git_run(&git, &refresh, err) < 0) || (*diff && git_run(&git, &apply, err) < 0))
+        return error_wrap(err, "apply the diff to the repository");
+    *ret = take_ptr(&sandbox);
+    return 0;
+}
+
+int source_fork(struct turn *turn, const char *diff, struct sandbox **ret, struct error *err)
+{
+    return fork_and_apply(turn, diff, NULL, ret, err);
+}
+
+static void write_message(const char *goal, struct buf *out)
+{
+    size_t len = MIN(strcspn(goal, "\n"), SUBJECT_MAX);
+    len -= utf8_unfinished(goal, len);
+    buf_addf(out, "%.*s\n\n%s\n", (int)len, goal, goal[len] ? goal : "");
+}
+
+/* The commit is the same on every try, so a push that a restart repeats finds nothing to do. */
+static int commit_all(struct turn *turn, struct git *git, json_t **ret, struct error *err)
+{
+    json_int_t time = json_integer_value(json_object_get(turn_memory(turn), "verified_at"));
+    cleanup(buf_done) struct buf message = { .limit = 2 * SPEC_TEXT_MAX };
+    write_message(json_text(turn_spec(turn), "goal"), &message);
+    const struct git_step commit = { { "commit", "--quiet", "--cleanup=whitespace", "--file=-" },
+                                     .input = message.data,
+                                     .explains = true };
+    if (buf_check(&message, err) < 0 ||
+        set_all(git, (const char *[]){ GIT_IDENTITY, NULL }, err) < 0 ||
+        git_set(git, err, "GIT_AUTHOR_DATE=@%lld +0000", time) < 0 ||
+        git_set(git, err, "GIT_COMMITTER_DATE=@%lld +0000", time) < 0 ||
+        git_run(git, &commit, err) < 0)
+        return error_code(err);
+    return git_ask(git, &(struct git_step){ { "rev-parse", "HEAD" } }, ret, err);
+}
+
+static int push_new(struct turn *turn, struct sandbox *sandbox, const char *branch,
+                    struct error *err)
+{
+    cleanup(git_done) struct git git = checkout_git(turn, sandbox);
+    cleanup(buf_done) struct buf url = { .limit = SPEC_TEXT_MAX };
+    /* A lease on no value holds only while there is no such branch. */
+    cleanup(json_done) json_t *lease = json_sprintf("--force-with-lease=refs/heads/%s:", branch);
+    cleanup(json_done) json_t *refspec = json_sprintf("HEAD:refs/heads/%s", branch);
+    if (!lease || !refspec)
+        return error_memory(err);
+    if (git_use_url(&git, json_text(turn_spec(turn), "repo"), &url, err) < 0)
+        return error_code(err);
+    const struct git_step push = { { "push", "--porcelain", json_string_value(lease), "--",
+                                     url.data, json_string_value(refspec) },
+                                   .explains = true };
+    int r = git_run(&git, &push, err);
+    if (r == -EREMOTEIO && strstr(buf_str(&git.out), "(stale info)"))
+        return error_set(err, EEXIST, "the branch %s is there already, and is left as it is",
+                         branch);
+    return r;
+}
+
+int source_push(struct turn *turn, void *report, maybe_unused bool again, json_t **ret,
+                struct error *err)
+{
+    const char *given = json_string_value(json_object_get(turn_spec(turn), "push"));
+    cleanup(buf_done) struct buf branch = { .limit = SPEC_TEXT_MAX };
+    buf_addf(&branch, "%s%s", given ?: "bothy/", given ? "" : agent_id(turn_agent(turn)));
+    if (turn_number(turn) > 1)
+        buf_addf(&branch, "-%lld", (long long)turn_number(turn));
+    cleanup(sandbox_discard) struct sandbox *sandbox = NULL;
+    if (buf_check(&branch, err) < 0 ||
+        fork_and_apply(turn, json_text(report, "diff"), "--index", &sandbox, err) < 0)
+        return error_code(err);
+    cleanup(git_done) struct git git = checkout_git(turn, sandbox);
+    cleanup(json_done) json_t *commit = NULL;
+    if (commit_all(turn, &git, &commit, err) < 0 || push_new(turn, sandbox, branch.data, err) < 0)
+        return error_code(err);
+    *ret = json_pack("{s:s, s:O}", "branch", branch.data, "commit", commit);
+    return *ret ? 0 : error_memory(err);
+}
