@@ -22,6 +22,14 @@ static bool has_role(const json_t *message, const char *role)
     return streq(json_text(message, "role"), role);
 }
 
+static bool is_among(const json_t *message, const json_t *messages)
+{
+    for (size_t i = 0; i < json_array_size(messages); i++)
+        if (json_array_get(messages, i) == message)
+            return true;
+    return false;
+}
+
 /* Its head and its tail, in whole characters. */
 static void quote(struct buf *out, const char *text, size_t len, size_t limit)
 {
@@ -78,8 +86,8 @@ static void describe(struct buf *out, const json_t *messages, size_t index, cons
     const json_t *message = json_array_get(messages, index);
     size_t factor = index + NEWEST >= json_array_size(messages) ? NEWEST_FACTOR : 1;
     size_t most = limit / 4; /* so that no one message crowds out the rest */
-    if (message == task) {
-        buf_adds(out, "User: (the message that follows this log)\n");
+    if (is_among(message, task)) {
+        buf_adds(out, "User: (given in full after this log)\n");
     } else if (has_role(message, "user")) {
         buf_adds(out, "User:");
         quote_parts(out, message, MIN(OF_PROMPT, most));

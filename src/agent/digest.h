@@ -6,5 +6,5 @@
 #define DIGEST_MAX (64 * KIB)
 
 /* A string of at most `limit` bytes, which must be a few hundred. `messages` are in model/chat.h's
- * form. `task`, if it is one of them, is only pointed to. NULL if memory ran out. */
+ * form. Those that are also in `task` are only pointed to. NULL if memory ran out. */
 json_t *digest_of(const json_t *messages, const json_t *task, size_t limit);

@@ -32,7 +32,7 @@ static const char *const event_types[ENTRY_KINDS] = {
  * conversation is the path from the newest to its root. */
 struct history_entry {
     enum entry_kind kind;
-    int64_t number;
+    int64_t number, turn;
     size_t parent;
     json_t *value; /* a message; for COMPACTED, the event's data */
     int64_t tokens;
@@ -139,6 +139,7 @@ int history_add(struct history *history, int64_t number, const char *type, const
     history->entries[history->count++] = (struct history_entry){
         .kind = kind,
         .number = number,
+        .turn = integer_at(data, "turn"),
         .parent = before ? before - 1 : NONE,
         .value = value,
         .tokens = history_tokens(value),
@@ -153,11 +154,30 @@ struct path {
     size_t count;
     size_t first; /* that the summary does not stand for */
     const json_t *summary;
+    size_t opening, latest; /* the first and the last prompt of the last turn, or NONE */
 };
 
 static void path_done(struct path *path)
 {
     free(take_ptr(&path->at));
+}
+
+/* The task at hand is never compacted. */
+static bool is_task(const struct path *path, size_t index)
+{
+    return index == path->opening || index == path->latest;
+}
+
+static void find_task(struct path *path)
+{
+    path->opening = path->latest = NONE;
+    for (size_t i = 0; i < path->count; i++) {
+        if (path->at[i]->kind != PROMPT)
+            continue;
+        if (path->opening == NONE || path->at[path->opening]->turn != path->at[i]->turn)
+            path->opening = i;
+        path->latest = i;
+    }
 }
 
 static int path_of(const struct history *history, struct path *ret, struct error *err)
@@ -174,20 +194,13 @@ static int path_of(const struct history *history, struct path *ret, struct error
         else if (entry->kind == COMPACTED && !compacted)
             compacted = entry->value;
     }
-    *ret = (struct path){ at, history->count - start, 0, json_object_get(compacted, "summary") };
+    *ret = (struct path){ .at = at, .count = history->count - start };
+    ret->summary = json_object_get(compacted, "summary");
     memmove(at, at + start, ret->count * sizeof(struct history_entry *));
     while (ret->first < ret->count && at[ret->first]->number <= integer_at(compacted, "through"))
         ret->first++;
+    find_task(ret);
     return 0;
-}
-
-/* The last prompt is the task at hand, and is never compacted. NONE if there is none. */
-static size_t task_of(const struct path *path)
-{
-    for (size_t i = path->count; i-- > 0;)
-        if (path->at[i]->kind == PROMPT)
-            return i;
-    return NONE;
 }
 
 static json_t *result_for(const struct path *path, size_t reply, const json_t *call)
@@ -256,16 +269,24 @@ static int keep_newest_images(json_t *messages)
     return 0;
 }
 
+/* Those of the task that lie before `end`. */
+static int add_task(const struct path *path, size_t end, json_t *messages)
+{
+    for (size_t i = 0; i < end; i++)
+        if (is_task(path, i) && json_array_append(messages, path->at[i]->value) < 0)
+            return -1;
+    return 0;
+}
+
 int history_messages(const struct history *history, json_t **ret, struct error *err)
 {
     cleanup(path_done) struct path path = { 0 };
     cleanup(json_done) json_t *messages = json_array();
     if (path_of(history, &path, err) < 0)
         return error_code(err);
-    size_t task = task_of(&path);
     if (!messages ||
         (path.summary && json_array_append_new(messages, user_message(path.summary)) < 0) ||
-        (task < path.first && json_array_append(messages, path.at[task]->value) < 0) ||
+        add_task(&path, path.first, messages) < 0 ||
         add_messages(&path, path.first, path.count, messages) < 0 ||
         keep_newest_images(messages) < 0)
         return error_memory(err);
@@ -276,20 +297,20 @@ int history_messages(const struct history *history, json_t **ret, struct error *
 /* ---- Compaction. */
 
 /* Of the messages from `first` on, less the task. */
-static int64_t tokens_from(const struct path *path, size_t first, size_t task)
+static int64_t tokens_from(const struct path *path, size_t first)
 {
     int64_t tokens = 0;
     for (size_t i = first; i < path->count; i++)
-        tokens += i == task ? 0 : path->at[i]->tokens;
+        tokens += is_task(path, i) ? 0 : path->at[i]->tokens;
     return tokens;
 }
 
 /* The earliest prompt or reply from which the rest takes at most `room`. */
-static size_t cut_for(const struct path *path, size_t task, int64_t room)
+static size_t cut_for(const struct path *path, int64_t room)
 {
     size_t cut = path->count;
     for (size_t i = path->count; i-- > path->first;) {
-        room -= i == task ? 0 : path->at[i]->tokens;
+        room -= is_task(path, i) ? 0 : path->at[i]->tokens;
         if (room < 0)
             break;
         if (path->at[i]->kind != RESULT)
@@ -304,23 +325,22 @@ int history_compact(const struct history *history, int64_t room, bool refused, j
     cleanup(path_done) struct path path = { 0 };
     if (path_of(history, &path, err) < 0)
         return error_code(err);
-    size_t task = task_of(&path);
     int64_t summarised = path.summary ? history_tokens(path.summary) : 0;
-    int64_t loose = summarised + tokens_from(&path, path.first, task);
-    room -= task == NONE ? 0 : path.at[task]->tokens;
+    int64_t loose = summarised + tokens_from(&path, path.first);
+    for (size_t i = 0; i < path.count; i++)
+        room -= is_task(&path, i) ? path.at[i]->tokens : 0;
     if (!refused && loose <= room)
         return 0;
 
     /* Down to half, so that the provider's cache serves many steps before the next time. */
     int64_t goal = MAX(0, refused ? MIN(room, loose) : room) / 2;
-    size_t cut = cut_for(&path, task, goal * 2 / 3);
-    int64_t kept = tokens_from(&path, cut, task);
+    size_t cut = cut_for(&path, goal * 2 / 3);
+    int64_t kept = tokens_from(&path, cut);
     size_t bytes = MAX(DIGEST_LEAST, (size_t)MIN(goal - kept, goal / 2) * BYTES_PER_TOKEN);
-    cleanup(json_done) json_t *older = json_array();
-    if (!older || add_messages(&path, 0, cut, older) < 0)
+    cleanup(json_done) json_t *older = json_array(), *task = json_array();
+    if (!older || add_messages(&path, 0, cut, older) < 0 || add_task(&path, cut, task) < 0)
         return error_memory(err);
-    cleanup(json_done) json_t *summary =
-        digest_of(older, task < cut ? path.at[task]->value : NULL, bytes);
+    cleanup(json_done) json_t *summary = digest_of(older, task, bytes);
     if (!summary)
         return error_memory(err);
 

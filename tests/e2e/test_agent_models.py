@@ -5,6 +5,7 @@ import contextlib
 import json
 
 import pytest
+
 from agenting import create
 from harness import Server
 from scripted import KEY, PROTOCOLS, Call, Gate, Refusal, Reply, Scripted, call, tries

@@ -38,7 +38,7 @@ static json_t *filler(struct run *run, uint32_t most)
 
 static void prompt(struct run *run, const char *text)
 {
-    add(run, "prompt", json_pack("{ss}", "text", text));
+    add(run, "prompt", json_pack("{sssI}", "text", text, "turn", (json_int_t)run->number + 1));
 }
 
 /* A reply with `calls` calls, of which the first `answered` get `part`, or else some text. */
@@ -169,6 +169,7 @@ TEST(screenshots_do_not_push_out_the_users_image)
         step(&run, 1, 1, shot);
     assert_int_equal(occurrences(&run, "SHOT"), 19);
     assert_int_equal(occurrences(&run, "no longer shown"), 11);
+    add(&run, "prompt", json_pack("{ss}", "text", "a check failed, in the same turn"));
     assert_int_equal(compact(&run, 10000, false), 1);
     assert_int_equal(occurrences(&run, "MOCK"), 1);
 }
