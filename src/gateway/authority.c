@@ -6,6 +6,7 @@
 #include "base/lock.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "gateway/secret.h"
 #include "net/station.h"
 
 #include <openssl/err.h>
@@ -131,16 +132,9 @@ static int create_file(struct error *err)
     return file_replace(AT_FDCWD, FILE_NAME, data, (size_t)len, 0600, err);
 }
 
-static void wiped_done(struct buf *text)
-{
-    if (text->data)
-        explicit_bzero(text->data, text->len);
-    buf_done(text);
-}
-
 static int read_file(struct identity *out, struct error *err)
 {
-    cleanup(wiped_done) struct buf text = { .limit = FILE_MAX };
+    cleanup(secret_buf_done) struct buf text = { .limit = FILE_MAX };
     if (file_read(AT_FDCWD, FILE_NAME, &text, err) < 0)
         return error_code(err);
     if (!text_after(buf_str(&text), FILE_HEAD))

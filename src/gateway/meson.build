@@ -20,6 +20,7 @@ gateway_files = files(
   'service_http.c',
   'service_path.c',
   'service_settings.c',
+  'subscription.c',
   'swap.c',
   'tether.c',
   'upstream.c',
@@ -28,6 +29,7 @@ gateway_files = files(
 )
 gateway_dependencies = [
   dependency('openssl', version: '>=3'),
+  dependency('libsodium'),
   net,
 ]
 gateway = declare_dependency(

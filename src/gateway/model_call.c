@@ -180,7 +180,7 @@ static int set_cap(json_t *body, const char *const *names, int64_t cap)
 {
     bool set = false;
     for (const char *const *name = names; *name; name++) {
-        if (!model_member(body, *name)) {
+        if (!model_member(body, *name) || cap == MODEL_NO_CAP) {
             json_object_del(body, *name); /* a null might outrank the other name */
             continue;
         }
@@ -188,7 +188,9 @@ static int set_cap(json_t *body, const char *const *names, int64_t cap)
             return -1;
         set = true;
     }
-    return set || !names[0] ? 0 : json_object_set_new(body, names[0], json_integer(cap));
+    return set || !names[0] || cap == MODEL_NO_CAP
+               ? 0
+               : json_object_set_new(body, names[0], json_integer(cap));
 }
 
 /* Anthropic wants the thinking budget below the cap. */

@@ -39,7 +39,9 @@ must_check int model_call_read(enum model_route route, const struct model_rules 
                                const char *text, size_t len, struct model_call *ret,
                                struct error *err);
 
-/* Appends the request with `cap`, which lies between its `least_cap` and its `cap`. */
+/* Appends the request with `cap`, which lies between its `least_cap` and its `cap`, or is
+ * MODEL_NO_CAP for a provider that takes none. */
+#define MODEL_NO_CAP (-1)
 must_check int model_call_write(struct model_call *call, int64_t cap, struct buf *out,
                                 struct error *err);
 

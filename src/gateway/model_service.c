@@ -4,7 +4,7 @@
 #include "gateway/budget.h"
 #include "gateway/model_meter.h"
 #include "gateway/model_room.h"
-#include "gateway/service.h"
+#include "gateway/subscription.h"
 
 #define MODEL_NAME_MAX 200
 #define OUTPUT_DEFAULT 32000
@@ -60,7 +60,15 @@ static int read_settings(struct service *service, const struct yaml *node, struc
                                   "OPENAI_API_KEY", SERVICE_PLACEHOLDER);
     if (json_object_update_new(service->env, env) < 0)
         return error_memory(err);
-    return read_rules(node, service->rules, err);
+    if (read_rules(node, service->rules, err) < 0)
+        return error_code(err);
+    if (!service->own)
+        return 0;
+    if (json_is_true(json_object_get(service->rules, "strict")))
+        return yaml_error(node, err,
+                          "a subscription takes no cap on output, so it cannot be strict");
+    return json_object_set_new(service->rules, "subscription", json_true()) < 0 ? error_memory(err)
+                                                                                : 0;
 }
 
 /* ---- Errors. */
@@ -75,6 +83,7 @@ static const struct refusal {
     { EBADMSG, 400, "invalid_request_error", "invalid_request_error", "invalid_request" },
     /* Not 403, which the coding CLIs take for a bad login and try again. */
     { EPERM, 400, "invalid_request_error", "invalid_request_error", "refused" },
+    { EKEYEXPIRED, 400, "invalid_request_error", "invalid_request_error", "login_expired" },
     { EACCES, 403, "permission_error", "invalid_request_error", "forbidden" },
     { ENOENT, 404, "not_found_error", "invalid_request_error", "not_found" },
     { ETIME, 408, "invalid_request_error", "invalid_request_error", "request_timeout", true },
@@ -140,6 +149,7 @@ static const char *const passed_headers[] = {
     "anthropic-beta",
     "OpenAI-Beta",
     "originator",
+    "session-id",
     "x-openai-internal-codex-responses-lite",
     NULL,
 };
@@ -155,6 +165,7 @@ struct passage {
     int status; /* the provider's */
     struct model_meter meter;
     struct token_use charged;
+    struct subscription *subscription; /* NULL with an API key */
 };
 
 static void passage_done(struct passage *p)
@@ -167,6 +178,9 @@ static void passage_done(struct passage *p)
 static int find_route(const struct passage *p, struct error *err)
 {
     const struct service *service = p->visit->service;
+    const char *responses = endpoints[MODEL_RESPONSES].path;
+    if (p->subscription && !streq(p->visit->path, responses))
+        return error_set(err, ENOENT, "a subscription serves only POST %s", responses);
     for (size_t i = 0; i < ARRAY_LEN(endpoints); i++)
         if (endpoints[i].kind == service->kind && streq(endpoints[i].path, p->visit->path) &&
             streq(p->request->method, "POST"))
@@ -278,12 +292,16 @@ static void settle(struct passage *p, struct token_use use)
 }
 
 static int on_head(void *context, int status, const struct upstream_header *headers,
-                   maybe_unused struct error *err)
+                   struct error *err)
 {
     struct passage *p = context;
+    if (p->subscription && status == 401)
+        return error_set(err, EKEYEXPIRED, "the provider turns down the subscription's login");
     const char *type = upstream_header(headers, "Content-Type");
     p->status = status;
-    p->meter.events = type && strcasestr(type, "text/event-stream");
+    /* A subscription only streams, and does not always say so. */
+    p->meter.events =
+        type ? strcasestr(type, "text/event-stream") != NULL : p->subscription && status == 200;
     if (turned_down(status))
         settle(p, (struct token_use){ 0 });
     return 0;
@@ -312,6 +330,28 @@ static void add_url(const struct passage *p, struct buf *out)
              streq(p->request->query, "beta=true") ? "?beta=true" : "");
 }
 
+/* A token that is turned down may only have grown old, so the call is made once more. */
+static int forward_by_subscription(struct passage *p, struct upstream upstream, struct error *err)
+{
+    cleanup(permit_done) struct permit permit = { 0 };
+    int r = -EKEYEXPIRED;
+    for (int attempt = 0; attempt < 2 && r == -EKEYEXPIRED; attempt++) {
+        if (subscription_permit(p->subscription, upstream.net, &permit, err) < 0) {
+            settle(p, (struct token_use){ 0 });
+            return error_code(err);
+        }
+        upstream.url = permit.url;
+        upstream.secrets = (const char *[]){ permit.token, NULL };
+        upstream.headers = (struct upstream_header[]){
+            { "Authorization", permit.authorization },
+            { "ChatGPT-Account-ID", permit.account },
+            { 0 },
+        };
+        r = upstream_forward(&upstream, p->request, err);
+    }
+    return r;
+}
+
 static int pass(struct passage *p, struct error *err)
 {
     cleanup(buf_done) struct buf url = { .limit = UPSTREAM_URL_MAX };
@@ -319,7 +359,8 @@ static int pass(struct passage *p, struct error *err)
     if (read_call(p, err) < 0 || reserve(p, err) < 0)
         return error_code(err);
     add_url(p, &url);
-    if (buf_check(&url, err) < 0 || model_call_write(&p->call, p->hold.cap, &body, err) < 0) {
+    int64_t cap = p->subscription ? MODEL_NO_CAP : p->hold.cap;
+    if (buf_check(&url, err) < 0 || model_call_write(&p->call, cap, &body, err) < 0) {
         settle(p, (struct token_use){ 0 });
         return error_code(err);
     }
@@ -333,15 +374,18 @@ static int pass(struct passage *p, struct error *err)
     upstream.context = p;
     upstream.on_head = on_head;
     upstream.filter = filter;
-    int r = upstream_forward(&upstream, p->request, err);
-    bool unsent = !p->status && (r == -EHOSTUNREACH || r == -EACCES);
+    int r = p->subscription ? forward_by_subscription(p, upstream, err)
+                            : upstream_forward(&upstream, p->request, err);
+    bool unsent = !p->status && (r == -EHOSTUNREACH || r == -EACCES || r == -EKEYEXPIRED);
     settle(p, unsent ? (struct token_use){ 0 } : cost(p));
     return r;
 }
 
 static void serve(struct service_call *visit)
 {
-    cleanup(passage_done) struct passage p = { visit, visit->request, { visit->caller->sandbox } };
+    cleanup(passage_done) struct passage p = {
+        visit, visit->request, { visit->caller->sandbox }, .subscription = visit->service->own
+    };
     struct error err;
     int status = pass(&p, &err);
     /* Not the message, which may quote the request. */
@@ -372,11 +416,11 @@ static void refuse_as_openai(struct http_request *request, int status, const cha
     refuse(false, request, status, message);
 }
 
-static const char *const keys[] = { "models", "max_output_tokens", "strict", NULL };
+#define KEYS "models", "max_output_tokens", "strict"
 
 const struct service_kind service_kind_anthropic = {
     .name = "anthropic",
-    .keys = keys,
+    .keys = (const char *const[]){ KEYS, NULL },
     .upstream = "https://api.anthropic.com",
     .header = "x-api-key",
     .read = read_settings,
@@ -386,7 +430,7 @@ const struct service_kind service_kind_anthropic = {
 
 const struct service_kind service_kind_openai = {
     .name = "openai",
-    .keys = keys,
+    .keys = (const char *const[]){ KEYS, "subscription", NULL },
     .upstream = "https://api.openai.com/v1",
     .read = read_settings,
     .serve = serve,

@@ -15,6 +15,19 @@ void secret_done(char **secret)
     mem_done(secret);
 }
 
+void secret_buf_done(struct buf *text)
+{
+    if (text->data)
+        explicit_bzero(text->data, text->len);
+    buf_done(text);
+}
+
+static int malformed(const struct yaml *node, struct error *err)
+{
+    return yaml_error(node, err, "a secret is one line of %d to %zu characters", SECRET_MIN,
+                      SECRET_MAX);
+}
+
 static int accept_secret(const struct yaml *node, const char *text, size_t len, char **ret,
                          struct error *err)
 {
@@ -24,10 +37,9 @@ static int accept_secret(const struct yaml *node, const char *text, size_t len, 
         len--;
     bool valid = len >= SECRET_MIN && len <= SECRET_MAX;
     for (size_t i = 0; i < len; i++)
-        valid = valid && !iscntrl((unsigned char)text[i]);
+        valid = valid && (!iscntrl((unsigned char)text[i]) || isspace((unsigned char)text[i]));
     if (!valid)
-        return yaml_error(node, err, "a secret is one line of %d to %zu characters", SECRET_MIN,
-                          SECRET_MAX);
+        return malformed(node, err);
     *ret = strndup(text, len);
     return *ret ? 0 : error_memory(err);
 }
@@ -56,7 +68,7 @@ static int read_file(const struct yaml *node, const char *path, char **ret, stru
     return result;
 }
 
-int secret_read(const struct yaml *node, char **ret, struct error *err)
+int secret_read_lines(const struct yaml *node, char **ret, struct error *err)
 {
     if (node->kind == YAML_TEXT)
         return accept_secret(node, node->text, strlen(node->text), ret, err);
@@ -64,6 +76,26 @@ int secret_read(const struct yaml *node, char **ret, struct error *err)
     if (!source || node->count != 1 || source->kind != YAML_TEXT)
         return yaml_error(node, err, "a secret is text, {env: NAME} or {file: PATH}");
     return (env ? read_variable : read_file)(node, source->text, ret, err);
+}
+
+int secret_read(const struct yaml *node, char **ret, struct error *err)
+{
+    cleanup(secret_done) char *text = NULL;
+    if (secret_read_lines(node, &text, err) < 0)
+        return error_code(err);
+    if (strpbrk(text, "\t\n\v\f\r"))
+        return malformed(node, err);
+    *ret = take_ptr(&text);
+    return 0;
+}
+
+bool secret_is_unset(const struct yaml *node)
+{
+    const struct yaml *env = yaml_get(node, "env");
+    if (!env || node->count != 1 || env->kind != YAML_TEXT)
+        return false;
+    const char *value = getenv(env->text);
+    return !value || !*value;
 }
 
 void secrets_forget_variables(void)

@@ -4,6 +4,7 @@
 #include "gateway/header_rules.h"
 #include "gateway/secret.h"
 #include "gateway/service.h"
+#include "gateway/subscription.h"
 #include "gateway/swap.h"
 #include "gateway/upstream_line.h"
 #include "gateway/upstream_reply.h"
@@ -136,13 +137,6 @@ static struct buf secret_buf(void)
     return made;
 }
 
-static void secret_buf_done(struct buf *text)
-{
-    if (text->data)
-        explicit_bzero(text->data, text->len);
-    buf_done(text);
-}
-
 /* Copies `text` out, and wipes it for its next use. NULL if it has failed. */
 static char *secret_buf_flush(struct buf *text)
 {
@@ -199,10 +193,14 @@ static int read_credential(struct service *service, const struct yaml *node, str
         return error_memory(err);
 
     const struct yaml *secret = yaml_get(node, "secret");
-    if (!secret)
-        return 0;
-    if (secret_read(secret, &service->forms[0], err) < 0)
+    const struct yaml *subscription = yaml_get(node, "subscription");
+    if (subscription && secret_is_unset(secret))
+        secret = NULL;
+    if ((secret && secret_read(secret, &service->forms[0], err) < 0) ||
+        (subscription && subscription_read(subscription, service, err) < 0))
         return error_code(err);
+    if (!service->forms[0])
+        return 0;
     bool standard = header_name_is(header, "Authorization");
     if (!format && !username && standard)
         username = service->kind->username;

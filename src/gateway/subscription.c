@@ -1,0 +1,310 @@
+#include "gateway/subscription.h"
+
+#include "base/fs.h"
+#include "base/lock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "gateway/secret.h"
+#include "gateway/upstream_line.h"
+
+#include <ctype.h>
+#include <sodium.h>
+#include <stdio.h>
+
+#define UPSTREAM_DEFAULT "https://chatgpt.com/backend-api/codex"
+#define TOKEN_URL_DEFAULT "https://auth.openai.com/oauth/token"
+#define CLIENT_ID "app_EMoamEEZ73f0CkXaXp7hrann" /* Codex's: the login was made for it */
+#define ACCOUNT_CLAIMS "https://api.openai.com/auth"
+#define BEARER "Bearer "
+
+#define STORE_DIR "logins.1"
+#define DIGEST_SIZE (2 * crypto_hash_sha256_BYTES + 1)
+#define TOKENS_MAX (64 * KIB) /* as they are stored, or as a renewal gives them */
+#define RENEW_AHEAD_S 300
+#define RENEW_PAUSE_MS 10000 /* between attempts, whatever sandboxes do */
+
+/* A refresh token works once. So services that are given the same one share a login, and its
+ * successor goes to disk at once, in a file named after the token that the settings have. */
+struct login {
+    char path[sizeof(STORE_DIR "/.json") + DIGEST_SIZE];
+    pthread_mutex_t lock; /* for all below; held through a renewal */
+    char *access, *refresh;
+    int64_t expires_s;   /* of `access`; 0 if it does not say */
+    uint64_t generation; /* 0 until the disk has been looked at */
+    int64_t next_try;
+    struct error failure; /* of the last attempt; its code is 0 if that went well */
+    struct login *next;
+};
+
+struct subscription {
+    struct login *login;
+    char *url, *token_url, *account;
+};
+
+/* ---- Tokens. */
+
+/* NULL unless it is there, and fit for a header. */
+static const char *token_at(const json_t *object, const char *key)
+{
+    const json_t *value = json_object_get(object, key);
+    const char *text = json_string_value(value);
+    size_t len = 0;
+    while (text && isgraph((unsigned char)text[len]))
+        len++;
+    return len >= SECRET_MIN && len <= SECRET_MAX && len == json_string_length(value) ? text : NULL;
+}
+
+/* What a JWT says of itself, unverified; NULL for any other token. */
+static json_t *claims_of(const char *token)
+{
+    const char *part = token ? strchr(token, '.') : NULL;
+    if (!part++)
+        return NULL;
+    unsigned char text[SECRET_MAX];
+    size_t len;
+    if (sodium_base642bin(text, sizeof(text), part, strcspn(part, ".="), NULL, &len, NULL,
+                          sodium_base64_VARIANT_URLSAFE_NO_PADDING) < 0)
+        return NULL;
+    return json_loadb((const char *)text, len, 0, NULL);
+}
+
+/* `tokens` may leave out the refresh token, if the login has one. */
+static int adopt(struct login *login, const json_t *tokens, struct error *err)
+{
+    const char *access = token_at(tokens, "access_token");
+    const char *refresh = token_at(tokens, "refresh_token");
+    if (!access || (!refresh && !login->refresh))
+        return error_set(err, EPROTO, "it has no %s", access ? "refresh_token" : "access_token");
+    cleanup(secret_done) char *new_access = strdup(access);
+    cleanup(secret_done) char *new_refresh = strdup(refresh ? refresh : login->refresh);
+    if (!new_access || !new_refresh)
+        return error_memory(err);
+    secret_done(&login->access);
+    secret_done(&login->refresh);
+    login->access = take_ptr(&new_access);
+    login->refresh = take_ptr(&new_refresh);
+    cleanup(json_done) json_t *claims = claims_of(access);
+    login->expires_s = json_integer_value(json_object_get(claims, "exp"));
+    return 0;
+}
+
+/* ---- Settings. */
+
+static int find_login(const json_t *tokens, struct login **ret, struct error *err)
+{
+    static struct login *all;
+    const char *refresh = token_at(tokens, "refresh_token");
+    if (!refresh)
+        return error_set(err, EINVAL, "it has neither OPENAI_API_KEY nor tokens.refresh_token");
+    unsigned char hash[crypto_hash_sha256_BYTES];
+    char digest[DIGEST_SIZE];
+    crypto_hash_sha256(hash, (const unsigned char *)refresh, strlen(refresh));
+    sodium_bin2hex(digest, sizeof(digest), hash, sizeof(hash));
+    for (*ret = all; *ret; *ret = (*ret)->next)
+        if (strstr((*ret)->path, digest))
+            return 0;
+
+    cleanup(mem_done) struct login *login = malloc(sizeof(*login));
+    if (!login)
+        return error_memory(err);
+    *login = (struct login){ .lock = PTHREAD_MUTEX_INITIALIZER, .next = all };
+    text_format(login->path, sizeof(login->path), STORE_DIR "/%s.json", digest);
+    if (adopt(login, tokens, err) < 0)
+        return error_code(err);
+    *ret = all = take_ptr(&login);
+    return 0;
+}
+
+static int subscribe(const json_t *tokens, const char *upstream, const char *token_url,
+                     struct service *service, struct error *err)
+{
+    struct login *login = NULL;
+    if (find_login(tokens, &login, err) < 0)
+        return error_code(err);
+    cleanup(json_done) json_t *claims = claims_of(token_at(tokens, "id_token"));
+    const char *account = token_at(tokens, "account_id");
+    if (!account)
+        account = token_at(json_object_get(claims, ACCOUNT_CLAIMS), "chatgpt_account_id");
+
+    struct subscription *made = service->own = malloc(sizeof(*made));
+    if (!made)
+        return error_memory(err);
+    *made =
+        (struct subscription){ login, NULL, strdup(token_url), account ? strdup(account) : NULL };
+    if (asprintf(&made->url, "%s%sresponses", upstream, text_ends_with(upstream, "/") ? "" : "/") <
+            0 ||
+        !made->token_url || (account && !made->account))
+        return error_memory(err);
+    return 0;
+}
+
+static int read_url(const struct yaml *node, const char **ret, struct error *err)
+{
+    if (yaml_text(node, ret, err) < 0)
+        return error_code(err);
+    if (node && (strpbrk(*ret, "?# \r\n") || !line_url_valid(*ret)))
+        return yaml_error(node, err, "%s must be an http or https URL, with no password or query",
+                          node->key);
+    return 0;
+}
+
+int subscription_read(const struct yaml *node, struct service *service, struct error *err)
+{
+    static const char *const keys[] = { "auth", "upstream", "token_url", NULL };
+    const char *upstream = UPSTREAM_DEFAULT, *token_url = TOKEN_URL_DEFAULT;
+    const struct yaml *source = yaml_get(node, "auth");
+    if (yaml_check_keys(node, keys, err) < 0 ||
+        read_url(yaml_get(node, "upstream"), &upstream, err) < 0 ||
+        read_url(yaml_get(node, "token_url"), &token_url, err) < 0)
+        return error_code(err);
+    if (!source)
+        return yaml_error(node, err, "subscription needs auth, such as {env: CODEX_AUTH_JSON}");
+    char **key = &service->forms[0];
+    if (*key && secret_is_unset(source))
+        return 0;
+
+    /* Even if it is not needed, so that its variable is forgotten. */
+    cleanup(secret_done) char *text = NULL;
+    if (secret_read_lines(source, &text, err) < 0)
+        return error_code(err);
+    if (*key)
+        return 0;
+    cleanup(json_done) json_t *auth = json_loads(text, 0, NULL); /* an error would quote it */
+    if (!json_is_object(auth))
+        return yaml_error(source, err, "auth must be the text of Codex's auth.json, a JSON object");
+    /* A login may bring a key along, which Codex does not use if the file says "chatgpt". */
+    const char *own_key = token_at(auth, "OPENAI_API_KEY");
+    if (own_key && !streq(json_text(auth, "auth_mode"), "chatgpt"))
+        return (*key = strdup(own_key)) ? 0 : error_memory(err);
+    if (subscribe(json_object_get(auth, "tokens"), upstream, token_url, service, err) < 0) {
+        struct error why = *err;
+        return yaml_error(source, err, "auth: %s", why.message);
+    }
+    return 0;
+}
+
+/* ---- Renewal. */
+
+static int load(struct login *login, struct error *err)
+{
+    cleanup(secret_buf_done) struct buf text = { .limit = TOKENS_MAX };
+    int r = file_read(AT_FDCWD, login->path, &text, err);
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    cleanup(json_done) json_t *tokens = json_loads(buf_str(&text), 0, NULL);
+    if (adopt(login, tokens, err) < 0)
+        return error_set(err, EIO, "the subscription's file in " STORE_DIR " is damaged");
+    return 0;
+}
+
+static int store(const struct login *login, struct error *err)
+{
+    cleanup(secret_buf_done) struct buf text = { .limit = TOKENS_MAX };
+    cleanup(json_done) json_t *tokens =
+        json_pack("{s:s, s:s}", "access_token", login->access, "refresh_token", login->refresh);
+    json_write(&text, tokens, 0);
+    if (buf_check(&text, err) < 0 || dir_make(AT_FDCWD, STORE_DIR, 0700, err) < 0)
+        return error_code(err);
+    return file_replace(AT_FDCWD, login->path, text.data, text.len, 0600, err);
+}
+
+static int gather(void *answer, const char *data, size_t len, struct error *err)
+{
+    buf_add(answer, data, len);
+    return buf_check(answer, err);
+}
+
+/* No message quotes the answer, which may quote the token. */
+static int renew(const struct subscription *subscription, struct net *net, struct error *err)
+{
+    static const struct upstream_header headers[] = { { "Content-Type", "application/json" },
+                                                      { 0 } };
+    struct login *login = subscription->login;
+    cleanup(secret_buf_done) struct buf question = { .limit = TOKENS_MAX },
+                                        answer = { .limit = TOKENS_MAX };
+    cleanup(json_done) json_t *grant =
+        json_pack("{s:s, s:s, s:s}", "client_id", CLIENT_ID, "grant_type", "refresh_token",
+                  "refresh_token", login->refresh);
+    json_write(&question, grant, 0);
+    if (buf_check(&question, err) < 0)
+        return error_code(err);
+    const struct upstream upstream = {
+        .net = net,
+        .url = subscription->token_url,
+        .method = "POST",
+        .headers = headers,
+        .body = &question,
+        .context = &answer,
+        .on_body = gather,
+    };
+    int status = upstream_forward(&upstream, NULL, err);
+    if (status == 400 || status == 401)
+        return error_set(err, EKEYEXPIRED,
+                         "its refresh token has expired, was revoked or was used elsewhere; the "
+                         "operator must run `codex login` again");
+    if (status != 200)
+        return status < 0 ? status : error_set(err, EPROTO, "token_url answered %d", status);
+    cleanup(json_done) json_t *tokens = json_loads(buf_str(&answer), 0, NULL);
+    if (adopt(login, tokens, err) < 0)
+        return error_wrap(err, "the answer of token_url");
+    login->generation++;
+    if (store(login, err) < 0)
+        log_error("the subscription's login will not outlast this server: %s", err->message);
+    return 0;
+}
+
+static void try_renewal(const struct subscription *subscription, struct net *net)
+{
+    struct login *login = subscription->login;
+    struct error *failure = &login->failure;
+    if (clock_ms() < login->next_try)
+        return;
+    if (renew(subscription, net, failure) < 0) {
+        error_prefix(failure, "renew the subscription's login");
+        if (failure->code != EKEYEXPIRED)
+            failure->code = EHOSTUNREACH;
+        log_warn("%s", failure->message);
+    } else {
+        failure->code = 0;
+    }
+    login->next_try = clock_ms() + RENEW_PAUSE_MS;
+}
+
+static bool expires_within(const struct login *login, int64_t seconds)
+{
+    return login->expires_s && login->expires_s <= clock_wall_ms() / 1000 + seconds;
+}
+
+int subscription_permit(struct subscription *subscription, struct net *net, struct permit *permit,
+                        struct error *err)
+{
+    struct login *login = subscription->login;
+    HOLD(&login->lock);
+    if (!login->generation && load(login, err) < 0)
+        return error_code(err);
+    login->generation = MAX(login->generation, 1);
+    if (permit->generation == login->generation || expires_within(login, RENEW_AHEAD_S))
+        try_renewal(subscription, net);
+
+    bool turned_down = permit->generation == login->generation;
+    if (login->failure.code && (turned_down || expires_within(login, 0))) {
+        *err = login->failure;
+        return error_code(err);
+    }
+    if (turned_down)
+        return error_set(
+            err, EKEYEXPIRED,
+            "the provider turns down the subscription's login, which is newly renewed");
+    char *authorization;
+    if (asprintf(&authorization, BEARER "%s", login->access) < 0)
+        return error_memory(err);
+    permit_done(permit);
+    *permit = (struct permit){ subscription->url, subscription->account, authorization,
+                               authorization + strlen(BEARER), login->generation };
+    return 0;
+}
+
+void permit_done(struct permit *permit)
+{
+    secret_done(&permit->authorization);
+}
