@@ -26,6 +26,12 @@ void call_note(struct call *call, const char *format, ...)
     va_end(arguments);
 }
 
+bool call_header_has(const struct call *call, const char *name, const char *word)
+{
+    const char *value = http_header(call->request, name);
+    return value && strcasestr(value, word);
+}
+
 int call_query_flag(const struct call *call, const char *name, bool *ret, struct error *err)
 {
     cleanup(buf_done) struct buf value = { .limit = HTTP_HEAD_MAX };

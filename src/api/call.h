@@ -49,6 +49,9 @@ const char *call_param(const struct call *call, const char *name);
  * variables or contents, which may be secret. */
 printf_like(2, 3) void call_note(struct call *call, const char *format, ...);
 
+/* Whether the request's header `name` holds `word`, in any case. */
+bool call_header_has(const struct call *call, const char *name, const char *word);
+
 /* The query parameter `name`, which is true or false; false if absent. */
 must_check int call_query_flag(const struct call *call, const char *name, bool *ret,
                                struct error *err);

@@ -38,12 +38,6 @@ static int check_limits(const struct task *task, int64_t max_ms, struct error *e
                      (double)asked_ms / 1000, (double)max_ms / 1000);
 }
 
-static bool header_has(const struct call *call, const char *name, const char *word)
-{
-    const char *value = http_header(call->request, name);
-    return value && strcasestr(value, word);
-}
-
 static int keep_report(const struct run_entry *entry, void *ret, struct error *err)
 {
     if (streq(entry->type, REPORT_EVENT))
@@ -123,7 +117,7 @@ static int start_if_room(struct call *call, bool *background, char ret_id[static
 
 int handle_repair_create(struct call *call, struct error *err)
 {
-    bool background = header_has(call, "Prefer", "respond-async");
+    bool background = call_header_has(call, "Prefer", "respond-async");
     char id[ID_SIZE], location[64];
     cleanup(journal_close) struct journal_reader reader = { 0 };
     if (start_if_room(call, &background, id, err) < 0 ||
@@ -137,8 +131,9 @@ int handle_repair_create(struct call *call, struct error *err)
         http_add_header(call->request, "Location", location);
         return respond_run(call, &reader, 202, err);
     }
-    int result = header_has(call, "Accept", "text/event-stream") ? runs_stream(call, &reader, err)
-                                                                 : await_report(call, &reader, err);
+    int result = call_header_has(call, "Accept", "text/event-stream")
+                     ? runs_stream(call, &reader, err)
+                     : await_report(call, &reader, err);
     if (result < 0)
         journal_stop(&reader, clock_ms() + RUN_STOP_WAIT_MS);
     return result;

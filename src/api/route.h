@@ -73,6 +73,10 @@ route_handler handle_lab_list, handle_lab_get, handle_lab_change, handle_lab_del
 route_handler handle_lab_participants, handle_lab_top_up, handle_lab_results;
 route_handler handle_repair_create, handle_repair_list, handle_repair_get, handle_repair_events,
     handle_repair_stop, handle_repair_delete;
+route_handler handle_agent_create, handle_agent_list, handle_agent_get, handle_agent_configure;
+route_handler handle_agent_delete, handle_agent_send, handle_agent_messages, handle_agent_events;
+route_handler handle_agent_diff, handle_agent_decide, handle_agent_stop, handle_agent_clear;
+route_handler handle_agent_rewind, handle_agent_branch;
 route_handler handle_service_list, handle_services_grant;
 route_handler handle_file_read, handle_file_write, handle_hydrate, handle_persist, handle_stdin;
 route_handler handle_tool, handle_watch;
@@ -94,7 +98,7 @@ route_handler handle_port_expose, handle_port_list, handle_port_revoke, handle_p
 route_handler handle_tunnel_create, handle_tunnel_delete;
 route_handler handle_mount, handle_unmount, handle_mount_list;
 
-extern const struct failure tool_failures[], lab_failures[];
+extern const struct failure tool_failures[], lab_failures[], agent_failures[];
 
 /* The tool that a path or pattern ending in /tools/NAME or /git/NAME stands for, or NULL. */
 const struct tool *route_tool(const char *path);

@@ -1,6 +1,7 @@
 #pragma once
 #include "cli/command.h"
 
+extern const struct command command_agent;
 extern const struct command command_app;
 extern const struct command command_apply;
 extern const struct command command_checkpoint;
