@@ -4,9 +4,12 @@
  *
  *   -ENOENT  the tenant has no such agent
  *   -EBUSY   not during a turn
+ *   -EMLINK  the tenant has too many agents
+ *   -EFBIG   its trace is full
  *   -EAGAIN  too many agents are at work, or too many messages wait */
 #pragma once
 #include "agent/settings.h"
+#include "catalog/agents.h"
 #include "toolkit/toolkit.h"
 
 struct agents;
@@ -54,17 +57,18 @@ void agent_done(struct agent **agent);
 
 const char *agent_id(const struct agent *agent);
 const char *agent_name(const struct agent *agent);
+const char *agent_tenant(const struct agent *agent);
 const struct agent_kind *agent_kind(const struct agent *agent);
+const struct agents_config *agent_config(const struct agent *agent);
+
+/* Its spec, secrets and all; and what its kind last stored of turn_memory(). */
+must_check int agent_spec(struct agent *agent, json_t **ret, struct error *err);
+must_check int agent_memory(struct agent *agent, json_t **ret, struct error *err);
+
+/* A handle, which does not wake it. -ENOENT if it has none, and -EIDRM if that is gone. */
+must_check int agent_sandbox(struct agent *agent, struct sandbox **ret, struct error *err);
 
 must_check int agent_describe(struct agent *agent, json_t **ret, struct error *err);
-
-struct agent_selection {
-    const char *tenant;
-    const char *kind, *state, *parent; /* NULL matches any */
-    int64_t before_ms; /* with the next, the place to go on from; INT64_MAX for the start */
-    const char *before_id;
-    uint32_t limit;
-};
 
 /* An array of short descriptions, newest first. */
 must_check int agents_list(struct agents *agents, const struct agent_selection *selection,

@@ -19,6 +19,10 @@ agent_files += files(
   'improve/improve.c', 'improve/project.c', 'improve/report.c', 'improve/site.c',
   'improve/source.c', 'improve/survey.c', 'proposer.c',
 )
+agent_files += files(
+  'agent.c', 'calls.c', 'chat_kind.c', 'home.c', 'loop.c', 'rest.c', 'rewind.c', 'stage.c',
+  'think.c', 'trace.c', 'turn.c', 'upkeep.c', 'worker.c',
+)
 agent_dependencies = [app, gateway, model, net, remote, toolkit]
 agent = declare_dependency(
   link_with: static_library('agent', agent_files, dependencies: agent_dependencies),

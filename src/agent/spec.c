@@ -1,5 +1,6 @@
 #include "agent/spec.h"
 
+#include "agent/toolbox.h"
 #include "base/suggest.h"
 #include "base/text.h"
 #include "gateway/budget.h"
@@ -207,6 +208,8 @@ static const struct spec_field common_fields[] = {
     { "system", spec_text },
     { "tools", check_tools },
     { "policy", check_policy },
+    { "mcp_servers", toolbox_check_servers },
+    { "skills", guidance_check_skills },
     { "repo", spec_text },
     { "ref", spec_text },
     { "sandbox", check_sandbox },

@@ -19,7 +19,8 @@ struct agent_kind {
                  json_t **ret, struct error *err);
     /* An error ends the turn as failed, with its message. */
     int (*turn)(struct turn *turn, struct error *err);
-    /* Optional: lets go of what it has besides its sandbox, on a clear or a deletion. */
+    /* Optional: lets go of what it has besides its sandbox, on a clear or a deletion.
+     * A kind that has such things cannot be branched. */
     void (*release)(struct agent *agent);
     const struct agent_tool *const *tools; /* optional, ending in NULL; see tool.h */
     const char *instructions;              /* optional, for the system prompt */
@@ -36,6 +37,7 @@ const char *turn_tenant(const struct turn *turn);
 const json_t *turn_spec(const struct turn *turn);
 const json_t *turn_message(const struct turn *turn); /* what began it */
 int64_t turn_number(const struct turn *turn);        /* from 1 */
+const char *turn_model(const struct turn *turn);     /* the message's, or else the spec's, or "" */
 
 /* What the kind keeps from turn to turn: a small object, stored with the stage that changed it. */
 json_t *turn_memory(struct turn *turn);
@@ -45,6 +47,19 @@ json_t *turn_memory(struct turn *turn);
  * agent's spec. -EIDRM if it had one that is gone. */
 must_check int turn_sandbox(struct turn *turn, const struct sandbox_spec *spec,
                             struct sandbox **ret, struct error *err);
+
+/* Calls `take` until it is not -EAGAIN, for as long as the settings allow. */
+typedef int room_taker(struct turn *turn, void *context, struct error *err);
+must_check int turn_await_room(struct turn *turn, room_taker *take, void *context,
+                               struct error *err);
+
+/* The checkpoint is deleted once the agent and its branches have all been cleared or deleted. */
+must_check int turn_keep_checkpoint(struct turn *turn, const char *id, struct error *err);
+
+/* Both add to the totals. The second is for a sandbox besides the agent's: call it once that is
+ * made, and before it is deleted. It returns the CPU time since the last call, in ms. */
+void turn_spend(struct turn *turn, const struct agent_totals *more);
+int64_t turn_meter(struct turn *turn, struct sandbox *sandbox);
 
 struct stage {
     const char *name;    /* in its events */
@@ -59,7 +74,8 @@ must_check int turn_stage(struct turn *turn, const struct stage *stage, json_t *
                           struct error *err);
 
 /* The loop: the model is told `prompt`, and calls tools until it answers with none. The first
- * conversation of a turn also gets the message's attachments. Gives the model's last words.
+ * conversation of a turn also gets the message's attachments. Gives the model's last words,
+ * unless `ret` is NULL.
  * At a limit, or if it is stuck: -EDQUOT. The kind may still run stages, and the turn ends as that.
  */
 must_check int turn_converse(struct turn *turn, const char *prompt, struct buf *ret,

@@ -30,6 +30,7 @@ struct api {
     struct remotes *remotes;
     struct mounts *mounts;
     struct lab *lab;
+    struct toolkit kit;
     struct agents *agents;
     char key[API_KEY_MAX + 1]; /* the operator's, padded with NULs */
 };

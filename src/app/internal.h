@@ -76,7 +76,7 @@ struct turn {
 };
 
 /* Wakes nothing. -ENOTCONN if the sandbox is not running. */
-must_check int turn_run(struct turn *turn, struct error *err);
+must_check int app_turn_run(struct turn *turn, struct error *err);
 void turn_done(struct turn *turn);
 
 /* log.c. Both need the app's lock. */

@@ -141,7 +141,7 @@ int app_take_turn(struct app *app, struct error *err)
     thread_tiptoe(true);
     int r = apps_get(supervisor->db, app->sandbox, app->name, 0, &turn.row, err);
     if (r == 0 && (r = sandbox_find_any(supervisor->engine, app->sandbox, &turn.sandbox, err)) == 0)
-        r = turn_run(&turn, err);
+        r = app_turn_run(&turn, err);
     thread_tiptoe(false);
 
     bool at_rest = r == -ENOTCONN || r == -EIDRM || (r < 0 && !turn.row.spec && r == -ESRCH) ||

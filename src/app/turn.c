@@ -212,7 +212,7 @@ static int64_t next_turn(const struct turn *turn)
     return clock_ms() + MAX(MIN(age / PROBES_PER_AGE, PROBE_MAX_MS), PROBE_MIN_MS);
 }
 
-int turn_run(struct turn *turn, struct error *err)
+int app_turn_run(struct turn *turn, struct error *err)
 {
     struct app_row *row = &turn->row;
     if (look(turn, err) < 0)

@@ -8,7 +8,7 @@
 #include <sqlite3.h>
 #include <stdatomic.h>
 
-#define STATEMENTS_MAX 256
+#define STATEMENTS_MAX 512
 #define BUSY_WAIT_MS 5000
 #define GIVE_WAY_NS 50000
 

@@ -1,4 +1,5 @@
 catalog_files = files(
+  'agents.c',
   'apps.c',
   'audit.c',
   'budgets.c',

@@ -137,6 +137,30 @@ static int open_engine(struct daemon *d, int data_fd, struct error *err)
     return engine_open(data_fd, &config, &d->api.engine, err);
 }
 
+static int start_agents(struct api *api, struct error *err)
+{
+    const struct repair_settings *repair = &api->settings->repair;
+    api->kit = (struct toolkit){
+        .engine = api->engine,
+        .previews = api->previews,
+        .journals = api->journals,
+        .budgets = api->budgets,
+        .repair = { repair->evaluation_timeout_ms, repair->run_timeout_ms, repair->max_running,
+                    repair->max_memory_mb * MIB },
+    };
+    const struct agents_config config = {
+        .kit = api->kit,
+        .supervisor = api->supervisor,
+        .deploys = api->deploys,
+        .recorder = api->recorder,
+        .net = api->net,
+        .remotes = api->remotes,
+        .services = api->settings->services,
+        .settings = &api->settings->agents,
+    };
+    return agents_start(&config, &api->agents, err);
+}
+
 /* What stands on the engine, lowest first. */
 static int start_layers(struct daemon *d, struct error *err)
 {
@@ -175,7 +199,9 @@ static int start_layers(struct daemon *d, struct error *err)
         mounts_start(api->engine, api->net, &d->settings.buckets, &api->mounts, err) < 0 ||
         engine_start(api->engine, err) < 0)
         return error_code(err);
-    return deploys_start(api->supervisor, api->previews, &api->deploys, err);
+    if (deploys_start(api->supervisor, api->previews, &api->deploys, err) < 0)
+        return error_code(err);
+    return start_agents(api, err);
 }
 
 static int start(struct daemon *d, struct error *err)
@@ -235,6 +261,7 @@ static int serve(struct daemon *d, struct error *err)
         result = error_set(err, EHOSTDOWN, "bothy-jail has died, so no sandbox can be started");
 
     fd_done(&d->listen_fd);
+    agents_suspend(d->api.agents);
     journals_interrupt(d->api.journals);
     engine_stop(d->api.engine);
     /* Requests that the stop has failed get to say so. */

@@ -199,20 +199,45 @@ static int make_draft(struct sandbox *sandbox, uint32_t flags, struct checkpoint
     return checkpoint_capture(sandbox, *ret, flags, err);
 }
 
+/* Files that cannot be compared are taken to differ. */
+static bool same_files(const struct checkpoint *a, const struct checkpoint *b)
+{
+    cleanup(json_done) json_t *diff = NULL;
+    struct error ignored;
+    return checkpoint_diff(a, b, &(struct diff_scope){ "/", .names_only = true }, &diff,
+                           &ignored) == 0 &&
+           json_array_size(json_object_get(diff, "changes")) == 0;
+}
+
+static int create(struct sandbox *sandbox, const struct checkpoint_label *label,
+                  const struct checkpoint *unless_like, struct checkpoint **ret, struct error *err)
+{
+    HOLD(&sandbox->history_lock);
+    cleanup(checkpoint_done) struct checkpoint *checkpoint = NULL;
+    if (disk_check_room(sandbox->engine, sandbox->row.tenant, err) < 0 ||
+        checkpoint_check_room(sandbox->engine, sandbox->row.tenant, sandbox->row.id, err) < 0 ||
+        make_draft(sandbox, 0, &checkpoint, err) < 0)
+        return error_code(err);
+    if (unless_like && same_files(unless_like, checkpoint))
+        checkpoint_done(&checkpoint);
+    else if (checkpoint_publish(checkpoint, label, err) < 0)
+        return error_code(err);
+    *ret = take_ptr(&checkpoint);
+    return 0;
+}
+
 int checkpoint_create(struct sandbox *sandbox, const struct checkpoint_label *label,
                       struct checkpoint **ret, struct error *err)
 {
     if (label->name && check_name(label->name, err) < 0)
         return error_code(err);
-    HOLD(&sandbox->history_lock);
-    cleanup(checkpoint_done) struct checkpoint *checkpoint = NULL;
-    if (disk_check_room(sandbox->engine, sandbox->row.tenant, err) < 0 ||
-        checkpoint_check_room(sandbox->engine, sandbox->row.tenant, sandbox->row.id, err) < 0 ||
-        make_draft(sandbox, 0, &checkpoint, err) < 0 ||
-        checkpoint_publish(checkpoint, label, err) < 0)
-        return error_code(err);
-    *ret = take_ptr(&checkpoint);
-    return 0;
+    return create(sandbox, label, NULL, ret, err);
+}
+
+int checkpoint_create_if_changed(struct sandbox *sandbox, const struct checkpoint *since,
+                                 struct checkpoint **ret, struct error *err)
+{
+    return create(sandbox, &(struct checkpoint_label){ 0 }, since, ret, err);
 }
 
 /* The catalog is not synced: its log keeps this row ahead of any sandbox's that needs it. */

@@ -34,6 +34,10 @@ struct checkpoint_label {
 must_check int checkpoint_create(struct sandbox *sandbox, const struct checkpoint_label *label,
                                  struct checkpoint **ret, struct error *err);
 
+/* The same, but NULL if no file differs from `since`, which is optional. */
+must_check int checkpoint_create_if_changed(struct sandbox *sandbox, const struct checkpoint *since,
+                                            struct checkpoint **ret, struct error *err);
+
 /* One that is not listed, and lasts while it is held or a sandbox lies on it. Unless `durable` it
  * is never synced, and is fit only for reading and for ephemeral sandboxes. */
 must_check int checkpoint_create_hidden(struct sandbox *sandbox, bool durable,

@@ -160,6 +160,7 @@ void registry_unwatch(struct sandbox *sandbox);
 
 enum rest {
     REST_IDLE, /* leaves one that is paused as it is */
+    REST_NAP,  /* likewise, and spares dispensable processes */
     REST_ASKED,
     REST_FORCED,
 };

@@ -36,7 +36,7 @@ static void tell(struct sandbox *sandbox, uint32_t type)
         log_warn("sandbox %s: its timeouts: %s", sandbox->row.id, err.message);
 }
 
-static int check_idle(struct sandbox *sandbox, struct error *err)
+static int check_idle(struct sandbox *sandbox, enum rest why, struct error *err)
 {
     cleanup(guest_call_done) struct guest_call call = { sandbox, .channel.fd = -1 };
     struct frame reply;
@@ -46,7 +46,7 @@ static int check_idle(struct sandbox *sandbox, struct error *err)
     const char *names = field_get_text(&reply, FIELD_LABEL);
     /* The next server should find them running. */
     bool dispensable = field_get_number(&reply, FIELD_DISPENSABLE) && !sandbox->engine->stopping;
-    if (dispensable || !field_get_number(&reply, FIELD_BUSY))
+    if ((dispensable && why != REST_NAP) || !field_get_number(&reply, FIELD_BUSY))
         return 0;
     return error_set(err, EBUSY, "the sandbox is running %.512s", names ? names : "something");
 }
@@ -130,7 +130,7 @@ int rest_sleep(struct sandbox *sandbox, enum rest why, struct error *err)
 {
     HOLD(&sandbox->lock);
     bool force = why == REST_FORCED;
-    if (why == REST_IDLE && !sandbox->awake)
+    if ((why == REST_IDLE || why == REST_NAP) && !sandbox->awake)
         return 0;
     if (check_lasting(sandbox, err) < 0)
         return error_code(err);
@@ -142,7 +142,7 @@ int rest_sleep(struct sandbox *sandbox, enum rest why, struct error *err)
         return 0;
     /* A stopping server owes nothing to a call that has no process yet, or none any more. */
     bool shared = !sandbox->engine->stopping && sandbox_is_shared(sandbox);
-    if (!force && check_idle(sandbox, err) < 0)
+    if (!force && check_idle(sandbox, why, err) < 0)
         return error_code(err);
     if (!force && shared)
         return error_set(err, EBUSY, "another call on the sandbox is under way");
@@ -160,6 +160,11 @@ int sandbox_sleep(struct sandbox *sandbox, bool force, struct error *err)
          step *= 2)
         sleep_ms(step);
     return r == -EBUSY ? error_set(err, EBUSY, "%s; force ends that", err->message) : r;
+}
+
+int sandbox_nap(struct sandbox *sandbox, struct error *err)
+{
+    return rest_sleep(sandbox, REST_NAP, err);
 }
 
 static int check_room(const struct sandbox *sandbox, struct error *err)

@@ -7,6 +7,9 @@
 /* -EBUSY, naming what runs, unless `force`, which kills that. */
 must_check int sandbox_sleep(struct sandbox *sandbox, bool force, struct error *err);
 
+/* One try, which ends no process, not even a dispensable one, and leaves a paused sandbox so. */
+must_check int sandbox_nap(struct sandbox *sandbox, struct error *err);
+
 /* Freezes its processes, stops their timeouts and gives back its slot. -EAGAIN if too many are
  * paused; -EBUSY if a process is stuck in the kernel. */
 must_check int sandbox_pause(struct sandbox *sandbox, struct error *err);

@@ -131,19 +131,6 @@ static json_t *result_of(const struct answer *answer)
     return r ? NULL : json_pack("{s:O, s:b}", "content", content, "isError", answer->failed);
 }
 
-static struct toolkit toolkit_of(const struct api *api)
-{
-    const struct repair_settings *repair = &api->settings->repair;
-    return (struct toolkit){
-        .engine = api->engine,
-        .previews = api->previews,
-        .journals = api->journals,
-        .budgets = api->budgets,
-        .repair = { repair->evaluation_timeout_ms, repair->run_timeout_ms, repair->max_running,
-                    repair->max_memory_mb * MIB },
-    };
-}
-
 json_t *mcp_call_tool(struct exchange *exchange, json_t *id, const json_t *params)
 {
     const struct offer *offer = offer_named(json_text(params, "name"));
@@ -167,11 +154,10 @@ json_t *mcp_call_tool(struct exchange *exchange, json_t *id, const json_t *param
         .began = clock_ms(),
         .told_at = clock_ms(),
     };
-    const struct toolkit kit = toolkit_of(exchange->call->api);
     cleanup(answer_done) struct answer answer = { 0 };
     int64_t began_us = clock_us();
-    toolkit_call(&kit, offer, arguments, &(struct tool_caller){ give_sandbox, watch, &running },
-                 &answer);
+    toolkit_call(&exchange->call->api->kit, offer, arguments,
+                 &(struct tool_caller){ give_sandbox, watch, &running }, &answer);
     audit(&running, offer, &answer, clock_us() - began_us);
     if (mcp_session_cancelled(exchange->session, id, running.began))
         return NULL;
