@@ -10,7 +10,7 @@ declare -A LAYER_RANK=(
 
 # Takes find's tests. The benchmark's tasks are faulty on purpose.
 code_files() {
-    find bench examples runners scripts src tests web .ci \
+    find bench examples packaging runners scripts src tests web .ci \
         \( -path bench/repair/tasks -o -name node_modules \) -prune -o -type f \( "$@" \) -print |
         sort
 }

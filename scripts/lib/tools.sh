@@ -7,6 +7,7 @@ CLANG_RELEASE=14
 # PyPI's clang-tidy 14 lacks the compiler's own headers.
 declare -A CLANG_ON_PYPI=(['clang-format']=14.0.6 ['clang-tidy']=15.0.2.1)
 SEAWEEDFS_RELEASE=4.18
+CODING_CLIS=packaging/coding-clis/programs.sh
 
 PATH=$PWD/.tools/bin:$PWD/.tools/venv/bin:$PATH
 
@@ -74,10 +75,19 @@ install_caddy() {
         ln -sf "$PWD/.tools/caddy/usr/bin/caddy" .tools/bin
 }
 
+# Only their packages, of which a test builds the image.
+fetch_coding_clis() {
+    say "fetching Claude Code, Codex and opencode to .tools/coding-clis"
+    rm -rf .tools/coding-clis && mkdir .tools/coding-clis &&
+        (cd .tools/coding-clis && sh "$OLDPWD/$CODING_CLIS" fetch claude codex opencode)
+}
+
 install_tools() {
-    local status=0
+    local status=0 fetching
     mkdir -p .tools/bin
     install_test_packages || status=1
+    when_changed "$CODING_CLIS" .tools/coding-clis/fetched fetch_coding_clis &
+    fetching=$!
     when_changed tests/requirements.txt .tools/venv/installed install_python_tools || status=1
     when_changed package-lock.json node_modules/.installed install_node_tools || status=1
     link_node_tools || status=1
@@ -86,5 +96,6 @@ install_tools() {
     install_caddy || status=1
     install_clang_tool clang-format || status=1
     install_clang_tool clang-tidy || status=1
+    wait "$fetching" || status=1
     return "$status"
 }
