@@ -10,7 +10,6 @@
 #include "base/text.h"
 
 #define STOP_WAIT_MS 10000
-#define EVENT_NUMBER_MAX (UINT64_C(1) << 53)
 
 const struct failure agent_failures[] = {
     { EEXIST, 409, "already_exists" },  { EBUSY, 409, "agent_busy" },
@@ -277,50 +276,6 @@ int agents_handle_list(struct call *call, const struct agent_kind *kind, const c
 int handle_agent_list(struct call *call, struct error *err)
 {
     return agents_handle_list(call, NULL, "agents", err);
-}
-
-/* That of the turn in the query, or else of the last to have ended. */
-static int find_outcome(const struct call *call, struct agent *agent, json_t **ret,
-                        struct error *err)
-{
-    static const char *const names[] = { "turn", NULL };
-    cleanup(json_done) json_t *query = NULL, *description = NULL;
-    uint64_t turn = 0;
-    if (call_read_query(call, names, &query, err) < 0 ||
-        call_query_count(call, "turn", EVENT_NUMBER_MAX, &turn, err) < 0)
-        return error_code(err);
-    if (turn)
-        return agent_outcome(agent, (int64_t)turn, ret, err);
-    if (agent_describe(agent, &description, err) < 0)
-        return error_code(err);
-    *ret = json_incref(json_object_get(description, "last"));
-    return 0;
-}
-
-int handle_agent_diff(struct call *call, struct error *err)
-{
-    cleanup(agent_done) struct agent *agent = NULL;
-    cleanup(json_done) json_t *outcome = NULL;
-    if (agents_open(call, NULL, &agent, err) < 0 || find_outcome(call, agent, &outcome, err) < 0)
-        return error_code(err);
-    const json_t *result = json_object_get(outcome, "result");
-    json_t *diff = json_object_get(result, "diff");
-    if (!json_is_string(diff))
-        return error_set(err, ENODATA, "there is no diff: %s",
-                         json_is_object(outcome) ? "the turn ended with no files to compare"
-                                                 : "a turn has to end first");
-    if (call_header_has(call, "Accept", "text/x-diff")) {
-        http_add_header(call->request, "X-Content-Type-Options", "nosniff");
-        http_respond(call->request, 200, "text/x-diff; charset=utf-8", json_string_value(diff),
-                     json_string_length(diff));
-        return 0;
-    }
-    http_respond_json(call->request, 200,
-                      json_pack("{s:O, s:O, s:O?, s:b}", "turn", json_object_get(outcome, "turn"),
-                                "diff", diff, "changes", json_object_get(result, "changes"),
-                                "diff_truncated",
-                                json_is_true(json_object_get(result, "diff_truncated"))));
-    return 0;
 }
 
 /* ---- Steering. */

@@ -3,7 +3,7 @@ subdir('openapi')
 
 api_files = files(
   'access_fields.c',
-  'agents.c', 'agents_trace.c',
+  'agents.c', 'agents_diff.c', 'agents_trace.c',
   'apps.c',
   'audit.c',
   'bearer.c',

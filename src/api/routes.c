@@ -10,6 +10,8 @@
 /* Likewise for a participant's module, and for an event's apps. */
 #define BODY_LAB MIB
 #define BODY_LAB_APPS (64 * MIB)
+/* Likewise for a message's attachments. */
+#define BODY_MESSAGE (32 * MIB)
 /* Likewise for a task's files. */
 #define BODY_REPAIR GIB /* a task at its limits, as tar */
 
@@ -468,6 +470,34 @@ const struct route api_routes[] = {
       ACCESS_KEY, BODY_SMALL, handle_mcp_get },
     { "DELETE", "/mcp", "mcp.end", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_mcp_delete },
+    { "POST", "/v1/agents", "agent.create", RUNTIME_NONE,
+      ACCESS_KEY, BODY_MESSAGE, handle_agent_create, agent_failures },
+    { "GET", "/v1/agents", "agent.list", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_agent_list, agent_failures },
+    { "GET", "/v1/agents/:agent", "agent.get", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_agent_get, agent_failures },
+    { "PATCH", "/v1/agents/:agent", "agent.configure", RUNTIME_NONE,
+      ACCESS_KEY, BODY_CREATE, handle_agent_configure, agent_failures },
+    { "DELETE", "/v1/agents/:agent", "agent.delete", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_agent_delete, agent_failures },
+    { "POST", "/v1/agents/:agent/messages", "agent.send", RUNTIME_NONE,
+      ACCESS_KEY, BODY_MESSAGE, handle_agent_send, agent_failures },
+    { "GET", "/v1/agents/:agent/messages", "agent.messages", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_agent_messages, agent_failures },
+    { "GET", "/v1/agents/:agent/events", "agent.events", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_agent_events, agent_failures },
+    { "GET", "/v1/agents/:agent/diff", "agent.diff", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_agent_diff, agent_failures },
+    { "POST", "/v1/agents/:agent/approvals/:call", "agent.decide", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_agent_decide, agent_failures },
+    { "POST", "/v1/agents/:agent/stop", "agent.stop", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_agent_stop, agent_failures },
+    { "POST", "/v1/agents/:agent/clear", "agent.clear", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_agent_clear, agent_failures },
+    { "POST", "/v1/agents/:agent/rewind", "agent.rewind", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_agent_rewind, agent_failures },
+    { "POST", "/v1/agents/:agent/branch", "agent.branch", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_agent_branch, agent_failures },
     { "POST", "/v1/repairs", "repair.create", RUNTIME_LINUX,
       ACCESS_KEY, BODY_REPAIR, handle_repair_create },
     { "GET", "/v1/repairs", "repair.list", RUNTIME_NONE,

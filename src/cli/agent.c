@@ -269,7 +269,8 @@ static int agent_main(const struct invocation *in)
         {
             ON_AN_AGENT("diff", "", 1, " | git apply", diff_main),
             .summary = "Print how an agent has changed its files",
-            .flags = { { "--turn", "N", "by the end of this turn, not the last" }, FLAG_FOR_JSON },
+            .flags = { { "--turn", "N", "as this turn left them, not as they are" },
+                       FLAG_FOR_JSON },
         },
         {
             ON_AN_AGENT("approve", " CALL", 2, " call_7", decide_main),

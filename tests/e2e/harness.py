@@ -196,8 +196,8 @@ class Server:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
 
-    def start(self, **options):
-        args = ["serve", "--listen", "127.0.0.1:0", "--data-dir", self.data_dir]
+    def start(self, port=0, **options):
+        args = ["serve", "--listen", f"127.0.0.1:{port}", "--data-dir", self.data_dir]
         if self.settings is not None:
             self.config.write_text(json.dumps(self.settings))
             args += ["--config", self.config]

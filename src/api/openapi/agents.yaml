@@ -140,9 +140,12 @@ paths:
         "204": {description: "It is idle, and there is no later event."}
   /v1/agents/{agent}/diff:
     get:
-      summary: How its files had changed when a turn ended
+      summary: How its files have changed since it began
       parameters:
-        - {name: turn, in: query, schema: {type: integer}, description: By default the last.}
+        - name: turn
+          in: query
+          description: As this turn left them. By default as they are; with no sandbox, the last turn's.
+          schema: {type: integer}
       responses:
         "200":
           description: "With Accept: text/x-diff, the patch alone."
@@ -153,7 +156,7 @@ paths:
                 type: object
                 required: [turn, diff, changes, diff_truncated]
                 properties:
-                  turn: {type: integer}
+                  turn: {type: [integer, "null"]}
                   diff: {type: string}
                   changes: {type: array, items: {type: object, required: [path, status]}}
                   diff_truncated: {type: boolean}

@@ -21,6 +21,7 @@ openapi_files = files(
   'services.yaml',
   'remotes.yaml',
   'repairs.yaml',
+  'agents.yaml',
   'mcp.yaml',
   'lab.yaml',
   'operations.yaml',
