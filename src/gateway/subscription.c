@@ -33,13 +33,15 @@ struct login {
     uint64_t generation; /* 0 until the disk has been looked at */
     int64_t next_try;
     struct error failure; /* of the last attempt; its code is 0 if that went well */
-    struct login *next;
 };
 
 struct subscription {
     struct login *login;
     char *url, *token_url, *account;
+    struct subscription *next;
 };
+
+static struct subscription *subscriptions; /* for the process's life */
 
 /* ---- Tokens. */
 
@@ -57,9 +59,10 @@ static const char *token_at(const json_t *object, const char *key)
 /* What a JWT says of itself, unverified; NULL for any other token. */
 static json_t *claims_of(const char *token)
 {
-    const char *part = token ? strchr(token, '.') : NULL;
-    if (!part++)
+    const char *dot = token ? strchr(token, '.') : NULL;
+    if (!dot)
         return NULL;
+    const char *part = dot + 1;
     unsigned char text[SECRET_MAX];
     size_t len;
     if (sodium_base642bin(text, sizeof(text), part, strcspn(part, ".="), NULL, &len, NULL,
@@ -92,7 +95,6 @@ static int adopt(struct login *login, const json_t *tokens, struct error *err)
 
 static int find_login(const json_t *tokens, struct login **ret, struct error *err)
 {
-    static struct login *all;
     const char *refresh = token_at(tokens, "refresh_token");
     if (!refresh)
         return error_set(err, EINVAL, "it has neither OPENAI_API_KEY nor tokens.refresh_token");
@@ -100,40 +102,44 @@ static int find_login(const json_t *tokens, struct login **ret, struct error *er
     char digest[DIGEST_SIZE];
     crypto_hash_sha256(hash, (const unsigned char *)refresh, strlen(refresh));
     sodium_bin2hex(digest, sizeof(digest), hash, sizeof(hash));
-    for (*ret = all; *ret; *ret = (*ret)->next)
-        if (strstr((*ret)->path, digest))
+    for (const struct subscription *other = subscriptions; other; other = other->next) {
+        if (strstr(other->login->path, digest)) {
+            *ret = other->login;
             return 0;
+        }
+    }
 
     cleanup(mem_done) struct login *login = malloc(sizeof(*login));
     if (!login)
         return error_memory(err);
-    *login = (struct login){ .lock = PTHREAD_MUTEX_INITIALIZER, .next = all };
+    *login = (struct login){ .lock = PTHREAD_MUTEX_INITIALIZER };
     text_format(login->path, sizeof(login->path), STORE_DIR "/%s.json", digest);
     if (adopt(login, tokens, err) < 0)
         return error_code(err);
-    *ret = all = take_ptr(&login);
+    *ret = take_ptr(&login);
     return 0;
 }
 
 static int subscribe(const json_t *tokens, const char *upstream, const char *token_url,
                      struct service *service, struct error *err)
 {
-    struct login *login = NULL;
-    if (find_login(tokens, &login, err) < 0)
+    cleanup(mem_done) struct subscription *made = calloc(1, sizeof(*made));
+    if (!made)
+        return error_memory(err);
+    if (find_login(tokens, &made->login, err) < 0)
         return error_code(err);
+    made->next = subscriptions;
+    struct subscription *kept = service->own = subscriptions = take_ptr(&made);
+
     cleanup(json_done) json_t *claims = claims_of(token_at(tokens, "id_token"));
     const char *account = token_at(tokens, "account_id");
     if (!account)
         account = token_at(json_object_get(claims, ACCOUNT_CLAIMS), "chatgpt_account_id");
-
-    struct subscription *made = service->own = malloc(sizeof(*made));
-    if (!made)
-        return error_memory(err);
-    *made =
-        (struct subscription){ login, NULL, strdup(token_url), account ? strdup(account) : NULL };
-    if (asprintf(&made->url, "%s%sresponses", upstream, text_ends_with(upstream, "/") ? "" : "/") <
-            0 ||
-        !made->token_url || (account && !made->account))
+    const char *slash = text_ends_with(upstream, "/") ? "" : "/";
+    kept->token_url = strdup(token_url);
+    kept->account = account ? strdup(account) : NULL;
+    if (!kept->token_url || (account && !kept->account) ||
+        asprintf(&kept->url, "%s%sresponses", upstream, slash) < 0)
         return error_memory(err);
     return 0;
 }
