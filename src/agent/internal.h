@@ -7,6 +7,7 @@
 #include "agent/toolbox.h"
 #include "base/lock.h"
 #include "catalog/agents.h"
+#include "model/model.h"
 
 #include <stdatomic.h>
 
@@ -150,6 +151,7 @@ struct turn {
     bool has_conversed;
     struct guidance guidance;
     struct toolbox *toolbox; /* with the guidance and the history, from the first need of one */
+    struct model *model;     /* keeps its connection, and what it has refused, from step to step */
     json_t *words;           /* the model's last */
     enum ending halted;      /* at a limit, or stuck; and why */
     struct error halted_by;

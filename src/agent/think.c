@@ -63,7 +63,6 @@ static int write_system(const struct turn *turn, struct buf *out, struct error *
 
 struct thought {
     struct turn *turn;
-    struct model *model;
     struct buf system;
     int64_t fixed_tokens; /* of the system prompt and the tools */
     int64_t reply_tokens;
@@ -75,7 +74,6 @@ struct thought {
 
 static void thought_done(struct thought *thought)
 {
-    model_done(&thought->model);
     buf_done(&thought->system);
     buf_done(&thought->unreported);
 }
@@ -189,7 +187,7 @@ static int ask_model(struct thought *thought, struct chat_reply *ret, struct err
         .text = on_text,
         .retrying = on_retry,
     };
-    int r = model_chat(thought->model, &request, ret, err);
+    int r = model_chat(turn->model, &request, ret, err);
     report_text(thought, true);
     struct token_use use = cost_of(r, ask.input, ret);
     if (budget_settle(budgets, &hold, &use, err) < 0)
@@ -255,7 +253,8 @@ int think(struct turn *turn, json_t **ret, struct error *err)
         .reply_tokens = MIN(REPLY_TOKENS_MOST, spec_context_tokens(turn->spec) / REPLY_SHARE),
         .unreported.limit = MODEL_RESPONSE_MAX,
     };
-    if (turn_check(turn, err) < 0 || model_open(turn_model(turn), &thought.model, err) < 0 ||
+    if (turn_check(turn, err) < 0 ||
+        (!turn->model && model_open(turn_model(turn), &turn->model, err) < 0) ||
         think_prepare(turn, err) < 0 || write_system(turn, &thought.system, err) < 0)
         return error_code(err);
     cleanup(json_done) json_t *system = json_lossy(thought.system.data, thought.system.len);

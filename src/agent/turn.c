@@ -403,5 +403,6 @@ int turn_take(struct agent *agent, struct error *err)
     else if (begin(&turn, &why) == 0 && agent->kind->turn(&turn, &why) >= 0)
         why.code = 0;
     toolbox_done(&turn.toolbox);
+    model_done(&turn.model);
     return end(&turn, &why, err);
 }
