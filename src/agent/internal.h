@@ -96,7 +96,7 @@ void trace_drain(const struct trace_reader *reader);
 /* ---- worker.c */
 
 /* Gives it a thread, if a turn is due and it has none. */
-must_check int worker_start(struct agent *agent, struct error *err);
+must_check int worker_engage(struct agent *agent, struct error *err);
 
 typedef int child_action(struct agent *child, int64_t deadline, struct error *err);
 must_check int agent_each_child(struct agent *agent, child_action *act, int64_t deadline,

@@ -97,7 +97,7 @@ static int settle(struct agent *agent, struct error *err)
 {
     if (agent_snapshot(agent).deleted)
         return agent_delete(agent, err);
-    return worker_start(agent, err) ?: take_back_sandbox(agent, err);
+    return worker_engage(agent, err) ?: take_back_sandbox(agent, err);
 }
 
 static int64_t stale_before(const struct agents *agents)

@@ -34,7 +34,7 @@ static void *work(void *context)
     return NULL;
 }
 
-int worker_start(struct agent *agent, struct error *err)
+int worker_engage(struct agent *agent, struct error *err)
 {
     HOLD(&agent->lock);
     if (agent->has_worker || agent->row.sent == agent->row.ended || agent->row.deleted)
@@ -169,7 +169,7 @@ int agent_send(struct agent *agent, const json_t *message, int64_t *ret_turn, st
     if (turn < 0)
         return error_code(err);
     struct error later; /* reconciliation tries again */
-    if (worker_start(agent, &later) < 0)
+    if (worker_engage(agent, &later) < 0)
         log_warn("agent %s: %s", agent->id, later.message);
     if (db_sync(agent->agents->db, err) < 0)
         return error_code(err);
