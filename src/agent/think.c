@@ -52,7 +52,7 @@ static int write_system(const struct turn *turn, struct buf *out, struct error *
     const char *parts[] = {
         json_string_value(json_object_get(turn->spec, "system")) ?: default_system,
         turn->agent->kind->instructions,
-        toolkit_instructions,
+        toolbox_instructions,
         turn->guidance.prompt.data,
     };
     for (size_t i = 0; i < ARRAY_LEN(parts); i++)
