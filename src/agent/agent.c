@@ -5,6 +5,7 @@
 
 static const struct agent_kind *const kinds[] = {
     &chat_kind,
+    &delegate_kind,
     &improve_kind,
     &repair_kind,
 };

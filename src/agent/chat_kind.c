@@ -1,12 +1,13 @@
 /* The plain agent: each message is one conversation, and the result is all that has changed. */
 #include "agent/changes.h"
 #include "agent/checkout.h"
-#include "agent/spec.h"
+#include "agent/delegate/delegate.h"
 
 static int check(const struct agents_config *config, const char *tenant, const json_t *given,
                  json_t **ret, struct error *err)
 {
-    return spec_check(config, tenant, given, NULL, true, ret, err);
+    static const struct spec_field own[] = { { "delegates", delegates_check }, { 0 } };
+    return spec_check(config, tenant, given, own, true, ret, err);
 }
 
 static int prepare(struct turn *turn, maybe_unused void *context, bool again, json_t **ret,
@@ -55,4 +56,9 @@ static int take_turn(struct turn *turn, struct error *err)
     return r;
 }
 
-const struct agent_kind chat_kind = { .name = "chat", .check = check, .turn = take_turn };
+const struct agent_kind chat_kind = {
+    .name = "chat",
+    .check = check,
+    .turn = take_turn,
+    .tools = (const struct agent_tool *const[]){ &delegate_tool, NULL },
+};

@@ -23,6 +23,10 @@ agent_files += files(
   'agent.c', 'calls.c', 'chat_kind.c', 'home.c', 'loop.c', 'rest.c', 'rewind.c', 'stage.c',
   'think.c', 'trace.c', 'turn.c', 'upkeep.c', 'worker.c',
 )
+agent_files += files(
+  'delegate/claude.c', 'delegate/codex.c', 'delegate/kind.c', 'delegate/opencode.c',
+  'delegate/program.c', 'delegate/provider.c', 'delegate/run.c', 'delegate/tool.c',
+)
 agent_dependencies = [app, gateway, model, net, remote, toolkit]
 agent = declare_dependency(
   link_with: static_library('agent', agent_files, dependencies: agent_dependencies),

@@ -24,7 +24,8 @@ struct agent_kind {
     void (*release)(struct agent *agent);
     const struct agent_tool *const *tools; /* optional, ending in NULL; see tool.h */
     const char *instructions;              /* optional, for the system prompt */
-    bool lends_sandbox; /* its own sandbox lasts only while a turn is under way or due */
+    bool names_own_models; /* a message's `model` is for it to check, and none of the server's */
+    bool lends_sandbox;    /* its own sandbox lasts only while a turn is under way or due */
 };
 
 extern const struct agent_kind chat_kind, improve_kind, delegate_kind, build_kind;

@@ -83,10 +83,10 @@ static json_t *given(const json_t *message, const char *name)
 
 static int check_message(struct agent *agent, const json_t *message, struct error *err)
 {
-    static const struct spec_field fields[] = {
+    const struct spec_field fields[] = {
         { "text", check_words, true },
         { "attachments", check_later },
-        { "model", spec_model },
+        { "model", agent->kind->names_own_models ? spec_text : spec_model },
         { "id", check_id },
         { 0 },
     };

@@ -4,6 +4,7 @@ subdir('openapi')
 api_files = files(
   'access_fields.c',
   'agents.c', 'agents_diff.c', 'agents_trace.c',
+  'delegations.c',
   'apps.c',
   'audit.c',
   'bearer.c',

@@ -77,6 +77,7 @@ route_handler handle_agent_create, handle_agent_list, handle_agent_get, handle_a
 route_handler handle_agent_delete, handle_agent_send, handle_agent_messages, handle_agent_events;
 route_handler handle_agent_diff, handle_agent_decide, handle_agent_stop, handle_agent_clear;
 route_handler handle_agent_rewind, handle_agent_branch;
+route_handler handle_delegation_create;
 route_handler handle_service_list, handle_services_grant;
 route_handler handle_file_read, handle_file_write, handle_hydrate, handle_persist, handle_stdin;
 route_handler handle_tool, handle_watch;

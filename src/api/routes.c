@@ -498,6 +498,8 @@ const struct route api_routes[] = {
       ACCESS_KEY, BODY_SMALL, handle_agent_rewind, agent_failures },
     { "POST", "/v1/agents/:agent/branch", "agent.branch", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_agent_branch, agent_failures },
+    { "POST", "/v1/delegations", "delegation.create", RUNTIME_LINUX,
+      ACCESS_KEY, BODY_MESSAGE, handle_delegation_create, agent_failures },
     { "POST", "/v1/repairs", "repair.create", RUNTIME_LINUX,
       ACCESS_KEY, BODY_REPAIR, handle_repair_create },
     { "GET", "/v1/repairs", "repair.list", RUNTIME_NONE,

@@ -7,6 +7,7 @@ extern const struct command command_apply;
 extern const struct command command_checkpoint;
 extern const struct command command_cp;
 extern const struct command command_create;
+extern const struct command command_delegate;
 extern const struct command command_deploy;
 extern const struct command command_diff;
 extern const struct command command_doctor;

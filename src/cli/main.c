@@ -7,16 +7,17 @@
 #include <stdio.h>
 
 static const struct command *const commands[] = {
-    &command_run,        &command_create,   &command_ls,           &command_exec,
-    &command_shell,      &command_cp,       &command_ps,           &command_logs,
-    &command_kill,       &command_expose,   &command_port_forward, &command_network,
-    &command_sleep,      &command_pause,    &command_resume,       &command_rm,
-    &command_checkpoint, &command_history,  &command_diff,         &command_restore,
-    &command_fork,       &command_app,      &command_deploy,       &command_rollback,
-    &command_mount,      &command_unmount,  &command_agent,        &command_repair,
-    &command_lab,        &command_mcp,      &command_apply,        &command_image,
-    &command_remote,     &command_services, &command_serve,        &command_key,
-    &command_gc,         &command_fsck,     &command_doctor,       &command_env,
+    &command_run,        &command_create,  &command_ls,           &command_exec,
+    &command_shell,      &command_cp,      &command_ps,           &command_logs,
+    &command_kill,       &command_expose,  &command_port_forward, &command_network,
+    &command_sleep,      &command_pause,   &command_resume,       &command_rm,
+    &command_checkpoint, &command_history, &command_diff,         &command_restore,
+    &command_fork,       &command_app,     &command_deploy,       &command_rollback,
+    &command_mount,      &command_unmount, &command_agent,        &command_delegate,
+    &command_repair,     &command_lab,     &command_mcp,          &command_apply,
+    &command_image,      &command_remote,  &command_services,     &command_serve,
+    &command_key,        &command_gc,      &command_fsck,         &command_doctor,
+    &command_env,
 };
 
 static void print_overview(FILE *to)

@@ -24,5 +24,6 @@ cli_sources += files(
   'sandboxes.c', 'rest.c', 'shell.c', 'websocket.c',
 )
 cli_sources += files('repair_offer.c')
+cli_sources += files('delegate.c')
 cli_sources += files('agent.c', 'agent_send.c', 'agent_spec.c', 'trace.c', 'trace_print.c')
 cli_dependencies = [base, archive, llhttp, openssl_headers, threads]

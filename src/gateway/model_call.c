@@ -62,7 +62,7 @@ static int parse(const char *text, size_t len, json_t **ret, struct error *err)
     return check_names(*ret, err);
 }
 
-static bool name_matches(const char *pattern, const char *name)
+bool model_name_matches(const char *pattern, const char *name)
 {
     size_t fixed = strcspn(pattern, "*");
     return pattern[fixed] ? strncmp(pattern, name, fixed) == 0 : streq(pattern, name);
@@ -78,7 +78,7 @@ static int find_bound(const struct model_rules *rules, struct model_call *call, 
     const char *pattern;
     json_t *bound;
     json_object_foreach(rules->models, pattern, bound) {
-        if (name_matches(pattern, call->model)) {
+        if (model_name_matches(pattern, call->model)) {
             *ret = json_integer_value(bound);
             return 0;
         }

@@ -31,6 +31,9 @@ struct model_call {
     bool usage_was_not_asked; /* the stream will have a chunk that the client does not expect */
 };
 
+/* Whether one of the rules' `models` allows that name. */
+bool model_name_matches(const char *pattern, const char *name);
+
 /* About how much memory it takes to read and write it. */
 size_t model_call_weight(const char *text, size_t len);
 

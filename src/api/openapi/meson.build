@@ -22,6 +22,7 @@ openapi_files = files(
   'remotes.yaml',
   'repairs.yaml',
   'agents.yaml',
+  'delegations.yaml',
   'mcp.yaml',
   'lab.yaml',
   'operations.yaml',
