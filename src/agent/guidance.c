@@ -109,22 +109,26 @@ static int add_notes(struct survey *survey, struct error *err)
     return 0;
 }
 
-/* NULL unless `text` starts with sound YAML between lines of "---". */
-static struct yaml *front_matter(const char *text)
+/* The value of `key` between the lines of "---" that start `text`, or NULL. People write "a: b" in
+ * a description without quotes, so what is not YAML is read by the line. */
+static json_t *front_matter(const char *text, const char *key)
 {
     text = text_after(text, "\xef\xbb\xbf") ?: text;
     const char *end = text_after(text, "---") ? strstr(text, "\n---") : NULL;
-    struct yaml *tree = NULL;
-    struct error ignored;
-    if (end && yaml_parse(SKILL_FILE, text, (size_t)(end + 1 - text), &tree, &ignored) < 0)
+    if (!end)
         return NULL;
-    return tree;
-}
-
-static const char *field(const struct yaml *map, const char *key)
-{
-    const struct yaml *node = yaml_get(map, key);
-    return node && node->kind == YAML_TEXT && *node->text ? node->text : NULL;
+    cleanup(yaml_done) struct yaml *tree = NULL;
+    struct error ignored;
+    if (yaml_parse(SKILL_FILE, text, (size_t)(end + 1 - text), &tree, &ignored) == 0) {
+        const struct yaml *node = yaml_get(tree, key);
+        return node && node->kind == YAML_TEXT && *node->text ? json_string(node->text) : NULL;
+    }
+    for (const char *line = text; line < end; line = strchr(line, '\n') + 1) {
+        const char *value = text_after(text_after(line, key) ?: "", ": ");
+        if (value)
+            return json_stringn(value, strcspn(value, "\n"));
+    }
+    return NULL;
 }
 
 static void add_on_one_line(struct buf *out, const char *text, size_t max)
@@ -137,7 +141,7 @@ static void add_on_one_line(struct buf *out, const char *text, size_t max)
         buf_addc(out, (unsigned char)text[i] < ' ' ? ' ' : text[i]);
 }
 
-/* One whose front matter is at fault is still listed, by its folder's name. The first of a name
+/* One with no front matter is still listed, by its folder's name. The first of a name
  * wins. */
 static int add_skill(struct survey *survey, const char *path, struct error *err)
 {
@@ -148,15 +152,16 @@ static int add_skill(struct survey *survey, const char *path, struct error *err)
     char folder[PATH_MAX];
     if (path_fold(path, "..", folder, err) < 0)
         return error_code(err);
-    cleanup(yaml_done) struct yaml *about = front_matter(json_text(file, "content"));
+    cleanup(json_done) json_t *title = front_matter(json_text(file, "content"), "name");
+    cleanup(json_done) json_t *about = front_matter(json_text(file, "content"), "description");
     cleanup(buf_done) struct buf name = { .limit = SKILL_NAME_MAX };
-    add_on_one_line(&name, field(about, "name") ?: basename(folder), SKILL_NAME_MAX);
+    add_on_one_line(&name, json_string_value(title) ?: basename(folder), SKILL_NAME_MAX);
     if (json_object_get(survey->skills, buf_str(&name)))
         return 0;
     if (json_object_set_new(survey->skills, buf_str(&name), json_string(folder)) < 0)
         return error_memory(err);
     buf_addf(&survey->listed, "\n- %s: ", buf_str(&name));
-    add_on_one_line(&survey->listed, field(about, "description") ?: "(no description)",
+    add_on_one_line(&survey->listed, json_string_value(about) ?: "(no description)",
                     SKILL_ABOUT_MAX);
     return 0;
 }
