@@ -253,8 +253,11 @@ def openai_usage(used):
 
 
 def write_openai(reply, used, body):
+    about = {"id": "c1", "object": "chat.completion.chunk", "created": 1, "model": body["model"]}
+
     def chunk(delta, finish=None):
-        return {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}], "usage": None}
+        choice = {"index": 0, "delta": delta, "finish_reason": finish}
+        return {**about, "choices": [choice], "usage": None}
 
     finish = "length" if reply.truncated else "tool_calls" if reply.calls else "stop"
     before = [chunk({"role": "assistant", "content": ""})]
@@ -270,7 +273,7 @@ def write_openai(reply, used, body):
     after.append(chunk({}, finish))
     usage = openai_usage(used) if used else None
     if usage and body.get("stream_options", {}).get("include_usage"):
-        after.append({"choices": [], "usage": usage})
+        after.append({**about, "choices": [], "usage": usage})
     message = {"role": "assistant", "content": reply.text or None, "tool_calls": calls}
     whole = {"choices": [{"index": 0, "message": message, "finish_reason": finish}], "usage": usage}
     return whole, before, [*after, "[DONE]"]
