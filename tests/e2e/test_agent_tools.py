@@ -156,8 +156,10 @@ def test_a_command_whose_sandbox_died_too_is_interrupted(server, models):
 
 def test_stopping_ends_the_command(server, models):
     with in_a_command(server, models) as agent:
+        search = "cat /proc/[0-9]*/cmdline | grep -q 'touch[ ]begun'"
+        assert agent.sandbox.sh(search).code == 0
         agent.stop()
-        assert agent.sandbox.sh("grep -l 'touch[ ]begun' /proc/[0-9]*/cmdline").text == ""
+        assert agent.sandbox.sh(search).code == 1
 
 
 def test_only_the_last_command_is_kept(server, models):
