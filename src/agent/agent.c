@@ -132,7 +132,7 @@ int agent_create(struct agents *agents, const struct agent_order *order, struct 
     int r = order->name ? find_namesake(agents, order, ret, err) : -ENOENT;
     if (r != -ENOENT)
         return r;
-    r = agent_rows_add(agents->db, &row, spec, agents->config.settings->max_per_tenant, err);
+    r = agent_rows_add(agents->db, &row, spec, agents->config.settings->max_per_tenant, NULL, err);
     if (r == -EEXIST && order->name)
         return find_namesake(agents, order, ret, err);
     if (r < 0 || db_sync(agents->db, err) < 0 || agent_open(agents, row.id, ret, err) < 0)

@@ -167,26 +167,6 @@ int agent_rewind(struct agent *agent, int64_t number, struct error *err)
     return db_sync(agent->agents->db, err);
 }
 
-struct cutting {
-    struct agent *from;
-    const struct place *place;
-    struct agent_row row;
-    json_t *spec;
-};
-
-static int plant(struct db *db, void *context, struct error *err)
-{
-    struct cutting *c = context;
-    c->row.sent = c->row.ended = c->place->turn;
-    c->row.events = c->place->to;
-    if (agent_events_copy(db, c->from->id, c->row.id, c->place->to, c->place->turn, &c->row.size,
-                          err) < 0 ||
-        agent_checkpoints_share(db, c->from->id, c->row.id, err) < 0)
-        return error_code(err);
-    return agent_rows_add(db, &c->row, c->spec, agent_config(c->from)->settings->max_per_tenant,
-                          err);
-}
-
 /* So that every turn in its trace has an end. */
 static int end_cut_turn(struct agent *branch, const struct place *place, struct error *err)
 {
@@ -220,22 +200,24 @@ int agent_branch(struct agent *agent, int64_t number, const char *name, struct a
     HOLD(&agent->turnstile);
     cleanup(place_done) struct place place = { 0 };
     cleanup(json_done) json_t *spec = NULL;
-    struct cutting cutting = { agent, &place };
+    struct agent_row row;
     if (agent->kind->release)
         return error_set(err, EINVAL, "an agent of the kind %s cannot be branched",
                          agent->kind->name);
     if (agent_check_alive(agent, err) < 0 || check_keeps_files(agent, err) < 0 ||
-        agent_draft(agent->tenant, name, agent->kind, &cutting.row, err) < 0 ||
+        agent_draft(agent->tenant, name, agent->kind, &row, err) < 0 ||
         agent_spec(agent, &spec, err) < 0 || find_place(agent, number, false, &place, err) < 0)
         return error_code(err);
     if (json_is_string(json_object_get(spec, "sandbox")))
         json_object_del(spec, "sandbox");
-    cutting.spec = spec;
-    int r = db_transact(agent->agents->db, plant, &cutting, err);
+    row.sent = row.ended = place.turn;
+    row.events = place.to;
+    int r = agent_rows_add(agent->agents->db, &row, spec,
+                           agent_config(agent)->settings->max_per_tenant, agent->id, err);
     if (r == -EEXIST)
-        return error_set(err, EEXIST, "there is an agent named %s already", cutting.row.name);
+        return error_set(err, EEXIST, "there is an agent named %s already", row.name);
     cleanup(agent_done) struct agent *branch = NULL;
-    if (r < 0 || agent_open(agent->agents, cutting.row.id, &branch, err) < 0)
+    if (r < 0 || agent_open(agent->agents, row.id, &branch, err) < 0)
         return error_code(err);
     if (furnish(branch, &place, err) < 0) {
         struct error second;

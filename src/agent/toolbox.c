@@ -94,6 +94,7 @@ static int call_offer(const struct offer *offer, const struct tool_use *use, str
         .sandbox = lend_sandbox,
         .wait = wait_for_turn,
         .context = &lending,
+        .base = json_string_value(json_object_get(turn_memory(use->turn), "base")),
         .key = use->key,
         .series = hash_mix(HASH_START, agent, strlen(agent)) | 1,
         .returns = turn_returns,

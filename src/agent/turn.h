@@ -40,7 +40,8 @@ const json_t *turn_message(const struct turn *turn); /* what began it */
 int64_t turn_number(const struct turn *turn);        /* from 1 */
 const char *turn_model(const struct turn *turn);     /* the message's, or else the spec's, or "" */
 
-/* What the kind keeps from turn to turn: a small object, stored with the stage that changed it. */
+/* What the kind keeps from turn to turn: a small object, stored with the stage that changed it.
+ * Its "base", if it has one, is the checkpoint that the model's `diff` starts from. */
 json_t *turn_memory(struct turn *turn);
 
 /* The agent's sandbox, borrowed until the next stage or conversation. If it has none, one is made:

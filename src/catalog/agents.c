@@ -50,15 +50,31 @@ static int read_number(const struct db_row *row, void *ret, maybe_unused struct 
 }
 
 struct addition {
-    const struct agent_row *row;
+    struct agent_row row;
     const json_t *spec;
     int64_t max;
+    const char *origin;
 };
+
+static int copy_origin(struct db *db, const char *origin, struct agent_row *row, struct error *err)
+{
+    if (db_run(db,
+               "INSERT INTO agent_events SELECT $2, number, turn, type, notes, data"
+               " FROM agent_events WHERE agent = $1 AND number <= $3 AND turn <= $4",
+               VALUES(TEXT(origin), TEXT(row->id), INT(row->events), INT(row->ended)), err) < 0 ||
+        db_run(db,
+               "INSERT INTO agent_checkpoints SELECT $2, checkpoint FROM agent_checkpoints"
+               " WHERE agent = $1",
+               VALUES(TEXT(origin), TEXT(row->id)), err) < 0)
+        return error_code(err);
+    return db_query(db, "SELECT sum(length(data)) FROM agent_events WHERE agent = $1",
+                    VALUES(TEXT(row->id)), read_number, &row->size, err);
+}
 
 static int add(struct db *db, void *context, struct error *err)
 {
-    const struct addition *a = context;
-    const struct agent_row *row = a->row;
+    struct addition *a = context;
+    struct agent_row *row = &a->row;
     int added =
         db_run(db,
                "INSERT INTO agents (id, tenant, name, kind, parent, lends, created_ms)"
@@ -70,15 +86,16 @@ static int add(struct db *db, void *context, struct error *err)
     if (added == 0)
         return error_set(err, EMLINK, "the tenant has its limit of %jd agents: delete some",
                          (intmax_t)a->max);
-    if (added < 0 || agent_rows_save(db, row, err) < 0)
+    if (added < 0 || (a->origin && copy_origin(db, a->origin, row, err) < 0) ||
+        agent_rows_save(db, row, err) < 0)
         return error_code(err);
     return agent_rows_set_spec(db, row->id, a->spec, err);
 }
 
 int agent_rows_add(struct db *db, const struct agent_row *row, const json_t *spec, int64_t max,
-                   struct error *err)
+                   const char *origin, struct error *err)
 {
-    return db_transact(db, add, &(struct addition){ row, spec, max }, err);
+    return db_transact(db, add, &(struct addition){ *row, spec, max, origin }, err);
 }
 
 int agent_rows_save(struct db *db, const struct agent_row *row, struct error *err)
@@ -235,18 +252,6 @@ int agent_records(struct db *db, const struct record_query *q, json_t **ret, str
     return 0;
 }
 
-int agent_events_copy(struct db *db, const char *from, const char *to, int64_t number, int64_t turn,
-                      int64_t *ret_size, struct error *err)
-{
-    if (db_run(db,
-               "INSERT INTO agent_events SELECT $2, number, turn, type, notes, data"
-               " FROM agent_events WHERE agent = $1 AND number <= $3 AND turn <= $4",
-               VALUES(TEXT(from), TEXT(to), INT(number), INT(turn)), err) < 0)
-        return error_code(err);
-    return db_query(db, "SELECT sum(length(data)) FROM agent_events WHERE agent = $1",
-                    VALUES(TEXT(to)), read_number, ret_size, err);
-}
-
 int agent_events_remove(struct db *db, const char *agent, struct error *err)
 {
     return db_run(db, "DELETE FROM agent_events WHERE agent = $1", VALUES(TEXT(agent)), err);
@@ -257,14 +262,6 @@ int agent_checkpoints_add(struct db *db, const char *agent, const char *checkpoi
 {
     return db_run(db, "INSERT OR IGNORE INTO agent_checkpoints VALUES ($1, $2)",
                   VALUES(TEXT(agent), TEXT(checkpoint)), err);
-}
-
-int agent_checkpoints_share(struct db *db, const char *from, const char *to, struct error *err)
-{
-    return db_run(db,
-                  "INSERT INTO agent_checkpoints SELECT $2, checkpoint FROM agent_checkpoints "
-                  "WHERE agent = $1",
-                  VALUES(TEXT(from), TEXT(to)), err);
 }
 
 int agent_checkpoints_drop(struct db *db, const char *agent, struct error *err)

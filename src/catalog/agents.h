@@ -21,9 +21,10 @@ struct agent_row {
     struct agent_totals totals;
 };
 
-/* -EEXIST if the name is taken; -EMLINK if the tenant has `max` already. */
+/* -EEXIST if the name is taken; -EMLINK if the tenant has `max` already. With an `origin`, it gets
+ * that agent's checkpoints, and its events up to the row's `events` and `ended`. */
 must_check int agent_rows_add(struct db *db, const struct agent_row *row, const json_t *spec,
-                              int64_t max, struct error *err);
+                              int64_t max, const char *origin, struct error *err);
 must_check int agent_rows_save(struct db *db, const struct agent_row *row, struct error *err);
 must_check int agent_rows_remove(struct db *db, const char *id, struct error *err);
 
@@ -88,17 +89,12 @@ struct record_query {
 must_check int agent_records(struct db *db, const struct record_query *query, json_t **ret,
                              struct error *err);
 
-/* Those up to `number` and `turn`. Gives their size. */
-must_check int agent_events_copy(struct db *db, const char *from, const char *to, int64_t number,
-                                 int64_t turn, int64_t *ret_size, struct error *err);
 must_check int agent_events_remove(struct db *db, const char *agent, struct error *err);
 
 /* ---- Checkpoints, which branches share. */
 
 must_check int agent_checkpoints_add(struct db *db, const char *agent, const char *checkpoint,
                                      struct error *err);
-must_check int agent_checkpoints_share(struct db *db, const char *from, const char *to,
-                                       struct error *err);
 
 /* Lets go of them all, and deletes those that no other agent keeps. */
 must_check int agent_checkpoints_drop(struct db *db, const char *agent, struct error *err);

@@ -51,6 +51,8 @@ int use_restore(struct use *use, struct error *err)
 static int find_old_side(const struct use *use, struct checkpoint **ret, struct error *err)
 {
     const char *given = use_text(use, "from");
+    if (!given && use->caller->base)
+        return find(use, use->caller->base, ret, err);
     int r = find_own(use, given ? given : PROJECT_BASE, ret, err);
     return r == -ESRCH && !given ? checkpoint_find_last(use->sandbox, ret, err) : r;
 }

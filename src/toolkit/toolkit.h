@@ -59,6 +59,7 @@ struct tool_caller {
     /* As fd_wait() for reading, while watching for a reason to give up. `fd` may be -1. */
     int (*wait)(void *context, int fd, int64_t deadline, struct error *err);
     void *context;
+    const char *base; /* optional: the id of the checkpoint that a diff starts from by default */
 
     /* Optional, for a caller that outlives the server. A command then does too. */
     const char *key;                /* names the call, and its process */
