@@ -170,7 +170,9 @@ def test_a_models_failure_fails_only_that_turn(server, models):
 
 def test_rewinding_and_branching_take_files_and_conversation_together(server, models):
     def obey(seen):
-        return "Done." if seen.results else [write(name) for name in seen.prompt.split()]
+        if seen.messages[-1].role == "tool":
+            return "Done."
+        return [write(name) for name in seen.prompt.split()]
 
     script = models.always(obey)
     with create(server, model=script.model) as agent:
