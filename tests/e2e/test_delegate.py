@@ -3,8 +3,10 @@
 import contextlib
 import json
 import os
+import random
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import ThreadingHTTPServer
 from pathlib import Path
@@ -289,11 +291,33 @@ def test_a_restart_finds_children_as_they_are(site, how):
         assert "".join(data["text"] for data in agent.of_type("stderr")).count("early") == 1
 
 
+@pytest.mark.parametrize("seed", range(int(os.environ.get("BOTHY_SEEDS", "1"))))
+def test_crashes_at_any_moment(site, seed):
+    """Wherever the server dies, each program runs once, and each of its events is told once."""
+    chance, server = random.Random(seed), site.server
+    work = "say('first'); sh('echo once >> count'); complain('last words'); say('second')\n"
+    endings = ["", "", "", "", "error('quota gone')", "sys.exit(3)"]
+    agents = [
+        delegate(site, work + end, chance.choice(PROGRAMS), repo=site.repo) for end in endings
+    ]
+    agents[0].send(work)
+    for _ in range(6):
+        time.sleep(chance.uniform(0, 0.25))
+        server.kill()
+        server.start()
+    for agent, ending in zip(agents, endings, strict=True):
+        turns, outcome = 2 if agent is agents[0] else 1, agent.outcome()
+        assert outcome["status"] == ("failed" if ending else "completed"), outcome
+        assert outcome["result"]["stderr"] == "last words\n"
+        assert outcome["result"]["diff"].endswith("@@\n" + "+once\n" * turns)
+        assert said(agent) == ["first", "second"] * turns
+    eventually(lambda: sandboxes(server) == [])
+
+
 def test_an_error_outlasts_its_sandbox_and_the_server(site):
     server = site.server
     agent = delegate(site, "complain('last words'); error('quota gone'); hold()")
     box = holding(agent)
-    agent.until("stderr")
     server.kill()
     server.start()
     box.delete()
@@ -366,7 +390,7 @@ def test_an_orchestrator(site):
     a, b, c, d = (result.text for result in script.seen[-2].results)
     assert [text.partition("\n")[0] for text in (a, b, c, d)] == [
         "a: completed",
-        "b: failed",
+        "Failed: b: failed",
         "c: completed",
         "d: completed",
     ]

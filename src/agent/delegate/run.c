@@ -158,25 +158,6 @@ static int read_part(const struct run *run, const char *path, struct file_range 
     return len < 0 ? error_code(err) : buf_check(out, err);
 }
 
-static int read_stdout(struct run *run, struct error *err)
-{
-    for (;;) {
-        cleanup(buf_done) struct buf part = { .limit = READ_MAX };
-        struct file_range range = { run->out_read, READ_MAX };
-        if (read_part(run, run->out_path, &range, &part, err) < 0)
-            return error_code(err);
-        if (range.total > OUTPUT_MAX)
-            return error_set(err, EFBIG, "its output is over %zu bytes", OUTPUT_MAX);
-        run->out_read += part.len;
-        if (take_output(run, buf_str(&part), part.len, err) < 0)
-            return error_code(err);
-        if (part.len < READ_MAX)
-            return 0;
-        if (turn_wait(run->turn, -1, clock_ms(), err) == -ECANCELED)
-            return -ECANCELED;
-    }
-}
-
 /* It goes to the trace so that the tail outlasts both the sandbox and the server. */
 static int read_stderr(struct run *run, struct error *err)
 {
@@ -197,9 +178,24 @@ static int read_stderr(struct run *run, struct error *err)
                   err);
 }
 
+/* Whatever it wrote to stderr before an event is in the trace before that event. */
 static int read_news(struct run *run, struct error *err)
 {
-    return read_stderr(run, err) < 0 ? error_code(err) : read_stdout(run, err);
+    for (;;) {
+        cleanup(buf_done) struct buf part = { .limit = READ_MAX };
+        struct file_range range = { run->out_read, READ_MAX };
+        if (read_part(run, run->out_path, &range, &part, err) < 0 || read_stderr(run, err) < 0)
+            return error_code(err);
+        if (range.total > OUTPUT_MAX)
+            return error_set(err, EFBIG, "its output is over %zu bytes", OUTPUT_MAX);
+        run->out_read += part.len;
+        if (take_output(run, buf_str(&part), part.len, err) < 0)
+            return error_code(err);
+        if (part.len < READ_MAX)
+            return 0;
+        if (turn_wait(run->turn, -1, clock_ms(), err) == -ECANCELED)
+            return -ECANCELED;
+    }
 }
 
 /* ---- The process. */
@@ -294,10 +290,17 @@ static int follow(struct run *run, struct error *err)
 }
 
 /* What it left in the background could go on changing the files. */
+static int slay(maybe_unused struct turn *turn, void *context, struct error *err)
+{
+    const struct run *run = context;
+    int r = process_slay(run->sandbox, run->id, err);
+    return r == -ESRCH ? 0 : r;
+}
+
+/* A sandbox that died needs room again, for its last output to be read. */
 static int finish(struct run *run, struct error *err)
 {
-    int r = process_slay(run->sandbox, run->id, err);
-    if ((r < 0 && r != -ESRCH) || read_news(run, err) < 0)
+    if (turn_await_room(run->turn, slay, run, err) < 0 || read_news(run, err) < 0)
         return error_code(err);
     return run->line.len && !run->line.error ? take_line(run, err) : 0;
 }
