@@ -26,11 +26,10 @@ static int check(const struct agents_config *config, const char *tenant, const j
 /* A repair does not outlive its server, and neither does the sandbox: then this fails at once. */
 static int take_turn(struct turn *turn, struct error *err)
 {
-    cleanup(buf_done) struct buf words = { .limit = SPEC_TEXT_MAX };
     struct sandbox *sandbox;
     if (turn_sandbox(turn, NULL, &sandbox, err) < 0)
         return error_code(err);
-    return turn_converse(turn, json_text(turn_message(turn), "text"), &words, err);
+    return turn_converse(turn, json_text(turn_message(turn), "text"), NULL, err);
 }
 
 const struct agent_kind repair_kind = {

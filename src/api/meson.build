@@ -37,7 +37,7 @@ api_files = files(
   'ports.c',
   'processes.c',
   'remotes.c',
-  'repair_upload.c', 'repairs.c',
+  'repair_upload.c', 'improve.c', 'repairs.c',
   'rest.c',
   'routes.c',
   'runs.c',

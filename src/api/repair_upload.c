@@ -130,20 +130,31 @@ static char *place_member(void *context, const struct tar_file *member, struct e
     return file->data;
 }
 
-static int read_tar(struct upload *upload, json_t **ret, struct error *err)
+bool upload_is_tar(const struct call *call)
+{
+    const char *type = http_header(call->request, "Content-Type");
+    return type && strcasestr(type, TASK_TAR_TYPE) == type;
+}
+
+int upload_read_options(struct call *call, json_t **ret, struct error *err)
 {
     cleanup(json_done) json_t *query = NULL, *options = NULL;
-    if (call_read_query(upload->call, (const char *[]){ "options", NULL }, &query, err) < 0)
+    if (call_read_query(call, (const char *[]){ "options", NULL }, &query, err) < 0)
         return error_code(err);
     const char *text = json_string_value(json_object_get(query, "options")) ?: "{}";
     if (json_parse(text, strlen(text), &options, err) < 0)
         return error_wrap(err, "options");
     if (!json_is_object(options))
         return error_set(err, EINVAL, "options must be a JSON object");
-    if (tar_read(next_piece, place_member, upload, err) < 0)
-        return error_code(err);
     *ret = take_ptr(&options);
     return 0;
+}
+
+static int read_tar(struct upload *upload, json_t **ret, struct error *err)
+{
+    if (upload_read_options(upload->call, ret, err) < 0)
+        return error_code(err);
+    return tar_read(next_piece, place_member, upload, err);
 }
 
 int repair_upload_read(struct call *call, json_t **ret_options, struct full_task **ret,
@@ -151,9 +162,7 @@ int repair_upload_read(struct call *call, json_t **ret_options, struct full_task
 {
     cleanup(upload_done) struct upload upload = { .call = call };
     cleanup(json_done) json_t *options = NULL;
-    const char *type = http_header(call->request, "Content-Type");
-    bool is_tar = type && strcasestr(type, TASK_TAR_TYPE) == type;
-    if ((is_tar ? read_tar : read_json)(&upload, &options, err) < 0 ||
+    if ((upload_is_tar(call) ? read_tar : read_json)(&upload, &options, err) < 0 ||
         task_load_with(&upload.files, options, ret, err) < 0)
         return error_code(err);
     (*ret)->room = upload.room;

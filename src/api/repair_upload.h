@@ -11,3 +11,7 @@ must_check int repair_upload_read(struct call *call, json_t **ret_options, struc
 /* Only the `files` of such a body, for a task that is to be stored. */
 must_check int repair_upload_files(struct call *call, const json_t *list, struct files *ret,
                                    struct error *err);
+
+/* For other routes that take a tar stream in the same way. */
+bool upload_is_tar(const struct call *call);
+must_check int upload_read_options(struct call *call, json_t **ret, struct error *err);

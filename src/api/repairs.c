@@ -1,5 +1,6 @@
 /* A repair is always a run of its own. A client that waits for it is one more reader of its
  * journal, who stops it by leaving. */
+#include "agent/proposer.h"
 #include "api/api.h"
 #include "api/fields.h"
 #include "api/repair_upload.h"
@@ -9,19 +10,27 @@
 #include "repair/context.h"
 #include "repair/job.h"
 
+#define AGENT_RUN_MS (30U * 60 * 1000) /* it asks the model many times */
 #define RUN_TOKENS_MAX UINT64_C(1000000000000)
 
-static int read_options(const json_t *body, struct repair_options *ret, struct error *err)
+static int read_options(const struct call *call, const json_t *body, struct repair_options *ret,
+                        struct error *err)
 {
     uint64_t attempts = ATTEMPTS_DEFAULT, tokens = 0, context_kb = 0;
+    bool agent = false;
     *ret = (struct repair_options){ .model = repair_default_model() };
-    if (field_text(body, "model", &ret->model, err) < 0 ||
+    if (field_bool(body, "agent", &agent, err) < 0 ||
+        field_text(body, "model", &ret->model, err) < 0 ||
         field_bool(body, "check", &ret->check_only, err) < 0 ||
         field_count(body, "max_tokens", RUN_TOKENS_MAX, &tokens, err) < 0 ||
         field_count(body, "context_kb", CONTEXT_SIZE_MAX / KIB, &context_kb, err) < 0)
         return error_code(err);
     if (field_count(body, "attempts", ATTEMPTS_MAX, &attempts, err) < 0 || attempts == 0)
         return error_set(err, EINVAL, "attempts must be a number from 1 to %d", ATTEMPTS_MAX);
+    if (agent && streq(ret->model, SEARCH_MODEL))
+        return error_set(err, EINVAL, "an agent needs a model, and " SEARCH_MODEL " is none");
+    ret->proposer = agent ? &agent_proposer : NULL;
+    ret->proposer_context = call->api->agents;
     ret->attempts = attempts;
     ret->max_tokens = (int64_t)tokens;
     ret->context_size = context_kb * KIB;
@@ -88,7 +97,7 @@ static int start(struct call *call, bool *background, char ret_id[static ID_SIZE
     struct repair_order order = { call->api->journals };
     if (repair_upload_read(call, &body, &task, err) < 0 ||
         check_limits(&task->task, settings->max_time_ms, err) < 0 ||
-        read_options(body, &order.options, err) < 0 ||
+        read_options(call, body, &order.options, err) < 0 ||
         field_bool(body, "background", background, err) < 0)
         return error_code(err);
     order.request = body;
@@ -96,7 +105,8 @@ static int start(struct call *call, bool *background, char ret_id[static ID_SIZE
     order.run = (struct run){
         .engine = call->engine,
         .tenant = call->tenant,
-        .deadline = clock_ms() + settings->run_timeout_ms,
+        .deadline =
+            clock_ms() + MAX(settings->run_timeout_ms, order.options.proposer ? AGENT_RUN_MS : 0),
         .ceiling = clock_ms() + settings->max_time_ms,
         .evaluation_ms = settings->evaluation_timeout_ms,
     };

@@ -512,6 +512,8 @@ const struct route api_routes[] = {
       ACCESS_KEY, BODY_SMALL, handle_repair_events },
     { "POST", "/v1/repairs/:run/stop", "repair.stop", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_repair_stop },
+    { "POST", "/api/improve", "improve.create", RUNTIME_LINUX,
+      ACCESS_KEY, BODY_REPAIR, handle_improve, agent_failures },
     { 0 },
 };
 /* clang-format on */

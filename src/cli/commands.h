@@ -2,6 +2,7 @@
 #include "cli/command.h"
 
 extern const struct command command_agent;
+extern const struct command command_improve;
 extern const struct command command_app;
 extern const struct command command_apply;
 extern const struct command command_checkpoint;

@@ -23,7 +23,7 @@ cli_sources += files(
   'exec.c', 'foreground.c', 'output.c', 'processes.c', 'raw_mode.c',
   'sandboxes.c', 'rest.c', 'shell.c', 'websocket.c',
 )
-cli_sources += files('repair_offer.c')
+cli_sources += files('repair_offer.c', 'improve.c')
 cli_sources += files('delegate.c')
 cli_sources += files('agent.c', 'agent_send.c', 'agent_spec.c', 'trace.c', 'trace_print.c')
 cli_dependencies = [base, archive, llhttp, openssl_headers, threads]

@@ -53,6 +53,10 @@ struct changes {
 must_check int changes_read(const struct project *project, struct changes *changes,
                             struct error *err);
 
+/* The same from the report of `bothy improve`. Of the project it needs only `dir` and `server`. */
+must_check int changes_of_report(const struct project *project, const json_t *report,
+                                 struct changes *changes, struct error *err);
+
 /* Makes their snapshot the base, once the directory has them. */
 must_check int changes_settle(struct changes *changes, struct error *err);
 

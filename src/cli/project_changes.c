@@ -1,6 +1,7 @@
 /* What a project's copy has changed. A path counts unless both sides ignore it. */
 #include "base/base64.h"
 #include "base/project.h"
+#include "base/random.h"
 #include "base/task_limits.h"
 #include "base/text.h"
 #include "cli/ask.h"
@@ -195,16 +196,21 @@ static void change_done(struct change *change)
     buf_done(&change->new.data);
 }
 
-static int add_change(struct survey *survey, const char *base, const json_t *item,
+/* Two checkpoints, and what paths start with in a list of their differences. */
+struct ends {
+    const char *old, *new, *prefix;
+};
+
+static int add_change(struct survey *survey, const struct ends *ends, const json_t *item,
                       struct error *err)
 {
     const char *shown = json_text(item, "path"), *encoded = json_text(item, "path_base64");
-    if (!json_object_get(survey->wanted, text_after(shown, WORKSPACE "/") ?: ""))
+    if (survey->wanted && !json_object_get(survey->wanted, text_after(shown, ends->prefix) ?: ""))
         return 0;
     cleanup(buf_done) struct buf exact = { .limit = PATH_MAX };
     if (base64_decode(&exact, encoded, strlen(encoded), err) < 0)
         return error_code(err);
-    const char *path = text_after(*encoded ? buf_str(&exact) : shown, WORKSPACE "/") ?: "";
+    const char *path = text_after(*encoded ? buf_str(&exact) : shown, ends->prefix) ?: "";
     int r = check_path(path, err);
     if (r == 0)
         complain("leaving out %s: it is a repository's own", path);
@@ -216,12 +222,23 @@ static int add_change(struct survey *survey, const char *base, const json_t *ite
     *change = (struct change){ strdup(path) };
     if (!change->path)
         return error_memory(err);
-    if (read_version(survey, base, path, json_object_get(item, "old"), &change->old, err) < 0 ||
-        read_version(survey, changes->snapshot, path, json_object_get(item, "new"), &change->new,
-                     err) < 0)
+    if (read_version(survey, ends->old, path, json_object_get(item, "old"), &change->old, err) <
+            0 ||
+        read_version(survey, ends->new, path, json_object_get(item, "new"), &change->new, err) < 0)
         return error_code(err);
     if (change->old.mode == change->new.mode && same_contents(&change->old, &change->new))
         change_done(&changes->items[--changes->count]);
+    return 0;
+}
+
+static int add_all(struct survey *survey, const struct ends *ends, const json_t *list,
+                   struct error *err)
+{
+    if (!(survey->changes->items = calloc(json_array_size(list) + 1, sizeof(struct change))))
+        return error_memory(err);
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (add_change(survey, ends, json_array_get(list, i), err) < 0)
+            return error_code(err);
     return 0;
 }
 
@@ -246,12 +263,19 @@ int changes_read(const struct project *project, struct changes *changes, struct 
     if (find_base(project, &base, err) < 0 || take_snapshot(changes, err) < 0 ||
         list_wanted(&survey, err) < 0 || list_changes(&survey, &list, err) < 0)
         return error_code(err);
-    if (!(changes->items = calloc(json_array_size(list) + 1, sizeof(*changes->items))))
-        return error_memory(err);
-    for (size_t i = 0; i < json_array_size(list); i++)
-        if (add_change(&survey, base.id, json_array_get(list, i), err) < 0)
-            return error_code(err);
-    return 0;
+    return add_all(&survey, &(struct ends){ base.id, changes->snapshot, WORKSPACE "/" }, list, err);
+}
+
+int changes_of_report(const struct project *project, const json_t *report, struct changes *changes,
+                      struct error *err)
+{
+    changes->project = project;
+    const json_t *checkpoints = json_object_get(report, "checkpoints");
+    const struct ends ends = { json_text(checkpoints, "before"), json_text(checkpoints, "after"),
+                               "" };
+    if (!id_valid(ends.old) || !id_valid(ends.new))
+        return error_set(err, EPROTO, "the report does not name its checkpoints");
+    return add_all(&(struct survey){ changes }, &ends, json_object_get(report, "changes"), err);
 }
 
 int changes_settle(struct changes *changes, struct error *err)

@@ -4,7 +4,6 @@
 #include "cli/commands.h"
 #include "cli/connect.h"
 #include "cli/events.h"
-#include "cli/progress.h"
 #include "cli/repair_dir.h"
 #include "cli/repair_git.h"
 #include "cli/repair_offer.h"
@@ -15,7 +14,6 @@
 
 #define EXIT_NOT_REPAIRED 1
 #define EXIT_RUNTIME 3
-#define OPTIONS_URL_MAX (60 * KIB)
 
 enum {
     FLAG_TEST,
@@ -33,6 +31,7 @@ enum {
     FLAG_REF,
     FLAG_INIT,
     FLAG_MODEL,
+    FLAG_AGENT,
     FLAG_ATTEMPTS,
     FLAG_CHECK,
     FLAG_APPLY,
@@ -97,7 +96,8 @@ static int read_options(const struct invocation *in, json_t **ret, struct error 
                          in->values[FLAG_CHECK] ? "--check" : "--init");
 
     cleanup(json_done) json_t *options = json_pack(
-        "{so* so* sb}", "model", model ? json_lossy(model, strlen(model)) : NULL, "attempts",
+        "{so* so* so* sb}", "agent", in->values[FLAG_AGENT] ? json_true() : NULL, "model",
+        model ? json_lossy(model, strlen(model)) : NULL, "attempts",
         given ? json_integer((json_int_t)attempts) : NULL, "check", in->values[FLAG_CHECK] != NULL);
     if (!options || (in->values[FLAG_NO_SETUP_CACHE] &&
                      json_object_set(options, "setup_cache", json_false()) < 0))
@@ -161,42 +161,14 @@ static int follow(struct call *call, json_t **ret, struct error *err)
     return more < 0 ? more : error_set(err, EPROTO, "the server ended the repair without a report");
 }
 
-struct upload {
-    struct call *call;
-    struct progress progress;
-};
-
-static int send_piece(void *context, const void *data, size_t len, struct error *err)
-{
-    struct upload *upload = context;
-    progress_add(&upload->progress, len);
-    return call_write(upload->call, data, len, err);
-}
-
-static int send_task(struct call *call, struct task_dir *dir, struct error *err)
-{
-    struct upload upload = { call, progress_begin("sent", 0) };
-    int result = task_dir_send(dir, send_piece, &upload, err);
-    progress_done(&upload.progress);
-    return result < 0 ? result : call_response(call, err);
-}
-
 static int ask_server(const json_t *options, char *offer, struct task_dir *dir, json_t **ret,
                       struct error *err)
 {
-    cleanup(buf_done) struct buf text = { .limit = OPTIONS_URL_MAX }, url = text;
-    json_write(&text, options, 0);
-    buf_adds(&url, "/v1/repairs?options=");
-    text_add_percent_encoded(&url, buf_str(&text));
-    if (text.error || url.error)
-        return error_set(err, EINVAL, "the flags are too long; put them in " TASK_FILE);
-
     cleanup(connection_done) struct connection connection = { .offer = offer };
     cleanup(call_done) struct call *call = NULL;
-    struct call_request request = { "POST", url.data, .streams = TASK_TAR_TYPE,
-                                    .accept = "text/event-stream" };
+    struct call_request request = { "POST", "/v1/repairs", options, .accept = "text/event-stream" };
     if (connection_open(&connection, err) < 0 ||
-        call_open(&connection.server, &request, &call, err) < 0 || send_task(call, dir, err) < 0)
+        task_dir_post(dir, &connection.server, request, &call, err) < 0)
         return error_code(err);
     return follow(call, ret, err);
 }
@@ -323,6 +295,7 @@ const struct command command_repair = {
         [FLAG_REF] = { "--ref", "REF", "a URL's branch, tag or commit; also URL#REF" },
         [FLAG_INIT] = { "--init", NULL, "only write a commented DIR/repair.yaml" },
         [FLAG_MODEL] = { "--model", "ID", "who proposes; else BOTHY_MODEL, else builtin/search" },
+        [FLAG_AGENT] = { "--agent", NULL, "the model reads, edits and runs, not just answers" },
         [FLAG_ATTEMPTS] = { "--attempts", "N", "how many candidates to judge; 3 by default" },
         [FLAG_CHECK] = { "--check", NULL, "only run the checks" },
         [FLAG_APPLY] = { "--apply", NULL, "write the accepted patch into DIR" },

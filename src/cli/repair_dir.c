@@ -7,9 +7,12 @@
 #include "base/text.h"
 #include "base/yaml.h"
 #include "cli/command.h"
+#include "cli/progress.h"
 
 #include <linux/openat2.h>
 #include <sys/syscall.h>
+
+#define OPTIONS_URL_MAX (60 * KIB)
 
 static void forget_entries(struct task_dir *dir)
 {
@@ -161,6 +164,38 @@ int task_dir_send(struct task_dir *dir, tar_sink *sink, void *context, struct er
     cleanup(sending_done) struct sending sending = { dir, .data.limit = TASK_SIZE_MAX };
     struct tar_options options = { .next = next_file, .context = &sending };
     return tar_pack(-1, &options, sink, context, err);
+}
+
+struct upload {
+    struct call *call;
+    struct progress progress;
+};
+
+static int send_piece(void *context, const void *data, size_t len, struct error *err)
+{
+    struct upload *upload = context;
+    progress_add(&upload->progress, len);
+    return call_write(upload->call, data, len, err);
+}
+
+int task_dir_post(struct task_dir *dir, const struct endpoint *server, struct call_request request,
+                  struct call **ret, struct error *err)
+{
+    cleanup(buf_done) struct buf text = { .limit = OPTIONS_URL_MAX }, url = text;
+    json_write(&text, take_ptr(&request.json), 0);
+    buf_addf(&url, "%s?options=", request.path);
+    text_add_percent_encoded(&url, buf_str(&text));
+    if (text.error || url.error)
+        return error_set(err, EINVAL,
+                         "the flags are too long; put long text in a file, such as " TASK_FILE);
+    request.path = url.data;
+    request.streams = TASK_TAR_TYPE;
+    if (call_open(server, &request, ret, err) < 0)
+        return error_code(err);
+    struct upload upload = { *ret, progress_begin("sent", 0) };
+    int result = task_dir_send(dir, send_piece, &upload, err);
+    progress_done(&upload.progress);
+    return result < 0 ? result : call_response(*ret, err);
 }
 
 static json_t *file_json(const struct tar_file *file)

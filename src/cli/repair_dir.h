@@ -1,7 +1,7 @@
 /* The task's directory, which only the command line can see: the server may be elsewhere. */
 #pragma once
 #include "archive/tar.h"
-#include "base/json.h"
+#include "cli/client.h"
 
 #include <sys/stat.h>
 
@@ -28,6 +28,11 @@ must_check int task_dir_list(struct task_dir *dir, const json_t *options, struct
 /* As a tar stream, reading one file at a time. */
 must_check int task_dir_send(struct task_dir *dir, tar_sink *sink, void *context,
                              struct error *err);
+
+/* The same as the body of `request`, whose `json` goes in the query as `options`. Waits for the
+ * head of the answer. Release `ret` whatever the result. */
+must_check int task_dir_post(struct task_dir *dir, const struct endpoint *server,
+                             struct call_request request, struct call **ret, struct error *err);
 
 /* Lists and reads a directory that has a task file, as the `files` of a JSON request. */
 must_check int task_dir_read(int dir_fd, json_t **ret, struct error *err);

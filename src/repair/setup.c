@@ -71,6 +71,8 @@ static int stage_key(const struct setup *s, struct stage *stage, struct error *e
     if (s->image.row.on_host)
         setup_host_identify(&text);
     json_write(&text, s->env, JSON_SORT_KEYS);
+    if (s->run.access) /* its checkpoint hands that down */
+        json_write(&text, s->run.access, JSON_SORT_KEYS);
     buf_adds(&text, stage->script);
     if (buf_check(&text, err) < 0)
         return error_wrap(err, "the set-up");

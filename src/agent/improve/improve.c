@@ -115,22 +115,6 @@ static int check(const struct agents_config *config, const char *tenant, const j
 
 /* ---- Stages */
 
-static json_t *commands_for(struct turn *turn, const struct project *project)
-{
-    json_t *given = json_object_get(turn_spec(turn), "verify");
-    return given ? json_pack("[O]", given) : survey_checks(&project->task.files);
-}
-
-static int fetch(struct turn *turn, void *context, bool again, json_t **ret, struct error *err)
-{
-    if (source_fetch(turn, context, again, ret, err) < 0)
-        return error_code(err);
-    if (json_object_update(turn_memory(turn), *ret) == 0)
-        return 0;
-    json_done(ret);
-    return error_memory(err);
-}
-
 /* The checks are chosen now, so that the agent cannot take one away. */
 static int prepare(struct turn *turn, maybe_unused void *context, maybe_unused bool again,
                    json_t **ret, struct error *err)
@@ -140,7 +124,7 @@ static int prepare(struct turn *turn, maybe_unused void *context, maybe_unused b
     char base[ID_SIZE];
     if (project_prepare(turn, "", &project, err) < 0)
         return error_code(err);
-    commands = commands_for(turn, &project);
+    commands = project_checks(turn, &project);
     if (project_check(turn, &project, commands, &baseline, err) < 0 ||
         project_hand_over(turn, &project, base, err) < 0)
         return error_code(err);
@@ -154,7 +138,8 @@ static int prepare(struct turn *turn, maybe_unused void *context, maybe_unused b
     return 0;
 }
 
-static int read_changes(struct turn *turn, json_t **ret, struct error *err)
+static int read_changes(struct turn *turn, maybe_unused void *context, maybe_unused bool again,
+                        json_t **ret, struct error *err)
 {
     cleanup(checkpoint_done) struct checkpoint *source = NULL, *base = NULL, *after = NULL;
     cleanup(json_done) json_t *changes = NULL;
@@ -163,56 +148,37 @@ static int read_changes(struct turn *turn, json_t **ret, struct error *err)
         checkpoint_find(source->engine, turn_tenant(turn), NULL,
                         json_text(turn_memory(turn), "base"), &base, err) < 0 ||
         checkpoint_create(sandbox, &(struct checkpoint_label){ 0 }, &after, err) < 0 ||
+        turn_keep_checkpoint(turn, after->row.id, err) < 0 ||
         changes_for(source, base, after, &changes, err) < 0)
         return error_code(err);
-    if (json_object_set_new(changes, "after", json_string(after->row.id)) < 0)
+    if (json_object_set_new(changes, "after", json_string(after->row.id)) < 0 ||
+        json_object_set_new(turn_memory(turn), "changed_at", json_integer(clock_wall_ms() / 1000)) <
+            0)
         return error_memory(err);
     *ret = take_ptr(&changes);
     return 0;
 }
 
-static int check_changes(struct turn *turn, json_t *verdict, struct error *err)
+static int verify(struct turn *turn, void *changes, maybe_unused bool again, json_t **ret,
+                  struct error *err)
 {
     cleanup(project_done) struct project project = { 0 };
-    if (project_prepare(turn, json_text(verdict, "diff"), &project, err) < 0)
+    if (project_prepare(turn, json_text(changes, "diff"), &project, err) < 0)
         return error_code(err);
     const struct files *files = &project.task.files;
     json_t *chosen = json_object_get(turn_memory(turn), "commands"),
            *serve = json_object_get(turn_spec(turn), "serve");
     /* A project that had no checks may have been given some. */
     cleanup(json_done) json_t *commands =
-        json_array_size(chosen) ? json_incref(chosen) : commands_for(turn, &project);
+        json_array_size(chosen) ? json_incref(chosen) : project_checks(turn, &project);
     cleanup(json_done) json_t *results = NULL;
     if (project_check(turn, &project, commands, &results, err) < 0)
         return error_code(err);
-    json_t *found =
-        json_pack("{s:O, s:o, s:o, s:o}", "results", results, "setup_error",
-                  json_lossy(project.failure, strlen(project.failure)), "tests_changed",
-                  survey_touched_tests(files, commands, json_object_get(verdict, "changes")),
-                  "serve", serve ? json_incref(serve) : survey_site(files));
-    return json_object_update_new(verdict, found) < 0 ? error_memory(err) : 0;
-}
-
-/* `previous` is the last verdict, or NULL. The same diff is not checked twice. */
-static int verify(struct turn *turn, void *previous, maybe_unused bool again, json_t **ret,
-                  struct error *err)
-{
-    cleanup(json_done) json_t *verdict = NULL;
-    if (read_changes(turn, &verdict, err) < 0)
-        return error_code(err);
-    const char *diff = json_text(verdict, "diff");
-    bool whole = json_is_false(json_object_get(verdict, "diff_truncated"));
-    if (previous && whole && streq(diff, json_text(previous, "diff"))) {
-        if (json_object_update_missing(verdict, previous) < 0)
-            return error_memory(err);
-    } else if (*diff && whole && check_changes(turn, verdict, err) < 0) {
-        return error_code(err);
-    }
-    if (json_object_set_new(turn_memory(turn), "verified_at",
-                            json_integer(clock_wall_ms() / 1000)) < 0)
-        return error_memory(err);
-    *ret = take_ptr(&verdict);
-    return 0;
+    *ret = json_pack("{s:O, s:o, s:o, s:o}", "results", results, "setup_error",
+                     json_lossy(project.failure, strlen(project.failure)), "tests_changed",
+                     survey_touched_tests(files, commands, json_object_get(changes, "changes")),
+                     "serve", serve ? json_incref(serve) : survey_site(files));
+    return *ret ? 0 : error_memory(err);
 }
 
 /* ---- The turn */
@@ -234,7 +200,7 @@ static void work_done(struct work *work)
 /* A later turn has the memory of these already, and this one has it after a restart. */
 static int begin(struct work *work, struct error *err)
 {
-    static const struct stage stages[] = { { "fetch", "linux", fetch },
+    static const struct stage stages[] = { { "fetch", "linux", source_fetch },
                                            { "prepare", "linux", prepare } };
     struct turn *turn = work->turn;
     json_int_t first = json_integer_value(json_object_get(turn_memory(turn), "prepared_in"));
@@ -251,15 +217,32 @@ static int begin(struct work *work, struct error *err)
     return 0;
 }
 
+/* The verdict is what both stages give. The same diff is not checked twice. */
+static int reach_verdict(struct work *work, json_t *previous, struct error *err)
+{
+    if (turn_stage(work->turn, &(struct stage){ "diff", "none", read_changes }, &work->verdict,
+                   err) < 0)
+        return error_code(err);
+    const char *diff = json_text(work->verdict, "diff");
+    if (!*diff || json_is_true(json_object_get(work->verdict, "diff_truncated")))
+        return 0;
+    cleanup(json_done) json_t *found =
+        streq(diff, json_text(previous, "diff")) ? json_incref(previous) : NULL;
+    if (!found &&
+        turn_stage(work->turn, &(struct stage){ "verify", "linux", verify, work->verdict }, &found,
+                   err) < 0)
+        return error_code(err);
+    return json_object_update_missing(work->verdict, found) < 0 ? error_memory(err) : 0;
+}
+
 /* Returns 1 if another is worth trying. */
 static int attempt(struct work *work, struct error *err)
 {
     cleanup(json_done) json_t *previous = take_ptr(&work->verdict);
-    const struct stage stage = { "verify", "linux", verify, previous };
     buf_clear(&work->summary);
     int r = buf_check(&work->prompt, err)
                 ?: turn_converse(work->turn, buf_str(&work->prompt), &work->summary, err);
-    if ((r < 0 && r != -EDQUOT) || turn_stage(work->turn, &stage, &work->verdict, err) < 0)
+    if ((r < 0 && r != -EDQUOT) || reach_verdict(work, previous, err) < 0)
         return error_code(err);
     json_done(&work->report);
     if (!(work->report = report_make(work->turn, work->verdict, buf_str(&work->summary), r >= 0)))
@@ -309,6 +292,17 @@ static int push(struct work *work, struct error *err)
     return json_object_update_new(report, failure) < 0 ? error_memory(err) : 0;
 }
 
+/* A turn that breaks off has no report, but what the agent did can still be read. */
+static void salvage(struct turn *turn, const struct error *why)
+{
+    cleanup(json_done) json_t *changes = NULL;
+    struct error err;
+    if (!turn_is_suspended(turn) && json_object_get(turn_memory(turn), "base") &&
+        read_changes(turn, NULL, false, &changes, &err) == 0 &&
+        json_object_set_new(changes, "error", json_lossy(why->message, strlen(why->message))) == 0)
+        turn_conclude(turn, false, take_ptr(&changes));
+}
+
 static int take_turn(struct turn *turn, struct error *err)
 {
     cleanup(work_done) struct work work = { turn, .prompt.limit = PROMPT_MAX,
@@ -318,8 +312,10 @@ static int take_turn(struct turn *turn, struct error *err)
     int more = begin(&work, err) < 0 ? error_code(err) : 1;
     while (more > 0 && left-- > 0)
         more = attempt(&work, err);
-    if (more < 0 || show(&work, err) < 0 || push(&work, err) < 0)
+    if (more < 0 || show(&work, err) < 0 || push(&work, err) < 0) {
+        salvage(turn, err);
         return error_code(err);
+    }
     bool good = streq(json_text(work.report, "status"), "improved");
     if (!good && json_object_set(work.report, "error", json_object_get(work.report, "message")) < 0)
         return error_memory(err);

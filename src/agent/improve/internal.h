@@ -26,7 +26,11 @@ struct run improve_run(struct turn *turn);
 must_check int improve_sandbox_spec(struct turn *turn, bool fetches, struct sandbox_spec *ret,
                                     struct error *err);
 
-/* A stage. Gives {"source", "commit", "branch"}. */
+/* Waits for room, for as long as the settings say. */
+must_check int improve_create(struct turn *turn, struct sandbox_spec spec, struct sandbox **ret,
+                              struct error *err);
+
+/* A stage. Gives {"source", "commit"?, "branch"?}, and adds those to the memory. */
 int source_fetch(struct turn *turn, void *context, bool again, json_t **ret, struct error *err);
 
 must_check int source_find(struct turn *turn, struct checkpoint **ret, struct error *err);
@@ -47,12 +51,16 @@ struct project {
     struct checkpoint *set_up; /* NULL for the bare image */
     bool has_files;            /* in that */
     json_t *env;
+    struct buf commands;             /* its checks, from which the set-up learns what they need */
     char failure[ERROR_MESSAGE_MAX]; /* of the set-up, which then has left nothing; or "" */
 };
 
 must_check int project_prepare(struct turn *turn, const char *diff, struct project *project,
                                struct error *err);
 void project_done(struct project *project);
+
+/* An array of commands: `verify`, or else its own. NULL if memory ran out. */
+json_t *project_checks(struct turn *turn, const struct project *project);
 
 /* Makes the agent's sandbox, with the source's history too, and marks it. */
 must_check int project_hand_over(struct turn *turn, const struct project *project,
@@ -81,7 +89,7 @@ int site_serve(struct turn *turn, void *command, bool again, json_t **ret, struc
 
 /* ---- report.c */
 
-/* From what the stage `verify` gave, and the memory. NULL if memory ran out. */
+/* From what the stages `diff` and `verify` gave, and the memory. NULL if memory ran out. */
 json_t *report_make(struct turn *turn, const json_t *verdict, const char *summary, bool finished);
 
 /* Adds a sentence to "unchecked" or "notes". */

@@ -2,6 +2,7 @@
 #include "agent/changes.h"
 #include "agent/checkout.h"
 #include "agent/improve/internal.h"
+#include "agent/spec.h"
 #include "base/text.h"
 #include "repair/setup.h"
 #include "repair/workspace.h"
@@ -17,6 +18,7 @@ void project_done(struct project *project)
     task_room_done(&project->room);
     checkpoint_done(&project->set_up);
     json_done(&project->env);
+    buf_done(&project->commands);
 }
 
 struct reading {
@@ -97,12 +99,10 @@ static int set_up(struct turn *turn, const struct sandbox_spec *spec, struct pro
     return stay_online(project, err);
 }
 
-static bool shows_pytest(const json_t *commands)
+json_t *project_checks(struct turn *turn, const struct project *project)
 {
-    for (size_t i = 0; i < json_array_size(commands); i++)
-        if (strstr(json_string_value(json_array_get(commands, i)), "pytest"))
-            return true;
-    return false;
+    json_t *given = json_object_get(turn_spec(turn), "verify");
+    return given ? json_pack("[O]", given) : survey_checks(&project->task.files);
 }
 
 int project_prepare(struct turn *turn, const char *diff, struct project *project, struct error *err)
@@ -112,11 +112,13 @@ int project_prepare(struct turn *turn, const char *diff, struct project *project
     if (read_files(turn, diff, project, err) < 0 ||
         improve_sandbox_spec(turn, false, &spec, err) < 0)
         return error_code(err);
-    cleanup(json_done) json_t *access = spec.access, *found = survey_checks(&project->task.files);
-    /* A command narrows the set-up to its own language, so none is named without need. */
-    project->task.command = json_string_value(json_object_get(given, "verify"))
-                                ?: shows_pytest(found) && json_array_size(found) == 1 ? "pytest"
-                                                                                      : NULL;
+    cleanup(json_done) json_t *access = spec.access, *checks = project_checks(turn, project);
+    project->commands.limit = SPEC_SIZE_MAX;
+    for (size_t i = 0; i < json_array_size(checks); i++)
+        buf_addf(&project->commands, "%s\n", json_string_value(json_array_get(checks, i)));
+    if (buf_check(&project->commands, err) < 0)
+        return error_code(err);
+    project->task.command = project->commands.data;
     project->task.oracle = ORACLE_TESTS;
     project->task.setup = json_string_value(json_object_get(given, "setup"));
     project->task.image = spec.image;
@@ -180,7 +182,7 @@ int project_hand_over(struct turn *turn, const struct project *project,
     if (turn_sandbox(turn, &spec, &sandbox, err) < 0 || copy_source(turn, sandbox, err) < 0 ||
         (project->task.image && take_workspace(turn, sandbox, err) < 0))
         return error_code(err);
-    return changes_mark(sandbox, ret_base, err);
+    return changes_mark(sandbox, ret_base, err) ?: turn_keep_checkpoint(turn, ret_base, err);
 }
 
 static int run_check_in(struct turn *turn, struct sandbox *sandbox, const char *command,
@@ -218,15 +220,17 @@ static int run_checks(struct turn *turn, const struct project *project, const js
         return error_code(err);
     cleanup(json_done) json_t *access = spec.access;
     cleanup(sandbox_discard) struct sandbox *sandbox = NULL;
-    if (workspace_create(&run, spec, &sandbox, err) < 0 ||
+    if (improve_create(turn, spec, &sandbox, err) < 0 ||
         workspace_fill(&run, sandbox,
                        project->has_files ? &(struct files){ 0 } : &project->task.files, err) < 0)
         return error_code(err);
+    turn_meter(turn, sandbox);
     for (size_t i = 0; i < json_array_size(commands); i++) {
         const char *command = json_string_value(json_array_get(commands, i));
         run_progress(&run, "checking in a fresh sandbox: %.200s", command);
         if (run_check_in(turn, sandbox, command, results, err) < 0)
             return error_code(err);
+        turn_meter(turn, sandbox);
     }
     return 0;
 }

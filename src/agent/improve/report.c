@@ -130,9 +130,9 @@ static void judge(json_t *report, const json_t *spec, const json_t *verdict, con
                  json_string("the agent was cut short, though no check fails"));
     else
         conclude(report, "improved",
-                 json_string(
-                     checked ? "every check passes, on the repository as it was given and this diff"
-                             : "files were changed, but nothing could be checked"));
+                 json_string(checked
+                                 ? "no check fails, on the repository as it was given and this diff"
+                                 : "files were changed, but nothing could be checked"));
     json_object_set(report, "verified",
                     json_boolean(checked && streq(json_text(report, "status"), "improved")));
 }

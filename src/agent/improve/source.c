@@ -5,11 +5,9 @@
 #include "agent/spec.h"
 #include "base/text.h"
 #include "gateway/grant.h"
-#include "repair/workspace.h"
 #include "sandbox/transfer.h"
 
-#define UPLOAD_WAIT_S 3600 /* for its agent's first turn */
-#define DAY_S (24 * 60 * 60)
+#define UNCLAIMED_S (24 * 60 * 60) /* for which a source waits for its agent to keep it */
 #define SUBJECT_MAX 72
 
 static bool is_cancelled(void *turn)
@@ -78,20 +76,37 @@ int improve_sandbox_spec(struct turn *turn, bool fetches, struct sandbox_spec *r
     return 0;
 }
 
+struct order {
+    struct sandbox_spec spec;
+    struct sandbox **ret;
+};
+
+static int take_room(struct turn *turn, void *context, struct error *err)
+{
+    struct order *order = context;
+    return sandbox_create(turn_config(turn)->kit.engine, &order->spec, order->ret, err);
+}
+
+int improve_create(struct turn *turn, struct sandbox_spec spec, struct sandbox **ret,
+                   struct error *err)
+{
+    spec.tenant = turn_tenant(turn);
+    spec.ephemeral = true;
+    return turn_await_room(turn, take_room, &(struct order){ spec, ret }, err);
+}
+
 /* On the host's image, since the user's need not have git. */
 static int make_sandbox(struct turn *turn, const struct checkpoint *from, struct sandbox **ret,
                         struct error *err)
 {
-    struct run run = improve_run(turn);
     struct sandbox_spec spec;
     if (improve_sandbox_spec(turn, true, &spec, err) < 0)
         return error_code(err);
     cleanup(json_done) json_t *access = spec.access;
-    return workspace_create(&run,
-                            (struct sandbox_spec){ .from = from,
-                                                   .access = access,
-                                                   .instance_type = spec.instance_type },
-                            ret, err);
+    return improve_create(turn,
+                          (struct sandbox_spec){
+                              .from = from, .access = access, .instance_type = spec.instance_type },
+                          ret, err);
 }
 
 static int set_all(struct git *git, const char *const *variables, struct error *err)
@@ -102,12 +117,11 @@ static int set_all(struct git *git, const char *const *variables, struct error *
     return 0;
 }
 
-static int keep(struct sandbox *sandbox, uint32_t expires_s, char ret_id[static ID_SIZE],
-                struct error *err)
+static int keep(struct sandbox *sandbox, char ret_id[static ID_SIZE], struct error *err)
 {
     cleanup(checkpoint_done) struct checkpoint *kept = NULL;
-    if (checkpoint_create(sandbox, &(struct checkpoint_label){ "source", expires_s }, &kept, err) <
-        0)
+    if (checkpoint_create(sandbox, &(struct checkpoint_label){ "source", UNCLAIMED_S }, &kept,
+                          err) < 0)
         return error_code(err);
     text_copy(ret_id, ID_SIZE, kept->row.id);
     return 0;
@@ -149,53 +163,45 @@ int improve_store_upload(struct engine *engine, const char *tenant, tar_source *
     for (size_t i = 0; i < ARRAY_LEN(steps); i++)
         if (git_run(&git, &steps[i], err) < 0)
             return error_code(err);
-    return keep(sandbox, UPLOAD_WAIT_S, ret_id, err);
+    return keep(sandbox, ret_id, err);
 }
 
-/* As long as the agent would be kept. */
-static uint32_t lifetime_s(const struct turn *turn)
+int source_find(struct turn *turn, struct checkpoint **ret, struct error *err)
 {
-    uint64_t days = turn_config(turn)->settings->retention_days;
-    return (uint32_t)MIN((days + 1) * DAY_S, INT32_MAX);
+    if (checkpoint_find(turn_config(turn)->kit.engine, turn_tenant(turn), NULL,
+                        json_text(turn_memory(turn), "source"), ret, err) < 0)
+        return error_wrap(err, "find the repository as it was given");
+    return 0;
+}
+
+static int clone_source(struct turn *turn, json_t **ret, struct error *err)
+{
+    const json_t *spec = turn_spec(turn);
+    const struct checkout checkout = { json_text(spec, "repo"),
+                                       json_string_value(json_object_get(spec, "ref")) };
+    cleanup(sandbox_discard) struct sandbox *sandbox = NULL;
+    char id[ID_SIZE];
+    if (make_sandbox(turn, NULL, &sandbox, err) < 0 ||
+        checkout_run(turn, sandbox, &checkout, ret, err) < 0 || keep(sandbox, id, err) < 0)
+        return error_code(err);
+    return json_object_set_new(*ret, "source", json_string(id)) < 0 ? error_memory(err) : 0;
 }
 
 int source_fetch(struct turn *turn, maybe_unused void *context, maybe_unused bool again,
                  json_t **ret, struct error *err)
 {
-    const json_t *spec = turn_spec(turn);
-    json_t *upload = json_object_get(spec, "upload");
-    if (upload) {
-        *ret = json_pack("{s:O, s:n, s:n}", "source", upload, "commit", "branch");
-        return *ret ? 0 : error_memory(err);
-    }
-    const struct checkout checkout = { json_text(spec, "repo"),
-                                       json_string_value(json_object_get(spec, "ref")) };
-    cleanup(sandbox_discard) struct sandbox *sandbox = NULL;
-    cleanup(json_done) json_t *head = NULL;
-    char id[ID_SIZE];
-    if (make_sandbox(turn, NULL, &sandbox, err) < 0 ||
-        checkout_run(turn, sandbox, &checkout, &head, err) < 0 ||
-        keep(sandbox, UPLOAD_WAIT_S, id, err) < 0)
-        return error_code(err);
-    if (json_object_set_new(head, "source", json_string(id)) < 0)
-        return error_memory(err);
-    *ret = take_ptr(&head);
-    return 0;
-}
-
-/* Each use renews it, so one that nobody will use again goes by itself. */
-int source_find(struct turn *turn, struct checkpoint **ret, struct error *err)
-{
+    json_t *upload = json_object_get(turn_spec(turn), "upload");
+    cleanup(json_done) json_t *found = upload ? json_pack("{s:O}", "source", upload) : NULL;
     cleanup(checkpoint_done) struct checkpoint *source = NULL;
-    const uint32_t expires_s = lifetime_s(turn);
-    if (checkpoint_find(turn_config(turn)->kit.engine, turn_tenant(turn), NULL,
-                        json_text(turn_memory(turn), "source"), &source, err) < 0)
-        return error_wrap(err, "find the repository as it was given");
-    bool due = source->row.expires_ms &&
-               source->row.expires_ms - clock_wall_ms() < (expires_s - DAY_S / 2) * INT64_C(1000);
-    if (due && checkpoint_relabel(source, NULL, &expires_s, err) < 0)
+    if (!upload && clone_source(turn, &found, err) < 0)
         return error_code(err);
-    *ret = take_ptr(&source);
+    if (json_object_update(turn_memory(turn), found) < 0)
+        return error_memory(err);
+    if (source_find(turn, &source, err) < 0 ||
+        turn_keep_checkpoint(turn, source->row.id, err) < 0 ||
+        checkpoint_relabel(source, NULL, &(const uint32_t){ 0 }, err) < 0)
+        return error_code(err);
+    *ret = take_ptr(&found);
     return 0;
 }
 
@@ -233,7 +239,7 @@ static void write_message(const char *goal, struct buf *out)
 /* The commit is the same on every try, so a push that a restart repeats finds nothing to do. */
 static int commit_all(struct turn *turn, struct git *git, json_t **ret, struct error *err)
 {
-    json_int_t time = json_integer_value(json_object_get(turn_memory(turn), "verified_at"));
+    json_int_t time = json_integer_value(json_object_get(turn_memory(turn), "changed_at"));
     cleanup(buf_done) struct buf message = { .limit = 2 * SPEC_TEXT_MAX };
     write_message(json_text(turn_spec(turn), "goal"), &message);
     const struct git_step commit = { { "commit", "--quiet", "--cleanup=whitespace", "--file=-" },

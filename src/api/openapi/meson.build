@@ -21,6 +21,7 @@ openapi_files = files(
   'services.yaml',
   'remotes.yaml',
   'repairs.yaml',
+  'improve.yaml',
   'agents.yaml',
   'delegations.yaml',
   'mcp.yaml',

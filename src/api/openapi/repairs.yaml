@@ -40,6 +40,7 @@ paths:
                 run_timeout_s: {type: number}
                 candidates: {type: integer, minimum: 1, maximum: 8}
                 model: {type: string, examples: [builtin/search]}
+                agent: {type: boolean, description: "The model works as an agent, with tools."}
                 attempts: {type: integer, minimum: 1, maximum: 20, default: 3}
                 background: {type: boolean, description: "Answer 202 at once, and go on without the client."}
                 max_tokens: {type: integer, description: A cap on the model's tokens for the whole run.}
