@@ -282,13 +282,17 @@ static int note_message(struct page *page, const struct run_entry *entry, json_t
                : json_array_append(page->items, abridged(entry, data));
 }
 
-static int note_answer(struct page *page, const struct run_entry *entry, json_t *data)
+static int note_progress(struct page *page, const struct run_entry *entry, json_t *data)
 {
     size_t i;
     json_t *message;
-    json_array_foreach(page->items, i, message)
-        if (number_at(message, "turn") == number_at(data, "turn"))
-            return json_object_set(message, "answer", abridged(entry, data));
+    json_array_foreach(page->items, i, message) {
+        if (number_at(message, "turn") != number_at(data, "turn"))
+            continue;
+        return streq(entry->type, "turn_ended")
+                   ? json_object_set(message, "answer", abridged(entry, data))
+                   : json_object_set_new(message, "started", json_integer(entry->number));
+    }
     return 0;
 }
 
@@ -296,7 +300,7 @@ static int transcribe(const struct run_entry *entry, void *context, struct error
 {
     struct transcript *transcript = context;
     bool is_message = streq(entry->type, "message"), is_rewind = streq(entry->type, "rewound");
-    if (!is_message && !is_rewind && !streq(entry->type, "turn_ended"))
+    if (!is_message && !is_rewind && !text_after(entry->type, "turn_"))
         return 0;
     cleanup(json_done) json_t *data = NULL;
     if (parse_entry(entry, &data, err) < 0)
@@ -307,14 +311,15 @@ static int transcribe(const struct run_entry *entry, void *context, struct error
                                        json_pack("{s:I, s:I}", "at", (json_int_t)entry->number,
                                                  "to", (json_int_t)number_at(data, "to")));
     else if (number_at(data, "turn") > transcript->after)
-        result = (is_message ? note_message : note_answer)(&transcript->page, entry, data);
+        result = (is_message ? note_message : note_progress)(&transcript->page, entry, data);
     return result < 0 ? error_memory(err) : 0;
 }
 
-/* Walks back from the present. A rewind that was itself undone is passed over. */
+/* Walks back from the present. A rewind that was itself undone is passed over. A message joins the
+ * conversation when its turn starts. */
 static int mark_rewound(json_t *item, const json_t *rewinds)
 {
-    int64_t event = number_at(item, "event"), place = INT64_MAX;
+    int64_t event = MAX(number_at(item, "event"), number_at(item, "started")), place = INT64_MAX;
     for (size_t i = json_array_size(rewinds); i-- > 0;) {
         const json_t *rewind = json_array_get(rewinds, i);
         if (number_at(rewind, "at") > event && number_at(rewind, "at") <= place)

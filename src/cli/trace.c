@@ -60,11 +60,31 @@ static int post(const struct follower *f, const struct buf *url, const json_t *b
                      err);
 }
 
+/* An event from the past may have had its answer. If the server cannot say, it has not. */
+static bool is_answered(const struct follower *f, const char *agent, const char *call)
+{
+    cleanup(buf_done) struct buf url = url_of(agent, "");
+    cleanup(json_done) json_t *description = NULL;
+    struct error unused;
+    struct call_request request = { "GET", buf_str(&url) };
+    if (call_json(f->asked->server, &request, &description, &unused) < 0)
+        return false;
+    const json_t *pending = json_object_get(description, "pending");
+    for (size_t i = 0; i < json_array_size(pending); i++)
+        if (streq(json_text(json_array_get(pending, i), "call"), call))
+            return false;
+    return true;
+}
+
 /* All of the arguments are shown: nobody should allow what they have seen a part of. */
 static int ask_approval(const struct follower *f, const char *agent, const json_t *data,
                         struct error *err)
 {
     const char *call = json_text(data, "call");
+    if (is_answered(f, agent, call)) {
+        complain("%s needed approval", json_text(data, "tool"));
+        return 0;
+    }
     complain("%s needs approval, with:", json_text(data, "tool"));
     json_dumpf(json_object_get(data, "arguments"), stderr, JSON_INDENT(2) | JSON_ENSURE_ASCII);
     fputc('\n', stderr);

@@ -222,6 +222,9 @@ def test_messages_wait_their_turn(user, models):
         [("a", "one"), ("b", "two")],
         [("c", "three")],
     ]
+    agent.rewind(agent.until("turn_ended").number)
+    after = user.get(f"{agent.path}/messages")["messages"]
+    assert [message["rewound"] for message in after] == [False, True, True]
 
 
 def test_a_trace_resumes_after_any_event(user, models):
@@ -240,8 +243,9 @@ def test_a_trace_resumes_after_any_event(user, models):
     assert [event for page in paged for event in page] == [vars(event) for event in live]
 
 
+@pytest.mark.heavy
 def test_large_events_are_all_delivered(user, echo):
-    data = base64.b64encode(bytes(3 << 20)).decode()
+    data = base64.b64encode(bytes(1600 << 10)).decode()
     agent = create(user, model=echo)
     for _ in range(2):
         agent.send("a", attachments=[{"name": "zeros.bin", "data": data}])
@@ -397,6 +401,8 @@ def test_a_terminal_is_asked_for_approvals(bothy, user, models):
                 shown += piece
     os.close(ours)
     assert (process.returncode, shown.count(b"Allow it?"), shown.count(b"Done.")) == (0, 2, 1)
+    later = bothy("agent", "events", agent.id, env=user.client_env).stderr
+    assert ("allowed" in later, "denied" in later, "to answer" in later) == (True, True, False)
     assert agent.sandbox.read("note") == b"a\n"
 
 

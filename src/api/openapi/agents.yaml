@@ -100,6 +100,7 @@ paths:
                       properties:
                         turn: {type: integer}
                         event: {type: integer}
+                        started: {type: integer, description: The event that began its turn.}
                         text: {type: string}
                         rewound: {type: boolean, description: A rewind has undone it.}
                         answer: {oneOf: [{$ref: "#/components/schemas/AgentOutcome"}, {type: "null"}]}
