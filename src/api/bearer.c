@@ -49,6 +49,21 @@ static const char *basic_password(const struct http_request *request, struct buf
     return colon ? colon + 1 : "";
 }
 
+/* A page cannot add a header to a WebSocket, and a URL would reach logs. So it offers two
+ * subprotocols, "bothy" and "bearer.SECRET". The result lies in `secret`, or is empty. */
+static const char *socket_credential(const struct http_request *request, struct buf *secret)
+{
+    const char *at = http_header(request, "Sec-WebSocket-Protocol");
+    for (; at && *(at += strspn(at, ", ")); at += strcspn(at, ",")) {
+        const char *value = text_after(at, "bearer.");
+        if (value) {
+            buf_add(secret, value, strcspn(value, ", "));
+            break;
+        }
+    }
+    return buf_str(secret);
+}
+
 static struct known *place_of(const char *digest)
 {
     return &known[strtoul(digest + KEY_DIGEST_SIZE - 5, NULL, 16) % ARRAY_LEN(known)];
@@ -105,6 +120,8 @@ int bearer_identify(const struct api *api, enum access access, struct bearer *be
         secret = buf_str(&token);
     if (access == ACCESS_KEY_OR_PASSWORD && !*secret)
         secret = basic_password(bearer->request, &token);
+    if (access == ACCESS_KEY && !*secret)
+        secret = socket_credential(bearer->request, &token);
     if (access == ACCESS_E2B_KEY && http_header(bearer->request, "X-API-Key"))
         secret = http_header(bearer->request, "X-API-Key");
     bearer->is_operator = is_operators(api, secret);

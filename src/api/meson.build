@@ -43,6 +43,7 @@ api_files = files(
   'runs.c',
   'services.c',
   'sessions.c',
+  'signin.c',
   'terminal.c',
   'tools.c',
   'transfers.c',

@@ -1,4 +1,5 @@
 /* The pages and assets that web/bundle built into the daemon. */
+#include "api/api.h"
 #include "api/route.h"
 #include "base/embedded.h"
 #include "base/random.h"
@@ -48,14 +49,15 @@ static bool accepts_gzip(const struct http_request *request)
     return !weight || strtod(weight + 1, NULL) > 0;
 }
 
-static void add_page_headers(struct http_request *request, const char *nonce)
+static void add_page_headers(struct http_request *request, const char *nonce, const char *frames)
 {
-    char policy[320];
+    char policy[320 + PREVIEW_URL_SIZE];
     text_format(policy, sizeof(policy),
                 "default-src 'none'; script-src 'self'; style-src 'self' 'nonce-%s'; "
                 "img-src 'self'; font-src 'self'; connect-src 'self'; base-uri 'none'; "
-                "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
-                nonce);
+                "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; "
+                "frame-src %s",
+                nonce, frames);
     http_add_header(request, "Content-Security-Policy", policy);
     http_add_header(request, "Cache-Control", "no-store");
     http_add_header(request, "X-Content-Type-Options", "nosniff");
@@ -63,8 +65,8 @@ static void add_page_headers(struct http_request *request, const char *nonce)
     http_add_header(request, "Referrer-Policy", "same-origin");
 }
 
-/* The nonce is for the editor, which makes its own style sheet. */
-static int respond_page(struct call *call, const char *name, struct error *err)
+/* The nonce is for the editor, which makes its own style sheet. `frames` is what it may embed. */
+static int respond_page(struct call *call, const char *name, const char *frames, struct error *err)
 {
     const struct embedded_file *built = find_file(name, ".html");
     const struct embedded_file *file = built ? built : find_file("unbuilt", ".html");
@@ -79,14 +81,21 @@ static int respond_page(struct call *call, const char *name, struct error *err)
              mark + strlen(NONCE_MARK));
     if (buf_check(&page, err) < 0)
         return error_code(err);
-    add_page_headers(call->request, nonce);
+    add_page_headers(call->request, nonce, frames);
     http_respond(call->request, built ? 200 : 503, "text/html; charset=utf-8", page.data, page.len);
     return 0;
 }
 
 int handle_lab_page(struct call *call, struct error *err)
 {
-    return respond_page(call, "lab", err);
+    return respond_page(call, "lab", "'none'", err);
+}
+
+int handle_console_page(struct call *call, struct error *err)
+{
+    char any_preview[PREVIEW_URL_SIZE];
+    preview_url(call->api->previews, "*", any_preview);
+    return respond_page(call, "console", any_preview, err);
 }
 
 int handle_page_asset(struct call *call, struct error *err)

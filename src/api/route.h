@@ -53,7 +53,8 @@ struct route {
 extern const struct route api_routes[]; /* ends in a row of zeros */
 
 route_handler handle_health, handle_openapi_json, handle_openapi_page;
-route_handler handle_lab_page, handle_page_asset;
+route_handler handle_lab_page, handle_console_page, handle_page_asset;
+route_handler handle_identity;
 route_handler handle_sandbox_create, handle_sandbox_running, handle_sandbox_delete;
 route_handler handle_sandbox_list, handle_sandbox_get, handle_sandbox_extend,
     handle_sandbox_metrics;

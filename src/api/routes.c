@@ -136,6 +136,12 @@ const struct failure tool_failures[] = {
 const struct route api_routes[] = {
     { "GET", "/health", "health", RUNTIME_NONE,
       ACCESS_PUBLIC, BODY_SMALL, handle_health },
+    { "GET", "/", "console.page", RUNTIME_NONE,
+      ACCESS_PUBLIC, BODY_SMALL, handle_console_page },
+    { "GET", "/assets/:asset", "console.page.asset", RUNTIME_NONE,
+      ACCESS_PUBLIC, BODY_SMALL, handle_page_asset },
+    { "GET", "/v1/identity", "identity", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_identity },
     { "GET", "/lab", "lab.page", RUNTIME_NONE,
       ACCESS_PUBLIC, BODY_SMALL, handle_lab_page },
     { "GET", "/lab/", "lab.page.slash", RUNTIME_NONE,

@@ -201,8 +201,12 @@ static int converse(struct terminal *t, struct error *err)
 int handle_terminal(struct call *call, struct error *err)
 {
     cleanup(terminal_done) struct terminal t = { .call = call };
-    if (read_options(&t, err) < 0 || call_ensure_sandbox(call, &t.sandbox, err) < 0 ||
-        websocket_accept(call->request, &t.socket, err) < 0)
+    if (read_options(&t, err) < 0 || call_ensure_sandbox(call, &t.sandbox, err) < 0)
+        return error_code(err);
+    /* A browser that offers subprotocols, as it must to show a key, needs one to be chosen. */
+    if (call_header_has(call, "Sec-WebSocket-Protocol", "bearer."))
+        http_add_header(call->request, "Sec-WebSocket-Protocol", "bothy");
+    if (websocket_accept(call->request, &t.socket, err) < 0)
         return error_code(err);
     if (t.spec.session)
         call_note(call, "%s", t.spec.session);

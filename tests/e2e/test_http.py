@@ -56,7 +56,7 @@ def test_scheme(server, scheme, status):
 
 
 @pytest.mark.parametrize(
-    ("method", "path"), [("GET", "/"), ("POST", "/health"), ("GET", "/v1/sandbox//running")]
+    ("method", "path"), [("GET", "/x"), ("POST", "/health"), ("GET", "/v1/sandbox//running")]
 )
 def test_unknown_route_is_a_plain_404(server, method, path):
     response = server.request(method, path)

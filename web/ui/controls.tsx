@@ -5,17 +5,20 @@ import { Icon, type IconName } from "./icons";
 interface ButtonProps {
   children: ComponentChildren;
   onPress?: () => void;
-  kind?: "primary" | "quiet";
+  kind?: "primary" | "quiet" | "danger";
+  /** Its spoken name, where several buttons show the same word. */
+  label?: string;
   icon?: IconName;
   disabled?: boolean;
 }
 
 /** Without `onPress` it submits its form. Disabled, it keeps the focus rather than dropping it. */
-export function Button({ children, onPress, kind, icon, disabled }: ButtonProps): VNode {
+export function Button({ children, onPress, kind, icon, disabled, label }: ButtonProps): VNode {
   return (
     <button
       type={onPress ? "button" : "submit"}
       class={`button ${kind ?? ""}`}
+      aria-label={label}
       aria-disabled={disabled}
       onClick={(event) => (disabled ? event.preventDefault() : onPress?.())}
     >
@@ -35,9 +38,20 @@ interface FieldProps {
   rows?: number;
   /** A code, which the browser must not correct or remember. */
   literal?: boolean;
+  required?: boolean;
+  placeholder?: string;
+  secret?: boolean;
 }
 
-export function Field({ label, hint, rows, literal, onChange, ...rest }: FieldProps): VNode {
+export function Field({
+  label,
+  hint,
+  rows,
+  literal,
+  secret,
+  onChange,
+  ...rest
+}: FieldProps): VNode {
   const id = useId();
   const shared = {
     ...rest,
@@ -53,13 +67,44 @@ export function Field({ label, hint, rows, literal, onChange, ...rest }: FieldPr
       {rows ? (
         <textarea {...shared} rows={rows} />
       ) : (
-        <input {...shared} required={literal} spellcheck={!literal} autocomplete="off" />
+        <input
+          required={literal}
+          {...shared}
+          {...(secret ? { type: "password" } : {})}
+          spellcheck={!literal}
+          autocomplete="off"
+        />
       )}
       {hint && (
         <p class="hint" id={`${id}-hint`}>
           {hint}
         </p>
       )}
+    </div>
+  );
+}
+
+interface SelectProps {
+  label: string;
+  options: { value: string; text: string }[];
+  value: string;
+  onChange: (value: string) => void;
+}
+
+export function Select({ label, options, value, onChange }: SelectProps): VNode {
+  const id = useId();
+  return (
+    <div class="field">
+      <label class="label" for={id}>
+        {label}
+      </label>
+      <select id={id} value={value} onChange={(event) => onChange(event.currentTarget.value)}>
+        {options.map((option) => (
+          <option key={option.value} value={option.value}>
+            {option.text}
+          </option>
+        ))}
+      </select>
     </div>
   );
 }

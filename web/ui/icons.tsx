@@ -9,6 +9,18 @@ const PATHS = {
   download: "M8 2.5v8M4.8 7.5L8 10.7l3.2-3.2M3 13.5h10",
   info: "M8 1.8a6.2 6.2 0 100 12.4A6.2 6.2 0 008 1.8zM8 7.5V11M8 5v.1",
   alert: "M8 2.2l6.3 11.3H1.7zM8 6.6v3M8 11.5v.1",
+  plus: "M8 3v10M3 8h10",
+  pause: "M5.5 3.5v9M10.5 3.5v9",
+  fork: "M4 2.5v1.5c0 3 4 2.5 4 5.5v4M12 2.5V4c0 3-4 2.5-4 5.5",
+  trash: "M2.5 4.5h11M6 4.5v-2h4v2M4 4.5l.6 9h6.8l.6-9",
+  copy: "M5.5 5.5h8v8h-8zM10.5 3V2.5h-8v8H3",
+  external: "M6.5 3.5h-4v10h10v-4M9.5 2.5h4v4M13.5 2.5l-6 6",
+  box: "M8 1.8l5.5 3v6.4l-5.5 3-5.5-3V4.8zM2.5 4.8L8 8l5.5-3.2M8 8v6.2",
+  pulse: "M1.5 8.5h3l2-5.5 3 10 2-4.5h3",
+  bars: "M3 13.5v-5M8 13.5v-11M13 13.5v-8",
+  key: "M5 8a3 3 0 100 6 3 3 0 000-6zM7.2 8.8L13.5 2.5M11 5l2 2",
+  flask: "M5.5 2h5M6.5 2v4.5L2.8 13.5h10.4L9.5 6.5V2M4.7 10h6.6",
+  leave: "M6.5 2.5h-4v11h4M6.5 8h7M10.5 5l3 3-3 3",
 };
 export type IconName = keyof typeof PATHS;
 
