@@ -203,13 +203,13 @@ def test_thirty_tasks_in_five_sandboxes(site):
         {"task": hold, "why": "no exit status", "then": lambda box: box.delete()},
         {"task": FAILURES["error"][0], "why": "quota gone"},
         {"task": "", "why": "not found", "fields": {"repo": f"{site.git}/acme/none.git"}},
-        {"task": "", "why": "no-such-ref", "fields": {"ref": "no-such-ref"}},
+        {"task": "", "why": "no-such-ref", "fields": {"repo": site.repo, "ref": "no-such-ref"}},
     ]
 
     def one(number):
         case = failing[number // 3] if number % 3 == 0 else {"task": ""}
         task = f"sh('echo {number} > task-{number}')\n{case['task']}"
-        fields = {"repo": site.repo, **case.get("fields", {})}
+        fields = {"repo": site.repo if number % 5 == 0 else None, **case.get("fields", {})}
         agent = delegate(site, task, PROGRAMS[number // 3 % 3], **fields)
         if "then" in case:
             case["then"](holding(agent))
@@ -411,6 +411,17 @@ def test_an_orchestrator(site):
         assert child.outcome()["result"]["model"] == "family-1"
     boss.clear()
     assert boss.children() == []
+
+
+def test_stopping_an_orchestrator_stops_its_children(site):
+    calls = [call("delegate", name=name, program="codex", task="hold()") for name in "ab"]
+    model = site.models.script(calls).model
+    boss = agenting.create(site.server, model=model, delegates={"at_once": 1}, message="Go.")
+    eventually(boss.children)
+    holding(boss.children()[0])
+    boss.stop()
+    assert [agent.outcome()["status"] for agent in (boss, *boss.children())] == ["stopped"] * 2
+    assert [box["id"] for box in sandboxes(site.server)] == [boss.sandbox.id]
 
 
 def test_the_tool_is_only_for_orchestrators(site):
