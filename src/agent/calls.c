@@ -2,6 +2,7 @@
  * runs, so a later server knows of every call that may have had an effect. */
 #include "agent/internal.h"
 #include "base/text.h"
+#include "sandbox/process.h"
 
 #define STUCK_AFTER 3
 #define AT_ONCE_MOST 64
@@ -171,6 +172,12 @@ static int admit(struct step *step, struct call *call, struct error *err)
 
 /* ---- Running. */
 
+static void key_of(const struct step *step, const struct call *call, char ret[static KEY_SIZE])
+{
+    text_format(ret, KEY_SIZE, "%s-%jd-%zu", step->turn->agent->id, (intmax_t)step->reply,
+                call->index);
+}
+
 /* A power cut must not lose the start of what cannot be done twice. */
 static int store_start(struct step *step, struct call *call, struct tool_facts facts,
                        struct error *err)
@@ -190,8 +197,7 @@ static int run(struct step *step, struct call *call, struct error *err)
     struct turn *turn = step->turn;
     struct tool_facts facts = toolbox_facts(turn->toolbox, call->name);
     char key[KEY_SIZE];
-    text_format(key, sizeof(key), "%s-%jd-%zu", turn->agent->id, (intmax_t)step->reply,
-                call->index);
+    key_of(step, call, key);
     const struct tool_use use = { turn, call->id, key, json_object_get(call->given, "arguments"),
                                   .again = call->progress == CALL_STARTED };
     if (!use.again && store_start(step, call, facts, err) < 0)
@@ -280,11 +286,24 @@ static int run_all(struct step *step, struct error *err)
     return 0;
 }
 
+/* An earlier server's may still be running, if the turn gave up before it was attached again. */
+static void end_command(const struct step *step, const struct call *call)
+{
+    cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
+    char key[KEY_SIZE];
+    struct error err; /* mostly that there is no such process */
+    key_of(step, call, key);
+    maybe_unused int r =
+        agent_sandbox(step->turn->agent, &sandbox, &err) ?: process_slay(sandbox, key, &err);
+}
+
 static void give_up(struct step *step, const struct error *why)
 {
     for (size_t i = 0; i < step->count && !turn_is_suspended(step->turn); i++) {
         struct call *call = &step->calls[i];
         struct error err; /* the history makes up for a missing result */
+        if (call->progress == CALL_STARTED && offer_named(call->name))
+            end_command(step, call);
         if (call->progress != CALL_ANSWERED &&
             store_failure(step, call,
                           call->progress == CALL_STARTED ? "Interrupted: " : "Not run: ",

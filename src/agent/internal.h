@@ -147,6 +147,7 @@ struct turn {
     bool sandbox_is_gone;
     bool unsaved; /* its files may differ from the last checkpoint */
     struct rest rest;
+    int64_t thought_ms; /* how long the last reply took */
 
     bool has_conversed;
     struct guidance guidance;

@@ -9,6 +9,7 @@
 #include <sys/eventfd.h>
 
 #define NAP_AFTER_MS 8 /* a wait shorter than this is not worth a wake */
+#define BRISK_MS 200   /* a model that last took less gets so long before the sandbox sleeps */
 #define NAP_RETRY_MOST_MS 2000
 
 int turn_keep_checkpoint(struct turn *turn, const char *id, struct error *err)
@@ -53,7 +54,8 @@ static void *rest(void *context)
 {
     struct turn *turn = context;
     struct error err;
-    int64_t next = clock_ms() + NAP_AFTER_MS;
+    bool brisk = turn->rest.saves && turn->thought_ms < BRISK_MS;
+    int64_t next = clock_ms() + (brisk ? BRISK_MS : NAP_AFTER_MS);
     if (turn->rest.saves)
         turn_save_files(turn);
     for (int64_t wait_ms = NAP_AFTER_MS;

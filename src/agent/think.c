@@ -266,5 +266,6 @@ int think(struct turn *turn, json_t **ret, struct error *err)
     int r = ask_until_it_fits(&thought, &reply, err);
     int64_t ms = clock_ms() - began;
     rest_end(turn);
+    turn->thought_ms = ms;
     return r < 0 ? r : store_reply(turn, &reply, ms, ret, err);
 }

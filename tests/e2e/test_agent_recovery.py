@@ -188,17 +188,32 @@ def test_limits_count_across_a_kill(server, models):
         assert (outcome["status"], outcome["totals"]["steps"]) == ("limit", 2)
 
 
-def test_a_deletion_is_finished_and_an_old_agent_removed_with_no_request(server, models):
+def test_what_a_crash_left_over_is_collected_with_no_request(server, models):
     model = models.always("Done.").model
-    half_deleted, old, recent = (create(server, model=model) for _ in range(3))
-    for agent in (half_deleted, old, recent):
+    agents = half_deleted, old, lender, recent = [create(server, model=model) for _ in range(4)]
+    for agent in agents:
         agent.say("go")
     server.kill()
     with catalog(server) as db:
         db.execute("UPDATE agents SET deleted = 1 WHERE id = ?", [half_deleted.id])
         db.execute("UPDATE agents SET updated_ms = 1 WHERE id = ?", [old.id])
+        db.execute("UPDATE agents SET lends = 1 WHERE id = ?", [lender.id])
     server.start()
-    with recent:
+    with lender, recent:
         kept = [recent.describe()["sandbox"]]
         eventually(lambda: [s["id"] for s in server.get("/v1/sandbox")["sandboxes"]] == kept)
-        assert [a["id"] for a in server.get("/v1/agents")["agents"]] == [recent.id]
+        assert {a["id"] for a in server.get("/v1/agents")["agents"]} == {lender.id, recent.id}
+
+
+def test_a_stop_that_a_crash_cut_short_still_ends_the_command(server, models):
+    script = models.script(call("exec", command="touch a; sleep 600"), "Never.")
+    with create(server, model=script.model) as agent:
+        agent.send("go")
+        agent.until("tool_started")
+        eventually(lambda: agent.sandbox.sh("test -e a").code == 0)
+        server.kill()
+        with catalog(server) as db:
+            db.execute("UPDATE agents SET stopped = sent WHERE id = ?", [agent.id])
+        server.start()
+        assert agent.outcome()["status"] == "stopped"
+        assert agent.sandbox.sh("pgrep -x sleep").code == 1
