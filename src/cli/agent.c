@@ -46,6 +46,17 @@ static int get(const struct endpoint *server, const struct invocation *in, json_
     return agent_ask(server, in, (struct call_request){ "GET", "" }, ret, err);
 }
 
+/* Its secrets are not shown, so it cannot be merged; and a network policy must not just vanish. */
+static int check_sandbox_is_whole(json_t *old, const json_t *new, struct error *err)
+{
+    const char *name;
+    const json_t *value;
+    json_object_foreach(old, name, value)
+        if (json_is_object(new) && !json_object_get(new, name))
+            return error_set(err, EINVAL, "that would drop the sandbox's %s: give it again", name);
+    return 0;
+}
+
 /* The server replaces whole fields, but one tool's policy must not drop another's. */
 static int set(const struct endpoint *server, const struct invocation *in, json_t **ret,
                struct error *err)
@@ -54,8 +65,12 @@ static int set(const struct endpoint *server, const struct invocation *in, json_
     cleanup(json_done) json_t *changes = NULL, *agent = NULL;
     if (agent_read_spec(in, &changes, err) < 0 || get(server, in, &agent, err) < 0)
         return error_code(err);
+    const json_t *spec = json_object_get(agent, "spec");
+    if (check_sandbox_is_whole(json_object_get(spec, "sandbox"),
+                               json_object_get(changes, "sandbox"), err) < 0)
+        return error_code(err);
     for (size_t i = 0; i < ARRAY_LEN(merged); i++) {
-        json_t *old = json_object_get(json_object_get(agent, "spec"), merged[i]);
+        json_t *old = json_object_get(spec, merged[i]);
         json_t *new = json_object_get(changes, merged[i]);
         if (old && json_is_object(new) &&
             (json_object_update_recursive(old, new) < 0 ||

@@ -370,7 +370,7 @@ def test_the_command_line_from_end_to_end(cli, models, tmp_path):
 def test_flags_override_a_spec_file(cli, echo, tmp_path):
     path = tmp_path / "agent.yaml"
     path.write_text(f"model: {echo}\nlimits: {{steps: 5, time_s: 60}}\n")
-    cli("create", "dev", "--spec", path, "--max-steps", 9, "--tool", "exec=ask")
+    cli("create", "dev", "--spec", path, "--max-steps", 9, "--tool", "exec=ask", "--network=none")
     spec = json.loads(cli("set", "dev", "--tool", "restore=deny", "--json").stdout)["spec"]
     assert spec["limits"] == {"steps": 9, "time_s": 60}
     assert spec["tools"] == {**ASKS, "restore": {"policy": "deny"}}
@@ -380,6 +380,7 @@ def test_flags_override_a_spec_file(cli, echo, tmp_path):
         (["create", "--max-steps", "many"], "--max-steps"),
         (["create", "--sandbox", "a", "--image", "b"], "--sandbox"),
         (["send", "dev", "a", "--attach", tmp_path / "missing"], "missing"),
+        (["set", "dev", "--env", "A=b"], "network"),
         (["rewind", "dev", "x"], "EVENT"),
     ]:
         assert cause in cli(*args, status=2).stderr
