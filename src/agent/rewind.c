@@ -201,9 +201,6 @@ int agent_branch(struct agent *agent, int64_t number, const char *name, struct a
     cleanup(place_done) struct place place = { 0 };
     cleanup(json_done) json_t *spec = NULL;
     struct agent_row row;
-    if (agent->kind->release)
-        return error_set(err, EINVAL, "an agent of the kind %s cannot be branched",
-                         agent->kind->name);
     if (agent_check_alive(agent, err) < 0 || check_keeps_files(agent, err) < 0 ||
         agent_draft(agent->tenant, name, agent->kind, &row, err) < 0 ||
         agent_spec(agent, &spec, err) < 0 || find_place(agent, number, false, &place, err) < 0)

@@ -19,9 +19,6 @@ struct agent_kind {
                  json_t **ret, struct error *err);
     /* An error ends the turn as failed, with its message. */
     int (*turn)(struct turn *turn, struct error *err);
-    /* Optional: lets go of what it has besides its sandbox, on a clear or a deletion.
-     * A kind that has such things cannot be branched. */
-    void (*release)(struct agent *agent);
     const struct agent_tool *const *tools; /* optional, ending in NULL; see tool.h */
     const char *instructions;              /* optional, for the system prompt */
     bool names_own_models; /* a message's `model` is for it to check, and none of the server's */

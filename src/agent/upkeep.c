@@ -31,8 +31,6 @@ static int release(struct agent *agent, struct error *err)
 {
     if (agent_each_child(agent, delete_child, NEVER, err) < 0)
         return error_code(err);
-    if (agent->kind->release)
-        agent->kind->release(agent);
     HOLD(&agent->lock);
     if (home_give_up(agent, err) < 0)
         return error_code(err);
