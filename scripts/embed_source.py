@@ -19,7 +19,7 @@ TIMESTAMP = 946684800  # any fixed time that tar does not warn of
 BLOCK = 512
 
 # Without git, only these are taken: settings and keys that lie beside them must not be given away.
-CODE = ("runners", "scripts", "src", "web")
+CODE = ("runners", "scripts", "src", "starters", "web")
 DIRECTORIES = (*CODE, ".ci", "bench", "docs", "examples", "packaging", "tests")
 FILES = re.compile(
     r"\.(clang-\w+|gitignore|npmrc)|[A-Z]+(\.md)?|Makefile|meson\.build|meson_options\.txt"

@@ -10,7 +10,7 @@ declare -A LAYER_RANK=(
 
 # Takes find's tests. The benchmark's tasks are faulty on purpose.
 code_files() {
-    find bench examples packaging runners scripts src tests web .ci \
+    find bench examples packaging runners scripts src starters tests web .ci \
         \( -path bench/repair/tasks -o -name node_modules \) -prune -o -type f \( "$@" \) -print |
         sort
 }
@@ -78,6 +78,7 @@ run_quick_linters() {
     check "shellcheck" lint_shell
     check "mypy" typecheck_python
     check "tsc" tsc
+    check "tsc on starters" tsc --project starters
     check "tsc on web" typecheck_web
     check "no compiler warnings" typecheck_c
 }

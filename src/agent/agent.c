@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 static const struct agent_kind *const kinds[] = {
+    &build_kind,
     &chat_kind,
     &delegate_kind,
     &improve_kind,

@@ -27,6 +27,10 @@ agent_files += files(
   'delegate/claude.c', 'delegate/codex.c', 'delegate/kind.c', 'delegate/opencode.c',
   'delegate/program.c', 'delegate/provider.c', 'delegate/run.c', 'delegate/tool.c',
 )
+agent_files += files(
+  'build/check.c', 'build/checklist.c', 'build/devtools.c', 'build/findings.c', 'build/kind.c',
+  'build/pages.c', 'build/preview.c', 'build/requests.c', 'build/starter.c',
+) + [starters_source]
 agent_dependencies = [app, gateway, model, net, remote, toolkit]
 agent = declare_dependency(
   link_with: static_library('agent', agent_files, dependencies: agent_dependencies),

@@ -19,11 +19,6 @@
 #define TOOL_SETTINGS_MAX 1000
 #define HIDDEN "***"
 
-/* Most checkers look at the value alone. */
-#define CHECKER(name)                                                                              \
-    int name(maybe_unused const struct agents_config *config, maybe_unused const char *tenant,     \
-             json_t *value, struct error *err)
-
 static const char *const policy_names[] = {
     [POLICY_ALLOW] = "allow", [POLICY_DENY] = "deny", [POLICY_ASK] = "ask"
 };
@@ -33,7 +28,7 @@ static bool is_c_string(const json_t *value)
     return json_is_string(value) && strlen(json_string_value(value)) == json_string_length(value);
 }
 
-CHECKER(spec_text)
+SPEC_CHECKER(spec_text)
 {
     if (!is_c_string(value) || json_string_length(value) == 0)
         return error_set(err, EINVAL, "it must be a string, not empty and with no NUL");
@@ -42,12 +37,12 @@ CHECKER(spec_text)
     return 0;
 }
 
-CHECKER(spec_flag)
+SPEC_CHECKER(spec_flag)
 {
     return json_is_boolean(value) ? 0 : error_set(err, EINVAL, "it must be true or false");
 }
 
-static int check_range(const json_t *value, int64_t min, int64_t max, struct error *err)
+int spec_range(const json_t *value, int64_t min, int64_t max, struct error *err)
 {
     if (!json_is_integer(value) || json_integer_value(value) < min ||
         json_integer_value(value) > max)
@@ -56,27 +51,27 @@ static int check_range(const json_t *value, int64_t min, int64_t max, struct err
     return 0;
 }
 
-static CHECKER(check_steps)
+static SPEC_CHECKER(check_steps)
 {
-    return check_range(value, 1, STEPS_MAX, err);
+    return spec_range(value, 1, STEPS_MAX, err);
 }
 
-static CHECKER(check_time)
+static SPEC_CHECKER(check_time)
 {
-    return check_range(value, 1, TIME_S_MAX, err);
+    return spec_range(value, 1, TIME_S_MAX, err);
 }
 
-static CHECKER(check_tokens)
+static SPEC_CHECKER(check_tokens)
 {
-    return check_range(value, 1, TOKENS_MAX, err);
+    return spec_range(value, 1, TOKENS_MAX, err);
 }
 
-static CHECKER(check_context)
+static SPEC_CHECKER(check_context)
 {
-    return check_range(value, CONTEXT_TOKENS_LEAST, CONTEXT_TOKENS_MAX, err);
+    return spec_range(value, CONTEXT_TOKENS_LEAST, CONTEXT_TOKENS_MAX, err);
 }
 
-static CHECKER(check_limits)
+static SPEC_CHECKER(check_limits)
 {
     static const struct spec_field fields[] = {
         { "steps", check_steps }, { "time_s", check_time }, { "tokens", check_tokens }, { 0 }
@@ -84,7 +79,7 @@ static CHECKER(check_limits)
     return spec_check_object(config, tenant, value, fields, err);
 }
 
-CHECKER(spec_model)
+SPEC_CHECKER(spec_model)
 {
     cleanup(model_done) struct model *model = NULL;
     if (spec_text(config, tenant, value, err) < 0)
@@ -100,7 +95,7 @@ static int policy_named(const char *name)
     return -1;
 }
 
-static CHECKER(check_policy)
+static SPEC_CHECKER(check_policy)
 {
     if (!is_c_string(value) || policy_named(json_string_value(value)) < 0)
         return error_set(err, EINVAL, "it must be allow, deny or ask");
@@ -121,7 +116,7 @@ static int check_tool_name(const char *name, struct error *err)
     return 0;
 }
 
-static CHECKER(check_tools)
+static SPEC_CHECKER(check_tools)
 {
     static const struct spec_field fields[] = { { "description", spec_text },
                                                 { "policy", check_policy },
@@ -140,7 +135,7 @@ static CHECKER(check_tools)
     return 0;
 }
 
-static CHECKER(check_env)
+static SPEC_CHECKER(check_env)
 {
     const char *name;
     json_t *text;
@@ -154,23 +149,23 @@ static CHECKER(check_env)
     return 0;
 }
 
-static CHECKER(check_network)
+static SPEC_CHECKER(check_network)
 {
     return net_check_policy(config->net, tenant, value, err);
 }
 
-static CHECKER(check_services)
+static SPEC_CHECKER(check_services)
 {
     return grants_check(config->services, tenant, value, err);
 }
 
-static CHECKER(check_header_rules)
+static SPEC_CHECKER(check_header_rules)
 {
     cleanup(json_done) json_t *stored = NULL;
     return header_rules_check(value, &stored, err);
 }
 
-static CHECKER(check_remote)
+static SPEC_CHECKER(check_remote)
 {
     static const struct spec_field fields[] = { { "name", spec_text, true },
                                                 { "read_only", spec_flag },
@@ -180,7 +175,7 @@ static CHECKER(check_remote)
     return spec_check_object(config, tenant, value, fields, err);
 }
 
-static CHECKER(check_sandbox)
+static SPEC_CHECKER(check_sandbox)
 {
     static const struct spec_field fields[] = {
         { "image", spec_text },

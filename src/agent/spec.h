@@ -17,6 +17,11 @@
 typedef int spec_checker(const struct agents_config *config, const char *tenant, json_t *value,
                          struct error *err);
 
+/* Most checkers look at the value alone. */
+#define SPEC_CHECKER(name)                                                                         \
+    int name(maybe_unused const struct agents_config *config, maybe_unused const char *tenant,     \
+             json_t *value, struct error *err)
+
 struct spec_field {
     const char *name;
     spec_checker *check;
@@ -25,6 +30,9 @@ struct spec_field {
 
 /* The first is not empty, has no NUL, and is within SPEC_TEXT_MAX. */
 spec_checker spec_text, spec_flag, spec_model;
+
+/* For a checker: it is a whole number from `min` to `max`. */
+must_check int spec_range(const json_t *value, int64_t min, int64_t max, struct error *err);
 
 /* For a kind's `check`. `own` is optional and ends in a row of zeros; a row there takes the place
  * of the common one of its name, and with no `check` refuses it. If the kind `converses` there must

@@ -3,6 +3,7 @@ subdir('openapi')
 
 api_files = files(
   'access_fields.c',
+  'builds.c',
   'agents.c', 'agents_diff.c', 'agents_trace.c',
   'delegations.c',
   'apps.c',

@@ -92,6 +92,8 @@ route_handler handle_app_create, handle_app_list, handle_app_get, handle_app_del
 route_handler handle_app_restart, handle_app_stop, handle_app_logs, handle_app_errors;
 route_handler handle_app_errors_clear, handle_deploy_create, handle_deploy_list, handle_deploy_get;
 route_handler handle_deploy_rollback, handle_deploy_delete;
+route_handler handle_build_create, handle_build_list, handle_build_get, handle_build_send;
+route_handler handle_build_deploy;
 route_handler handle_gc, handle_fsck;
 route_handler handle_sandbox_budget, handle_sandbox_top_up, handle_tenant_budget;
 route_handler handle_tenant_top_up, handle_run_budget, handle_run_budget_set, handle_run_top_up;

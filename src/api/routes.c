@@ -95,7 +95,7 @@ static const struct failure app_failures[] = {
 static const struct failure deploy_failures[] = {
     { EEXIST, 409, "already_exists" },   { EBUSY, 409, "deploy_in_progress" },
     { EMLINK, 409, "too_many_deploys" }, { ENOEXEC, 422, "deploy_failed" },
-    { 0, 502, "deploy_error" },
+    { EDOM, 409, "build_not_healthy" },  { 0, 502, "deploy_error" },
 };
 static const struct failure old_file_failures[] = {
     { ENOENT, 404, "file_not_found" },
@@ -424,6 +424,17 @@ const struct route api_routes[] = {
       ACCESS_KEY, BODY_SMALL, handle_app_logs, deploy_failures },
     { "GET", "/v1/deploys/:deploy/errors", "deploy.errors", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_app_errors, deploy_failures },
+
+    { "POST", "/v1/builds", "build.create", RUNTIME_LINUX,
+      ACCESS_KEY, BODY_MESSAGE, handle_build_create, agent_failures },
+    { "GET", "/v1/builds", "build.list", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_build_list, agent_failures },
+    { "GET", "/v1/builds/:agent", "build.get", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_build_get, agent_failures },
+    { "POST", "/v1/builds/:agent/messages", "build.send", RUNTIME_LINUX,
+      ACCESS_KEY, BODY_MESSAGE, handle_build_send, agent_failures },
+    { "POST", "/v1/builds/:agent/deploy", "build.deploy", RUNTIME_LINUX,
+      ACCESS_KEY, BODY_SMALL, handle_build_deploy, deploy_failures },
     { "POST", "/lab/api/enter", "lab.enter", RUNTIME_NONE,
       ACCESS_LAB_DOOR, BODY_SMALL, handle_lab_enter, lab_failures },
     { "POST", "/lab/api/recover", "lab.recover", RUNTIME_NONE,

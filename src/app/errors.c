@@ -15,6 +15,7 @@
 
 /* Up to KINDS, each begins an error, and the first that matches wins. Group 1 is the message. */
 enum pattern {
+    BROWSER,
     PYTHON,
     VITE,
     COMPILER,
@@ -32,9 +33,11 @@ enum pattern {
     PATTERNS
 };
 
-static const char *const kind_names[KINDS] = { "python", "vite", "compiler", "node", "panic" };
+static const char *const kind_names[KINDS] = { "browser",  "python", "vite",
+                                               "compiler", "node",   "panic" };
 
 static const char *const sources[PATTERNS] = {
+    [BROWSER] = "^Browser error: (.*)", /* as the servers in starters/ pass one on */
     [PYTHON] = "Traceback \\(most recent call last\\):$|^  File \"[^\"]+\", line \\d+",
     [VITE] = "\\[vite\\] (?:\\(\\w+\\) )?((?:Internal server error|Pre-transform error|Error).*)",
     [COMPILER] =

@@ -29,4 +29,7 @@ must_check int agent_ask(const struct endpoint *server, const struct invocation 
 
 must_check int agent_read_spec(const struct invocation *in, json_t **ret, struct error *err);
 
+/* From files, in a list that ends in NULL, or NULL. */
+must_check int set_attachments(json_t *message, const char **paths, struct error *err);
+
 extern const struct command agent_send_action, agent_events_action;

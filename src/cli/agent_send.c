@@ -35,6 +35,15 @@ static int attach(json_t *attachments, const char *path, struct error *err)
     return json_array_append_new(attachments, item) < 0 ? error_memory(err) : 0;
 }
 
+int set_attachments(json_t *message, const char **paths, struct error *err)
+{
+    cleanup(json_done) json_t *attachments = json_array();
+    for (; paths && *paths; paths++)
+        if (attach(attachments, *paths, err) < 0)
+            return error_code(err);
+    return json_object_set(message, "attachments", attachments) < 0 ? error_memory(err) : 0;
+}
+
 static int read_message(const struct invocation *in, json_t **ret, struct error *err)
 {
     cleanup(buf_done) struct buf text = { .limit = TEXT_MAX };
@@ -43,13 +52,11 @@ static int read_message(const struct invocation *in, json_t **ret, struct error 
     else if (buf_read_all(&text, STDIN_FILENO, err) < 0)
         return error_set(err, EINVAL, "the message: %s", err->message);
     cleanup(json_done) json_t *message =
-        json_pack("{s:o, s:[]}", "text", json_lossy(buf_str(&text), text.len), "attachments");
+        json_pack("{s:o}", "text", json_lossy(buf_str(&text), text.len));
     if (!message || text.error)
         return error_memory(err);
-    for (const char **path = in->repeated[SEND_ATTACH]; path && *path; path++)
-        if (attach(json_object_get(message, "attachments"), *path, err) < 0)
-            return error_code(err);
-    if (set_text(message, "model", in, SEND_MODEL, err) < 0)
+    if (set_attachments(message, in->repeated[SEND_ATTACH], err) < 0 ||
+        set_text(message, "model", in, SEND_MODEL, err) < 0)
         return error_code(err);
     *ret = take_ptr(&message);
     return 0;

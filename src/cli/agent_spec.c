@@ -36,19 +36,6 @@ static int read_spec_file(const char *path, json_t **ret, struct error *err)
     return *ret ? 0 : error_memory(err);
 }
 
-static int set_count(json_t *object, const char *key, const struct invocation *in, int flag,
-                     struct error *err)
-{
-    uint64_t count;
-    if (!in->values[flag])
-        return 0;
-    if (!text_to_u64(in->values[flag], INT64_MAX, &count))
-        return error_set(err, EINVAL, "%s takes a whole number, not %s",
-                         in->command->flags[flag].name, in->values[flag]);
-    return json_object_set_new(object, key, json_integer((json_int_t)count)) < 0 ? error_memory(err)
-                                                                                 : 0;
-}
-
 static int set_unless_empty(json_t *object, const char *key, json_t *value, struct error *err)
 {
     return json_object_size(value) && json_object_set(object, key, value) < 0 ? error_memory(err)

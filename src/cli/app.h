@@ -1,4 +1,4 @@
-/* What `bothy app` and `bothy deploy` share. */
+/* What `bothy app`, `bothy deploy` and `bothy build` share. */
 #pragma once
 #include "cli/ask.h"
 
@@ -33,3 +33,8 @@ must_check int print_app_log(const struct endpoint *server, const struct invocat
                              const char *path, json_t **ret, struct error *err);
 
 void show_app_errors(const json_t *answer);
+
+/* The client takes a 422 for a slip in what was typed, and a release that fails is none. */
+must_check int release_result(int result, struct error *err);
+
+void show_address(const json_t *deploy);

@@ -62,6 +62,19 @@ int set_seconds(json_t *object, const char *key, const struct invocation *in, in
                : 0;
 }
 
+int set_count(json_t *object, const char *key, const struct invocation *in, int flag,
+              struct error *err)
+{
+    uint64_t count;
+    if (!in->values[flag])
+        return 0;
+    if (!text_to_u64(in->values[flag], INT64_MAX, &count))
+        return error_set(err, EINVAL, "%s takes a whole number, not %s",
+                         in->command->flags[flag].name, in->values[flag]);
+    return json_object_set_new(object, key, json_integer((json_int_t)count)) < 0 ? error_memory(err)
+                                                                                 : 0;
+}
+
 int set_pairs(json_t *object, const char *key, const struct invocation *in, int flag, bool inherits,
               struct error *err)
 {

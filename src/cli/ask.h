@@ -29,6 +29,8 @@ must_check int ask_for_sandbox(const struct invocation *in, struct endpoint *ser
 /* These set `object[key]` from the flag with that index, if it was given. */
 must_check int set_text(json_t *object, const char *key, const struct invocation *in, int flag,
                         struct error *err);
+must_check int set_count(json_t *object, const char *key, const struct invocation *in, int flag,
+                         struct error *err);
 must_check int set_seconds(json_t *object, const char *key, const struct invocation *in, int flag,
                            struct error *err);
 

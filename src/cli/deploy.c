@@ -38,8 +38,7 @@ static int ask_deploy(const struct endpoint *server, const struct invocation *in
     return call_json(server, &request, ret, err);
 }
 
-/* The client takes a 422 for a slip in what was typed, and a release that fails is none. */
-static int release_result(int result, struct error *err)
+int release_result(int result, struct error *err)
 {
     if (result == -EINVAL && text_after(err->message, "release "))
         err->code = ENOEXEC;
@@ -65,7 +64,7 @@ static int create(const struct endpoint *server, const struct invocation *in, js
     return release_result(call_json(server, &request, ret, err), err);
 }
 
-static void show_address(const json_t *deploy)
+void show_address(const json_t *deploy)
 {
     size_t i;
     const json_t *warning;

@@ -14,10 +14,10 @@ static const struct command *const commands[] = {
     &command_checkpoint, &command_history, &command_diff,         &command_restore,
     &command_fork,       &command_app,     &command_deploy,       &command_rollback,
     &command_mount,      &command_unmount, &command_agent,        &command_delegate,
-    &command_repair,     &command_improve, &command_lab,          &command_mcp,
-    &command_apply,      &command_image,   &command_remote,       &command_services,
-    &command_serve,      &command_key,     &command_gc,           &command_fsck,
-    &command_doctor,     &command_env,
+    &command_build,      &command_repair,  &command_improve,      &command_lab,
+    &command_mcp,        &command_apply,   &command_image,        &command_remote,
+    &command_services,   &command_serve,   &command_key,          &command_gc,
+    &command_fsck,       &command_doctor,  &command_env,
 };
 
 static void print_overview(FILE *to)

@@ -25,5 +25,6 @@ cli_sources += files(
 )
 cli_sources += files('repair_offer.c', 'improve.c')
 cli_sources += files('delegate.c')
+cli_sources += files('build.c')
 cli_sources += files('agent.c', 'agent_send.c', 'agent_spec.c', 'trace.c', 'trace_print.c')
 cli_dependencies = [base, archive, llhttp, openssl_headers, threads]

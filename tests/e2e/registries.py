@@ -16,6 +16,8 @@ import zipfile
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import unquote
 
+from harness import ROOT
+
 NPM_PACKAGES = ("left-hand", "@acme/right-hand")  # each exports its own name
 PYTHON_PACKAGE = "handy"  # handy.NAME == "handy"
 
@@ -80,9 +82,28 @@ def tarball(name):
     return out.getvalue()
 
 
-def npm_registry(authorization=None):
-    """Has NPM_PACKAGES. As in real ones, the addresses of tarballs are absolute."""
-    tarballs = {name: tarball(name) for name in NPM_PACKAGES}
+def installed_tarballs(names):
+    """Of those in the repository's node_modules, and of all that they need."""
+    modules, wanted, tarballs = (ROOT / "node_modules").resolve(), list(names), {}
+    for name in wanted:
+        out = io.BytesIO()
+        with tarfile.open(fileobj=out, mode="w:gz", compresslevel=0, dereference=True) as archive:
+            archive.add(modules / name, "package")
+        tarballs[name] = out.getvalue()
+        package = manifest(tarballs[name])
+        needs = {**package.get("dependencies", {}), **package.get("optionalDependencies", {})}
+        wanted += [each for each in needs if each not in wanted and (modules / each).exists()]
+    return tarballs
+
+
+def manifest(data):
+    with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+        return json.load(archive.extractfile("package/package.json"))
+
+
+def npm_registry(authorization=None, installed=()):
+    """Has NPM_PACKAGES and the `installed`. As in real ones, tarballs' addresses are absolute."""
+    tarballs = {name: tarball(name) for name in NPM_PACKAGES} | installed_tarballs(installed)
 
     def answer(self):
         name, _, file = unquote(self.path)[1:].partition("/-/")
@@ -90,10 +111,12 @@ def npm_registry(authorization=None):
             return self.reply(404, b"{}", {"Content-Type": "application/json"})
         if file:
             return self.reply(200, tarballs[name], {"Content-Type": "application/octet-stream"})
+        package = manifest(tarballs[name])
+        version = package["version"]
         digest = base64.b64encode(hashlib.sha512(tarballs[name]).digest()).decode()
-        dist = {"tarball": f"{self.server.url}/{name}/-/1.0.0.tgz", "integrity": f"sha512-{digest}"}
-        versions = {"1.0.0": {"name": name, "version": "1.0.0", "dist": dist}}
-        about = {"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": versions}
+        url = f"{self.server.url}/{name}/-/{version}.tgz"
+        versions = {version: {**package, "dist": {"tarball": url, "integrity": f"sha512-{digest}"}}}
+        about = {"name": name, "dist-tags": {"latest": version}, "versions": versions}
         return self.reply(200, json.dumps(about).encode(), {"Content-Type": "application/json"})
 
     return handler(answer, authorization)

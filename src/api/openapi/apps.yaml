@@ -203,7 +203,7 @@ components:
       required: [id, kind, message, file, line, detail, count, first_at, last_at]
       properties:
         id: *text
-        kind: {enum: [python, node, compiler, vite, panic]}
+        kind: {enum: [python, node, compiler, vite, panic, browser]}
         message: *text
         file: *optional
         line: *number

@@ -25,6 +25,7 @@ openapi_files = files(
   'agents.yaml',
   'delegations.yaml',
   'mcp.yaml',
+  'builds.yaml',
   'lab.yaml',
   'operations.yaml',
   'e2b.yaml',

@@ -1,0 +1,6 @@
+const response = await fetch("/api/hello");
+/** @type {{ message: string }} */
+const { message } = await response.json();
+document.querySelector("#greeting")?.append(message);
+
+export {};
