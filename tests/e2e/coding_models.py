@@ -1,4 +1,4 @@
-"""Scripted models for the real coding programs, in each of their three protocols.
+"""Scripted models for the real coding programs, in the Messages and Responses protocols.
 
 Told to "append WORD", the model has the program's shell add that word to notes.txt, and then says
 "Noted:" and every word that it has been told of in the conversation.
@@ -8,7 +8,7 @@ import json
 import re
 
 from chatgpt import ChatGPT
-from provider import Provider, Seen, chat, messages, openai_usage
+from provider import Provider, Seen, messages, openai_usage
 
 USED = [7, 5, 3, 2]
 
@@ -24,7 +24,7 @@ def plan(body):
 
 
 def shell_of(body):
-    names = [tool.get("function", tool).get("name") for tool in body.get("tools", [])]
+    names = [tool.get("name") for tool in body.get("tools", [])]
     return next((name for name in ("Bash", "bash") if name in names), "exec_command")
 
 
@@ -41,18 +41,6 @@ def messages_events(body):
         events[1]["content_block"] = block
         events[2]["delta"] = {"type": "input_json_delta", "partial_json": arguments(body, command)}
         events[4]["delta"] = {"stop_reason": "tool_use"}
-    return events
-
-
-def chat_events(body):
-    call, command, text = plan(body)
-    events = chat(text, USED, body)[1]
-    choice = events[0]["choices"][0]
-    choice["finish_reason"] = "tool_calls" if call else "stop"
-    if call:
-        function = {"name": shell_of(body), "arguments": arguments(body, command)}
-        made = {"index": 0, "id": call, "type": "function", "function": function}
-        choice["delta"]["tool_calls"] = [made]
     return events
 
 
@@ -78,7 +66,6 @@ def responses_events(body):
 
 EVENTS = {
     "/v1/messages": messages_events,
-    "/v1/chat/completions": chat_events,
     "/v1/responses": responses_events,
 }
 

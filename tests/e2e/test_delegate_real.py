@@ -62,33 +62,30 @@ def added(outcome):
 
 
 @pytest.mark.parametrize(
-    ("program", "service", "follow_up"),
+    ("program", "first", "second"),
     [
-        ("claude", "claude", True),
-        ("codex", "gpt", True),
-        ("codex", "chatgpt", False),
-        ("opencode", "claude", True),
-        ("opencode", "gpt", False),
+        ("claude", "claude", "claude"),
+        ("codex", "gpt", "gpt"),
+        ("codex", "chatgpt", "chatgpt"),
+        ("opencode", "claude", "chatgpt"),
     ],
 )
-def test_a_program_edits_with_no_key_and_resumes(gateway, login, program, service, follow_up):
-    fields = {"program": program, "service": service, "sandbox": {"network": "none"}}
+def test_a_program_edits_with_no_key_and_resumes(gateway, login, program, first, second):
+    fields = {"program": program, "model": MODELS[first], "sandbox": {"network": "none"}}
     with agenting.start(gateway, "/v1/delegations", task="append zzone", **fields) as agent:
         outcome = agent.outcome()
         assert added(outcome) == ["+++ b/notes.txt", "+zzone"]
         assert outcome["text"] == "Noted: zzone"
         assert outcome["result"]["usage"]["output_tokens"] == 2 * USED[1]
 
-        (result,) = agent.of_type("tool_result")
-        environment = json.dumps(result["content"])
-        assert "PATH=" in environment
-        assert KEY not in environment
-        login.check_hidden(environment)
+        outcome = agent.outcome(agent.send("append zztwo", model=MODELS[second]))
+        assert added(outcome) == ["+++ b/notes.txt", "+zzone", "+zztwo"]
+        assert outcome["text"] == "Noted: zzone zztwo"
+        assert outcome["result"]["model"] == MODELS[second]
 
-        if follow_up:
-            outcome = agent.say("append zztwo")
-            assert added(outcome) == ["+++ b/notes.txt", "+zzone", "+zztwo"]
-            assert outcome["text"] == "Noted: zzone zztwo"
+        environments = [json.dumps(result["content"]) for result in agent.of_type("tool_result")]
+        assert [("PATH=" in text, KEY in text) for text in environments] == [(True, False)] * 2
+        login.check_hidden(*environments)
     assert gateway.get("/v1/sandbox")["sandboxes"] == []
 
 

@@ -14,13 +14,20 @@ static bool is_session(const char *id)
     return rest && strspn(rest, ALPHANUMERIC) == SESSION_ID_LEN && !rest[SESSION_ID_LEN];
 }
 
+/* Compatible servers have chat completions. OpenAI's newer models refuse that library's requests,
+ * and a subscription has only Responses. */
+static const char *library(const struct launch *launch)
+{
+    if (launch->dialect == DIALECT_ANTHROPIC)
+        return "@ai-sdk/anthropic";
+    return launch->is_openai ? "@ai-sdk/openai" : "@ai-sdk/openai-compatible";
+}
+
 static void write_config(struct launch *launch)
 {
-    cleanup(json_done) json_t *provider = json_pack(
-        "{s:s, s:{s:s+, s:s}, s:{s:{}}}", "npm",
-        launch->dialect == DIALECT_ANTHROPIC ? "@ai-sdk/anthropic" : "@ai-sdk/openai-compatible",
-        "options", "baseURL", launch->url, "/v1", "apiKey", SERVICE_PLACEHOLDER, "models",
-        launch->model);
+    cleanup(json_done) json_t *provider =
+        json_pack("{s:s, s:{s:s+, s:s}, s:{s:{}}}", "npm", library(launch), "options", "baseURL",
+                  launch->url, "/v1", "apiKey", SERVICE_PLACEHOLDER, "models", launch->model);
     cleanup(json_done) json_t *config =
         json_pack("{s:s+, s:[s], s:{s:O}, s:s, s:s, s:b, s:b}", "model", "bothy/", launch->model,
                   "enabled_providers", "bothy", "provider", "bothy", provider, "permission",
@@ -38,6 +45,10 @@ static void prepare(struct launch *launch)
     launch_set(launch, "OPENCODE_DISABLE_DEFAULT_PLUGINS", "1");
     launch_set(launch, "OPENCODE_DISABLE_LSP_DOWNLOAD", "1");
     launch_add(launch, "opencode", "run", "--format", "json");
+    /* Without this, a conversation keeps the model that it began with. */
+    cleanup(json_done) json_t *model = json_sprintf("bothy/%s", launch->model);
+    launch->out_of_memory |= !model;
+    launch_add(launch, "--model", json_string_value(model));
     if (launch->conversation)
         launch_add(launch, "--session", launch->conversation);
     else

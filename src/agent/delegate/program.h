@@ -14,6 +14,7 @@ enum dialect {
 
 struct launch {
     enum dialect dialect;
+    bool is_openai;           /* itself, and not a compatible server */
     const char *url;          /* the service's local one */
     const char *model;        /* as the provider names it; NULL for the program's choice */
     const char *conversation; /* the one to resume, or NULL */

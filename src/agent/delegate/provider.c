@@ -85,3 +85,10 @@ int provider_choose(const struct service *all, const char *tenant, const json_t 
                                             : "",
                      model, named, *named ? " is not one" : "this tenant has none");
 }
+
+bool provider_is_openai(const struct provider *provider)
+{
+    const struct service *service = provider->service;
+    return json_is_true(json_object_get(service->rules, "subscription")) ||
+           text_after(service->upstream, "https://api.openai.com");
+}

@@ -14,3 +14,6 @@ struct provider {
  */
 must_check int provider_choose(const struct service *all, const char *tenant, const json_t *spec,
                                struct provider *ret, struct error *err);
+
+/* Whether it is OpenAI itself, by key or by subscription. */
+bool provider_is_openai(const struct provider *provider);

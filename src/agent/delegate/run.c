@@ -205,6 +205,7 @@ static int start(const struct run *run, struct error *err)
     const struct run_order *order = run->order;
     cleanup(launch_done) struct launch launch = {
         .dialect = order->provider.dialect,
+        .is_openai = provider_is_openai(&order->provider),
         .url = order->provider.service->url,
         .model = order->provider.model,
         .conversation = *order->conversation ? order->conversation : NULL,
