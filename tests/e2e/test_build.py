@@ -10,7 +10,7 @@ import agenting
 import registries
 from apping import visit
 from harness import Server, eventually
-from scripted import Scripted, call
+from scripted import Gate, Reply, Scripted, call
 
 SETTINGS = {
     "agents": {"capacity_wait_s": 0},
@@ -76,7 +76,8 @@ def write(path, content):
 
 
 def checks(**lists):
-    return write("checks.json", json.dumps({"requests": REQUESTS, **lists}))
+    text = json.dumps({"requests": REQUESTS, **lists}, indent=1)
+    return write("checks.json", "\ufeff" + text.replace("\n", "\r\n"))  # as Notepad saves it
 
 
 PLAN = [write("PLAN.md", "Notes."), "Planned."]
@@ -304,6 +305,42 @@ def test_an_untouched_starter_is_no_app(server, models):
         outcome = agent.outcome()
     assert outcome["status"] == "failed"
     assert "still the starter" in outcome["error"]
+
+
+def test_without_chromium_the_result_says_so(server, models, world):
+    script = models.script(*NOTES)
+    with build(server, script, limits={"steps": 1}) as agent:
+        agent.outcome()
+        removal = "rm -f /usr/lib/chromium/chromium /usr/bin/chrom* /usr/bin/google-chrome"
+        assert agent.sandbox.sh(removal, user="root").code == 0
+        assert agent.request("PATCH", "", {"browser": True, "limits": None}).status == 200
+        script.choose = lambda seen: [*SERVER_SIDE[0], *pages()[0]] if seen.step == 1 else "Done."
+        result = agent.say("Go on")["result"]
+    assert result["health"] == "healthy"
+    assert "pages in a browser: the sandbox has no Chromium" in result["unchecked"]
+
+
+@pytest.mark.heavy
+def test_a_wrong_package_is_an_error_and_a_lost_registry_a_fault(server, models, world):
+    script = models.script(
+        *PLAN,
+        [*SERVER_SIDE[0], write("requirements.txt", "handi")],
+        "Done.",
+        [write("requirements.txt", "handy"), write("api.py", "import handy" + API)],
+        "Fixed.",
+        write("requirements.txt", "other"),
+        Reply("Done.", gate=(gate := Gate())),
+    )
+    with world.http(registries.python_index(), "pypi.example.test") as index:
+        env = {"PIP_INDEX_URL": f"{index.url}/simple", "PIP_TRUSTED_HOST": "pypi.example.test"}
+        agent = build(server, script, sandbox={"env": env})
+        gate.wait()
+    with agent:
+        gate.open()
+        result = agent.outcome()["result"]
+    [told] = complaints(script)
+    assert "No matching distribution found for handi" in told
+    assert (result["fault"], len(script.seen)) == ("runtime", 8), result
 
 
 def test_at_a_limit_the_app_is_still_judged(server, models):

@@ -35,7 +35,7 @@ static int take_step(struct turn *turn, struct sandbox *sandbox, struct step ste
         return error_set(err, ENOSPC, "%s ran out of disk space", step.what);
     for (const char *const *fault = step.faults; fault && *fault; fault++)
         if (strstr(buf_str(&output), *fault))
-            return error_set(err, EREMOTEIO, "%s got nothing from the registry: %.700s", step.what,
+            return error_set(err, EREMOTEIO, "%s got nothing from the registry: %s", step.what,
                              buf_str(&output));
     if (exit.how == PROCESS_TIMED_OUT)
         findings_error(findings, "build", buf_str(&output), "%s did not end in %d minutes",

@@ -25,11 +25,14 @@ static const struct starter starters[] = {
     },
     {
         .name = "python",
-        .install = "[ ! -s requirements.txt ] || PIP_BREAK_SYSTEM_PACKAGES=1 python3 -m pip install"
-                   " --user --quiet --retries 1 --disable-pip-version-check -r requirements.txt",
+        /* Only pip's log tells an index that refuses from one that lacks the package. */
+        .install = "[ -s requirements.txt ] || exit 0; log=$(mktemp); trap 'rm $log' EXIT;"
+                   " PIP_BREAK_SYSTEM_PACKAGES=1 python3 -m pip install --user --quiet --retries 1"
+                   " --disable-pip-version-check --log $log -r requirements.txt || {"
+                   " grep 'Could not fetch URL' $log | grep -v ': 404 '; exit 1; }",
         .build = "python3 -m compileall -q -x '/\\.' .",
         .serve = "exec python3 server.py",
-        .no_supply = (const char *const[]){ "Retrying (Retry(total=0", "No module named pip",
+        .no_supply = (const char *const[]){ "Could not fetch URL", "No module named pip",
                                             "Max retries exceeded", NULL },
     },
 };
