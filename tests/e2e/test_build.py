@@ -300,11 +300,22 @@ def test_the_models_word_counts_for_nothing(server, models):
         assert "write the pages" in script.seen[0].prompt
 
 
-def test_an_untouched_starter_is_no_app(server, models):
-    with build(server, models.always("It is built.")) as agent:
-        outcome = agent.outcome()
-    assert outcome["status"] == "failed"
-    assert "still the starter" in outcome["error"]
+@pytest.mark.parametrize(
+    ("flags", "status", "cause"),
+    [
+        ([], 1, "still the starter"),
+        (["--fixes", "many"], 2, "whole number"),
+        (["--env", "PYTHONHOME=/nowhere"], 3, "runtime fault: the untouched starter"),
+    ],
+)
+def test_the_command_fails_with_the_cause(server, models, bothy, flags, status, cause):
+    script = models.always("It is built.")
+    flags = [*flags, "--starter=python", "--no-browser", "--model", script.model, "--name=idle"]
+    with agenting.Agent(server, "idle"):
+        done = bothy("build", "An app", *flags, env=server.client_env)
+    assert (done.returncode, done.stdout) == (status, ""), done
+    assert cause in done.stderr
+    assert bool(script.seen) == (status == 1)
 
 
 def test_without_chromium_the_result_says_so(server, models, world):
@@ -355,7 +366,6 @@ def test_at_a_limit_the_app_is_still_judged(server, models):
     ("tenant", "fields", "fault", "cause"),
     [
         ("cramped", {}, "capacity", "try the app in"),
-        ("any", {"sandbox": {"env": {"PYTHONHOME": "/nowhere"}}}, "runtime", "untouched starter"),
         ("any", {"starter": "vite", "sandbox": {"network": "none"}}, "runtime", "the registry"),
     ],
 )
