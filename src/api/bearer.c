@@ -1,11 +1,14 @@
 #include "api/bearer.h"
 
+#include "api/signin.h"
 #include "base/base64.h"
 #include "base/lock.h"
 #include "base/text.h"
 #include "http/url.h"
 
 #define ANSWERED_WAIT_MS 250
+
+const struct key_row operators_key = { OPERATOR_KEY_ID, DEFAULT_TENANT };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, bearer) present;
@@ -110,6 +113,32 @@ static int enter_as_tenant(struct db *db, const char *secret, struct bearer *bea
     return 0;
 }
 
+static uint64_t count_dismissals(void)
+{
+    HOLD(&lock);
+    return dismissals;
+}
+
+/* Reads a session again if one, which may be this, has ended meanwhile. A link can be read only
+ * once, and signins_add() has the last word on it. */
+static int enter_by_signin(struct db *db, const struct signin *signin, struct bearer *bearer,
+                           struct error *err)
+{
+    for (;;) {
+        uint64_t before = count_dismissals();
+        struct key_row key;
+        if (signins_present(db, signin, &key, err) < 0)
+            return error_code(err);
+        HOLD(&lock);
+        if (dismissals == before || signin->kind == SIGNIN_LINK) {
+            bearer->signin = *signin;
+            bearer->is_operator = streq(key.id, OPERATOR_KEY_ID);
+            enter(bearer, &key);
+            return 0;
+        }
+    }
+}
+
 int bearer_identify(const struct api *api, enum access access, struct bearer *bearer,
                     struct error *err)
 {
@@ -126,13 +155,18 @@ int bearer_identify(const struct api *api, enum access access, struct bearer *be
         secret = http_header(bearer->request, "X-API-Key");
     bearer->is_operator = is_operators(api, secret);
     if (!bearer->is_operator) {
-        int r = enter_as_tenant(engine_catalog(api->engine), secret, bearer, err);
+        struct db *db = engine_catalog(api->engine);
+        struct signin signin = signin_of(api, secret);
+        bool stands_in = signin.kind == SIGNIN_SESSION ||
+                         (signin.kind == SIGNIN_LINK && access == ACCESS_KEY_OR_LINK);
+        int r = stands_in ? enter_by_signin(db, &signin, bearer, err)
+                          : enter_as_tenant(db, secret, bearer, err);
         if (r != -ENOENT)
             return r;
     }
-    static const struct key_row operators = { OPERATOR_KEY_ID, DEFAULT_TENANT }, strangers;
+    static const struct key_row strangers;
     HOLD(&lock);
-    enter(bearer, bearer->is_operator ? &operators : &strangers);
+    enter(bearer, bearer->is_operator ? &operators_key : &strangers);
     return bearer->is_operator ? 0 : error_set(err, EKEYREJECTED, "Unauthorized");
 }
 
@@ -159,6 +193,15 @@ void bearers_dismiss(const char *key_id)
     memset(known, 0, sizeof(known));
     for (struct bearer *each = LIST_FIRST(&present); each; each = LIST_NEXT(each, link))
         if (streq(each->key.id, key_id))
+            http_cut(each->request);
+}
+
+void bearers_sign_out(const struct bearer *bearer)
+{
+    HOLD(&lock);
+    dismissals++;
+    for (struct bearer *each = LIST_FIRST(&present); each; each = LIST_NEXT(each, link))
+        if (each != bearer && streq(each->signin.digest, bearer->signin.digest))
             http_cut(each->request);
 }
 

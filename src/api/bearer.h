@@ -2,17 +2,18 @@
 #pragma once
 #include "api/api.h"
 #include "api/route.h"
-#include "catalog/keys.h"
+#include "catalog/signins.h"
 
 #include <sys/queue.h>
 
-#define OPERATOR_KEY_ID "operator"
+extern const struct key_row operators_key;
 
 /* Start it with the first two members set and the rest zero. */
 struct bearer {
     struct http_request *request;
     int64_t arrived_us;
-    struct key_row key; /* empty for a stranger */
+    struct key_row key;   /* empty for a stranger */
+    struct signin signin; /* what it showed in the key's place, if anything */
     bool is_operator;
     const char *sandbox; /* the id of the one whose own token it bears, or NULL */
     LIST_ENTRY(bearer) link;
@@ -28,6 +29,9 @@ void bearer_done(struct bearer *bearer);
 
 /* Cuts the connection of each call that came with this key, which must have been removed. */
 void bearers_dismiss(const char *key_id);
+
+/* The same for the other calls of this bearer's session. */
+void bearers_sign_out(const struct bearer *bearer);
 
 /* The same for each that came with this sandbox's token. */
 void bearers_evict(const char *id);

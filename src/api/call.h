@@ -9,6 +9,7 @@
 #define CALL_PARAMS_MAX 4
 
 struct api;
+struct bearer;
 struct e2b_row;
 struct lab_visit;
 
@@ -20,6 +21,7 @@ struct call {
     struct recorder *recorder;
     const char *tenant; /* NULL on a public route */
     bool is_operator;
+    const struct bearer *bearer;   /* on a route that takes a key */
     const struct lab_visit *visit; /* for ACCESS_LAB_COOKIE */
     struct sandbox *sandbox;       /* for E2B's in-sandbox routes; the dispatcher releases it */
     const struct e2b_row *e2b;     /* likewise */

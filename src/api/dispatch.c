@@ -95,11 +95,13 @@ static int admit(const struct api *api, const struct route *route, struct bearer
         return call_check_id(call, err) < 0 ? error_code(err) : result;
     call->is_operator = bearer->is_operator;
     bool for_tenants = route->access == ACCESS_KEY || route->access == ACCESS_KEY_OR_TOKEN ||
-                       route->access == ACCESS_KEY_OR_PASSWORD;
+                       route->access == ACCESS_KEY_OR_PASSWORD ||
+                       route->access == ACCESS_KEY_OR_LINK;
     if (!for_tenants && !call->is_operator)
         return error_set(err, ENOKEY, "this needs the server's own key");
     call->tenant = bearer->key.tenant;
     call->key_id = bearer->key.id;
+    call->bearer = bearer;
     const char *name = call_param(call, "sandbox");
     return *name && !sandbox_name_valid(name) ? call_check_id(call, err) : 0;
 }

@@ -3,6 +3,7 @@
 
 #include "api/access_fields.h"
 #include "api/paging.h"
+#include "api/ports.h"
 #include "base/text.h"
 #include "sandbox/disk.h"
 #include "sandbox/inventory.h"
@@ -151,13 +152,46 @@ static int read_metadata(json_t *query, json_t **ret, struct error *err)
     return 0;
 }
 
+/* Null if it cannot be had: one sandbox that is going, or has no cgroup, must not fail the list. */
+static json_t *describe_use_now(struct call *call, const struct sandbox_info *info)
+{
+    cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
+    struct sample sample;
+    struct error ignored;
+    if (!info->awake ||
+        sandbox_find(call->engine, call->tenant, info->row.id, &sandbox, &ignored) < 0 ||
+        sandbox_last_sample(sandbox, &sample, &ignored) <= 0)
+        return json_null();
+    return describe_sample(&sample);
+}
+
+static int add_details(struct call *call, const struct sandbox_info *info, json_t *description,
+                       struct error *err)
+{
+    json_t *ports = NULL;
+    if (describe_ports(call, info->row.id, &ports, err) < 0)
+        return error_code(err);
+    if (json_object_set_new(description, "ports", ports) < 0 ||
+        json_object_set_new(description, "use", describe_use_now(call, info)) < 0)
+        return error_memory(err);
+    return 0;
+}
+
 static int respond_with_page(struct call *call, const struct inventory *inventory, size_t limit,
                              struct error *err)
 {
+    bool details = false;
+    if (call_query_flag(call, "details", &details, err) < 0)
+        return error_code(err);
     cleanup(json_done) json_t *items = json_array();
-    for (size_t i = 0; i < MIN(inventory->count, limit); i++)
+    for (size_t i = 0; i < MIN(inventory->count, limit); i++) {
         if (json_array_append_new(items, describe(&inventory->items[i])) < 0)
             return error_memory(err);
+        if (details && add_details(call, &inventory->items[i], json_array_get(items, i), err) < 0)
+            return error_code(err);
+    }
+    if (details)
+        http_add_header(call->request, "Cache-Control", "no-store");
     char cursor[PAGING_PLACE_SIZE] = "";
     if (inventory->count > limit) {
         const struct sandbox_row *last = &inventory->items[limit - 1].row;
@@ -169,7 +203,8 @@ static int respond_with_page(struct call *call, const struct inventory *inventor
 
 int handle_sandbox_list(struct call *call, struct error *err)
 {
-    static const char *const filters[] = { "name", "state", METADATA_FILTER, PAGING_NAMES };
+    static const char *const filters[] = { "name", "state", "details", METADATA_FILTER,
+                                           PAGING_NAMES };
     cleanup(paging_done) struct paging paging = { 0 };
     cleanup(json_done) json_t *metadata = NULL;
     enum sandbox_state state = SANDBOX_ANY;

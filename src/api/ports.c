@@ -1,4 +1,6 @@
 /* Ways in to a sandbox's ports: previews, the bridge's tunnels, and plain TCP. */
+#include "api/ports.h"
+
 #include "api/api.h"
 #include "api/fields.h"
 #include "api/route.h"
@@ -98,19 +100,28 @@ int handle_port_expose(struct call *call, struct error *err)
     return expose(call, &spec, err);
 }
 
-int handle_port_list(struct call *call, struct error *err)
+int describe_ports(const struct call *call, const char *id, json_t **ret, struct error *err)
 {
-    cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
     struct preview_rows list;
-    if (call_find_sandbox(call, &sandbox, err) < 0 ||
-        previews_list(engine_catalog(call->engine), sandbox_id(sandbox), 0, &list, err) < 0)
+    if (previews_list(engine_catalog(call->engine), id, 0, &list, err) < 0)
         return error_code(err);
     cleanup(json_done) json_t *items = json_array();
     for (size_t i = 0; i < list.count; i++)
         if (json_array_append_new(items, describe(call, &list.rows[i], false)) < 0)
             return error_memory(err);
+    *ret = take_ptr(&items);
+    return 0;
+}
+
+int handle_port_list(struct call *call, struct error *err)
+{
+    cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
+    json_t *ports = NULL;
+    if (call_find_sandbox(call, &sandbox, err) < 0 ||
+        describe_ports(call, sandbox_id(sandbox), &ports, err) < 0)
+        return error_code(err);
     http_add_header(call->request, "Cache-Control", "no-store");
-    http_respond_json(call->request, 200, json_pack("{s:O}", "ports", items));
+    http_respond_json(call->request, 200, json_pack("{s:o}", "ports", ports));
     return 0;
 }
 

@@ -10,6 +10,7 @@ enum access {
     ACCESS_KEY,             /* any tenant's */
     ACCESS_KEY_OR_TOKEN,    /* the same, which a browser may give as `?token=` */
     ACCESS_KEY_OR_PASSWORD, /* the same, which git may give by Basic authentication */
+    ACCESS_KEY_OR_LINK,     /* the same, or a sign-in link's token, which is used up */
     ACCESS_OPERATOR,        /* the server's own key */
     ACCESS_LAB_DOOR,        /* anybody, but from no other origin */
     ACCESS_LAB_COOKIE,      /* the same, with a participant's cookie */
@@ -54,7 +55,7 @@ extern const struct route api_routes[]; /* ends in a row of zeros */
 
 route_handler handle_health, handle_openapi_json, handle_openapi_page;
 route_handler handle_lab_page, handle_console_page, handle_page_asset;
-route_handler handle_identity;
+route_handler handle_identity, handle_signin, handle_signin_link, handle_signout;
 route_handler handle_sandbox_create, handle_sandbox_running, handle_sandbox_delete;
 route_handler handle_sandbox_list, handle_sandbox_get, handle_sandbox_extend,
     handle_sandbox_metrics;

@@ -4,6 +4,7 @@
 
 #define KEYS_MAX 10000
 #define KEY_NAME_SIZE 129
+#define OPERATOR_KEY_ID "operator" /* the server's own, which has no row */
 
 /* "e2b_" and 40 hex digits: the one form that every supported client accepts. */
 #define KEY_SECRET_PREFIX "e2b_"

@@ -18,6 +18,7 @@ catalog_files = files(
   'sandboxes.c',
   'schema.c',
   'setups.c',
+  'signins.c',
   'templates.c',
   'traffic.c',
   'usage.c',

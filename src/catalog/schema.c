@@ -583,6 +583,20 @@ const char *const schema_steps[] = {
     "  DELETE FROM agent_events WHERE agent = old.id;"
     "  DELETE FROM agent_checkpoints WHERE agent = old.id;"
     "END;",
+
+    "CREATE TABLE signins ("
+    "  number INTEGER PRIMARY KEY,"
+    "  digest TEXT NOT NULL UNIQUE,"
+    "  kind TEXT NOT NULL,"
+    "  key_id TEXT NOT NULL,"
+    "  tenant TEXT NOT NULL,"
+    "  expires_ms BIGINT NOT NULL"
+    ");"
+    "CREATE INDEX signins_by_key ON signins (key_id, kind);"
+    "CREATE INDEX signins_by_end ON signins (expires_ms);"
+    "CREATE TRIGGER key_revoked AFTER DELETE ON keys BEGIN"
+    "  DELETE FROM signins WHERE key_id = old.id;"
+    "END;",
 };
 
 const int schema_version = ARRAY_LEN(schema_steps);

@@ -22,6 +22,7 @@ extern const struct command command_gc;
 extern const struct command command_history;
 extern const struct command command_image;
 extern const struct command command_key;
+extern const struct command command_console;
 extern const struct command command_kill;
 extern const struct command command_lab;
 extern const struct command command_logs;

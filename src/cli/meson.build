@@ -8,6 +8,7 @@ cli_sources = files(
   'image.c', 'image_ignore.c', 'image_pull.c', 'progress.c',
   'git_remote.c',
   'expose.c', 'port_forward.c', '../http/listen.c',
+  'console.c',
   'key.c',
   'lab.c',
   'mount.c',

@@ -24,6 +24,7 @@ const struct command command_serve = {
         { "--listen", "HOST:PORT", "where to listen (127.0.0.1:8787); port 0 picks a free one" },
         { "--data-dir", "DIR", "where to keep sandboxes and the API key" },
         { "--config", "FILE", "settings, in YAML (BOTHY_CONFIG)" },
+        { "--console-link", NULL, "print a link that signs in to the console, once" },
     },
     .details = "The API key is BOTHY_API_KEY, or one that is made at the first start and\n"
                "kept in DIR/api-key. DIR defaults to BOTHY_DATA_DIR, or /var/lib/bothy for root\n"

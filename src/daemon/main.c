@@ -1,5 +1,6 @@
 /* bothyd: the server. All that needs privilege or a host path happens before engine_open(). */
 #include "api/e2b/e2b.h"
+#include "api/signin.h"
 #include "base/data_dir.h"
 #include "base/io.h"
 #include "base/log.h"
@@ -225,6 +226,20 @@ static int start(struct daemon *d, struct error *err)
     return open_engine(d, data_fd, err) < 0 ? error_code(err) : start_layers(d, err);
 }
 
+/* On stdout, and only if asked: the log is stderr, and a service's manager keeps both. */
+static int announce_console(const struct daemon *d, struct error *err)
+{
+    char path[SIGNIN_PATH_SIZE];
+    if (signin_operators_link(&d->api, path, err) < 0)
+        return error_code(err);
+    bool anywhere = text_after(d->address, "0.0.0.0:") || text_after(d->address, "[::]:");
+    printf("bothy: the console is at http://%s%s%s\n", anywhere ? "localhost" : "",
+           anywhere ? strrchr(d->address, ':') : d->address, path);
+    printf("bothy: that link works once, within %d minutes; `bothy console` makes another\n",
+           SIGNIN_LINK_S / 60);
+    return 0;
+}
+
 static int announce(const struct daemon *d, struct error *err)
 {
     if (is_private(d)) {
@@ -237,8 +252,9 @@ static int announce(const struct daemon *d, struct error *err)
         printf("bothy: the API key is in " KEY_VARIABLE "\n");
     else
         printf("bothy: the API key is in %s/" DATA_DIR_KEY_FILE "\n", d->data_dir);
+    int result = d->options.console_link ? announce_console(d, err) : 0;
     fflush(stdout);
-    return 0;
+    return result;
 }
 
 static int serve(struct daemon *d, struct error *err)

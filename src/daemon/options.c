@@ -7,9 +7,13 @@
 #include <limits.h>
 
 static const struct option known[] = {
-    { "listen", required_argument, NULL, 'l' }, { "data-dir", required_argument, NULL, 'd' },
-    { "config", required_argument, NULL, 'c' }, { "private-fd", required_argument, NULL, 'p' },
-    { "offer", required_argument, NULL, 'o' },  { 0 },
+    { "listen", required_argument, NULL, 'l' },
+    { "data-dir", required_argument, NULL, 'd' },
+    { "config", required_argument, NULL, 'c' },
+    { "private-fd", required_argument, NULL, 'p' },
+    { "offer", required_argument, NULL, 'o' },
+    { "console-link", no_argument, NULL, 'k' },
+    { 0 },
 };
 
 static int adopt_descriptor(const char *text, int *ret, struct error *err)
@@ -33,6 +37,9 @@ static int apply(struct options *options, int letter, const char *value, struct 
     case 'c':
         options->config = value;
         return *value ? 0 : error_set(err, EINVAL, "--config needs a value");
+    case 'k':
+        options->console_link = true;
+        return 0;
     case 'o':
         options->offer = value;
         return 0;

@@ -6,6 +6,7 @@ struct options {
     const char *listen, *data_dir, *config; /* NULL unless given */
     const char *offer;                      /* likewise; for a private server. See repair/setup.h */
     int private_fd;                         /* -1 unless given */
+    bool console_link;
 };
 
 must_check int options_parse(int argc, char **argv, struct options *ret, struct error *err);

@@ -76,6 +76,21 @@ static bool is_fresh(const struct meter *meter)
     return meter->taken > 0 && clock_ms() - meter->read_ms < FRESH_MS;
 }
 
+int sandbox_last_sample(struct sandbox *sandbox, struct sample *ret, struct error *err)
+{
+    if (sandbox_meter(sandbox, err) < 0)
+        return error_code(err);
+    struct meter *meter = sandbox->meter;
+    HOLD(&meter->lock);
+    bool too_soon = meter->read_ms && deadline_left(meter->read_ms + FIRST_SPAN_MS) > 0;
+    if (!sandbox->pause && !is_fresh(meter) && !too_soon && take_reading(sandbox, meter, err) < 0)
+        return error_code(err);
+    if (meter->taken == 0)
+        return 0;
+    *ret = meter->ring[(meter->taken - 1) % SAMPLES_MAX];
+    return 1;
+}
+
 int sandbox_metrics(struct sandbox *sandbox, struct sample ret[static SAMPLES_MAX],
                     struct error *err)
 {

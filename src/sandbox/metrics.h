@@ -15,6 +15,9 @@ struct sample {
 /* From now on a sample is taken every 5 s, while it is awake. */
 must_check int sandbox_meter(struct sandbox *sandbox, struct error *err);
 
+/* Does that, and without waiting gives the newest sample and 1, or 0 if it is too soon for one. */
+must_check int sandbox_last_sample(struct sandbox *sandbox, struct sample *ret, struct error *err);
+
 /* Does that, takes a sample unless the last is under a second old, and returns how many there are,
  * oldest first. -ENOSYS if the server has no cgroups. */
 must_check int sandbox_metrics(struct sandbox *sandbox, struct sample ret[static SAMPLES_MAX],

@@ -9,6 +9,7 @@ const STORED = "bothy.session.1";
 export interface Identity {
   tenant: string;
   operator: boolean;
+  key_id: string;
 }
 
 export interface Options {
@@ -19,11 +20,16 @@ export interface Options {
 /** A string, Blob, FormData or byte array goes as it is, and any other object as JSON. */
 type Body = string | object;
 
+/** A session's token. A key is never kept. */
 export const credential = {
   get: (): string | null => localStorage.getItem(STORED),
   set(token: string | null): void {
     if (token) localStorage.setItem(STORED, token);
     else localStorage.removeItem(STORED);
+  },
+  /** For a change that another tab makes. */
+  watch(listener: () => void): void {
+    addEventListener("storage", ({ key }) => (key === STORED || key === null) && listener());
   },
   /** Called when the server stops taking it. */
   onRefused: (): void => {},
@@ -79,6 +85,13 @@ export async function call<T = void>(
 
 export function get<T>(url: string, signal?: AbortSignal): Promise<T> {
   return call<T>("GET", url, undefined, { signal });
+}
+
+/** Exchanges a key, or a link's token, for a session. */
+export async function openSession(secret: string): Promise<string> {
+  const headers = { Authorization: `Bearer ${secret}` };
+  const response = await accepted(await fetch("/v1/signin", { method: "POST", headers }));
+  return (await response.json()).token;
 }
 
 /** A WebSocket that gives ArrayBuffers. The credential goes as a subprotocol. */

@@ -11,13 +11,15 @@ interface DialogProps {
   danger?: boolean;
   /** It closes when this succeeds, and shows what this throws. */
   onSubmit?: () => Promise<unknown>;
+  /** For a first step, which its owner replaces with the next. */
+  staysOpen?: boolean;
   onClose: () => void;
   children: ComponentChildren;
 }
 
 /** A modal form, open for as long as it is rendered. */
 export function Dialog(props: DialogProps): VNode {
-  const { title, action, danger, onSubmit, onClose, children } = props;
+  const { title, action, danger, onSubmit, staysOpen, onClose, children } = props;
   const dialog = useRef<HTMLDialogElement>(null);
   const id = useId();
   const task = useTask();
@@ -30,7 +32,7 @@ export function Dialog(props: DialogProps): VNode {
     if (task.busy) return;
     void task.start(async () => {
       await onSubmit?.();
-      close();
+      if (!staysOpen) close();
     });
   }
 

@@ -1,6 +1,8 @@
 import type { VNode } from "preact";
 import type { IconName } from "../ui/icons";
 import { HealthPage } from "./health/page";
+import { KeysPage } from "./keys";
+import { LabsPage } from "./labs";
 import type { PageProps } from "./router";
 import { RunsPage } from "./runs/page";
 import { SandboxPage } from "./sandbox/page";
@@ -17,11 +19,13 @@ export interface Section {
 
 function Sandboxes(props: PageProps): VNode {
   const [id, ...segments] = props.segments;
-  return id ? <SandboxPage key={id} {...props} id={id} segments={segments} /> : <SandboxesPage />;
+  return id ? <SandboxPage key={id} {...props} id={id} segments={segments} /> : <SandboxesPage {...props} />;
 }
 
 export const SECTIONS: Section[] = [
   { name: "sandboxes", title: "Sandboxes", icon: "box", Page: Sandboxes },
   { name: "runs", title: "Runs", icon: "play", Page: RunsPage },
   { name: "health", title: "Health", icon: "pulse", Page: HealthPage, operator: true },
+  { name: "keys", title: "Keys", icon: "key", Page: KeysPage, operator: true },
+  { name: "labs", title: "Labs", icon: "flask", Page: LabsPage, operator: true },
 ];

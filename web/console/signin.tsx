@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { Alert, type Message, Notice } from "../ui/blocks";
 import { Button, Field } from "../ui/controls";
 import { Brand } from "../ui/icons";
@@ -15,6 +15,10 @@ interface SignInProps {
 export function SignIn({ greeting, onKey }: SignInProps): VNode {
   const [key, setKey] = useState("");
   const task = useTask();
+  useLayoutEffect(() => {
+    document.title = "Sign in · bothy";
+    document.querySelector("input")?.focus();
+  }, []);
   function submit(event: Event): void {
     event.preventDefault();
     void task.start(() => onKey(key.trim()));

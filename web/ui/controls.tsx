@@ -59,6 +59,7 @@ export function Field({
     "aria-describedby": hint ? `${id}-hint` : undefined,
     onInput: (event: { currentTarget: { value: string } }) => onChange(event.currentTarget.value),
   };
+  const line = { required: literal, ...shared, spellcheck: !literal, autocomplete: "off" };
   return (
     <div class="field">
       <label class="label" for={id}>
@@ -66,14 +67,10 @@ export function Field({
       </label>
       {rows ? (
         <textarea {...shared} rows={rows} />
+      ) : secret ? (
+        <input {...line} type="password" />
       ) : (
-        <input
-          required={literal}
-          {...shared}
-          {...(secret ? { type: "password" } : {})}
-          spellcheck={!literal}
-          autocomplete="off"
-        />
+        <input {...line} />
       )}
       {hint && (
         <p class="hint" id={`${id}-hint`}>

@@ -41,3 +41,45 @@ paths:
                   tenant: {type: string}
                   operator: {type: boolean}
                   key_id: {type: string}
+  /v1/signin:
+    post:
+      summary: Exchange a key, or a link's token, for a session
+      description: Either is the bearer token. A link is used up. A session is refused.
+      responses:
+        "200":
+          description: A token that stands for the key for 12 hours.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [token, expires_at]
+                properties:
+                  token: {type: string}
+                  expires_at: {type: string, format: date-time}
+    delete:
+      summary: End the session that is the bearer token
+      responses:
+        "204": {description: Its streams and terminals have been cut.}
+  /v1/signin/links:
+    post:
+      summary: Make a link that signs in to the console once, with this key's rights
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                expires_s: {type: integer, minimum: 1, maximum: 86400, default: 900}
+      responses:
+        "200":
+          description: The link is the server's origin and then `path`.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [token, path, expires_at]
+                properties:
+                  token: {type: string}
+                  path: {type: string}
+                  expires_at: {type: string, format: date-time}

@@ -60,6 +60,10 @@ paths:
       parameters:
         - {name: name, in: query, schema: {type: string}}
         - {name: state, in: query, schema: {enum: [running, sleeping, paused]}}
+        - name: details
+          in: query
+          schema: {type: boolean}
+          description: Adds each one's `ports`, and as `use` its newest sample of metrics, or null.
         - {$ref: "#/components/parameters/Limit"}
         - {$ref: "#/components/parameters/Cursor"}
       responses:
