@@ -23,7 +23,7 @@ interface Participant {
 }
 
 const figure = (n: number): string => n.toLocaleString("en");
-const moment = (time: string | null): string | null => time && `${day(time)}, ${clock(time)}`;
+const moment = (time: string | null): string | null => time && `${day(time)}, ${clock(time).replace(" ", "\u00a0")}`;
 const tokensOf = ({ tokens, tokens_spent }: LabEvent): string =>
   figure(tokens_spent) + (tokens === null ? "" : ` of ${figure(tokens)}`);
 

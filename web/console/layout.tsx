@@ -43,7 +43,7 @@ export function Layout({ me, onSignOut }: { me: Identity; onSignOut: () => void 
           ))}
         </nav>
         <div class="whoami">
-          <p>
+          <p title={me.tenant}>
             <strong>{me.operator ? "Operator" : me.tenant}</strong>
             <span class="hint">{me.operator ? `tenant ${me.tenant}` : "tenant"}</span>
           </p>

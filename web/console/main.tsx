@@ -8,6 +8,7 @@ import { Dialog } from "./dialog";
 import { Layout } from "./layout";
 import { SignIn } from "./signin";
 
+const SIGN_OUT_WAIT_MS = 30_000;
 const ENDED: Message = {
   tone: "warn",
   title: "You have been signed out.",
@@ -83,14 +84,13 @@ async function signIn(secret: string, ifRefused: string): Promise<void> {
 }
 
 async function signOut(): Promise<void> {
-  const why = await call("DELETE", "/v1/signin").then(
-    () => null,
-    (error): Message => ({
-      tone: "warn",
-      title: "Signed out of this browser only.",
-      text: `${explain(error)} The session will end by itself within 12 hours.`,
-    }),
-  );
+  let why: Message | null = null;
+  try {
+    await call("DELETE", "/v1/signin", undefined, { signal: AbortSignal.timeout(SIGN_OUT_WAIT_MS) });
+  } catch (error) {
+    const text = `${explain(error)} The session will end by itself within 12 hours.`;
+    if (credential.get()) why = { tone: "warn", title: "Signed out of this browser only.", text };
+  }
   credential.set(null);
   leave(why);
 }

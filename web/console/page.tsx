@@ -133,6 +133,22 @@ export function Table<T>({ label, columns, rows, keyOf }: TableProps<T>): VNode 
   );
 }
 
+interface PagerProps {
+  cursor: string;
+  next: string | null;
+  /** The address of the page at a cursor, which is empty for the first. */
+  hrefAt: (cursor: string) => string;
+}
+
+export function Pager({ cursor, next, hrefAt }: PagerProps): VNode | null {
+  return cursor || next ? (
+    <nav class="row" aria-label="Pages">
+      {cursor && <a href={hrefAt("")}>First page</a>}
+      {next && <a href={hrefAt(next)}>Next page</a>}
+    </nav>
+  ) : null;
+}
+
 export function When({ time }: { time: string }): VNode {
   return (
     <time class="when" dateTime={time} title={new Date(time).toLocaleString()}>

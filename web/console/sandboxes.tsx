@@ -8,7 +8,7 @@ import { bytes } from "../ui/text";
 import { call, get, path, Refusal } from "./api";
 import { Dialog } from "./dialog";
 import { Loaded, useGet } from "./load";
-import { type Column, Empty, Page, SandboxState, Table, When } from "./page";
+import { type Column, Empty, Page, Pager, SandboxState, Table, When } from "./page";
 import { go, href, type PageProps } from "./router";
 
 const REFRESH_MS = 3000;
@@ -114,8 +114,6 @@ function Gauge({ text, share }: { text: string; share: number }): VNode {
   );
 }
 
-const NOTHING = <span class="hint">–</span>;
-
 const FACTS: Column<Sandbox>[] = [
   {
     title: "Sandbox",
@@ -133,7 +131,7 @@ const FACTS: Column<Sandbox>[] = [
     title: "Previews",
     cell: ({ ports }) =>
       ports.length === 0 ? (
-        NOTHING
+        null
       ) : (
         <div class="row">
           {ports.map(({ port, url }) => (
@@ -148,7 +146,7 @@ const FACTS: Column<Sandbox>[] = [
   {
     title: "CPU",
     cell: ({ use, limits }) =>
-      use ? <Gauge text={`${Math.round(use.cpus * 100)}%`} share={use.cpus / limits.cpus} /> : NOTHING,
+      use ? <Gauge text={`${Math.round(use.cpus * 100)}%`} share={use.cpus / limits.cpus} /> : null,
   },
   {
     title: "Memory",
@@ -156,10 +154,11 @@ const FACTS: Column<Sandbox>[] = [
       use ? (
         <Gauge text={bytes(use.memory_bytes)} share={use.memory_bytes / 2 ** 20 / limits.memory_mb} />
       ) : (
-        NOTHING
+        null
       ),
   },
-  { title: "Disk", kind: "figure", cell: (box) => bytes(box.disk_used.bytes) },
+  // Even an empty one takes some room, so 0 is one that has not been measured yet.
+  { title: "Disk", kind: "figure", cell: ({ disk_used }) => disk_used.bytes > 0 && bytes(disk_used.bytes) },
 ];
 
 export function SandboxesPage({ query }: PageProps): VNode {
@@ -243,10 +242,7 @@ export function SandboxesPage({ query }: PageProps): VNode {
                 rows={sandboxes}
                 keyOf={(box) => box.id}
               />
-              <div class="row">
-                {cursor && <a href={pageAt("")}>Newest</a>}
-                {next_cursor && <a href={pageAt(next_cursor)}>Older</a>}
-              </div>
+              <Pager cursor={cursor} next={next_cursor} hrefAt={pageAt} />
             </>
           )
         }

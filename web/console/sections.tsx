@@ -7,6 +7,7 @@ import type { PageProps } from "./router";
 import { RunsPage } from "./runs/page";
 import { SandboxPage } from "./sandbox/page";
 import { SandboxesPage } from "./sandboxes";
+import { UsagePage } from "./usage";
 
 export interface Section {
   name: string;
@@ -26,6 +27,7 @@ export const SECTIONS: Section[] = [
   { name: "sandboxes", title: "Sandboxes", icon: "box", Page: Sandboxes },
   { name: "runs", title: "Runs", icon: "play", Page: RunsPage },
   { name: "health", title: "Health", icon: "pulse", Page: HealthPage, operator: true },
+  { name: "usage", title: "Usage", icon: "bars", Page: UsagePage },
   { name: "keys", title: "Keys", icon: "key", Page: KeysPage, operator: true },
   { name: "labs", title: "Labs", icon: "flask", Page: LabsPage, operator: true },
 ];

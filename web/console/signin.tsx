@@ -35,7 +35,7 @@ export function SignIn({ greeting, onKey }: SignInProps): VNode {
         )}
         <Field
           label="API key"
-          hint="A tenant's key, or the server's own, which is the file api-key in its data directory."
+          hint="A tenant's key, or the server's own: see the file api-key in its data directory."
           value={key}
           onChange={setKey}
           maxLength={KEY_LENGTH_MAX}
