@@ -1,8 +1,21 @@
 # A thin front for Meson. `make` leaves the programs in build/.
-.PHONY: all asan tsan clean
+.PHONY: all install uninstall deb asan tsan clean
+
+PREFIX ?= /usr/local
 
 all: build/build.ninja
 	@ninja -C build
+
+# Under sudo it builds as the checkout's owner, so that build/ stays theirs.
+install:
+	@$(if $(filter $(SUDO_USER),$(shell stat -c %U .)),sudo -Hu $(SUDO_USER)) $(MAKE) -s
+	packaging/install build "$(PREFIX)"
+
+uninstall:
+	packaging/install --remove build "$(PREFIX)"
+
+deb: all
+	@packaging/deb/build build
 
 asan: build-asan/build.ninja
 	@ninja -C build-asan

@@ -69,11 +69,10 @@ subdir('src/api')
 subdir('src/daemon')
 subdir('src/cli')
 
-executable('bothy', cli_sources, dependencies: cli_dependencies, install: true)
-executable('bothyd', daemon_sources, dependencies: daemon, install: true)
-executable('bothy-jail', jail_sources, dependencies: jail_dependencies, install: true)
-executable(
-  'bothy-guest', guest_sources, dependencies: guest_dependencies, pie: false, install: true,
-)
+executable('bothy', cli_sources, dependencies: cli_dependencies)
+executable('bothyd', daemon_sources, dependencies: daemon)
+executable('bothy-jail', jail_sources, dependencies: jail_dependencies)
+executable('bothy-guest', guest_sources, dependencies: guest_dependencies, pie: false)
+meson.add_install_script('packaging/install', meson.project_build_root(), get_option('prefix'))
 
 subdir('tests/unit')

@@ -42,6 +42,17 @@ typecheck_c() {
     quietly ninja -C build-strict -k 0
 }
 
+# The linker takes whichever of the two it meets first, and says nothing.
+lint_symbols() (
+    set -o pipefail
+    cd "${1:-build-strict}" || exit
+    ninja -t targets all | sed -n 's/^\(src\/.*\.a\): .*/\1/p' |
+        xargs nm --print-file-name --extern-only --defined-only --portability |
+        awk '$3 ~ /^[BDRT]$/ { if ($2 in seen) { print $1, $2, "is also in", seen[$2]; bad = 1 }
+                               seen[$2] = $1 }
+             END { exit bad || !NR }'
+)
+
 # Takes clang-tidy's flags. A header's finding comes once for each file that includes it; the notes are long.
 lint_c() {
     code_files -name '*.c' |
@@ -81,4 +92,5 @@ run_quick_linters() {
     check "tsc on starters" tsc --project starters
     check "tsc on web" typecheck_web
     check "no compiler warnings" typecheck_c
+    check "no symbol is defined twice" lint_symbols
 }

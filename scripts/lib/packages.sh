@@ -14,6 +14,7 @@ TEST_PACKAGES=(
     iproute2 isal musl-tools python3-pytest s3fs skopeo strace zstd
     python3-ipython python3-matplotlib python3-pandas
     'chromium|chromium-browser' jupyter-notebook
+    fish groff-base zsh
 )
 
 # COMMAND:PACKAGE. Another package may have brought the command, and would conflict with this one.

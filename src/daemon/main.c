@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "catalog/templates.h"
 #include "daemon/key.h"
+#include "daemon/notify.h"
 #include "daemon/options.h"
 #include "daemon/settings_file.h"
 #include "gateway/grant.h"
@@ -254,6 +255,9 @@ static int announce(const struct daemon *d, struct error *err)
         printf("bothy: the API key is in %s/" DATA_DIR_KEY_FILE "\n", d->data_dir);
     int result = d->options.console_link ? announce_console(d, err) : 0;
     fflush(stdout);
+    /* Only a warning: the variable may be meant for some program that started this one. */
+    if (result >= 0 && notify_ready(err) < 0)
+        log_warn("%s", err->message);
     return result;
 }
 

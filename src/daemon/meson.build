@@ -1,5 +1,7 @@
 daemon = declare_dependency(
-  link_with: static_library('daemon', 'key.c', 'options.c', 'settings_file.c', dependencies: api),
+  link_with: static_library(
+    'daemon', 'key.c', 'notify.c', 'options.c', 'settings_file.c', dependencies: api,
+  ),
   dependencies: api,
 )
 daemon_sources = files('main.c')

@@ -63,8 +63,8 @@ const char *userns_advice(void)
         return "user namespaces are for root only: run `sudo sysctl "
                "kernel.unprivileged_userns_clone=1`, or start bothy as root";
     if (sysctl_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", '1'))
-        return "AppArmor restricts user namespaces: run `sudo scripts/allow-userns` once, or "
-               "start bothy as root";
+        return "AppArmor restricts user namespaces: run allow-userns once with sudo (it is in "
+               "scripts/, or installed in libexec/bothy/), or start bothy as root";
     return "user namespaces are forbidden or used up: raise the sysctl user.max_user_namespaces, "
            "lift the container's or the security module's ban, or start bothy as root";
 }

@@ -136,7 +136,7 @@ static void sort(struct buf *list)
         qsort(list->data, list->len / sizeof(struct name), sizeof(struct name), compare_names);
 }
 
-void names_build(struct names *names, const struct task *task)
+void name_index_build(struct name_index *names, const struct task *task)
 {
     names->stems.limit = names->definitions.limit = NAMES_MAX * sizeof(struct name);
     size_t scanned = 0;
@@ -152,7 +152,7 @@ void names_build(struct names *names, const struct task *task)
     sort(&names->definitions);
 }
 
-void names_done(struct names *names)
+void name_index_done(struct name_index *names)
 {
     buf_done(&names->stems);
     buf_done(&names->definitions);
@@ -172,7 +172,7 @@ static size_t rank(const struct name *items, size_t count, struct word word, boo
     return low;
 }
 
-size_t names_find(const struct buf *list, struct word word, const struct name **ret)
+size_t name_index_find(const struct buf *list, struct word word, const struct name **ret)
 {
     const struct name *items = (const struct name *)buf_str(list);
     size_t count = list->len / sizeof(*items), first = rank(items, count, word, false);

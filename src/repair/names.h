@@ -18,18 +18,18 @@ struct name {
     const struct file *file;
 };
 
-struct names {
+struct name_index {
     struct buf stems;       /* "b" for a/b.py, and also for b/__init__.py and b/index.js */
     struct buf definitions; /* of functions, classes, constants and the like */
 };
 
 /* Borrows the task's files. Leaves out those that are not fit_to_show(), and what is past its
  * limits. */
-void names_build(struct names *names, const struct task *task);
-void names_done(struct names *names);
+void name_index_build(struct name_index *names, const struct task *task);
+void name_index_done(struct name_index *names);
 
 /* Returns how many entries of one of the two lists have that word, and the first in `ret`. */
-size_t names_find(const struct buf *list, struct word word, const struct name **ret);
+size_t name_index_find(const struct buf *list, struct word word, const struct name **ret);
 
 /* False for links, dependencies, and files whose names say that they hold credentials. */
 bool fit_to_show(const struct file *file);

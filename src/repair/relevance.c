@@ -21,7 +21,7 @@
 #define FAINTEST 0.5
 
 struct seeker {
-    struct names names;
+    struct name_index names;
     struct relevance *found;
     size_t followed; /* so many spots are done with, and in their final order */
 };
@@ -85,7 +85,7 @@ static void follow_names(struct seeker *s, const char *text, const char *end,
 {
     for (struct word word = { text }; word_next(&word, end);) {
         const struct name *all;
-        size_t count = names_find(&s->names.definitions, word, &all), own = 0;
+        size_t count = name_index_find(&s->names.definitions, word, &all), own = 0;
         for (size_t i = 0; count <= NAMES_SEARCHED_MAX && i < count; i++)
             own += all[i].file == home;
         size_t meant = own ? own : count;
@@ -101,7 +101,7 @@ static void follow_modules(struct seeker *s, const char *text, const char *end, 
     for (struct word word = { text }; word_next(&word, end);) {
         word.len += word.text[word.len] == '-' ? strcspn(word.text + word.len, "./\"' \n") : 0;
         const struct name *all;
-        size_t count = names_find(&s->names.stems, word, &all);
+        size_t count = name_index_find(&s->names.stems, word, &all);
         for (size_t i = 0; count <= NAMESAKES_MAX && i < count; i++)
             if (is_source(all[i].file))
                 add_head(s, all[i].file, weight / (double)count);
@@ -154,7 +154,8 @@ static void follow_path(struct seeker *s, struct word path)
     const struct name *all;
     size_t line = line_number_after(end);
     size_t count =
-        dot ? names_find(&s->names.stems, (struct word){ base, (size_t)(dot - base) }, &all) : 0;
+        dot ? name_index_find(&s->names.stems, (struct word){ base, (size_t)(dot - base) }, &all)
+            : 0;
     for (size_t i = 0; i < count; i++) {
         const struct file *file = all[i].file;
         if (!same_place(path, file->path))
@@ -204,7 +205,7 @@ void relevance_find(const struct task *task, const char *clues, struct relevance
 {
     struct seeker s = { .found = ret };
     ret->count = 0;
-    names_build(&s.names, task);
+    name_index_build(&s.names, task);
     follow_clues(&s, clues);
     while (s.followed < ret->count) {
         struct spot spot = take_next(&s);
@@ -215,5 +216,5 @@ void relevance_find(const struct task *task, const char *clues, struct relevance
             follow_imports(&s, spot.file, spot.weight * BY_IMPORT);
         }
     }
-    names_done(&s.names);
+    name_index_done(&s.names);
 }
