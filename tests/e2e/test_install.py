@@ -28,14 +28,15 @@ fpath=($PREFIX/share/zsh/site-functions $fpath)
 autoload compinit && compinit -u
 compadd() {
     local -a found
-    (( ${@[(I)-[OAD]*]} )) || { builtin compadd -O found "$@"; print -l $found >>~/offered }
+    (( ${@[(I)-[OAD]*]} )) || { builtin compadd -O found "$@"; print -l -- $found >>~/offered }
     builtin compadd "$@"
 }
 finish() { exit }
 zle -N finish && bindkey '^X' finish
 END
 : >$HOME/offered
-PREFIX=$1 zpty shell zsh -di
+export PREFIX=$1
+zpty shell zsh -di
 zpty -r shell prompt $'*\e\\[\\?2004h*'
 zpty -wn shell "$2"$'\t\C-x'
 zpty -r shell >/dev/null
