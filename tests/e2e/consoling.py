@@ -69,7 +69,7 @@ class Visitor:
 
     def button(self, name):
         """In the dialog, if one is open."""
-        within = self.dialog if self.dialog.count() else self.page
+        within = self.page.locator("dialog[open], body:not(:has(dialog[open]))")
         return within.get_by_role("button", name=name, exact=True)
 
     def press(self, name):
