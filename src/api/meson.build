@@ -8,6 +8,7 @@ api_files = files(
   'delegations.c',
   'apps.c',
   'audit.c',
+  'backup.c',
   'bearer.c',
   'budgets.c',
   'call.c',

@@ -87,6 +87,10 @@ static const struct failure checkpoint_failures[] = {
     { EFBIG, 413, "payload_too_large" },
     { 0, 502, "checkpoint_error" },
 };
+static const struct failure backup_failures[] = {
+    { EBUSY, 409, "backup_in_progress" },
+    { 0, 502, "backup_error" },
+};
 static const struct failure app_failures[] = {
     { EEXIST, 409, "already_exists" },
     { EMLINK, 409, "too_many_apps" },
@@ -487,6 +491,8 @@ const struct route api_routes[] = {
       ACCESS_OPERATOR, BODY_SMALL, handle_gc, checkpoint_failures },
     { "POST", "/v1/fsck", "fsck", RUNTIME_NONE,
       ACCESS_OPERATOR, BODY_SMALL, handle_fsck, checkpoint_failures },
+    { "POST", "/v1/backup", "backup", RUNTIME_NONE,
+      ACCESS_OPERATOR, BODY_SMALL, handle_backup, backup_failures },
     { "POST", "/mcp", "mcp.send", RUNTIME_NONE,
       ACCESS_KEY, MCP_BODY_MAX, handle_mcp_post },
     { "GET", "/mcp", "mcp.listen", RUNTIME_NONE,

@@ -3,6 +3,7 @@
 #include "agent/settings.h"
 #include "bucket/bindings.h"
 #include "catalog/recorder.h"
+#include "catalog/retention.h"
 #include "gateway/budget_settings.h"
 #include "http/listen.h"
 #include "net/settings.h"
@@ -39,6 +40,7 @@ struct settings {
     struct bindings buckets;
     struct audit_settings audit;
     struct journal_settings runs;
+    struct retention_settings retention;
     struct budget_settings budgets;
     struct remote_settings remotes;
     struct repair_settings repair;

@@ -177,6 +177,24 @@ void db_close(struct db **pointer)
     sqlite3_close(db->main);
 }
 
+int db_copy(struct db *db, const char *path, struct error *err)
+{
+    HOLD(&db->lock);
+    sqlite3 *copy = NULL;
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+    int r = sqlite3_open_v2(path, &copy, flags, "relative") == SQLITE_OK
+                ? execute(copy, "PRAGMA synchronous = OFF", err)
+                : fail(copy, err);
+    if (r == 0) {
+        sqlite3_backup *pages = sqlite3_backup_init(copy, "main", db->main, "main");
+        bool whole = pages && sqlite3_backup_step(pages, -1) == SQLITE_DONE;
+        if (sqlite3_backup_finish(pages) != SQLITE_OK || !whole)
+            r = fail(copy, err);
+    }
+    sqlite3_close(copy);
+    return r;
+}
+
 static sqlite3_stmt *prepare(struct db *db, const char *sql, struct error *err)
 {
     for (struct statement *s = db->statements; s < db->statements + STATEMENTS_MAX; s++) {

@@ -27,6 +27,9 @@ struct db_value {
 must_check int db_open(const char *path, bool durable, struct db **ret, struct error *err);
 void db_close(struct db **pointer);
 
+/* Copies it page by page, as this connection sees it, to a new file. Others wait meanwhile. */
+must_check int db_copy(struct db *db, const char *path, struct error *err);
+
 /* Called with the database locked, so it must not use it. */
 typedef int db_each(const struct db_row *row, void *context, struct error *err);
 

@@ -142,24 +142,30 @@ static int receive_file(struct call *call, const char *path, uint64_t *ret_bytes
     return r;
 }
 
-static int export(const struct endpoint *server, const struct invocation *in, json_t **ret,
-                  struct error *err)
+int download(const struct endpoint *server, const struct call_request *request, const char *path,
+             bool prints_json, json_t **ret, struct error *err)
 {
-    const char *path = in->operands[1];
     bool to_stdout = streq(path, "-");
-    if (to_stdout && (in->values[FLAG_JSON] || isatty(STDOUT_FILENO)))
+    if (to_stdout && (prints_json || isatty(STDOUT_FILENO)))
         return error_set(err, EINVAL, "an export cannot go to a terminal, or beside --json");
-    char url[REMOTE_PATH_SIZE];
     cleanup(call_done) struct call *call = NULL;
     uint64_t bytes = 0;
-    if (url_of(server, in->operands[0], "/export", url, err) < 0 ||
-        call_open(server, &(struct call_request){ "GET", url, .patient = true }, &call, err) < 0 ||
-        call_response(call, err) < 0 ||
+    if (call_open(server, request, &call, err) < 0 || call_response(call, err) < 0 ||
         (to_stdout ? receive(call, STDOUT_FILENO, &bytes, err)
                    : receive_file(call, path, &bytes, err)) < 0)
         return error_code(err);
     *ret = json_pack("{s:I}", "bytes", (json_int_t)bytes);
     return *ret ? 0 : error_memory(err);
+}
+
+static int export(const struct endpoint *server, const struct invocation *in, json_t **ret,
+                  struct error *err)
+{
+    char url[REMOTE_PATH_SIZE];
+    if (url_of(server, in->operands[0], "/export", url, err) < 0)
+        return error_code(err);
+    return download(server, &(struct call_request){ "GET", url, .patient = true }, in->operands[1],
+                    in->values[FLAG_JSON], ret, err);
 }
 
 static int export_main(const struct invocation *in)

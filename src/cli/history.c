@@ -1,5 +1,6 @@
 /* history, diff and restore; and gc and fsck, which look after the store. */
 #include "base/text.h"
+#include "cli/backup.h"
 #include "cli/checkpoint.h"
 #include "cli/commands.h"
 #include "cli/connect.h"
@@ -189,19 +190,28 @@ static void show_undo(const json_t *answer)
 
 static int restore_main(const struct invocation *in)
 {
+    const char *data_dir = flag_value(in, "--data-dir");
+    if (data_dir)
+        return backup_restore_main(in, data_dir);
+    if (in->operand_count != 2)
+        return usage_error(in->command, "give SANDBOX CHECKPOINT, or --data-dir DIR and a backup");
     return ask_and_show(in, restore, show_undo);
 }
 
 const struct command command_restore = {
     .name = "restore",
-    .summary = "End a sandbox's processes, and put its files back to a checkpoint",
-    .flags = { FLAG_FOR_JSON },
-    .operands = "SANDBOX CHECKPOINT",
-    .operands_min = 2,
+    .summary = "Put a sandbox's files back to a checkpoint, or restore a backup",
+    .flags = { FLAG_FOR_JSON,
+               { "--data-dir", "DIR",
+                 "restore the backup FILE (- is stdin) into this directory" } },
+    .operands = "SANDBOX CHECKPOINT | --data-dir DIR FILE",
+    .operands_min = 1,
     .operands_max = 2,
-    .details = "It first checkpoints the present, and prints that id: restore it to undo.\n\n"
-               "Example:\n"
-               "  bothy restore dev tests-pass\n",
+    .details = "It ends the sandbox's processes, checkpoints the present, and prints that id:\n"
+               "restore it to undo. A backup needs no server, and a DIR that is new or empty.\n\n"
+               "Examples:\n"
+               "  bothy restore dev tests-pass\n"
+               "  bothy restore --data-dir /srv/bothy monday.bothy\n",
     .run = restore_main,
 };
 

@@ -9,6 +9,7 @@
 #include "daemon/key.h"
 #include "daemon/notify.h"
 #include "daemon/options.h"
+#include "daemon/restore.h"
 #include "daemon/settings_file.h"
 #include "gateway/grant.h"
 #include "gateway/intercept.h"
@@ -172,6 +173,8 @@ static int start_layers(struct daemon *d, struct error *err)
     if (journals_start(engine_catalog(api->engine), is_private(d) ? NULL : &d->settings.runs,
                        &api->journals, err) < 0)
         return error_code(err);
+    if (retention_start(engine_catalog(api->engine), &d->settings.retention, err) < 0)
+        return error_code(err);
     const struct net_config net = {
         &d->settings.network,     d->settings.tenants, &d->settings.tenant_defaults,
         d->settings.tenant_count, &d->hooks,           d->calls_max
@@ -297,7 +300,10 @@ int main(int argc, char **argv)
 {
     static struct daemon d;
     struct error err;
-    if (options_parse(argc, argv, &d.options, &err) < 0 || configure(&d, &err) < 0) {
+    int parsed = options_parse(argc, argv, &d.options, &err);
+    if (parsed == 0 && d.options.restore)
+        return restore_main(d.options.restore, d.options.data_dir);
+    if (parsed < 0 || configure(&d, &err) < 0) {
         log_error("%s", err.message);
         return EXIT_BAD_INPUT;
     }

@@ -7,13 +7,10 @@
 #include <limits.h>
 
 static const struct option known[] = {
-    { "listen", required_argument, NULL, 'l' },
-    { "data-dir", required_argument, NULL, 'd' },
-    { "config", required_argument, NULL, 'c' },
-    { "private-fd", required_argument, NULL, 'p' },
-    { "offer", required_argument, NULL, 'o' },
-    { "console-link", no_argument, NULL, 'k' },
-    { 0 },
+    { "listen", required_argument, NULL, 'l' }, { "data-dir", required_argument, NULL, 'd' },
+    { "config", required_argument, NULL, 'c' }, { "private-fd", required_argument, NULL, 'p' },
+    { "offer", required_argument, NULL, 'o' },  { "restore", required_argument, NULL, 'r' },
+    { "console-link", no_argument, NULL, 'k' }, { 0 },
 };
 
 static int adopt_descriptor(const char *text, int *ret, struct error *err)
@@ -39,6 +36,9 @@ static int apply(struct options *options, int letter, const char *value, struct 
         return *value ? 0 : error_set(err, EINVAL, "--config needs a value");
     case 'k':
         options->console_link = true;
+        return 0;
+    case 'r':
+        options->restore = value;
         return 0;
     case 'o':
         options->offer = value;
@@ -68,6 +68,8 @@ int options_parse(int argc, char **argv, struct options *ret, struct error *err)
                          argv[optind]);
     if (options.offer && options.private_fd < 0)
         return error_set(err, EINVAL, "--offer is only for a private server");
+    if (options.restore && !options.data_dir)
+        return error_set(err, EINVAL, "--restore needs --data-dir");
     *ret = options;
     return 0;
 }

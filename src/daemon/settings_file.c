@@ -285,6 +285,18 @@ static const struct setting run_rows[] = {
     { 0 },
 };
 
+static const struct setting checkpoint_rows[] = {
+    { "retention_days", read_whole, offsetof(struct retention_settings, checkpoint_days), 0,
+      36500 },
+    { "max_kept", read_whole, offsetof(struct retention_settings, checkpoints_kept), 0, 100000000 },
+    { 0 },
+};
+
+static const struct setting saved_log_rows[] = {
+    { "retention_days", read_whole, offsetof(struct retention_settings, log_days), 0, 36500 },
+    { 0 },
+};
+
 static const struct setting audit_rows[] = {
     { "retention_days", read_whole, offsetof(struct audit_settings, retention_days), 1, 36500 },
     { "max_entries", read_whole, offsetof(struct audit_settings, max_entries), 1, 1000000000 },
@@ -345,6 +357,8 @@ static const struct setting top_rows[] = {
     { "network", read_network, offsetof(struct settings, network) },
     { "buckets", read_buckets, offsetof(struct settings, buckets) },
     { "audit", read_section, offsetof(struct settings, audit), .rows = audit_rows },
+    { "checkpoints", read_section, offsetof(struct settings, retention), .rows = checkpoint_rows },
+    { "saved_logs", read_section, offsetof(struct settings, retention), .rows = saved_log_rows },
     { "runs", read_section, offsetof(struct settings, runs), .rows = run_rows },
     { "remotes", read_section, offsetof(struct settings, remotes), .rows = remote_rows },
     { "repair", read_section, offsetof(struct settings, repair), .rows = repair_rows },

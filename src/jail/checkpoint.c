@@ -36,8 +36,8 @@ int job_open_image(struct job *job, bool with_layers, struct error *err)
     return MIN(job->view.image, 0);
 }
 
-static int keep(struct job *job, const char *id, const char *parent, const struct meta *tree,
-                struct error *err)
+int job_keep(struct job *job, const char *id, const char *parent, const struct meta *tree,
+             struct error *err)
 {
     struct root root = { .tree = tree->hash };
     text_copy(root.id, sizeof(root.id), id);
@@ -51,10 +51,14 @@ static int keep(struct job *job, const char *id, const char *parent, const struc
     return 0;
 }
 
+bool job_is_split(const struct job *job)
+{
+    return job->jail->privileged && !(job->request->flags & JAIL_NO_HOST);
+}
+
 static struct scan scan_for(const struct job *job, struct stamps *stamps)
 {
-    bool split = job->jail->privileged && !(job->request->flags & JAIL_NO_HOST);
-    return (struct scan){ &job->view, stamps, .root = -1, .split = split, .usr = -1 };
+    return (struct scan){ &job->view, stamps, .root = -1, .split = job_is_split(job), .usr = -1 };
 }
 
 static void scan_done(struct scan *scan)
@@ -102,7 +106,7 @@ static int job_checkpoint(struct job *job, struct error *err)
     struct root parent;
     bool has_parent = root_get(job->view.store, request->parent, &parent, err) == 0;
     if (scan_sandbox(job, &stamps, stamps_path, &tree, err) < 0 ||
-        keep(job, request->target, has_parent ? parent.id : request->base, &tree, err) < 0)
+        job_keep(job, request->target, has_parent ? parent.id : request->base, &tree, err) < 0)
         return error_code(err);
     stamps_save(&stamps, stamps_path);
     return 0;
@@ -159,7 +163,7 @@ static int job_flatten(struct job *job, struct error *err)
     for (uint32_t i = chain.count; i-- > 0;)
         if (lay_over(job, &stamps, "cache/layers", chain.layers[i], &tree, err) < 0)
             return error_code(err);
-    return keep(job, request->target, "", &tree, err);
+    return job_keep(job, request->target, "", &tree, err);
 }
 
 static int job_export(struct job *job, struct error *err)
@@ -176,7 +180,7 @@ static int job_import(struct job *job, struct error *err)
     struct meta tree;
     if (bundle_read(job->view.store, job->stream, allowed->bytes, allowed->entries, &tree, err) < 0)
         return error_code(err);
-    return keep(job, job->request->id, "", &tree, err);
+    return job_keep(job, job->request->id, "", &tree, err);
 }
 
 static int job_forget(struct job *job, struct error *err)
@@ -205,6 +209,12 @@ static const struct {
     [JAIL_EXTRACT] = { job_extract, STORE_SHARED },
     [JAIL_FLATTEN] = { job_flatten, STORE_SHARED },
     [JAIL_IMPORT] = { job_import, STORE_SHARED },
+    [JAIL_STORE_LAYER] = { job_store_layer, STORE_SHARED },
+    [JAIL_STORE_VOLUME] = { job_store_volume, STORE_SHARED },
+    [JAIL_LOAD] = { job_load, STORE_SHARED },
+    [JAIL_PLACE_SANDBOX] = { job_place_sandbox, STORE_SHARED },
+    [JAIL_PLACE_VOLUME] = { job_place_volume, STORE_SHARED },
+    [JAIL_DUMP] = { job_dump },
     [JAIL_CHANGES] = { job_changes },
     [JAIL_READ] = { job_read },
     [JAIL_EXPORT] = { job_export },

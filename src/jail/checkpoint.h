@@ -25,6 +25,17 @@ void job_run(const struct jail *jail, const struct jail_request *request, int so
 /* checkpoint_streams.c */
 job_handler job_changes, job_read, job_verify;
 
+/* backup.c */
+job_handler job_store_layer, job_store_volume, job_dump, job_load;
+job_handler job_place_sandbox, job_place_volume;
+
+/* Gives the tree a root, and puts its sizes in the reply. */
+must_check int job_keep(struct job *job, const char *id, const char *parent,
+                        const struct meta *tree, struct error *err);
+
+/* Whether /usr is an overlay of its own. */
+bool job_is_split(const struct job *job);
+
 /* The tree of checkpoint `id`; the empty one, if that is empty. */
 must_check int job_tree(const struct job *job, const char *id, struct hash *ret, struct error *err);
 

@@ -177,21 +177,41 @@ static const struct {
     int fds;
     int (*handle)(const struct jail_request *, const struct packet_fds *, struct error *);
 } requests[JAIL_OPS] = {
-    [JAIL_START] = { 2, handle_start },        [JAIL_STOP] = { 1, handle_end },
-    [JAIL_REMOVE] = { 1, handle_end },         [JAIL_UNPACK] = { 2, handle_layer },
-    [JAIL_SEAL] = { 1, handle_layer },         [JAIL_COMMIT] = { 1, handle_layer },
-    [JAIL_DROP] = { 1, handle_layer },         [JAIL_CHECKPOINT] = { 1, handle_checkpoint },
-    [JAIL_PREPARE] = { 1, handle_checkpoint }, [JAIL_EXTRACT] = { 1, handle_checkpoint },
-    [JAIL_FLATTEN] = { 1, handle_checkpoint }, [JAIL_CHANGES] = { 2, handle_checkpoint },
-    [JAIL_READ] = { 2, handle_checkpoint },    [JAIL_EXPORT] = { 2, handle_checkpoint },
-    [JAIL_IMPORT] = { 2, handle_checkpoint },  [JAIL_FORGET] = { 1, handle_checkpoint },
-    [JAIL_COLLECT] = { 1, handle_checkpoint }, [JAIL_VERIFY] = { 2, handle_checkpoint },
-    [JAIL_PAUSE] = { 1, handle_upkeep },       [JAIL_RESUME] = { 1, handle_upkeep },
-    [JAIL_THAW] = { 1, handle_upkeep },        [JAIL_MEASURE] = { 1, handle_upkeep },
-    [JAIL_BAR] = { 1, handle_upkeep },         [JAIL_CULL] = { 1, handle_upkeep },
-    [JAIL_UNBAR] = { 1, handle_upkeep },       [JAIL_MOUNT] = { 1, handle_graft },
-    [JAIL_UNMOUNT] = { 1, handle_graft },      [JAIL_DRIVE] = { 2, handle_start },
+    [JAIL_START] = { 2, handle_start },
+    [JAIL_STOP] = { 1, handle_end },
+    [JAIL_REMOVE] = { 1, handle_end },
+    [JAIL_UNPACK] = { 2, handle_layer },
+    [JAIL_SEAL] = { 1, handle_layer },
+    [JAIL_COMMIT] = { 1, handle_layer },
+    [JAIL_DROP] = { 1, handle_layer },
+    [JAIL_CHECKPOINT] = { 1, handle_checkpoint },
+    [JAIL_PREPARE] = { 1, handle_checkpoint },
+    [JAIL_EXTRACT] = { 1, handle_checkpoint },
+    [JAIL_FLATTEN] = { 1, handle_checkpoint },
+    [JAIL_CHANGES] = { 2, handle_checkpoint },
+    [JAIL_READ] = { 2, handle_checkpoint },
+    [JAIL_EXPORT] = { 2, handle_checkpoint },
+    [JAIL_IMPORT] = { 2, handle_checkpoint },
+    [JAIL_FORGET] = { 1, handle_checkpoint },
+    [JAIL_COLLECT] = { 1, handle_checkpoint },
+    [JAIL_VERIFY] = { 2, handle_checkpoint },
+    [JAIL_PAUSE] = { 1, handle_upkeep },
+    [JAIL_RESUME] = { 1, handle_upkeep },
+    [JAIL_THAW] = { 1, handle_upkeep },
+    [JAIL_MEASURE] = { 1, handle_upkeep },
+    [JAIL_BAR] = { 1, handle_upkeep },
+    [JAIL_CULL] = { 1, handle_upkeep },
+    [JAIL_UNBAR] = { 1, handle_upkeep },
+    [JAIL_MOUNT] = { 1, handle_graft },
+    [JAIL_UNMOUNT] = { 1, handle_graft },
+    [JAIL_DRIVE] = { 2, handle_start },
     [JAIL_GAUGE] = { 1, handle_upkeep },
+    [JAIL_STORE_LAYER] = { 1, handle_checkpoint },
+    [JAIL_STORE_VOLUME] = { 2, handle_checkpoint },
+    [JAIL_DUMP] = { 2, handle_checkpoint },
+    [JAIL_LOAD] = { 2, handle_checkpoint },
+    [JAIL_PLACE_SANDBOX] = { 1, handle_checkpoint },
+    [JAIL_PLACE_VOLUME] = { 1, handle_checkpoint },
 };
 
 static bool is_id(const char id[static ID_SIZE])
@@ -220,8 +240,9 @@ static bool is_well_formed(const struct jail_request *request, const struct pack
     for (size_t i = 0; i < ARRAY_LEN(optional); i++)
         if (*optional[i] && !is_id(optional[i]))
             return false;
-    bool nameless =
-        request->op == JAIL_COLLECT || request->op == JAIL_VERIFY || request->op == JAIL_THAW;
+    bool nameless = request->op == JAIL_COLLECT || request->op == JAIL_VERIFY ||
+                    request->op == JAIL_THAW || request->op == JAIL_DUMP ||
+                    request->op == JAIL_LOAD;
     return nameless || is_id(request->id);
 }
 

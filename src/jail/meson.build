@@ -1,4 +1,5 @@
 jail_sources = files(
+  'backup.c',
   'cache.c',
   'cgroup.c',
   'cgroup_gauge.c',

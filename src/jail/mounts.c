@@ -122,7 +122,7 @@ static int stage_proc(struct error *err)
     return stage_boot_id(err);
 }
 
-static int make_layers(const char *token, struct error *err)
+int mounts_make_layers(const char *token, struct error *err)
 {
     static const char *const dirs[] = { "", "root", "usr", "root.work", "usr.work" };
     for (size_t i = 0; i < ARRAY_LEN(dirs); i++) {
@@ -160,7 +160,8 @@ int mounts_stage(const struct ids *ids, const char *token, struct error *err)
                MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID, err) < 0)
         return error_wrap(err, "the host's " HOST_DPKG);
     if (stage_dev(err) < 0 || stage_proc(err) < 0 || toolchains_stage(err) < 0 ||
-        make_layers(token, err) < 0 || bind_read_only("guest", "guest", err) < 0 || pivot(err) < 0)
+        mounts_make_layers(token, err) < 0 || bind_read_only("guest", "guest", err) < 0 ||
+        pivot(err) < 0)
         return error_code(err);
     int guest = open("guest", O_PATH | O_CLOEXEC);
     return guest < 0 ? error_sys(err, "open the guest") : guest;

@@ -31,3 +31,6 @@ must_check int mounts_stage(const struct ids *ids, const char *token, struct err
  * id is the token, uses it where it is. */
 must_check int mounts_enter(const struct ids *ids, const char *token, const char *image,
                             const struct stack *stack, struct error *err);
+
+/* Makes spares/`token`, with the empty directories that the overlays need. */
+must_check int mounts_make_layers(const char *token, struct error *err);

@@ -15,6 +15,7 @@ int restore_finish(struct sandbox *sandbox, struct error *err)
         return error_set(err, EIDRM, "the sandbox was deleted");
     if (!sandbox->row.resetting)
         return 0;
+    backup_rescue(sandbox->row.id);
     struct jail_request request = jail_request_for(JAIL_REMOVE, sandbox->row.id);
     text_copy(request.base, sizeof(request.base), sandbox->row.base);
     /* The second sync keeps a power cut from taking what is written next for the old files. */

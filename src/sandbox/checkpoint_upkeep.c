@@ -12,6 +12,8 @@
 /* Needs `upkeep_lock`. Returns how many it forgot. */
 static int forget_unneeded(struct engine *engine, struct error *err)
 {
+    if (engine->backing_up)
+        return 0;
     if (checkpoint_condemn_unneeded(engine, err) < 0)
         return error_code(err);
     cleanup(buf_done) struct buf ids = { .limit = (size_t)FORGET_BATCH * ID_SIZE };

@@ -1,5 +1,6 @@
 #include "base/fs.h"
 #include "base/text.h"
+#include "sandbox/backup.h"
 #include "sandbox/internal.h"
 
 #include <grp.h>
@@ -7,6 +8,7 @@
 #include <sys/prctl.h>
 
 #define FORMAT "bothy data 1\n"
+#define RESTORING "bothy restore, unfinished\n"
 
 static int check_format(int fd, const char *path, struct error *err)
 {
@@ -15,9 +17,23 @@ static int check_format(int fd, const char *path, struct error *err)
         return error_wrap(err, "in %s", path);
     if (format.len == 0)
         return file_write(fd, "format", FORMAT, strlen(FORMAT), 0644, err);
+    if (streq(format.data, RESTORING))
+        return error_set(err, ENOTSUP, "a restore into %s was cut off: empty it, and restore again",
+                         path);
     if (!streq(format.data, FORMAT))
         return error_set(err, ENOTSUP, "%s was made by a newer bothy, or by another program", path);
     return 0;
+}
+
+/* On a description of its own, which the jail does not share: the lock ends with the daemon. */
+static int take_lock(int fd, const char *path, struct error *err)
+{
+    cleanup(fd_done) int lock = openat(fd, ".", O_DIRECTORY | O_CLOEXEC);
+    if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) < 0)
+        return errno == EWOULDBLOCK
+                   ? error_set(err, EBUSY, "another bothy server is already using %s", path)
+                   : error_sys(err, "lock %s", path);
+    return take_fd(&lock);
 }
 
 int data_dir_claim(const char *path, struct error *err)
@@ -27,16 +43,53 @@ int data_dir_claim(const char *path, struct error *err)
     cleanup(fd_done) int fd = open(path, O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return error_sys(err, "open %s", path);
-    /* On a description of its own, which the jail does not share: the lock ends with the daemon. */
-    cleanup(fd_done) int lock = openat(fd, ".", O_DIRECTORY | O_CLOEXEC);
-    if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) < 0)
-        return errno == EWOULDBLOCK
-                   ? error_set(err, EBUSY, "another bothy server is already using %s", path)
-                   : error_sys(err, "lock %s", path);
-    if (check_format(fd, path, err) < 0)
+    cleanup(fd_done) int lock = take_lock(fd, path, err);
+    if (lock < 0 || check_format(fd, path, err) < 0)
         return error_code(err);
     take_fd(&lock);
     return take_fd(&fd);
+}
+
+/* A new file system has a lost+found, and is empty all the same. */
+static int check_empty(int fd, const char *path, struct error *err)
+{
+    cleanup(dir_done) DIR *dir = dir_open(fd, ".");
+    for (struct dirent *entry; dir && (entry = dir_next(dir));)
+        if (!streq(entry->d_name, "lost+found"))
+            return error_set(err, ENOTEMPTY, "%s is not empty: restore into a new directory", path);
+    return !dir || errno ? error_sys(err, "list %s", path) : 0;
+}
+
+int data_dir_reserve(const char *path, struct reservation *ret, struct error *err)
+{
+    bool made = mkdir(path, 0700) == 0;
+    if (!made && errno != EEXIST)
+        return error_sys(err, "make %s", path);
+    cleanup(fd_done) int fd = open(path, O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return error_sys(err, "open %s", path);
+    cleanup(fd_done) int lock = take_lock(fd, path, err);
+    if (lock < 0 || check_empty(fd, path, err) < 0 ||
+        file_replace(fd, "format", RESTORING, strlen(RESTORING), 0644, err) < 0)
+        return error_code(err);
+    *ret = (struct reservation){ path, take_fd(&fd), take_fd(&lock), made };
+    return 0;
+}
+
+int data_dir_complete(const struct reservation *dir, struct error *err)
+{
+    if (syncfs(dir->fd) < 0)
+        return error_sys(err, "sync %s", dir->path);
+    return file_replace(dir->fd, "format", FORMAT, strlen(FORMAT), 0644, err);
+}
+
+int data_dir_abandon(const struct reservation *dir, struct error *err)
+{
+    static const char *const names[] = { "jail", "daemon", "format" };
+    for (size_t i = 0; i < ARRAY_LEN(names); i++)
+        if (tree_remove(dir->fd, names[i], err) < 0)
+            return error_wrap(err, "empty %s again", dir->path);
+    return dir->made && rmdir(dir->path) < 0 ? error_sys(err, "remove %s", dir->path) : 0;
 }
 
 static int drop_root(int dir, struct error *err)

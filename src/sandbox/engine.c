@@ -49,7 +49,7 @@ int engine_open(int data_fd, const struct engine_config *config, struct engine *
     bool is_private = config->private_fd >= 0;
     engine->jail = jail_launch(data_fd, config, err);
     if (engine->jail < 0 || data_dir_enter(data_fd, err) < 0 ||
-        db_open("catalog.db", !is_private, &engine->db, err) < 0)
+        db_open(CATALOG_FILE, !is_private, &engine->db, err) < 0)
         return error_code(err);
     *ret = engine;
     return 0;

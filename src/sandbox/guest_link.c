@@ -83,6 +83,10 @@ static int connect_awake(struct sandbox *sandbox, struct channel *ret, struct er
     HOLD(&sandbox->lock);
     if (wake(sandbox, err) < 0)
         return error_code(err);
+    if (sandbox->foreign && !guest_is_gone(sandbox->row.id))
+        return error_set(err, ENOSYS,
+                         "the sandbox was started by a bothy with another guest protocol: run that "
+                         "one, or end its processes with `bothy sleep --force`");
     int r = guest_dial(sandbox->row.id, ret, err);
     if (r != -ECONNREFUSED)
         return r;

@@ -17,6 +17,7 @@
 #include <stdatomic.h>
 
 #define REGISTRY_BUCKETS 4096
+#define CATALOG_FILE "catalog.db"
 
 /* Under the engine's lock, but for `config`. Never freed. */
 struct tenant {
@@ -54,6 +55,7 @@ struct engine {
     pthread_mutex_t upkeep_lock; /* held to forget checkpoints and layers, and to check them */
     int64_t collected_ms;
     bool has_garbage;
+    atomic_bool backing_up; /* set under that lock; none is forgotten meanwhile */
 };
 
 #define NOTIFY(engine, event, ...)                                                                 \
@@ -74,6 +76,7 @@ struct sandbox {
     struct counter *_Atomic counter; /* likewise */
     atomic_bool deleted;
     atomic_bool unwired; /* its guest has yet to hand over its wires */
+    atomic_bool foreign; /* its guest speaks another version of the protocol */
     atomic_bool mounted; /* it has had a FUSE mount */
     atomic_bool unready; /* it has started, and its image's commands have yet to succeed */
     pthread_mutex_t boot_lock;
@@ -331,6 +334,12 @@ must_check int restore_finish(struct sandbox *sandbox, struct error *err);
 
 /* Gives up the checkpoints and layers that nothing needs, and now and then frees their space. */
 must_check int store_tidy(struct engine *engine, struct error *err);
+
+/* backup.c */
+
+/* Before a sandbox's files are removed, and after its row says so: a backup that is being taken,
+ * and still needs them, stores them now. */
+void backup_rescue(const char *id);
 
 /* boot.c */
 

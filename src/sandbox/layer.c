@@ -122,7 +122,7 @@ void layer_done(struct layer *layer)
 int layers_collect(struct engine *engine, struct error *err)
 {
     cleanup(buf_done) struct buf ids = { .limit = (size_t)COLLECT_BATCH * ID_SIZE };
-    while (!engine->stopping) {
+    while (!engine->stopping && !engine->backing_up) {
         buf_clear(&ids);
         int count = layers_condemn(engine->db, clock_wall_ms(), &ids, err);
         if (count <= 0)

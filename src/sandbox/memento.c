@@ -17,6 +17,8 @@ static const char *path_of(const char *id, char ret[static PATH_SIZE])
 static int ask(struct guest_call *call, uint32_t type, const struct buf *fields, struct frame *ret,
                struct error *err)
 {
+    if (call->sandbox->foreign)
+        return error_set(err, ENOSYS, "it speaks another protocol");
     if (guest_dial(call->sandbox->row.id, &call->channel, err) < 0)
         return error_code(err);
     return guest_ask(call, type, fields, ret, err);

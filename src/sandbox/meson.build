@@ -1,5 +1,8 @@
 sandbox_files = files(
   'access.c',
+  'backup.c',
+  'backup_format.c',
+  'backup_restore.c',
   'boot.c',
   'builtin.c',
   'checkpoint.c',

@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "catalog/audit.h"
+#include "catalog/backup.h"
 #include "catalog/images.h"
 #include "sandbox/internal.h"
 #include "wire/fields.h"
@@ -301,6 +302,7 @@ static int adopt(struct engine *engine, const char *id, struct error *err)
 
 int reconcile_recover(struct engine *engine, struct error *err)
 {
+    snapshot_sweep();
     if (sandboxes_mark_transient_deleted(engine->db, err) < 0 ||
         layers_release_all(engine->db, err) < 0)
         return error_code(err);

@@ -94,6 +94,7 @@ int sandbox_rouse(struct sandbox *sandbox, struct error *err)
         return MIN(r, 0);
 
     sandbox->disk.bar = BAR_OFF;
+    sandbox->foreign = false;
     r = start_instance(sandbox, err);
     if (r == -EEXIST && (r = end_instance(engine, JAIL_STOP, sandbox->row.id, err)) == 0)
         r = start_instance(sandbox, err);
@@ -222,6 +223,7 @@ int sandbox_extend(struct sandbox *sandbox, uint32_t timeout_s, struct error *er
 
 int sandbox_remove(struct engine *engine, const char *id, struct error *err)
 {
+    backup_rescue(id);
     memento_forget(id);
     if (end_instance(engine, JAIL_REMOVE, id, err) < 0 || sandboxes_forget(engine->db, id, err) < 0)
         return error_code(err);

@@ -2,6 +2,7 @@
 #include "base/io.h"
 #include "sandbox/internal.h"
 #include "sandbox/port.h"
+#include "wire/fields.h"
 #include "wire/guest.h"
 
 #include <netinet/in.h>
@@ -31,12 +32,25 @@ void wires_announce(struct sandbox *sandbox, struct packet_fds *wires)
         NOTIFY(sandbox->engine, wired, sandbox, wires);
 }
 
+/* Of a guest that another server may have started. */
+static int check_version(struct sandbox *sandbox, struct error *err)
+{
+    cleanup(guest_call_done) struct guest_call call = { sandbox, .channel.fd = -1 };
+    struct frame reply;
+    if (guest_dial(sandbox->row.id, &call.channel, err) < 0 ||
+        guest_send(&call, GUEST_PING, NULL, 0, err) < 0 ||
+        guest_receive(&call, clock_ms() + WIRES_WAIT_MS, &reply, err) < 0)
+        return error_code(err);
+    sandbox->foreign = field_get_number(&reply, FIELD_VERSION) != GUEST_VERSION;
+    return sandbox->foreign ? error_set(err, ENOTSUP, "it speaks another protocol") : 0;
+}
+
 void wires_recover(struct sandbox *sandbox)
 {
     cleanup(guest_call_done) struct guest_call call = { sandbox, .channel.fd = -1 };
     cleanup(packet_fds_done) struct packet_fds wires = { 0 };
     struct error err;
-    int r = guest_dial(sandbox->row.id, &call.channel, &err);
+    int r = check_version(sandbox, &err) ?: guest_dial(sandbox->row.id, &call.channel, &err);
     if (r == 0 && (r = guest_send(&call, GUEST_WIRES, NULL, 0, &err)) == 0)
         r = receive_sockets(&call, WIRES_WAIT_MS, &wires, &err);
     if (r == 0 || r == -ENOTSUP || r == -ECONNREFUSED)

@@ -7,6 +7,8 @@
 #include "base/base.h"
 #include "wire/wires.h"
 
+/* New requests and fields need no new version: a guest refuses the first with ENOSYS, and skips the
+ * second. This grows only with a change that a daemon could not talk across. */
 #define GUEST_VERSION 1
 
 /* The guest's descriptors at start. */

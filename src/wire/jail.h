@@ -64,6 +64,15 @@ enum jail_op {
      * it, and so does the jail's end */
     JAIL_DRIVE,
     JAIL_GAUGE, /* -ESRCH if it has no processes; -ENOSYS without cgroups */
+    /* Backups. A list of ids comes first on its stream, ID_SIZE bytes each, up to a shutdown. */
+    JAIL_STORE_LAYER,   /* * stores the layer `id`, which lies on that image, as `target` */
+    JAIL_STORE_VOLUME,  /* ~ the same for the volume of sandbox `id`. The sandboxes in the list,
+                         * which is in order, are kept still meanwhile */
+    JAIL_DUMP,          /* ~ the checkpoints in the list, as bytes. Ignores `id` */
+    JAIL_LOAD,          /* ~ such bytes, untrusted, under their own ids. Not synced. Ignores `id` */
+    JAIL_PLACE_SANDBOX, /* checkpoint `id` becomes the files of sandbox `target`, which lies on
+                         * `base` and has none yet. Needs JAIL_NO_HOST. Not synced */
+    JAIL_PLACE_VOLUME,  /* likewise its volume, after that */
     JAIL_OPS,
 };
 
@@ -83,6 +92,7 @@ enum {
 #define JAIL_LAYERS_MAX 100
 #define JAIL_PATH_SIZE 1024
 #define JAIL_VOLUMES_MAX 16
+#define JAIL_IDS_MAX 10000000
 
 /* A directory among the files of the sandbox `id`, and where a start mounts it. */
 struct jail_volume {

@@ -193,6 +193,13 @@ paths:
                   checkpoints: {type: integer}
                   objects: {type: integer}
                   bytes: {type: integer}
+  /v1/backup:
+    post:
+      summary: Back up all that the server keeps
+      responses:
+        "200":
+          description: The backup, for `bothy restore`. A failure after its start cuts the connection.
+          content: {application/octet-stream: {schema: {type: string, format: binary}}}
   /v1/fsck:
     post:
       summary: Verify every stored object
