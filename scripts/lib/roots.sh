@@ -68,7 +68,9 @@ enter_apart() {
     rm -f dev/console
     mount --bind dev dev
     mount -t devpts -o newinstance,ptmxmode=666 devpts dev/pts
-    mount --bind -o ro proc/sys proc/sys
+    mount --bind proc/sys/net proc/sys/net # these belong to the network namespace
+    mount --rbind proc/sys proc/sys
+    mount -o remount,bind,ro proc/sys
     mount -t sysfs -o ro sysfs sys
     [[ -e /sys/fs/cgroup/cgroup.controllers ]] || mount -t tmpfs -o mode=755 tmpfs sys/fs/cgroup
     while read -r type point options; do
@@ -82,15 +84,15 @@ hierarchies() {
     findmnt -rn -t cgroup,cgroup2 -o FSTYPE,TARGET,FS-OPTIONS | grep ' /sys/fs/cgroup'
 }
 
-# Prints the directory of this process's cgroup in each hierarchy.
-own_cgroups() {
+# cgroups_of PID prints the directory of its cgroup in each hierarchy.
+cgroups_of() {
     local type point options controllers path
     while read -r type point options; do
         while IFS=: read -r _ controllers path; do
             if [[ $type == cgroup2 && -z $controllers || ,$options, == *,$controllers,* ]]; then
                 echo "$point${path%/}"
             fi
-        done </proc/self/cgroup
+        done <"/proc/$1/cgroup"
     done < <(hierarchies)
 }
 
@@ -110,24 +112,29 @@ in_root() (
 # in_booted_root ROOT COMMAND...: under the root's own systemd, with only loopback.
 in_booted_root() (
     local root=$1 homes home boot init=''
-    mapfile -t homes < <(own_cgroups | sed "s|\$|/test-install-$$|")
+    mapfile -t homes < <(cgroups_of $$ | sed "s|\$|/test-install-$$|")
     mkdir "${homes[@]}"
     trap 'kill -KILL ${init:-$boot}; wait; find "${homes[@]}" -depth -type d -delete' EXIT
     (
         for home in "${homes[@]}"; do
             # A new cpuset takes no process until it is given processors and memory.
-            [[ ! -e $home/cpuset.clone_children && ! -e $home/cpuset.cpu_exclusive ]] ||
-                cp "$home"/../cpuset.{cpus,mems} "$home"
+            [[ ! -e $home/cpuset.cpu_exclusive ]] || cp "$home"/../cpuset.{cpus,mems} "$home"
             echo "$BASHPID" >"$home/cgroup.procs"
         done
         unshared -Cinu enter_apart "$root" /lib/systemd/systemd --unit=basic.target
-    ) &
+    ) &>"$root.log" &
     boot=$!
     for _ in {1..600}; do
         init=$(pgrep --parent "$boot" --exact systemd) &&
             [[ -S /proc/$init/root/run/systemd/private ]] && break
         sleep 0.2
     done
-    nsenter --all --target "${init:?systemd did not start}" \
-        env -i HOME=/root LANG=C.UTF-8 PATH=/usr/sbin:/usr/bin "${@:2}"
+    : "${init:?systemd did not start: see $root.log}"
+    (
+        for home in $(cgroups_of "$init"); do
+            echo "$BASHPID" >"$home/cgroup.procs"
+        done
+        exec nsenter --all --target "$init" \
+            env -i HOME=/root LANG=C.UTF-8 PATH=/usr/sbin:/usr/bin "${@:2}"
+    )
 )
