@@ -71,9 +71,9 @@ def installed():
 
 
 def test_it_repairs_an_installed_example(installed):
-    done = installed("repair", installed.prefix / "share/bothy/examples/stock-badge")
+    done = installed("repair", installed.prefix / "share/bothy/examples/delivery-quote")
     assert done.returncode == 0, done.stderr
-    assert "+++ b/badge.py" in done.stdout
+    assert "+++ b/quote.js" in done.stdout
     assert (installed.prefix / "share/bothy/coding-clis/Dockerfile").is_file()
     assert all(path.resolve().is_relative_to(installed.prefix) for path in files(installed.prefix))
 
