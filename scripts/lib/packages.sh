@@ -10,7 +10,7 @@ BUILD_PACKAGES=(
 )
 TEST_PACKAGES=(
     bubblewrap busybox-static git libcmocka-dev openssl python3-venv shellcheck
-    curl gpg gpg-agent python3-pip wget
+    curl gpg gpg-agent jq python3-pip wget
     iproute2 isal musl-tools python3-pytest s3fs skopeo strace zstd
     python3-ipython python3-matplotlib python3-pandas
     'chromium|chromium-browser' jupyter-notebook
