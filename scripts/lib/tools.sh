@@ -75,6 +75,19 @@ install_caddy() {
         ln -sf "$PWD/.tools/caddy/usr/bin/caddy" .tools/bin
 }
 
+# Likewise: the package would start Prometheus. Some releases have promtool apart.
+install_promtool() {
+    command -v promtool >/dev/null && return 0
+    local package
+    package_available prometheus || apt_get update
+    package=$(package_choice 'promtool|prometheus')
+    say "unpacking promtool from Debian's $package in .tools/prometheus"
+    rm -rf .tools/prometheus && mkdir .tools/prometheus &&
+        (cd .tools/prometheus && apt-get -qq download "$package" &&
+            dpkg-deb --fsys-tarfile ./*.deb | tar -x ./usr/bin/promtool && rm ./*.deb) &&
+        ln -sf "$PWD/.tools/prometheus/usr/bin/promtool" .tools/bin
+}
+
 # Only their packages, of which a test builds the image.
 fetch_coding_clis() {
     say "fetching Claude Code, Codex and opencode to .tools/coding-clis"
@@ -94,6 +107,7 @@ install_tools() {
     install_seaweedfs || status=1
     install_node22 || status=1
     install_caddy || status=1
+    install_promtool || status=1
     install_clang_tool clang-format || status=1
     install_clang_tool clang-tidy || status=1
     wait "$fetching" || status=1

@@ -9,6 +9,7 @@
 #include "gateway/gateway.h"
 #include "http/http.h"
 #include "lab/lab.h"
+#include "monitor/monitor.h"
 #include "net/net.h"
 #include "preview/preview.h"
 #include "remote/remote.h"
@@ -30,6 +31,7 @@ struct api {
     struct remotes *remotes;
     struct mounts *mounts;
     struct lab *lab;
+    struct monitor *monitor;
     struct toolkit kit;
     struct agents *agents;
     char key[API_KEY_MAX + 1]; /* the operator's, padded with NULs */

@@ -4,10 +4,15 @@
 #include "api/e2b/templates.h"
 #include "api/e2b/volumes.h"
 #include "api/lab_access.h"
+#include "api/shift.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "http/url.h"
 #include "sandbox/disk.h"
+
+#define REQUEST_ID_HEADER "X-Request-Id"
+#define REQUEST_ID_MAX 64
+#define REQUEST_ID_DIGITS 16
 
 struct match {
     struct capture {
@@ -107,16 +112,17 @@ static int admit(const struct api *api, const struct route *route, struct bearer
 }
 
 static void report(struct call *call, const struct route *routes, const struct route *route,
-                   const struct error *err)
+                   const struct shift *shift, const struct error *err)
 {
     if (err->code == ECONNABORTED) {
         call->failure = "client_gone";
         return;
     }
-    const struct failure *failure = failure_of(route->failures, err->code);
+    const struct failure *failure =
+        shift->refused ? &drain_failure : failure_of(route->failures, err->code);
     call->failure = failure->code;
     /* The pattern and not the path, which is the user's own business. */
-    if (http_responded(call->request) || failure->status >= 500)
+    if (http_responded(call->request) || (failure->status >= 500 && !shift->refused))
         log_warn("%s %s: %s", route->method, route->pattern, err->message);
     if (http_responded(call->request))
         return;
@@ -156,6 +162,35 @@ static void record(const struct call *call, const struct route *route, const str
     recorder_add(call->recorder, &entry);
 }
 
+/* The client's, if it is fit for a log, so that a proxy's lines and ours can be matched. */
+static void name_request(struct http_request *request, char ret[static REQUEST_ID_MAX + 1])
+{
+    static const char fit[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
+    const char *given = http_header(request, REQUEST_ID_HEADER);
+    if (!given || !*given || given[strspn(given, fit)] ||
+        !text_copy(ret, REQUEST_ID_MAX + 1, given))
+        random_hex(ret, REQUEST_ID_DIGITS);
+    http_add_header(request, REQUEST_ID_HEADER, ret);
+}
+
+static void log_call(const struct call *call, const struct route *route,
+                     const struct bearer *bearer)
+{
+    const struct log_field fields[] = {
+        { "method", route->method },
+        { "route", route->pattern },
+        { "status", .number = http_status(call->request) },
+        { "result", call->failure ? call->failure : "ok" },
+        { "duration_us", .number = clock_us() - bearer->arrived_us },
+        { "tenant", bearer->key.tenant },
+        { "key_id", bearer->key.id },
+        { "sandbox", call->sandbox_id },
+        { "peer", http_peer(call->request) },
+        { 0 },
+    };
+    log_fields(LOG_LEVEL_INFO, "request", fields);
+}
+
 static void call_done(struct call *call)
 {
     sandbox_done(&call->sandbox);
@@ -179,19 +214,28 @@ static void serve(const struct api *api, struct http_request *request, const str
         e2b_add_headers(request);
     else if (text_after(route->pattern, "/v1/sandbox"))
         http_add_header(request, "Bothy-Runtime", runtime_name(route->runtime));
+    char id[REQUEST_ID_MAX + 1];
+    name_request(request, id);
+    log_set_request(id);
+    cleanup(shift_done) struct shift shift = { 0 };
     union pass pass;
     cleanup(bearer_done) struct bearer bearer = { .request = request, .arrived_us = clock_us() };
     struct error err;
     if (decode_params(&call, match, &err) < 0 ||
         admit(api, route, &bearer, &pass, &call, &err) < 0 ||
+        shift_begin(&shift, route, &err) < 0 ||
         http_body_limit(request, body_limit(api, route), &err) < 0 ||
         (route->body_limit == BODY_UPLOAD && disk_check_reserve(api->engine, &err) < 0) ||
         route->handle(&call, &err) < 0) {
         remote_withdraw(api->remotes, call.tenant, &call.made_remote);
-        report(&call, routes, route, &err);
+        report(&call, routes, route, &shift, &err);
     }
     if (route->access != ACCESS_PUBLIC && !is_lab_access(route->access))
         record(&call, route, &bearer);
+    figure_add(FIGURE_RESPONSES + MIN(http_status(request) / 100, 5), 1);
+    if (api->settings->log.requests)
+        log_call(&call, route, &bearer);
+    log_set_request(NULL);
 }
 
 /* Returns whether the table has a route for it. */

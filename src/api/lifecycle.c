@@ -1,4 +1,4 @@
-/* The server's health, and the beginning and end of sandboxes. */
+/* The beginning and end of sandboxes. */
 #include "api/access_fields.h"
 #include "api/fields.h"
 #include "api/inventory.h"
@@ -6,17 +6,6 @@
 #include "sandbox/checkpoint.h"
 
 #define ABSENT UINT64_MAX
-
-int handle_health(struct call *call, struct error *err)
-{
-    if (engine_health(call->engine, err) < 0) {
-        json_t *reason = json_lossy(err->message, strlen(err->message));
-        http_respond_json(call->request, 503, json_pack("{s:b, s:[o]}", "ok", 0, "errors", reason));
-    } else {
-        call_respond_ok(call);
-    }
-    return 0;
-}
 
 static int read_lifetime(const json_t *body, struct sandbox_spec *spec, struct error *err)
 {

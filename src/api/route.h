@@ -95,6 +95,8 @@ route_handler handle_app_errors_clear, handle_deploy_create, handle_deploy_list,
 route_handler handle_deploy_rollback, handle_deploy_delete;
 route_handler handle_build_create, handle_build_list, handle_build_get, handle_build_send;
 route_handler handle_build_deploy;
+route_handler handle_ready, handle_prometheus, handle_metrics, handle_usage, handle_prices;
+route_handler handle_drain;
 route_handler handle_gc, handle_fsck, handle_backup;
 route_handler handle_sandbox_budget, handle_sandbox_top_up, handle_tenant_budget;
 route_handler handle_tenant_top_up, handle_run_budget, handle_run_budget_set, handle_run_top_up;

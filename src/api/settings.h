@@ -1,11 +1,14 @@
 /* What the operator chose. Fixed once the server is up; docs/settings.md describes each. */
 #pragma once
 #include "agent/settings.h"
+#include "base/log.h"
 #include "bucket/bindings.h"
 #include "catalog/recorder.h"
 #include "catalog/retention.h"
 #include "gateway/budget_settings.h"
 #include "http/listen.h"
+#include "metrics/drain.h"
+#include "monitor/prices.h"
 #include "net/settings.h"
 #include "preview/settings.h"
 #include "remote/remote.h"
@@ -45,4 +48,7 @@ struct settings {
     struct remote_settings remotes;
     struct repair_settings repair;
     struct agent_settings agents;
+    struct prices prices;
+    struct log_settings log;
+    struct drain_settings drain;
 };

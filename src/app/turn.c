@@ -2,6 +2,7 @@
  * anywhere, even by the server's death, and the next goes on from what it finds. */
 #include "app/internal.h"
 #include "base/text.h"
+#include "metrics/figures.h"
 
 #include <fcntl.h>
 
@@ -33,10 +34,12 @@ static int fail(struct turn *turn, json_t *failure, struct error *err)
     json_decref(row->failure);
     row->failure = failure;
     row->crashes += may_run(row);
+    figure_add(FIGURE_APP_CRASHES, may_run(row));
     if (row->tries == APP_RESTARTS_MAX)
         return enter(turn, APP_FAILED, err);
     row->retry_ms = clock_wall_ms() + (BACK_OFF_MS << row->tries++);
     row->restarts++;
+    figure_add(FIGURE_APP_RESTARTS, 1);
     return enter(turn, APP_WAITING, err);
 }
 
@@ -87,8 +90,10 @@ static int note_health(struct turn *turn, struct error *err)
     turn->up = true;
     if (row->state == APP_RUNNING && !forgive(row, clock_wall_ms()))
         return 0;
-    if (!row->healthy_ms)
+    if (!row->healthy_ms) {
         row->healthy_ms = clock_wall_ms();
+        figure_observe(FIGURE_APP_START, (row->healthy_ms - row->run_ms) * 1000);
+    }
     return enter(turn, APP_RUNNING, err);
 }
 

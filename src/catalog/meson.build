@@ -7,6 +7,7 @@ catalog_files = files(
   'checkpoints.c',
   'db.c',
   'e2b.c',
+  'figures.c',
   'images.c',
   'keys.c',
   'labs.c',

@@ -597,6 +597,18 @@ const char *const schema_steps[] = {
     "CREATE TRIGGER key_revoked AFTER DELETE ON keys BEGIN"
     "  DELETE FROM signins WHERE key_id = old.id;"
     "END;",
+
+    /* See catalog/figures.h. */
+    "CREATE TABLE figures ("
+    "  tenant TEXT NOT NULL,"
+    "  width_ms BIGINT NOT NULL,"
+    "  start_ms BIGINT NOT NULL,"
+    "  figure INTEGER NOT NULL,"
+    "  amount BIGINT NOT NULL,"
+    "  PRIMARY KEY (tenant, width_ms, start_ms, figure)"
+    ") WITHOUT ROWID;"
+    "CREATE INDEX figures_by_age ON figures (width_ms, start_ms);"
+    "CREATE INDEX releases_by_sandbox ON releases (sandbox) WHERE state = 'live';",
 };
 
 const int schema_version = ARRAY_LEN(schema_steps);

@@ -206,7 +206,7 @@ static int write_request(struct buf *out, const struct endpoint *server,
         buf_adds(out, "Connection: Upgrade\r\nUpgrade: tcp\r\n");
     else if (request->upgrades)
         write_upgrade(out);
-    else
+    else if (!request->keeps_open)
         buf_adds(out, "Connection: close\r\n");
     if (request->headers)
         buf_adds(out, request->headers);

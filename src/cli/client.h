@@ -22,6 +22,7 @@ struct call_request {
     const char *headers; /* optional: more of them, each ending in CRLF */
     bool upgrades;       /* to a WebSocket */
     bool to_tcp;         /* with `upgrades`: to a port's plain bytes instead */
+    bool keeps_open;     /* the server is not asked to close it after the answer */
     bool patient;        /* waits without limit, rather than two minutes for each read or write */
 };
 

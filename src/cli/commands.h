@@ -18,6 +18,7 @@ extern const struct command command_env;
 extern const struct command command_exec;
 extern const struct command command_expose;
 extern const struct command command_fork;
+extern const struct command command_drain;
 extern const struct command command_fsck;
 extern const struct command command_gc;
 extern const struct command command_history;

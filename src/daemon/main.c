@@ -48,7 +48,7 @@ struct daemon {
     char address[LISTEN_ADDRESS_SIZE];
     unsigned calls_max; /* from sandboxes, at once */
     bool key_given;
-    int listen_fd, signal_fd;
+    int listen_fd, signal_fd, drained_fd;
 };
 
 static bool is_private(const struct daemon *d)
@@ -64,6 +64,8 @@ static int configure(struct daemon *d, struct error *err)
     settings_default(&d->settings);
     if (config && *config && settings_load(config, &d->settings, err) < 0)
         return error_code(err);
+    if (!is_private(d))
+        log_set_style(d->settings.log);
     net_settings_read_environment(&d->settings.network);
     secrets_forget_variables();
     const char *listen = is_private(d) ? "127.0.0.1:0" : options->listen;
@@ -204,7 +206,8 @@ static int start_layers(struct daemon *d, struct error *err)
         mounts_start(api->engine, api->net, &d->settings.buckets, &api->mounts, err) < 0 ||
         engine_start(api->engine, err) < 0)
         return error_code(err);
-    if (deploys_start(api->supervisor, api->previews, &api->deploys, err) < 0)
+    if (deploys_start(api->supervisor, api->previews, &api->deploys, err) < 0 ||
+        monitor_start(api->engine, &d->settings.prices, &api->monitor, err) < 0)
         return error_code(err);
     return start_agents(api, err);
 }
@@ -218,6 +221,10 @@ static int start(struct daemon *d, struct error *err)
     d->signal_fd = catch_signals(err);
     if (d->signal_fd < 0 || share_out_descriptors(d, err) < 0)
         return error_code(err);
+
+    d->drained_fd = drain_open(err);
+    if (d->drained_fd < 0)
+        return d->drained_fd;
 
     int data_fd = data_dir_claim(d->data_dir, err); /* held for the process's life */
     if (data_fd < 0)
@@ -264,21 +271,38 @@ static int announce(const struct daemon *d, struct error *err)
     return result;
 }
 
+/* Takes the signal that has come. Any but the first SIGTERM stops the server at once. */
+static bool signal_begins_drain(const struct daemon *d)
+{
+    struct signalfd_siginfo info;
+    struct error err;
+    if (!d->settings.drain.on_sigterm || is_private(d) || drain_status().begun ||
+        read(d->signal_fd, &info, sizeof(info)) != sizeof(info) || info.ssi_signo != SIGTERM)
+        return false;
+    if (drain_begin(d->settings.drain.timeout_s, &err) == 0)
+        return true;
+    log_warn("cannot drain: %s", err.message);
+    return false;
+}
+
 static int serve(struct daemon *d, struct error *err)
 {
     /* A signal comes first: one sent to the whole process group may have ended the jail too. */
     enum {
         STOP_SIGNAL,
         STOP_OWNER_LEFT,
-        STOP_JAIL_DIED
+        STOP_JAIL_DIED,
+        STOP_DRAINED,
     };
     const int stop_fds[] = {
         [STOP_SIGNAL] = d->signal_fd,
         [STOP_OWNER_LEFT] = d->options.private_fd,
         [STOP_JAIL_DIED] = engine_failure_fd(d->api.engine),
+        [STOP_DRAINED] = d->drained_fd,
     };
     int result = announce(d, err);
-    if (result >= 0)
+    for (bool serves = result >= 0; serves;
+         serves = result == STOP_SIGNAL && signal_begins_drain(d))
         result = http_server_run(&d->server, d->listen_fd, stop_fds, ARRAY_LEN(stop_fds), err);
     if (result == STOP_JAIL_DIED)
         result = error_set(err, EHOSTDOWN, "bothy-jail has died, so no sandbox can be started");
@@ -286,6 +310,8 @@ static int serve(struct daemon *d, struct error *err)
     fd_done(&d->listen_fd);
     agents_suspend(d->api.agents);
     journals_interrupt(d->api.journals);
+    if (!is_private(d))
+        monitor_stop(d->api.monitor);
     engine_stop(d->api.engine);
     /* Requests that the stop has failed get to say so. */
     http_server_settle(&d->server, clock_ms() + (is_private(d) ? 0 : SETTLE_MS));

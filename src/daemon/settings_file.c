@@ -48,6 +48,8 @@ void settings_default(struct settings *ret)
         .audit = { .retention_days = 30, .max_entries = 1000000 },
         .runs = JOURNAL_SETTINGS_DEFAULT,
         .agents = AGENT_SETTINGS_DEFAULT,
+        .prices = PRICES_DEFAULT,
+        .drain.timeout_s = 60,
         .remotes = REMOTE_SETTINGS_DEFAULT,
         .repair = { .evaluation_timeout_ms = 10 * 1000,
                     .run_timeout_ms = 150 * 1000,
@@ -257,6 +259,42 @@ static int read_buckets(maybe_unused const struct setting *row, const struct yam
     return bindings_read(node, field, err);
 }
 
+static int read_prices(maybe_unused const struct setting *row, const struct yaml *node, void *field,
+                       struct error *err)
+{
+    return prices_read(node, field, err);
+}
+
+static int read_truth(maybe_unused const struct setting *row, const struct yaml *node, void *field,
+                      struct error *err)
+{
+    return yaml_bool(node, field, err);
+}
+
+static int read_log_format(const struct setting *row, const struct yaml *node, void *field,
+                           struct error *err)
+{
+    const char *name = "";
+    if (yaml_text(node, &name, err) < 0)
+        return error_code(err);
+    if (!streq(name, "text") && !streq(name, "json"))
+        return yaml_error(node, err, "%s must be text or json", row->name);
+    *(bool *)field = streq(name, "json");
+    return 0;
+}
+
+static const struct setting log_rows[] = {
+    { "format", read_log_format, offsetof(struct log_settings, json) },
+    { "requests", read_truth, offsetof(struct log_settings, requests) },
+    { 0 },
+};
+
+static const struct setting drain_rows[] = {
+    { "timeout_s", read_whole, offsetof(struct drain_settings, timeout_s), 0, DRAIN_TIMEOUT_MAX_S },
+    { "on_sigterm", read_truth, offsetof(struct drain_settings, on_sigterm) },
+    { 0 },
+};
+
 static const struct setting tenant_default_rows[] = {
     { "model_tokens", read_tokens, offsetof(struct tenant_config, model_tokens) },
     { "disk_mb", read_whole, offsetof(struct tenant_config, disk_mb), 1, 1024 * TEBIBYTE_MB },
@@ -363,6 +401,9 @@ static const struct setting top_rows[] = {
     { "remotes", read_section, offsetof(struct settings, remotes), .rows = remote_rows },
     { "repair", read_section, offsetof(struct settings, repair), .rows = repair_rows },
     { "agents", read_section, offsetof(struct settings, agents), .rows = agent_rows },
+    { "prices", read_prices, offsetof(struct settings, prices) },
+    { "log", read_section, offsetof(struct settings, log), .rows = log_rows },
+    { "drain", read_section, offsetof(struct settings, drain), .rows = drain_rows },
     { "services", read_services, offsetof(struct settings, services) },
     { 0 },
 };

@@ -270,13 +270,15 @@ int main(int argc, char **argv)
     if (argc == 2 && streq(argv[1], "--doctor"))
         return doctor(argv);
     bool is_private = argc >= 2 && streq(argv[1], "--private");
-    if ((argc != 1 && !is_private) || fcntl(JAIL_FD_DATA, F_GETFD) < 0) {
+    bool logs_json = argc == 2 && streq(argv[1], "--json-log");
+    log_set_style((struct log_settings){ .json = logs_json });
+    if ((argc != 1 && !is_private && !logs_json) || fcntl(JAIL_FD_DATA, F_GETFD) < 0) {
         log_error("bothy-jail is started by `bothy serve`");
         return 2;
     }
 
     umask(0);
-    toolchains_offer(argv + 1 + is_private);
+    toolchains_offer(argv + 1 + is_private + logs_json);
     struct error err;
     int r = jail_open(&jail, JAIL_FD_DATA, argv, &err);
     const char *weakness = cgroups_weakness(&jail.cgroups);

@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "http/forward.h"
+#include "metrics/figures.h"
 #include "preview/internal.h"
 #include "sandbox/port.h"
 
@@ -165,6 +166,17 @@ static void visit_end(struct visit *visit)
     LIST_REMOVE(visit, link);
 }
 
+/* `notice` is NULL if the request got through. A wrong address, a visitor who left, and what its
+ * owner has turned off say nothing of availability. */
+static void count_outcome(const struct http_request *request, const struct preview_notice *notice)
+{
+    if (!notice && http_status(request))
+        figure_add(http_status(request) < 500 ? FIGURE_PREVIEW_OK : FIGURE_PREVIEW_APP_ERROR, 1);
+    if (notice && notice->status >= 500 && !streq(notice->state, "paused") &&
+        !streq(notice->state, "stopped"))
+        figure_add(FIGURE_PREVIEW_UNREACHABLE, 1);
+}
+
 static const struct error no_proxy = { EBADMSG, "a preview is not a proxy" };
 
 bool previews_pass(struct previews *previews, struct http_request *request,
@@ -177,6 +189,7 @@ bool previews_pass(struct previews *previews, struct http_request *request,
     enum preview_answer answer =
         streq(request->method, "CONNECT") ? explain(&no_proxy, notice) : go_in(&visit, notice);
     buf_done(&visit.scratch);
+    count_outcome(request, answer == PREVIEW_GO ? NULL : notice);
     return answer == PREVIEW_GO;
 }
 
@@ -196,7 +209,10 @@ bool previews_serve(struct previews *previews, struct http_request *request)
     visit_begin(&visit);
     enum preview_answer answer =
         streq(request->method, "CONNECT") ? explain(&no_proxy, &notice) : resolve(&visit, &notice);
-    if (answer != PREVIEW_GO || go_in(&visit, &notice) != PREVIEW_GO)
+    if (answer == PREVIEW_GO)
+        answer = go_in(&visit, &notice);
+    count_outcome(request, answer == PREVIEW_GO ? NULL : &notice);
+    if (answer != PREVIEW_GO)
         notice_respond(request, &notice);
     visit_end(&visit);
     return true;

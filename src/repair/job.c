@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "base/text.h"
+#include "metrics/drain.h"
 #include "repair/report.h"
 
 #include <stdatomic.h>
@@ -78,6 +79,7 @@ static void *work(void *context)
     job_done(&job);
     repair_leave_place();
     journal_end(journal, cut_short, about, REPORT_EVENT, report);
+    work_end();
     return NULL;
 }
 
@@ -104,7 +106,9 @@ int repair_start(const struct repair_order *order, struct full_task **task,
     job->run.event = on_event;
     job->repair = (struct repair){ &job->run, take_ptr(task), order->options };
     job->repair.options.payer = (struct budget_scope){ job->tenant };
+    work_begin();
     if (thread_start_detached(work, job, err) < 0) {
+        work_end();
         journal_end(journal, true, job->about, REPORT_EVENT, NULL);
         return error_code(err);
     }

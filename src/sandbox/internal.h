@@ -7,6 +7,7 @@
 #include "archive/tar.h"
 #include "base/lock.h"
 #include "catalog/sandboxes.h"
+#include "metrics/figures.h"
 #include "sandbox/disk_internal.h"
 #include "sandbox/observer.h"
 #include "sandbox/sandbox.h"
@@ -25,6 +26,8 @@ struct tenant {
     struct tenant_config config;
     uint32_t awake;       /* its pool does not count */
     struct disk_use used; /* kept up only if it has an allowance */
+    uint32_t previews;
+    int64_t uncollected[USE_FIGURES];
 
     struct sandbox *warm; /* its pool, oldest first, with a handle on each */
     uint32_t warm_count;
@@ -63,6 +66,14 @@ struct engine {
         if (each_->event)                                                                          \
     each_->event(each_->context, __VA_ARGS__)
 
+/* What the census last found. Under the sandbox's lock. */
+struct reading {
+    _Atomic int64_t at_ms; /* 0 if it is not known to have been awake since */
+    uint64_t cpu_us;
+    bool has_cpu;
+    uint32_t previews;
+};
+
 struct sandbox {
     struct engine *engine;
     struct tenant *tenant;
@@ -72,6 +83,7 @@ struct sandbox {
     json_t *old_configs;      /* those that restores have replaced, or NULL */
     _Atomic enum pause pause; /* changed under its lock; a paused sandbox is not `awake` */
     struct disk_state disk;
+    struct reading reading;
     struct meter *_Atomic meter;     /* set once, and freed with free(); or NULL */
     struct counter *_Atomic counter; /* likewise */
     atomic_bool deleted;
@@ -377,6 +389,13 @@ void *metrics_loop(void *context); /* of the engine */
 
 /* -ESRCH if it has no processes; -ENOSYS without cgroups. */
 must_check int gauges_read(struct sandbox *sandbox, struct jail_gauges *ret, struct error *err);
+
+/* census.c: as it wakes or leaves a pool; once it has started afresh; before it stops or pauses.
+ * The last two need the sandbox's lock. */
+
+void census_wake(struct sandbox *sandbox);
+void census_start(struct sandbox *sandbox);
+void census_rest(struct sandbox *sandbox);
 
 /* tally.c */
 

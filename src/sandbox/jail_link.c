@@ -96,7 +96,11 @@ int jail_launch(int data_fd, const struct engine_config *config, struct error *e
         return error_code(err);
     if (access(program, X_OK) < 0)
         return error_sys(err, "%s", program);
-    char *argv[TOOLCHAINS_MAX + 3] = { program, config->private_fd >= 0 ? "--private" : NULL };
+    char *argv[TOOLCHAINS_MAX + 3] = { program };
+    if (config->private_fd >= 0)
+        argv[1] = "--private";
+    else if (log_style().json)
+        argv[1] = "--json-log";
     for (size_t i = 0; config->toolchains && i < TOOLCHAINS_MAX && config->toolchains[i]; i++)
         argv[i + 2] = (char *)config->toolchains[i];
     pid_t pid = fork();

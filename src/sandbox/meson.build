@@ -5,6 +5,7 @@ sandbox_files = files(
   'backup_restore.c',
   'boot.c',
   'builtin.c',
+  'census.c',
   'checkpoint.c',
   'checkpoint_diff.c',
   'checkpoint_link.c',
@@ -49,7 +50,7 @@ sandbox_files = files(
   'warden.c',
   'watcher.c',
 )
-sandbox_dependencies = [catalog, wire]
+sandbox_dependencies = [catalog, metrics, wire]
 sandbox = declare_dependency(
   link_with: static_library('sandbox', sandbox_files, dependencies: sandbox_dependencies),
   dependencies: sandbox_dependencies,

@@ -193,6 +193,7 @@ static int freeze(struct sandbox *sandbox, struct error *err)
 {
     if (check_room(sandbox, err) < 0 || set_pause(sandbox, PAUSE_FROZEN, false, err) < 0)
         return error_code(err);
+    census_rest(sandbox);
     tell(sandbox, GUEST_STOP_CLOCK);
     int r = call_jail(sandbox, JAIL_PAUSE, err);
     if (r == -ESRCH) /* it had died */

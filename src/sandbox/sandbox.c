@@ -67,6 +67,23 @@ static int start_instance(struct sandbox *sandbox, struct error *err)
     return announce_start(sandbox, &wires, err);
 }
 
+static int halt(struct sandbox *sandbox, struct error *err)
+{
+    tally_halt(sandbox);
+    census_rest(sandbox);
+    if (end_instance(sandbox->engine, JAIL_STOP, sandbox->row.id, err) < 0)
+        return error_code(err);
+    slot_return(sandbox);
+    return 0;
+}
+
+/* However a death is noticed, a halt or a deletion follows, once. */
+static void count_if_dead(const struct sandbox *sandbox)
+{
+    if (sandbox->awake && guest_is_gone(sandbox->row.id))
+        figure_add(FIGURE_SANDBOX_CRASHES, 1);
+}
+
 int sandbox_wake(struct sandbox *sandbox, struct error *err)
 {
     if (sandbox->pause && sandbox->row.lifetime.stays_paused && !sandbox->deleted)
@@ -83,10 +100,12 @@ int sandbox_rouse(struct sandbox *sandbox, struct error *err)
         return 0;
     if (engine->stopping)
         return error_set(err, EAGAIN, "the server is stopping");
+    int64_t began_us = clock_us();
     if (restore_finish(sandbox, err) < 0 || slot_take(sandbox, err) < 0)
         return error_code(err);
 
     tally_wake(sandbox);
+    census_wake(sandbox);
     int r = pause_end(sandbox, err);
     if (r < 0)
         slot_return(sandbox);
@@ -103,11 +122,14 @@ int sandbox_rouse(struct sandbox *sandbox, struct error *err)
         if ((r = checkpoint_prepare(engine, sandbox->row.base, err)) == 0)
             r = start_instance(sandbox, err);
     if (r == 0) {
+        census_start(sandbox);
         memento_restore(sandbox);
+        figure_observe(FIGURE_SANDBOX_START, clock_us() - began_us);
         return 0;
     }
+    figure_add(FIGURE_SANDBOX_START_FAILURES, 1);
     struct error second;
-    if (sandbox_halt(sandbox, &second) < 0)
+    if (halt(sandbox, &second) < 0)
         log_warn("sandbox %s: %s", sandbox->row.id, second.message);
     if (r == -EUCLEAN || r == -ENOSPC)
         return r;
@@ -118,11 +140,8 @@ int sandbox_rouse(struct sandbox *sandbox, struct error *err)
 
 int sandbox_halt(struct sandbox *sandbox, struct error *err)
 {
-    tally_halt(sandbox);
-    if (end_instance(sandbox->engine, JAIL_STOP, sandbox->row.id, err) < 0)
-        return error_code(err);
-    slot_return(sandbox);
-    return 0;
+    count_if_dead(sandbox);
+    return halt(sandbox, err);
 }
 
 int sandbox_find(struct engine *engine, const char *tenant, const char *id_or_name,
@@ -235,6 +254,8 @@ int sandbox_delete(struct sandbox *sandbox, struct error *err)
     HOLD(&sandbox->lock);
     if (sandbox->deleted)
         return 0;
+    count_if_dead(sandbox);
+    census_rest(sandbox); /* while it still has its previews */
     if (sandboxes_mark_deleted(sandbox->engine->db, sandbox->row.id, err) < 0)
         return error_code(err);
     sandbox->deleted = true;

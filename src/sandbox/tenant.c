@@ -116,6 +116,7 @@ bool slot_assign(struct sandbox *sandbox)
     bool awake = sandbox->awake;
     set_awake(sandbox, false);
     sandbox->row.pooled = false;
+    census_wake(sandbox);
     set_awake(sandbox, awake);
     return true;
 }

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "image/recipe.h"
+#include "metrics/drain.h"
 #include "sandbox/disk.h"
 #include "template/uploads.h"
 
@@ -233,19 +234,25 @@ static int publish(struct job *job, const char *draft, struct error *err)
     return builds_end(engine_catalog(job->engine), job->row.id, layer.row.id, "", "", err);
 }
 
-static void *run_job(void *context)
+static void perform(struct job *job)
 {
-    cleanup(job_done) struct job *job = context;
     char draft[IMAGE_NAME_SIZE];
     text_format(draft, sizeof(draft), BUILD_DRAFT_PREFIX "%s", job->row.id);
     await_turn(job);
     struct error why, err;
     if (make_draft(job, draft, &why) >= 0 && publish(job, draft, &why) >= 0)
-        return NULL;
+        return;
     if (say(job, "error", why.message, &err) < 0)
         log_warn("build %s: %s", job->row.id, err.message);
     if (builds_end(engine_catalog(job->engine), job->row.id, "", job->step, why.message, &err) < 0)
         log_warn("build %s: %s", job->row.id, err.message);
+}
+
+static void *run_job(void *context)
+{
+    cleanup(job_done) struct job *job = context;
+    perform(job);
+    work_end();
     return NULL;
 }
 
@@ -283,10 +290,12 @@ int template_build_start(struct engine *engine, const struct build_row *row, con
     int begun = builds_begin(db, row->id, err);
     if (begun <= 0)
         return begun < 0 ? begun : error_set(err, EALREADY, "the build has been started already");
+    work_begin();
     if (thread_start_detached(run_job, job, err) == 0) {
         job = NULL;
         return 0; /* NOLINT(clang-analyzer-unix.Malloc): the thread has it */
     }
+    work_end();
     struct error second;
     if (builds_end(db, row->id, "", "", err->message, &second) < 0)
         log_warn("build %s: %s", row->id, second.message);

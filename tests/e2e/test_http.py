@@ -32,7 +32,15 @@ def put_head(sandbox, length, key):
 
 def test_only_health_and_the_page_are_public(server):
     public = [path for _, path, access in declared_routes() if access == "PUBLIC"]
-    assert public == ["/health", "/", "/assets/:asset", "/lab", "/lab/", "/lab/assets/:asset"]
+    assert public == [
+        "/health",
+        "/ready",
+        "/",
+        "/assets/:asset",
+        "/lab",
+        "/lab/",
+        "/lab/assets/:asset",
+    ]
     response = server.request("GET", "/health", key=None)
     assert (response.status, response.json()) == (200, {"ok": True})
 

@@ -3,6 +3,7 @@ cmocka = dependency('cmocka', required: false, disabler: true)
 # test_NAME.c, and the layer that it links. `meson test` builds them; `make` does not.
 unit_tests = [
   ['base', base],
+  ['figures', metrics],
   ['wire', wire],
   ['store', store],
   ['catalog', catalog],

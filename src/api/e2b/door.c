@@ -136,6 +136,8 @@ void e2b_respond_failure(const struct call *call, const struct route *routes,
 {
     struct http_request *request = call->request;
     int status = failure->status;
+    if (status == 503)
+        http_add_header(request, "Retry-After", "1");
     if (routes != e2b_control_routes && (err->code == EIDRM || err->code == ENOTCONN)) {
         struct e2b_address address = { 0 };
         e2b_address_of(call->api, request, &address);

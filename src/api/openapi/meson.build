@@ -28,6 +28,7 @@ openapi_files = files(
   'builds.yaml',
   'lab.yaml',
   'operations.yaml',
+  'monitoring.yaml',
   'e2b.yaml',
 )
 openapi_source = custom_target(

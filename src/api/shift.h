@@ -1,0 +1,13 @@
+/* A call's part in a drain: whether it is waited for, and whether it is let in meanwhile. */
+#pragma once
+#include "api/route.h"
+
+struct shift {
+    bool counted, refused;
+};
+
+/* -EAGAIN for new work during a drain. `shift` starts zeroed. */
+must_check int shift_begin(struct shift *shift, const struct route *route, struct error *err);
+void shift_done(struct shift *shift);
+
+extern const struct failure drain_failure;
