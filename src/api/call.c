@@ -1,6 +1,7 @@
 #include "api/call.h"
 #include "base/text.h"
 #include "http/url.h"
+#include "sandbox/port.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -112,13 +113,22 @@ int call_check_id(const struct call *call, struct error *err)
     return 0;
 }
 
+static bool may_wake(const struct call *call)
+{
+    const char *wake = http_header(call->request, "Bothy-Wake");
+    return !call->must_not_wake && !(wake && streq(wake, "false"));
+}
+
 int call_find_sandbox(struct call *call, struct sandbox **ret, struct error *err)
 {
     int result = sandbox_find(call->engine, call->tenant, call_param(call, "sandbox"), ret, err);
     if (result < 0)
         return result == -ENOENT && call_check_id(call, err) < 0 ? error_code(err) : result;
     text_copy(call->sandbox_id, sizeof(call->sandbox_id), sandbox_id(*ret));
-    return 0;
+    if (may_wake(call) || sandbox_is_awake(*ret))
+        return 0;
+    sandbox_leave(ret);
+    return error_set(err, ENOLINK, "the sandbox is asleep or paused, and was left so");
 }
 
 int call_create_sandbox(struct call *call, struct sandbox_spec *spec, struct sandbox **ret,
@@ -135,7 +145,7 @@ int call_ensure_sandbox(struct call *call, struct sandbox **ret, struct error *e
 {
     int result = call_find_sandbox(call, ret, err);
     const char *lazy = http_header(call->request, "Bothy-Lazy-Start");
-    if (result != -ENOENT || (lazy && streq(lazy, "false")))
+    if (result != -ENOENT || (lazy && streq(lazy, "false")) || !may_wake(call))
         return result;
     struct sandbox_spec spec = { .name = call_param(call, "sandbox") };
     return call_create_sandbox(call, &spec, ret, err);

@@ -21,6 +21,7 @@ struct call {
     struct recorder *recorder;
     const char *tenant; /* NULL on a public route */
     bool is_operator;
+    bool must_not_wake;            /* `Bothy-Wake: false`, for a WebSocket, which has no headers */
     const struct bearer *bearer;   /* on a route that takes a key */
     const struct lab_visit *visit; /* for ACCESS_LAB_COOKIE */
     struct sandbox *sandbox;       /* for E2B's in-sandbox routes; the dispatcher releases it */

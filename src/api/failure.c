@@ -17,6 +17,7 @@ static const struct failure common[] = {
     { ESRCH, 404, "not_found" },
     { ETIME, 408, "request_timeout" },
     { ENOTCONN, 409, "sandbox_paused" },
+    { ENOLINK, 409, "sandbox_not_running" },
     { EXFULL, 409, "too_many_remotes" },
     { ENOPKG, 409, "git_missing" },
     { EMSGSIZE, 413, "payload_too_large" },

@@ -39,13 +39,14 @@ static void terminal_done(struct terminal *t)
 
 static int read_options(struct terminal *t, struct error *err)
 {
-    const struct call *call = t->call;
+    struct call *call = t->call;
     const char *query = call->request->query;
     uint64_t columns = 80, rows = 24;
     t->shell.limit = t->session.limit = t->user.limit = HTTP_HEAD_MAX;
     if (websocket_check(call->request, err) < 0 || call_session(call, &t->spec.session, err) < 0 ||
         call_query_count(call, "cols", UINT16_MAX, &columns, err) < 0 ||
         call_query_count(call, "rows", UINT16_MAX, &rows, err) < 0 ||
+        call_query_flag(call, "if_running", &call->must_not_wake, err) < 0 ||
         url_query_get(query, "shell", &t->shell, err) < 0 ||
         url_query_get(query, "session", &t->session, err) < 0 ||
         url_query_get(query, "user", &t->user, err) < 0)

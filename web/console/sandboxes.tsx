@@ -53,7 +53,7 @@ interface DialogOf {
 const nameOf = (box: Sandbox): string => box.name ?? box.id;
 
 /** With a name that is taken the API would hand back the old sandbox, as if it were new. */
-async function create(url: string, name: string, fields: object = {}): Promise<string> {
+export async function create(url: string, name: string, fields: object = {}): Promise<string> {
   if (name && (await get<Listing>(path`/v1/sandbox?name=${name}`)).sandboxes.length > 0)
     throw new Refusal(409, `There is already a sandbox called ${name}. Choose another name.`);
   return (await call<{ id: string }>("POST", url, { name: name || null, ...fields })).id;

@@ -30,6 +30,7 @@ import type { VNode } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 
 const HANG_MAX = 12;
+const HANG_LINES_MAX = 5000; // it is worked out again at each key
 
 const LANGUAGES: [RegExp, () => Extension][] = [
   [/\.[cm]?jsx?$/, () => javascript({ jsx: true })],
@@ -47,7 +48,11 @@ const colours = HighlightStyle.define([
 ]);
 
 const theme = EditorView.theme({
-  "&": { maxHeight: "28rem", fontSize: "var(--text-sm)", background: "var(--card)" },
+  "&": {
+    maxHeight: "var(--editor-height, 28rem)",
+    fontSize: "var(--text-sm)",
+    background: "var(--card)",
+  },
   "&.cm-focused": { outline: "none" },
   ".cm-scroller": { fontFamily: "var(--mono)", fontVariantLigatures: "none", lineHeight: "1.6" },
   ".cm-content": { padding: "var(--s2) 0", minHeight: "10rem", caretColor: "var(--ink)" },
@@ -61,6 +66,7 @@ const theme = EditorView.theme({
 
 /** The rest of a wrapped line goes further in than its start, so the code keeps its shape. */
 const hangingIndent = EditorView.decorations.compute(["doc"], ({ doc }) => {
+  if (doc.lines > HANG_LINES_MAX) return Decoration.none;
   const lines = Array.from({ length: doc.lines }, (_, i) => doc.line(i + 1));
   return Decoration.set(
     lines.flatMap(({ text, from }) => {
@@ -108,12 +114,20 @@ function conventions(path: string, text: string): Extension {
   ];
 }
 
+/** In a mixed file, each carriage return is shown and kept as a character. */
+export function lineEnds(text: string): "LF" | "CRLF" | "mixed" {
+  if (!text.includes("\r")) return "LF";
+  return /[\r\n]/.test(text.replaceAll("\r\n", "")) ? "mixed" : "CRLF";
+}
+
 interface EditorProps {
   /** Read once, for the language and the label: give each file's editor a `key`. */
   path: string;
   value: string;
   onChange: (value: string) => void;
   describedBy: string;
+  /** Read once. By default, those of `value`. */
+  ends?: ReturnType<typeof lineEnds>;
 }
 
 export function Editor(props: EditorProps): VNode {
@@ -124,10 +138,12 @@ export function Editor(props: EditorProps): VNode {
 
   useLayoutEffect(() => {
     const { path, value, describedBy } = latest.current;
-    const lineEnd = value.includes("\r\n") ? "\r\n" : "\n";
+    const ends = latest.current.ends ?? lineEnds(value);
+    const lineEnd = ends === "CRLF" ? "\r\n" : "\n";
     const nonce = document.querySelector<HTMLElement>("meta[name=style-nonce]")?.nonce;
     const extensions = [
       conventions(path, value),
+      ends === "mixed" ? EditorState.lineSeparator.of("\n") : [],
       [lineNumbers(), highlightActiveLineGutter(), highlightSpecialChars(), bracketMatching()],
       [theme, syntaxHighlighting(colours), EditorView.lineWrapping, hangingIndent],
       [history(), indentOnInput(), politeTab()],

@@ -189,6 +189,7 @@ paths:
         - {name: session, in: query, schema: {$ref: "#/components/schemas/Name"}}
         - {name: cols, in: query, schema: {type: integer, minimum: 1, maximum: 65535, default: 80}}
         - {name: rows, in: query, schema: {type: integer, minimum: 1, maximum: 65535, default: 24}}
+        - {name: if_running, in: query, schema: {type: boolean, default: false}}
         - {name: shell, in: query, schema: {type: string, default: bash}}
         - {name: user, in: query, schema: {type: string}}
       responses:
