@@ -1,6 +1,10 @@
 #include "sandbox/backup.h"
 #include "api/route.h"
 
+#include <string.h>
+
+#define WITHOUT_MAX 100
+
 struct download {
     struct http_request *request;
     bool begun;
@@ -16,12 +20,29 @@ static int send_piece(void *context, const void *data, size_t len, struct error 
     return http_stream_send(download->request, data, len, err);
 }
 
+/* Cuts `list` up in place. */
+static int split_ids(char *list, const char *ret[static WITHOUT_MAX + 1], struct error *err)
+{
+    size_t count = 0;
+    for (char *rest = NULL; (ret[count] = strtok_r(count ? NULL : list, ",", &rest));)
+        if (count++ == WITHOUT_MAX)
+            return error_set(err, EINVAL, "without has more than %d ids", WITHOUT_MAX);
+    return 0;
+}
+
 int handle_backup(struct call *call, struct error *err)
 {
-    static const char *const no_names[] = { NULL };
+    static const char *const names[] = { "without", NULL };
     cleanup(json_done) json_t *query = NULL;
-    if (call_read_query(call, no_names, &query, err) < 0 ||
-        backup_take(call->engine, send_piece, &(struct download){ call->request }, err) < 0)
+    if (call_read_query(call, names, &query, err) < 0)
+        return error_code(err);
+    cleanup(mem_done) char *list = strdup(json_text(query, "without"));
+    if (!list)
+        return error_memory(err);
+    const char *without[WITHOUT_MAX + 1];
+    struct download download = { call->request };
+    if (split_ids(list, without, err) < 0 ||
+        backup_take(call->engine, without, send_piece, &download, err) < 0)
         return error_code(err);
     return http_stream_end(call->request, NULL, 0, err);
 }

@@ -139,7 +139,7 @@ int snapshot_export(struct db **snapshot, struct buf *notes, struct error *err)
 {
     int fd = write_clean(snapshot, notes, err);
     snapshot_sweep();
-    return fd;
+    return fd < 0 ? error_wrap(err, "copy the catalog") : fd;
 }
 
 int snapshot_revive(const char *path, struct error *err)

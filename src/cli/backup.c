@@ -9,7 +9,12 @@
 static int take(const struct endpoint *server, const struct invocation *in, json_t **ret,
                 struct error *err)
 {
-    const struct call_request request = { "POST", "/v1/backup", .patient = true };
+    cleanup(buf_done) struct buf url = { .limit = REMOTE_URL_MAX };
+    buf_adds(&url, "/v1/backup");
+    query_add(&url, "without", flag_value(in, "--without"));
+    if (buf_check(&url, err) < 0)
+        return error_wrap(err, "--without is");
+    const struct call_request request = { "POST", url.data, .patient = true };
     return download(server, &request, in->operands[0], flag_value(in, "--json"), ret, err);
 }
 
@@ -21,7 +26,8 @@ static int backup_main(const struct invocation *in)
 const struct command command_backup = {
     .name = "backup",
     .summary = "Write all that a running server keeps to one file (- is stdout)",
-    .flags = { FLAG_FOR_JSON },
+    .flags = { FLAG_FOR_JSON,
+               { "--without", "ID,...", "leave out the files of these sandboxes or volumes" } },
     .operands = "FILE",
     .operands_min = 1,
     .operands_max = 1,

@@ -20,7 +20,7 @@
 /* The checkpoints that hold the files of one row. */
 struct stored {
     pthread_mutex_t lock;
-    bool tried;
+    bool tried, unwanted;
     char files[ID_SIZE], volume[ID_SIZE];
 };
 
@@ -33,6 +33,7 @@ struct shelf {
 
 struct backup {
     struct engine *engine;
+    const char *const *without;
     struct shelf layers, sandboxes;
     struct buf checkpoints; /* ids */
     atomic_bool failed;
@@ -96,8 +97,10 @@ static int store_volume(struct engine *engine, const struct files_row *row,
 static int store_sandbox(struct engine *engine, const struct files_row *row, struct stored *ret,
                          struct error *err)
 {
+    if (ret->unwanted && !row->is_volume)
+        return 0;
     int r = store_files(engine, JAIL_CHECKPOINT, row, ret->files, err);
-    if (r < 0 || !row->is_volume)
+    if (r < 0 || !row->is_volume || ret->unwanted)
         return r;
     for (int tries = 0; tries < VOLUME_TRIES; tries++)
         if ((r = store_volume(engine, row, ret->volume, err)) == 0)
@@ -131,14 +134,19 @@ static int compare_id(const void *id, const void *row)
     return strcmp(id, ((const struct files_row *)row)->id);
 }
 
+/* Its index, or -1. */
+static ptrdiff_t shelf_find(const struct shelf *shelf, const char *id)
+{
+    const struct files_row *row = bsearch(id, shelf->rows, shelf->count, sizeof(*row), compare_id);
+    return row ? row - shelf->rows : -1;
+}
+
 void backup_rescue(const char *id)
 {
     pthread_rwlock_rdlock(&current_lock);
-    const struct shelf *shelf = current ? &current->sandboxes : NULL;
-    const struct files_row *row =
-        shelf ? bsearch(id, shelf->rows, shelf->count, sizeof(*row), compare_id) : NULL;
-    if (row)
-        store_once(current, shelf, (size_t)(row - shelf->rows));
+    ptrdiff_t index = current ? shelf_find(&current->sandboxes, id) : -1;
+    if (index >= 0)
+        store_once(current, &current->sandboxes, (size_t)index);
     pthread_rwlock_unlock(&current_lock);
 }
 
@@ -164,14 +172,29 @@ static void shelf_done(struct shelf *shelf)
     mem_done(&shelf->stored);
 }
 
+static int leave_out(const struct backup *backup, struct buf *notes, struct error *err)
+{
+    for (const char *const *id = backup->without; *id; id++) {
+        ptrdiff_t index = shelf_find(&backup->sandboxes, *id);
+        if (index < 0)
+            return error_set(err, EINVAL, "without: no lasting sandbox or volume has the id %.64s",
+                             *id);
+        backup->sandboxes.stored[index].unwanted = true;
+        buf_addf(notes, "the files of %s, which were left out on request\n", *id);
+    }
+    return buf_check(notes, err);
+}
+
 /* A row says that its files are to go before they do. So either the snapshot says so too, or
  * backup_rescue() comes after this. */
-static int begin(struct backup *backup, struct db **ret_snapshot, struct error *err)
+static int begin(struct backup *backup, struct db **ret_snapshot, struct buf *notes,
+                 struct error *err)
 {
     pthread_rwlock_wrlock(&current_lock);
-    int r = snapshot_open(CATALOG_FILE, ret_snapshot, err);
-    if (r == 0 && (r = shelf_fill(&backup->sandboxes, *ret_snapshot, snapshot_sandboxes, err)) == 0)
-        current = backup;
+    int r = snapshot_open(CATALOG_FILE, ret_snapshot, err)
+                ?: shelf_fill(&backup->sandboxes, *ret_snapshot, snapshot_sandboxes, err)
+                ?: leave_out(backup, notes, err);
+    current = r == 0 ? backup : NULL;
     pthread_rwlock_unlock(&current_lock);
     if (r < 0 || shelf_fill(&backup->layers, *ret_snapshot, snapshot_layers, err) < 0)
         return error_code(err);
@@ -202,7 +225,7 @@ static void store_shelf(struct backup *backup, const struct shelf *shelf)
 static int gather(struct backup *backup, struct buf *notes, struct error *err)
 {
     cleanup(db_close) struct db *snapshot = NULL;
-    cleanup(fd_done) int catalog = begin(backup, &snapshot, err) < 0
+    cleanup(fd_done) int catalog = begin(backup, &snapshot, notes, err) < 0
                                        ? error_code(err)
                                        : snapshot_export(&snapshot, notes, err);
     if (catalog >= 0) {
@@ -211,7 +234,7 @@ static int gather(struct backup *backup, struct buf *notes, struct error *err)
     }
     end_rescues();
     if (catalog < 0)
-        return error_wrap(err, "copy the catalog");
+        return catalog;
     if (backup->failed)
         return error_set(err, backup->failure.code, "%s", backup->failure.message);
     return buf_check(&backup->checkpoints, err) < 0 ? error_code(err) : take_fd(&catalog);
@@ -294,11 +317,12 @@ static int claim(struct engine *engine, struct error *err)
     return 0;
 }
 
-int backup_take(struct engine *engine, tar_sink *sink, void *context, struct error *err)
+int backup_take(struct engine *engine, const char *const *without, tar_sink *sink, void *context,
+                struct error *err)
 {
     if (disk_check_reserve(engine, err) < 0 || claim(engine, err) < 0)
         return error_code(err);
-    struct backup backup = { engine, .checkpoints.limit = IDS_MAX };
+    struct backup backup = { engine, without, .checkpoints.limit = IDS_MAX };
     int r = take(&backup, &(struct backup_writer){ sink, context }, err);
     shelf_done(&backup.layers);
     shelf_done(&backup.sandboxes);

@@ -4,8 +4,10 @@
 #include "sandbox/engine.h"
 
 /* Sandboxes run on meanwhile, each but for the moment in which its files are read. The sink gets
- * nothing until all of them have been. -EBUSY if another backup is being taken. */
-must_check int backup_take(struct engine *engine, tar_sink *sink, void *context, struct error *err);
+ * nothing until all of them have been. -EBUSY if another backup is being taken. `without`, which
+ * ends in NULL, has the ids of sandboxes and volumes whose own files are to be left out. */
+must_check int backup_take(struct engine *engine, const char *const *without, tar_sink *sink,
+                           void *context, struct error *err);
 
 /* Fills a directory from data_dir_reserve() with the backup that `fd` yields, which is untrusted.
  * It does to the process what engine_open() does, and the jail ends when the process has. Appends

@@ -403,7 +403,7 @@ def test_a_restore_that_is_cut_off_is_never_served(small, blank, how):
         assert (done.returncode, "was cut off" in done.stderr) == (1, True)
 
 
-def test_a_backup_that_cannot_be_whole_fails_and_keeps_the_last(start_server):
+def test_a_backup_that_cannot_be_whole_fails_and_keeps_the_last(start_server, blank):
     server = start_server()
     last = server.account.home / "last"
     last.write_text("yesterday's")
@@ -413,5 +413,16 @@ def test_a_backup_that_cannot_be_whole_fails_and_keeps_the_last(start_server):
     done = server.account("backup", last, env=server.client_env)
     assert (done.returncode, f"sandbox {sandbox.id}" in done.stderr) == (1, True)
     assert [path.read_text() for path in last.parent.glob("last*")] == ["yesterday's"]
-    sandbox.delete()
-    assert take(server).startswith(MAGIC)
+
+    volume = post(server, "/v1/volumes", name="v")["id"]
+    user = server.create(volumes={"/v": "v"})
+    assert user.sh("echo own >f; echo shared >/v/f").code == 0
+    assert server.request("POST", "/v1/backup?without=nobody").status == 400
+    without = f"{sandbox.id},{volume}"
+    assert (
+        server.account("backup", "--without", without, last, env=server.client_env).returncode == 0
+    )
+    new = blank()
+    assert f"the files of {sandbox.id}" in revive(new, last.read_bytes())
+    assert Sandbox(new, sandbox.id).sh("ls").text == ""
+    assert Sandbox(new, user.id).sh("cat f; ls /v").text == "own\n"

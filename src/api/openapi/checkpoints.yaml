@@ -196,6 +196,11 @@ paths:
   /v1/backup:
     post:
       summary: Back up all that the server keeps
+      parameters:
+        - name: without
+          in: query
+          description: Ids of sandboxes or volumes whose own files are left out, with commas between.
+          schema: {type: string}
       responses:
         "200":
           description: The backup, for `bothy restore`. A failure after its start cuts the connection.
