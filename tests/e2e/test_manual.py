@@ -117,7 +117,7 @@ def test_links_lead_somewhere():
             to = path.parent / name if name else path
             if not to.exists() or (anchor and anchor not in manual.anchors(to.read_text())):
                 broken.append(f"{path.name}: {link}")
-    assert broken == []
+    assert not broken, ", ".join(broken)
 
 
 def test_pages_that_the_source_names_exist():
@@ -133,20 +133,33 @@ def test_the_index_has_every_page():
     assert {page for page in PAGES if page.startswith("docs/")} - listed == {"docs/README.md"}
 
 
+def test_the_clients_named_are_those_that_the_tests_use():
+    pins = re.findall(r"^([\w-]+)==(\S+)", (ROOT / "tests/requirements.txt").read_text(), re.M)
+    pins += json.loads((ROOT / "package.json").read_text())["devDependencies"].items()
+    named = re.findall(r"\| `(\S+)`[^|]*\| ([\d.]+) \|", PAGES["docs/compatibility.md"])
+    assert named
+    assert set(named) <= set(pins)
+
+
+def words_near(command):
+    """Of the code in cli.md, and in the pages that the command's row links to."""
+    pages = {"cli.md"}
+    for row in re.findall(rf"^\| [^|]*`{command}[` ].*", PAGES["docs/cli.md"], re.MULTILINE):
+        pages |= {link.partition("#")[0] or "cli.md" for link in manual.links(row)}
+    texts = [PAGES[f"docs/{page}"] for page in pages]
+    code = [code for text in texts for code in re.findall(r"`+([^`]+)`+", text)]
+    return set(re.findall(r"[\w-]+", " ".join(code)))
+
+
 def test_every_command_action_and_flag_is_documented():
     table = re.findall(r"^\| (.*?) \|", PAGES["docs/cli.md"].partition("\n## ")[0], re.MULTILINE)
-    assert set(re.findall(r"`([a-z-]+)", "".join(table))) == set(commands())
+    assert set(re.findall(r"`([a-z][a-z-]*)", "".join(table))) == set(commands())
 
-    examples = [block.text for page in PAGES for block in manual.blocks(page, "sh")]
-    words = set(re.findall(r"[\w-]+", " ".join(CODE + examples)))
     missing = []
     for command in commands():
-        missing += [f"{command} {flag}" for flag in flags_of(command) - words]
-        for action in actions_of(command):
-            missing += [
-                f"{command} {action} {w}" for w in {action, *flags_of(command, action)} - words
-            ]
-    assert missing == []
+        has = flags_of(command).union(*({a, *flags_of(command, a)} for a in actions_of(command)))
+        missing += [f"{command} {word}" for word in sorted(has - words_near(command))]
+    assert not missing, ", ".join(missing)
 
 
 def test_every_setting_is_documented(bothy):
@@ -194,4 +207,4 @@ def test_every_route_is_documented():
         is_in_table = f"{above}/*" in documented and f"\n| `{last}` |" in PAGES["docs/tools.md"]
         if path not in documented and not is_in_table:
             missing.append(f"{method} {pattern}")
-    assert missing == []
+    assert not missing, ", ".join(missing)
