@@ -62,6 +62,7 @@ static int configure(struct daemon *d, struct error *err)
     const struct options *options = &d->options;
     const char *config = options->config ? options->config : getenv("BOTHY_CONFIG");
     settings_default(&d->settings);
+    d->settings.drain.on_sigterm = notify_is_awaited(); /* a service manager has the patience */
     if (config && *config && settings_load(config, &d->settings, err) < 0)
         return error_code(err);
     if (!is_private(d))

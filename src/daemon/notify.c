@@ -9,10 +9,21 @@
 #define VARIABLE "NOTIFY_SOCKET"
 #define READY "READY=1"
 
-int notify_ready(struct error *err)
+static const char *socket_path(void)
 {
     const char *path = getenv(VARIABLE);
-    if (!path || !*path)
+    return path && *path ? path : NULL;
+}
+
+bool notify_is_awaited(void)
+{
+    return socket_path();
+}
+
+int notify_ready(struct error *err)
+{
+    const char *path = socket_path();
+    if (!path)
         return 0;
     struct sockaddr_un to = { .sun_family = AF_UNIX };
     if (!text_copy(to.sun_path, sizeof(to.sun_path), path))

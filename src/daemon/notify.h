@@ -2,5 +2,8 @@
 #pragma once
 #include "base/base.h"
 
-/* Says that the server is ready, to the socket in $NOTIFY_SOCKET. Does nothing if there is none. */
+/* Whether $NOTIFY_SOCKET names a socket. */
+bool notify_is_awaited(void);
+
+/* Says there that the server is ready. Does nothing if there is none. */
 must_check int notify_ready(struct error *err);
