@@ -29,7 +29,7 @@ UNUSED_UID = 64321
 WAIT = 60  # seconds, for anything that should be quick
 
 # What would let the person who runs the tests change their outcome, or pay for them.
-FOREIGN_VARIABLES = ("BOTHY_", "OPENAI_", "ANTHROPIC_", "CLOUDFLARE_", "XDG_")
+FOREIGN_VARIABLES = ("BOTHY_", "OPENAI_", "ANTHROPIC_", "CLOUDFLARE_", "XDG_", "NOTIFY_")
 FOREIGN_VARIABLES += (
     "http_proxy",
     "https_proxy",

@@ -136,10 +136,12 @@ def test_an_unfit_prefix_is_refused(tmp_path, prefix):
     assert "absolute path" in done.stderr
 
 
-def test_the_service_manager_hears_that_the_server_is_ready(start_server):
+def test_a_service_manager_hears_of_readiness_and_its_stop_drains(start_server):
     name = f"bothy-test-{secrets.token_hex(8)}"
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(f"\0{name}")
         manager.settimeout(WAIT)
-        start_server(env={"NOTIFY_SOCKET": f"@{name}"})
+        server = start_server(env={"NOTIFY_SOCKET": f"@{name}"})
         assert manager.recv(100) == b"READY=1"
+    assert server.stop() == 0
+    assert "drained" in server.log
