@@ -8,7 +8,7 @@
 #define MINUTE_MS INT64_C(60000)
 #define HOUR_MS (60 * MINUTE_MS)
 #define CENSUS_MS 10000
-#define REST_PER_WORK 20 /* however often readers ask, they get a twentieth of the time */
+#define REST_PER_WORK 20 /* however many sandboxes or readers, a twentieth of the time */
 
 static const struct window windows[] = {
     { "1h", MINUTE_MS, 60 },
@@ -90,8 +90,14 @@ static void take_turn(struct monitor *monitor, bool must_store)
     struct error err;
     if (census_take(monitor->engine, &err) < 0 || (stores && store(monitor, wall_ms, &err) < 0))
         log_warn("keep the figures: %s", err.message);
-    if (stores)
-        monitor->fresh_until_us = began_us + (clock_us() - began_us) * REST_PER_WORK;
+    monitor->fresh_until_us = began_us + (clock_us() - began_us) * REST_PER_WORK;
+}
+
+static void take_turn_if_rested(struct monitor *monitor, bool must_store)
+{
+    HOLD(&monitor->lock);
+    if (clock_us() >= monitor->fresh_until_us)
+        take_turn(monitor, must_store);
 }
 
 static void *keep_counting(void *context)
@@ -99,17 +105,14 @@ static void *keep_counting(void *context)
     struct monitor *monitor = context;
     for (;;) {
         sleep_ms((int)(CENSUS_MS - clock_wall_ms() % CENSUS_MS));
-        HOLD(&monitor->lock);
-        take_turn(monitor, false);
+        take_turn_if_rested(monitor, false);
     }
     return NULL;
 }
 
 void monitor_freshen(struct monitor *monitor)
 {
-    HOLD(&monitor->lock);
-    if (clock_us() >= monitor->fresh_until_us)
-        take_turn(monitor, true);
+    take_turn_if_rested(monitor, true);
 }
 
 void monitor_stop(struct monitor *monitor)
@@ -127,6 +130,7 @@ int monitor_start(struct engine *engine, const struct prices *prices, struct mon
     only.prices = prices;
     only.counted_ms = clock_ms();
     only.started_ms = only.stored_ms = clock_wall_ms();
+    figures_read(&only.stored); /* leaves out the engine's trial of a sandbox */
     if (thread_start_detached(keep_counting, &only, err) < 0)
         return error_code(err);
     *ret = &only;

@@ -4,7 +4,7 @@
 #include "catalog/figures.h"
 #include "sandbox/internal.h"
 
-#define BRIEF_MS 20 /* a last stretch this short is not worth a call to the jail */
+#define BRIEF_MS 100 /* a last stretch this short is not worth a worker of the jail's */
 
 void census_wake(struct sandbox *sandbox)
 {

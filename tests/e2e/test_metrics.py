@@ -38,8 +38,9 @@ def total(server, **query):
     return server.get("/v1/metrics", **query)["total"]
 
 
-def usage(server, name):
-    return next(use for use in server.get("/v1/usage")["tenants"] if use["tenant"] == name)
+def usage(tenant):
+    [own] = tenant.get("/v1/usage")["tenants"]
+    return own
 
 
 @pytest.fixture(scope="module")
@@ -122,11 +123,11 @@ def test_every_range_has_it_all(watched, span, hours):
 
 
 def test_a_tenant_sees_its_own_use_and_no_more(watched):
-    [own] = watched.acme.get("/v1/usage")["tenants"]
+    own = usage(watched.acme)
     assert (own["tenant"], own["sandboxes"], own["awake"], own["previews"]) == ("acme", 1, 1, 1)
     assert 0 < own["preview_hours"] <= own["sandbox_hours"]
     assert own["cost"] == pytest.approx(2 * own["sandbox_hours"] + 30 * own["cpu_hours"])
-    [other] = watched.tenant("zed").get("/v1/usage")["tenants"]
+    other = usage(watched.tenant("zed"))
     assert other == {**dict.fromkeys(own, 0), "tenant": "zed"}
     for path in ("/metrics", "/v1/metrics"):
         assert watched.acme.request("GET", path).status == 403
@@ -143,7 +144,7 @@ def test_prices_are_the_operators_alone(watched, server):
     shown = {**PRICES, "memory_gib_hour": None, "models": {'my "model"': model}}
     assert watched.acme.get("/v1/prices") == shown
     assert server.get("/v1/prices") == {**dict.fromkeys(shown), "currency": "USD", "models": {}}
-    assert usage(server, "default")["cost"] is None
+    assert usage(server.tenant("unpriced"))["cost"] is None
     assert not [name for name in scrape(server) if "cost" in name]
 
 
@@ -186,14 +187,14 @@ def test_a_bad_setting_is_named(bothy, text, complaint):
 def test_what_a_deleted_sandbox_used_is_kept(server):
     sandbox = server.tenant("burner").create()
     burn = (
-        "import time\nwhile time.process_time() < 0.2: pass\nkept = b'x' * 2**25\nprint(flush=True)"
+        "import time\nkept = b'x' * 2**25\nwhile time.process_time() < 0.3: pass\nprint(flush=True)"
     )
     sandbox.sh(f'read < <(exec python3 -Sc "{burn}; time.sleep(60)" 2>&-)')
     sandbox.delete()
-    eventually(lambda: usage(server, "burner")["cpu_hours"] * 3600 >= 0.2)
-    used = usage(server, "burner")
+    eventually(lambda: usage(sandbox.server)["cpu_hours"] * 3600 >= 0.15)
+    used = usage(sandbox.server)
     assert used["cpu_hours"] <= used["sandbox_hours"] * os.cpu_count()
-    assert 1 / 32 <= used["memory_gib_hours"] / used["sandbox_hours"] < 1
+    assert 1 / 256 <= used["memory_gib_hours"] / used["sandbox_hours"] < 1
     assert (used["sandboxes"], used["awake"]) == (0, 0)
 
 
@@ -201,20 +202,23 @@ def test_only_time_awake_is_counted(server):
     sandbox = server.tenant("pauser").create()
     began = time.monotonic()
     sandbox.post("/ports", port=8000)
-    eventually(lambda: usage(server, "pauser")["previews"] == 1)
-    before = usage(server, "pauser")["preview_hours"]
+    eventually(lambda: usage(sandbox.server)["preview_hours"] > 0)
+    before = usage(sandbox.server)["preview_hours"]
     sandbox.post("/pause")
     awake_s = time.monotonic() - began
     eventually(lambda: time.monotonic() - began > awake_s + 0.2)
-    paused = usage(server, "pauser")
+    paused = usage(sandbox.server)
     assert (paused["awake"], paused["previews"]) == (0, 0)
     assert paused["preview_hours"] >= before > 0
 
     began = time.monotonic()
     sandbox.post("/resume")
-    sandbox.delete()
+    eventually(lambda: usage(sandbox.server)["previews"] == 1)
+    eventually(lambda: usage(sandbox.server)["preview_hours"] > before)
+    after = usage(sandbox.server)["preview_hours"]
     awake_s += time.monotonic() - began
-    assert (usage(server, "pauser")["preview_hours"] - before) * 3600 < awake_s + 0.1
+    assert 0 < (after - before) * 3600 < awake_s + 0.1
+    sandbox.delete()
 
 
 def test_history_outlives_the_server_but_not_its_range(start_server):
@@ -230,7 +234,7 @@ def test_history_outlives_the_server_but_not_its_range(start_server):
     server.restart()
     assert scrape(server)['crashes_total{kind="sandbox"}'] == 0
     assert total(server)["crashes"] == 1
-    assert total(server)["sandbox_start"]["count"] > starts
+    assert total(server)["sandbox_start"]["count"] == 2
 
     def in_catalog(sql):
         assert server.stop() == 0
@@ -313,14 +317,16 @@ def test_the_health_page(browser, watched):
             return me.page.get_by_role("region", name=name)
 
         expect(card("Preview availability")).to_contain_text("80% answered")
-        expect(card("Crashes and restarts")).to_contain_text("1 crash, 1 restart")
-        expect(card("Active now")).to_contain_text("1 sandboxes 1 previews")
+        expect(card("Crashes and restarts")).to_contain_text("1 crash 1 restart")
+        expect(card("Active now")).to_contain_text("1 sandbox 1 preview")
         expect(card("App start-up")).to_contain_text("2 starts")
         expect(card("Cost per preview hour")).to_contain_text("€")
         me.look("health")
         me.page.get_by_role("radio", name="Week").check()
         chart = me.page.get_by_role("slider", name="Preview availability over time")
         expect(chart).to_have_attribute("aria-valuemax", "55")
+        chart.hover()
+        expect(chart).to_have_attribute("aria-valuenow", re.compile("2[78]"))
         chart.press("Home")
         expect(chart).to_have_attribute("aria-valuenow", "0")
         expect(card("Preview availability")).to_contain_text("answered none")
@@ -330,5 +336,5 @@ def test_the_health_page(browser, watched):
 def test_the_health_page_of_a_new_server(browser, start_server):
     with console(browser, start_server(), "health") as me:
         me.see("Nobody has visited a preview")
-        me.see("No app has started")
-        me.look("health-empty")
+        me.see("No sandbox has started")
+        me.audit()

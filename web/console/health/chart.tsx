@@ -17,6 +17,8 @@ interface ChartProps {
   formatTime: (time: string) => string;
   /** The scale's ends, if they are not 0 and a round number above all the values. */
   scale?: [number, number];
+  /** Its figures are of whole things, so the scale reaches 2 at least. */
+  whole?: boolean;
 }
 
 /** The least round number, whose half is round too, that is not below `value`. */
@@ -39,11 +41,12 @@ function trace(values: Series["values"], x: (i: number) => number, y: (v: number
   return { line, dots };
 }
 
-export function Chart({ label, times, series, format, formatTime, scale }: ChartProps): VNode {
+export function Chart(props: ChartProps): VNode {
+  const { label, times, series, format, formatTime, scale, whole } = props;
   const [chosen, setChosen] = useState<number | null>(null);
   const last = times.length - 1;
   const highest = Math.max(...series.flatMap(({ values }) => values.map((value) => value ?? 0)));
-  const [low, high] = scale ?? [0, highest > 0 ? roundUp(highest) : 2];
+  const [low, high] = scale ?? [0, roundUp(Math.max(highest, whole ? 2 : 0) || 2)];
   const x = (i: number) => (100 * i) / last;
   const y = (value: number) => (100 * (high - value)) / (high - low);
   const choose = (i: number) => setChosen(Math.max(0, Math.min(last, Math.round(i))));
@@ -110,7 +113,7 @@ export function Chart({ label, times, series, format, formatTime, scale }: Chart
         ))}
       </div>
       <p class="chart-key" aria-hidden="true">
-        {readings.map(({ name, text }, n) => (
+        {(series.length > 1 || chosen !== null) && readings.map(({ name, text }, n) => (
           <span key={name}>
             <i class={`series-${n}`} />
             {name} {chosen !== null && <strong>{text}</strong>}

@@ -53,18 +53,23 @@ interface Figure {
   title: string;
   format: (value: number) => string;
   lines: Record<string, (point: Point) => Measure>;
-  /** Above the chart, by the names of the lines. They are the range's totals unless given. */
-  headline?: Measure[];
+  /** Above the chart: values and their words, in place of each line's total. */
+  headline?: [string, string][];
   note: string;
   /** In place of a chart that would have nothing in it. */
   empty?: ComponentChildren;
   scale?: [number, number];
+  whole?: boolean;
 }
 
 const plain = (n: number) => n.toLocaleString("en", { maximumFractionDigits: n < 10 ? 2 : 0 });
 
 /** Rounded down, so that only a perfect record is 100%. */
 const percent = (share: number) => `${Math.floor(share * 10_000 + 1e-6) / 100}%`;
+
+function tally(n: number, one: string, many: string): [string, string] {
+  return [plain(n), n === 1 ? one : many];
+}
 
 function startUp(title: string, of: (point: Point) => Starts, total: Point): Figure {
   return {
@@ -99,7 +104,8 @@ function figures({ now, total, points, currency }: Health): Figure[] {
       title: "Active now",
       format: plain,
       lines: { sandboxes: (point) => point.sandboxes, previews: (point) => point.previews },
-      headline: [now.sandboxes, now.previews],
+      headline: [tally(now.sandboxes, "sandbox", "sandboxes"), tally(now.previews, "preview", "previews")],
+      whole: true,
       note: "The chart shows averages",
     },
     {
@@ -109,7 +115,9 @@ function figures({ now, total, points, currency }: Health): Figure[] {
         crashes: (point) => point.crashes_per_hour,
         restarts: (point) => point.restarts_per_hour,
       },
-      note: `${total.crashes} ${total.crashes === 1 ? "crash" : "crashes"}, ${count(total.restarts, "restart")}`,
+      headline: [tally(total.crashes, "crash", "crashes"), tally(total.restarts, "restart", "restarts")],
+      note: `${plain(total.crashes_per_hour ?? 0)} and ${plain(total.restarts_per_hour ?? 0)} an hour`,
+      whole: true,
     },
     {
       title: "Preview availability",
@@ -151,25 +159,26 @@ function dayAndHour(time: string): string {
 }
 
 function Card({ figure, health }: { figure: Figure; health: Health }): VNode {
-  const { title, format, note, scale } = figure;
+  const { title, format, note, scale, whole } = figure;
   const lines = Object.entries(figure.lines);
-  const headline = figure.headline ?? lines.map(([, of]) => of(health.total));
+  const measured = lines.every(([, of]) => of(health.total) !== null);
+  const headline = figure.headline ?? lines.map(([name, of]) => [format(of(health.total) ?? 0), name]);
   return (
     <section class="card health-card" aria-label={title}>
       <header class="row apart">
         <h2>{title}</h2>
-        {!headline.includes(null) && <span class="hint">{note}</span>}
+        {measured && <span class="hint">{note}</span>}
       </header>
-      {headline.includes(null) ? (
+      {!measured ? (
         <div class="health-empty">
           <p>{figure.empty ?? "Nothing has been measured in this time."}</p>
         </div>
       ) : (
         <>
           <p class="health-headline">
-            {lines.map(([name], n) => (
+            {headline.map(([value, name]) => (
               <span key={name}>
-                <strong>{format(headline[n] ?? 0)}</strong> {name}{" "}
+                <strong>{value}</strong> {name}{" "}
               </span>
             ))}
           </p>
@@ -179,7 +188,7 @@ function Card({ figure, health }: { figure: Figure; health: Health }): VNode {
             series={lines.map(([name, of]) => ({ name, values: health.points.map(of) }))}
             format={format}
             formatTime={health.step_s < 3600 ? clock : dayAndHour}
-            scale={scale}
+            scale={scale} whole={whole}
           />
         </>
       )}
