@@ -13,11 +13,11 @@ pytestmark = pytest.mark.heavy
 DRAW_ICON = (
     """Object.assign(new Image(), {src: document.querySelector('[rel=icon]').href}).decode()"""
 )
-# What a hostile preview can try: the storage, its parent, the API, and the console in a frame.
+# What a hostile preview is given, and what it can try on its parent and the API.
 PRYING = """async origin => {
     const tried = async work => { try { return await work() } catch (e) { return e.name } }
     return {
-        stored: [localStorage.length, document.cookie, document.referrer],
+        given: [location.search, location.hash, document.cookie, document.referrer],
         parent: await tried(() => parent.localStorage.length),
         top: await tried(() => { top.location = origin + '/#/keys' }),
         api: await tried(() => fetch(origin + '/v1/identity', {credentials: 'include'})),
@@ -28,7 +28,7 @@ PRYING = """async origin => {
 @pytest.fixture(scope="module")
 def own():
     """A server whose lists hold only what these tests put there."""
-    with contextlib.closing(Server()) as made:
+    with contextlib.closing(Server({"prices": {"currency": "EUR", "sandbox_hour": 2}})) as made:
         yield made.start()
 
 
@@ -196,7 +196,7 @@ def test_a_framed_preview_gets_nothing_of_the_consoles(browser, tenant):
         frame = me.page.locator("iframe").content_frame
         expect(frame.get_by_text("Here")).to_be_visible()
         assert frame.locator("body").evaluate(f"(_, origin) => ({PRYING})(origin)", me.origin) == {
-            "stored": [0, "", ""],
+            "given": ["", "", "", ""],
             "parent": "SecurityError",
             "top": "SecurityError",
             "api": "TypeError",
