@@ -4,11 +4,7 @@
 #include "base/text.h"
 
 static const struct agent_kind *const kinds[] = {
-    &build_kind,
-    &chat_kind,
-    &delegate_kind,
-    &improve_kind,
-    &repair_kind,
+    &build_kind, &chat_kind, &delegate_kind, &improve_kind, &repair_kind,
 };
 
 const struct agent_kind *agent_kind_named(const char *name)
@@ -154,6 +150,11 @@ const char *agent_name(const struct agent *agent)
 const char *agent_tenant(const struct agent *agent)
 {
     return agent->tenant;
+}
+
+struct agent *agent_parent(const struct agent *agent)
+{
+    return agent->parent;
 }
 
 const struct agent_kind *agent_kind(const struct agent *agent)

@@ -58,6 +58,7 @@ void agent_done(struct agent **agent);
 const char *agent_id(const struct agent *agent);
 const char *agent_name(const struct agent *agent);
 const char *agent_tenant(const struct agent *agent);
+struct agent *agent_parent(const struct agent *agent); /* borrowed; NULL if it has none */
 const struct agent_kind *agent_kind(const struct agent *agent);
 const struct agents_config *agent_config(const struct agent *agent);
 

@@ -24,7 +24,8 @@ struct call {
     enum progress progress;
     json_t *reason; /* the user's, for a refusal */
     bool failed, wrote;
-    struct error error; /* that ends the conversation; its code is 0 if there was none */
+    struct agent_totals spent; /* which the turn has not counted yet */
+    struct error error;        /* that ends the conversation; its code is 0 if there was none */
 };
 
 struct step {
@@ -32,6 +33,8 @@ struct step {
     int64_t reply; /* its event's number */
     struct call *calls;
     size_t count;
+    int64_t share;           /* of the turn's tokens, for each call of the batch; 0 for no limit */
+    pthread_mutex_t storing; /* so that no other call's record has what one has spent */
 };
 
 static void step_done(struct step *step)
@@ -82,6 +85,9 @@ static int store(struct step *step, struct call *call, const char *type, const c
         json_object_set_new(data, "tool", json_string(call->name)) < 0)
         json_done(&data);
     json_t *notes = json_pack("{sI sb}", "index", (json_int_t)call->index, "wrote", call->wrote);
+    HOLD(&step->storing);
+    turn_spend(step->turn, &call->spent);
+    call->spent = (struct agent_totals){ 0 };
     return (int)MIN(turn_record(step->turn, type, runtime, data, notes, err), 0);
 }
 
@@ -198,8 +204,13 @@ static int run(struct step *step, struct call *call, struct error *err)
     struct tool_facts facts = toolbox_facts(turn->toolbox, call->name);
     char key[KEY_SIZE];
     key_of(step, call, key);
-    const struct tool_use use = { turn, call->id, key, json_object_get(call->given, "arguments"),
-                                  .again = call->progress == CALL_STARTED };
+    const struct tool_use use = { turn,
+                                  call->id,
+                                  key,
+                                  json_object_get(call->given, "arguments"),
+                                  .again = call->progress == CALL_STARTED,
+                                  .tokens = step->share,
+                                  .spent = &call->spent };
     if (!use.again && store_start(step, call, facts, err) < 0)
         return error_code(err);
 
@@ -250,9 +261,13 @@ static int run_from(struct step *step, size_t first, struct error *err)
     struct batch batch = { step, first, first + 1 };
     while (facts.at_once > 1 && batch.end < step->count && streq(step->calls[batch.end].name, name))
         batch.end++;
-    for (size_t i = first; i < batch.end; i++)
+    int64_t due = 0;
+    for (size_t i = first; i < batch.end; i++) {
         if (admit(step, &step->calls[i], err) < 0)
             return error_code(err);
+        due += step->calls[i].progress != CALL_ANSWERED;
+    }
+    step->share = turn->limits.tokens && due ? MAX(turn_tokens_left(turn) / due, 1) : 0;
 
     /* A tool from elsewhere may take long, and wakes the sandbox if it needs to. */
     if (!offer_named(name))
@@ -338,7 +353,8 @@ int calls_answer(struct turn *turn, const json_t *reply, struct failures *failur
 {
     const json_t *given = json_object_get(reply_message(reply), "calls");
     cleanup(step_done) struct step step = { turn, number_at(reply, "number"),
-                                            .count = json_array_size(given) };
+                                            .count = json_array_size(given),
+                                            .storing = PTHREAD_MUTEX_INITIALIZER };
     step.calls = calloc(step.count + 1, sizeof(*step.calls));
     if (!step.calls)
         return error_memory(err);

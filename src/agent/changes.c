@@ -198,15 +198,6 @@ int changes_since(struct engine *engine, struct sandbox *sandbox, const char *ba
     return changes_between(from, to, ret, err);
 }
 
-int changes_mark(struct sandbox *sandbox, char ret_base[static ID_SIZE], struct error *err)
-{
-    cleanup(checkpoint_done) struct checkpoint *base = NULL;
-    if (checkpoint_create(sandbox, &(struct checkpoint_label){ 0 }, &base, err) < 0)
-        return error_code(err);
-    text_copy(ret_base, ID_SIZE, base->row.id);
-    return 0;
-}
-
 void changes_forget(struct engine *engine, const char *tenant, const char *base)
 {
     cleanup(checkpoint_done) struct checkpoint *found = NULL;

@@ -12,11 +12,7 @@
 #define CHANGES_FILE_MAX (32 * MIB) /* on either side */
 #define CHANGES_DIFF_MAX (8 * MIB)
 
-/* Makes the checkpoint that later ones are compared with, which outlasts the sandbox. */
-must_check int changes_mark(struct sandbox *sandbox, char ret_base[static ID_SIZE],
-                            struct error *err);
-
-/* Deletes that, if it is still there. */
+/* Deletes a checkpoint, if it is still there. */
 void changes_forget(struct engine *engine, const char *tenant, const char *base);
 
 /* Gives an object that can be laid over a kind's result:

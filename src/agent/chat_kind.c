@@ -14,17 +14,13 @@ static int prepare(struct turn *turn, maybe_unused void *context, bool again, js
                    struct error *err)
 {
     const json_t *spec = turn_spec(turn);
-    const struct checkout checkout = { json_string_value(json_object_get(spec, "repo")),
-                                       json_string_value(json_object_get(spec, "ref")), again };
+    const struct checkout checkout = checkout_of(spec, again);
     cleanup(json_done) json_t *cloned = NULL;
     struct sandbox *sandbox = NULL;
-    char base[ID_SIZE];
     if (turn_sandbox(turn, NULL, &sandbox, err) < 0 ||
         (checkout.repo && checkout_run(turn, sandbox, &checkout, &cloned, err) < 0) ||
-        changes_mark(sandbox, base, err) < 0 || turn_keep_checkpoint(turn, base, err) < 0)
+        turn_mark_base(turn, sandbox, err) < 0)
         return error_code(err);
-    if (json_object_set_new(turn_memory(turn), "base", json_string(base)) < 0)
-        return error_memory(err);
     *ret = take_ptr(&cloned);
     return 0;
 }

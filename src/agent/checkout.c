@@ -1,6 +1,8 @@
 #include "agent/checkout.h"
 
 #include "base/text.h"
+#include "gateway/grant.h"
+#include "sandbox/access.h"
 
 #define URL_MAX (8 * KIB)
 #define DRAFT ".bothy-clone" /* so that a clone that was cut short is not taken for a whole one */
@@ -106,8 +108,8 @@ static int clone_here(struct git *git, const struct checkout *checkout, struct e
     return git_run_other(git, (const char *[]){ "sh", "-c", adopt_draft, NULL }, err);
 }
 
-int checkout_run(struct turn *turn, struct sandbox *sandbox, const struct checkout *checkout,
-                 json_t **ret, struct error *err)
+static int check_out(struct turn *turn, struct sandbox *sandbox, const struct checkout *checkout,
+                     json_t **ret, struct error *err)
 {
     static const struct git_step head = { { "rev-parse", "--quiet", "--verify", "HEAD" },
                                           .may_say_no = true };
@@ -130,4 +132,64 @@ int checkout_run(struct turn *turn, struct sandbox *sandbox, const struct checko
         return error_code(err);
     *ret = json_pack("{s:O, s:O}", "commit", commit, "branch", branch);
     return *ret ? 0 : error_memory(err);
+}
+
+struct checkout checkout_of(const json_t *spec, bool again)
+{
+    const json_t *sandbox = json_object_get(spec, "sandbox");
+    return (struct checkout){ json_string_value(json_object_get(spec, "repo")),
+                              json_string_value(json_object_get(spec, "ref")), again,
+                              !json_is_string(sandbox) &&
+                                  !json_object_get(sandbox, GRANTS_MEMBER) };
+}
+
+bool checkout_served_by(const struct service *service, const char *tenant, const char *repo)
+{
+    if (service->kind != &service_kind_git || !service_is_for(service, tenant))
+        return false;
+    const char *path = text_after(repo, service->upstream), *name;
+    json_t *right;
+    if (!path || *path++ != '/')
+        return false;
+    json_object_foreach(json_object_get(service->rules, "repositories"), name, right) {
+        size_t len = strcspn(name, "*");
+        if (strncasecmp(path, name, len) == 0 && (name[len] || strchr("./", path[len])))
+            return true;
+    }
+    return false;
+}
+
+/* Returns whether there was any to lend. */
+static int lend_services(struct turn *turn, struct sandbox *sandbox, const char *repo,
+                         struct error *err)
+{
+    const struct service *all = turn_config(turn)->services;
+    cleanup(json_done) json_t *names = grants_list(all, turn_tenant(turn), NULL);
+    size_t had = json_array_size(names);
+    for (const struct service *service = all; service; service = service->next)
+        if (checkout_served_by(service, turn_tenant(turn), repo) &&
+            !json_has_text(names, service->name) &&
+            json_array_append_new(names, json_string(service->name)) < 0)
+            return error_memory(err);
+    if (json_array_size(names) == had)
+        return 0;
+    return sandbox_set_access(sandbox, GRANTS_MEMBER, names, err) ?: 1;
+}
+
+/* A loan that a crash leaves is taken back when the stage is run again, before any model is asked.
+ */
+int checkout_run(struct turn *turn, struct sandbox *sandbox, const struct checkout *checkout,
+                 json_t **ret, struct error *err)
+{
+    int lent = checkout->lends_services ? lend_services(turn, sandbox, checkout->repo, err) : 0;
+    if (lent < 0)
+        return lent;
+    cleanup(json_done) json_t *head = NULL;
+    struct error second;
+    int r = check_out(turn, sandbox, checkout, &head, err);
+    if ((lent && sandbox_set_access(sandbox, GRANTS_MEMBER, NULL, r < 0 ? &second : err) < 0) ||
+        r < 0)
+        return error_code(err);
+    *ret = take_ptr(&head);
+    return 0;
 }

@@ -10,7 +10,16 @@ struct checkout {
     const char *repo; /* a URL; credentials in it are used, and not stored */
     const char *ref;  /* optional: a branch, a tag, a commit, or any ref that can be fetched */
     bool again;       /* a restart cut an earlier try short, or came just after it */
+    /* The sandbox has the default services. For as long as the clone takes, it also has the
+     * tenant's git services that list `repo`. */
+    bool lends_services;
 };
+
+/* What a spec asks for. It lends services unless it names its own, or borrows a sandbox. */
+struct checkout checkout_of(const json_t *spec, bool again);
+
+/* Whether it is a git service of the tenant's that lists `repo`. */
+bool checkout_served_by(const struct service *service, const char *tenant, const char *repo);
 
 /* For a stage. The workspace must be empty; submodules come too. Gives {"commit", "branch"}, either
  * of which may be null. Any failure of git is -EREMOTEIO or -ENOPKG, with the end of its stderr. */

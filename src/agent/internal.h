@@ -114,6 +114,11 @@ must_check int home_give_up(struct agent *agent, struct error *err);
 /* Puts it to sleep if nothing runs in it. */
 void home_rest(struct agent *agent);
 
+/* ---- rewind.c */
+
+/* Needs the turnstile. Puts the files back, if a rewind has yet to. */
+must_check int rewind_finish(struct agent *agent, struct error *err);
+
 /* ---- turn.c */
 
 enum ending {
@@ -189,6 +194,9 @@ must_check int turn_check_replayed(const struct turn *turn, struct error *err);
 
 struct agent_totals turn_totals(struct turn *turn);
 
+/* Of its limit, which it must have. Less than 0 once that is passed. */
+int64_t turn_tokens_left(struct turn *turn);
+
 /* An error as a record keeps it: the message in its data, and the code in its notes. */
 json_t *error_show(const struct error *err);
 must_check int error_replay(const json_t *record, struct error *err);
@@ -220,6 +228,7 @@ static inline const json_t *reply_message(const json_t *record)
 struct failures {
     json_t *counts;
     struct error stuck; /* its code is 0 unless one has failed too often */
+    bool cut_short;     /* the model ran out of tokens in what would be its last words */
 };
 
 /* Sees to it that each call of the reply, a record, has a result: after a failure too, unless the

@@ -36,7 +36,8 @@ static int take_step(struct turn *turn, struct failures *failures, struct error 
         json_decref(turn->words);
         turn->words = json_incref(json_object_get(message, "text"));
     }
-    return is_last ? 1 : calls_answer(turn, reply, failures, err);
+    failures->cut_short = is_last && json_object_get(json_object_get(reply, "data"), "truncated");
+    return is_last ? !failures->cut_short : calls_answer(turn, reply, failures, err);
 }
 
 static int replay_halt(struct turn *turn, const json_t *record, struct error *err)
@@ -73,7 +74,10 @@ static int converse(struct turn *turn, const char *prompt, struct failures *fail
             *err = failures->stuck;
             return halt(turn, ENDING_STUCK, err);
         }
-        r = take_step(turn, failures, err);
+        r = failures->cut_short
+                ? error_set(err, EDQUOT,
+                            "the model ran out of tokens before it had finished its reply")
+                : take_step(turn, failures, err);
     }
     return r > 0 ? 0 : halt(turn, r == -EDQUOT ? ENDING_LIMIT : ENDING_COMPLETED, err);
 }

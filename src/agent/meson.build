@@ -25,7 +25,8 @@ agent_files += files(
 )
 agent_files += files(
   'delegate/claude.c', 'delegate/codex.c', 'delegate/kind.c', 'delegate/opencode.c',
-  'delegate/program.c', 'delegate/provider.c', 'delegate/run.c', 'delegate/tool.c',
+  'delegate/program.c', 'delegate/provider.c', 'delegate/reach.c', 'delegate/run.c',
+  'delegate/tool.c',
 )
 agent_files += files(
   'build/check.c', 'build/checklist.c', 'build/devtools.c', 'build/findings.c', 'build/kind.c',

@@ -4,7 +4,6 @@
 #include "agent/internal.h"
 #include "base/io.h"
 #include "base/log.h"
-#include "sandbox/checkpoint.h"
 
 #include <sys/eventfd.h>
 
@@ -17,20 +16,42 @@ int turn_keep_checkpoint(struct turn *turn, const char *id, struct error *err)
     return MIN(agent_checkpoints_add(turn_agents(turn)->db, turn->agent->id, id, err), 0);
 }
 
+static int claim(void *turn, const char *id, struct error *err)
+{
+    return turn_keep_checkpoint(turn, id, err);
+}
+
+struct checkpoint_label turn_label(struct turn *turn, const char *name)
+{
+    return (struct checkpoint_label){ name, .claim = claim, .context = turn };
+}
+
+int turn_mark_base(struct turn *turn, struct sandbox *sandbox, struct error *err)
+{
+    const struct checkpoint_label label = turn_label(turn, NULL);
+    cleanup(checkpoint_done) struct checkpoint *base = NULL;
+    if (checkpoint_create(sandbox, &label, &base, err) < 0)
+        return error_code(err);
+    return json_object_set_new(turn->memory, "base", json_string(base->row.id)) < 0
+               ? error_memory(err)
+               : 0;
+}
+
 static int save(struct turn *turn, struct error *err)
 {
     struct agent_row row = agent_snapshot(turn->agent);
+    const struct checkpoint_label label = turn_label(turn, NULL);
     cleanup(checkpoint_done) struct checkpoint *last = NULL, *made = NULL;
     int r = checkpoint_find(turn_config(turn)->kit.engine, row.tenant, NULL, row.checkpoint, &last,
                             err);
-    if ((r < 0 && r != -ESRCH) || checkpoint_create_if_changed(turn->sandbox, last, &made, err) < 0)
+    if ((r < 0 && r != -ESRCH) ||
+        checkpoint_create_if_changed(turn->sandbox, &label, last, &made, err) < 0)
         return error_code(err);
     if (!made)
         return 0;
     const char *id = made->row.id;
     json_int_t step = turn_totals(turn).steps;
-    if (turn_keep_checkpoint(turn, id, err) < 0 ||
-        turn_record(turn, "checkpoint", "none", json_pack("{ss sI}", "id", id, "step", step),
+    if (turn_record(turn, "checkpoint", "none", json_pack("{ss sI}", "id", id, "step", step),
                     json_pack("{ss}", "checkpoint", id), err) < 0)
         return error_code(err);
     return 0;

@@ -1,5 +1,8 @@
 /* Going back to an earlier event, in place or as a new agent. Files are saved between steps, so a
- * place in the middle of one's calls stands for the place before them. */
+ * place in the middle of one's calls stands for the place before them.
+ *
+ * The event `rewound` decides it. The files follow, if need be after a restart or before the next
+ * message, so a turn never has one without the other. */
 #include "agent/internal.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -124,6 +127,7 @@ static int store_rewound(struct agent *agent, const struct place *place, struct 
     HOLD(&agent->lock);
     struct agent_row row = agent->row;
     text_copy(row.checkpoint, sizeof(row.checkpoint), id);
+    row.unrestored = true;
     return trace_append(agent, row, &(struct event){ "rewound", "none", row.ended, data, notes },
                         err);
 }
@@ -144,6 +148,29 @@ static int restore_files(struct agent *agent, const struct checkpoint *checkpoin
     return MIN(agent_checkpoints_add(agent->agents->db, agent->id, undo, err), 0);
 }
 
+static int store_restored(struct agent *agent, struct error *err)
+{
+    HOLD(&agent->lock);
+    struct agent_row row = agent->row;
+    row.unrestored = false;
+    return agent_save(agent, &row, err);
+}
+
+int rewind_finish(struct agent *agent, struct error *err)
+{
+    struct agent_row row = agent_snapshot(agent);
+    cleanup(checkpoint_done) struct checkpoint *files = NULL;
+    if (!row.unrestored || row.deleted)
+        return 0;
+    if (db_sync(agent->agents->db, err) < 0 ||
+        checkpoint_find(agent_config(agent)->kit.engine, row.tenant, NULL, row.checkpoint, &files,
+                        err) < 0 ||
+        restore_files(agent, files, err) < 0 || store_restored(agent, err) < 0)
+        return error_wrap(err, "the conversation is rewound, but the files are not yet");
+    home_rest(agent);
+    return db_sync(agent->agents->db, err);
+}
+
 static int check_keeps_files(const struct agent *agent, struct error *err)
 {
     if (agent->kind->lends_sandbox)
@@ -160,11 +187,9 @@ int agent_rewind(struct agent *agent, int64_t number, struct error *err)
     if (row.sent > row.ended)
         return error_set(err, EBUSY, "the agent is at work: stop it first");
     if (agent_check_alive(agent, err) < 0 || check_keeps_files(agent, err) < 0 ||
-        find_place(agent, number, true, &place, err) < 0 ||
-        restore_files(agent, place.checkpoint, err) < 0 || store_rewound(agent, &place, err) < 0)
+        find_place(agent, number, true, &place, err) < 0 || store_rewound(agent, &place, err) < 0)
         return error_code(err);
-    home_rest(agent);
-    return db_sync(agent->agents->db, err);
+    return rewind_finish(agent, err);
 }
 
 /* So that every turn in its trace has an end. */
@@ -187,11 +212,9 @@ static int end_cut_turn(struct agent *branch, const struct place *place, struct 
 static int furnish(struct agent *branch, const struct place *place, struct error *err)
 {
     HOLD(&branch->turnstile);
-    if (end_cut_turn(branch, place, err) < 0 || store_rewound(branch, place, err) < 0 ||
-        restore_files(branch, place->checkpoint, err) < 0)
+    if (end_cut_turn(branch, place, err) < 0 || store_rewound(branch, place, err) < 0)
         return error_code(err);
-    home_rest(branch);
-    return db_sync(branch->agents->db, err);
+    return rewind_finish(branch, err);
 }
 
 int agent_branch(struct agent *agent, int64_t number, const char *name, struct agent **ret,
@@ -209,6 +232,8 @@ int agent_branch(struct agent *agent, int64_t number, const char *name, struct a
         json_object_del(spec, "sandbox");
     row.sent = row.ended = place.turn;
     row.events = place.to;
+    row.unrestored = true;
+    text_copy(row.checkpoint, sizeof(row.checkpoint), place.checkpoint->row.id);
     int r = agent_rows_add(agent->agents->db, &row, spec,
                            agent_config(agent)->settings->max_per_tenant, agent->id, err);
     if (r == -EEXIST)

@@ -365,7 +365,12 @@ enum tool_policy spec_policy(const json_t *spec, const char *tool)
     int own =
         policy_named(json_text(json_object_get(json_object_get(spec, "tools"), tool), "policy"));
     int fallback = policy_named(json_text(spec, "policy"));
-    return own >= 0 ? own : MAX(fallback, POLICY_ALLOW);
+    if (own >= 0)
+        return own;
+    /* Through an alias or a hook, git runs any command. */
+    return fallback > POLICY_ALLOW ? fallback
+           : streq(tool, "git")    ? spec_policy(spec, "exec")
+                                   : POLICY_ALLOW;
 }
 
 static int grant_remote(const struct agents_config *config, const char *tenant, const json_t *given,

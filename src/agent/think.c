@@ -66,6 +66,8 @@ struct thought {
     struct buf system;
     int64_t fixed_tokens; /* of the system prompt and the tools */
     int64_t reply_tokens;
+    int64_t input_tokens;     /* of the request, by our estimate */
+    struct agent_totals lost; /* to its tries that broke off */
 
     struct buf unreported; /* of the reply's text */
     int64_t report_at;
@@ -111,6 +113,13 @@ static void on_retry(void *context, const char *why, int64_t wait_ms)
         json_pack("{so sI}", "why", json_lossy(why, strlen(why)), "wait_ms", (json_int_t)wait_ms));
 }
 
+static void on_lost(void *context, int64_t input_tokens, int64_t output_tokens)
+{
+    struct thought *thought = context;
+    thought->lost.input_tokens += input_tokens ?: thought->input_tokens;
+    thought->lost.output_tokens += output_tokens;
+}
+
 static bool is_cancelled(void *context)
 {
     struct thought *thought = context;
@@ -122,9 +131,8 @@ static bool is_cancelled(void *context)
 /* Lowers the cap to what the turn has left. */
 static int afford(struct turn *turn, struct budget_ask *ask, struct error *err)
 {
-    struct agent_totals spent = turn_totals(turn);
     struct agent_row row = agent_snapshot(turn->agent);
-    if (spent.steps >= turn->limits.steps)
+    if (turn_totals(turn).steps >= turn->limits.steps)
         return error_set(err, EDQUOT, "the turn reached its limit of %jd steps",
                          (intmax_t)turn->limits.steps);
     if (trace_is_full(turn_agents(turn), &row))
@@ -132,7 +140,7 @@ static int afford(struct turn *turn, struct budget_ask *ask, struct error *err)
                          turn_config(turn)->settings->max_trace_mb);
     if (!turn->limits.tokens)
         return 0;
-    int64_t left = turn->limits.tokens - spent.input_tokens - spent.output_tokens;
+    int64_t left = turn_tokens_left(turn);
     if (left < ask->input + ask->least_cap)
         return error_set(err, EDQUOT,
                          "the turn reached its limit of %jd tokens: %jd are left, and a step needs "
@@ -186,10 +194,16 @@ static int ask_model(struct thought *thought, struct chat_reply *ret, struct err
         .cancelled = is_cancelled,
         .text = on_text,
         .retrying = on_retry,
+        .lost = on_lost,
     };
+    thought->input_tokens = ask.input;
+    thought->lost = (struct agent_totals){ 0 };
     int r = model_chat(turn->model, &request, ret, err);
     report_text(thought, true);
-    struct token_use use = cost_of(r, ask.input, ret);
+    int64_t lost = thought->lost.input_tokens + thought->lost.output_tokens;
+    struct token_use use = r < 0 && lost ? (struct token_use){ 0 } : cost_of(r, ask.input, ret);
+    use.unmetered += lost;
+    turn_spend(turn, &thought->lost);
     if (budget_settle(budgets, &hold, &use, err) < 0)
         return error_code(err);
     if (thought->failure.code)

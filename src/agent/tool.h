@@ -10,6 +10,10 @@ struct tool_use {
     const char *key;
     const json_t *arguments; /* an object, as the model wrote it */
     bool again;              /* a restart cut an earlier try short */
+    /* For a tool that has models work for it: its share of the turn's tokens, or 0 for no limit;
+     * and where it says what was used, which the turn counts with its result. */
+    int64_t tokens;
+    struct agent_totals *spent;
 };
 
 struct agent_tool {
@@ -21,7 +25,7 @@ struct agent_tool {
     bool (*offered)(const json_t *spec);
     /* Optional: how many calls of it, next to each other in one reply, may run at once. Each then
      * has a thread, and may use the turn's accessors, turn_report(), turn_wait() and
-     * turn_is_suspended(), but not its memory, sandbox, stages or conversations. */
+     * turn_is_suspended(), but not its memory, turn_sandbox(), stages or conversations. */
     unsigned (*at_once)(const json_t *spec);
     /* `answer` is ready to be added to. -ECANCELED is passed up, and any other error is told to the
      * model as a failed answer. */

@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "base/suggest.h"
 #include "base/text.h"
+#include "catalog/recorder.h"
 #include "toolkit/use.h"
 
 #include <ctype.h>
@@ -402,6 +403,39 @@ static json_t *result_of(const struct answer *answer)
                          "interrupted", answer->interrupted ? json_true() : NULL);
 }
 
+static void audit(const struct toolbox *box, const struct entry *entry, const struct answer *answer,
+                  const char *result, int64_t duration_us)
+{
+    struct agent *agent = turn_agent(box->turn);
+    cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
+    struct error gone;
+    const struct audit_entry record = {
+        .tenant = agent_tenant(agent),
+        .key_id = agent_id(agent),
+        .operation = entry->offer ? entry->offer->operation : "agent.tool",
+        .sandbox = agent_sandbox(agent, &sandbox, &gone) < 0 ? "" : sandbox_id(sandbox),
+        .runtime = entry->facts.runtime,
+        .duration_us = duration_us,
+        .result = result,
+        .exit_code = answer->exit_code,
+        .detail = entry->offer ? answer->subject : entry->name,
+    };
+    recorder_add(agent_config(agent)->recorder, &record);
+}
+
+static int run_audited(const struct toolbox *box, const struct entry *entry,
+                       const struct tool_use *use, struct answer *answer, struct error *err)
+{
+    int64_t began = clock_us();
+    int r = entry->run(box, entry, use, answer, err);
+    const char *result = r == -ECANCELED                                      ? "cancelled"
+                         : answer->interrupted                                ? "interrupted"
+                         : r < 0 || (answer->failed && answer->exit_code < 0) ? "failed"
+                                                                              : "ok";
+    audit(box, entry, answer, result, clock_us() - began);
+    return r;
+}
+
 int toolbox_call(struct toolbox *toolbox, const char *name, const struct tool_use *use,
                  json_t **ret, struct error *err)
 {
@@ -409,7 +443,7 @@ int toolbox_call(struct toolbox *toolbox, const char *name, const struct tool_us
     const struct entry *entry = find(toolbox, name);
     if (!entry)
         tell_unknown(toolbox, name, &answer);
-    else if (entry->run(toolbox, entry, use, &answer, err) < 0)
+    else if (run_audited(toolbox, entry, use, &answer, err) < 0)
         return error_code(err);
     json_t *result = result_of(&answer);
     if (!result)

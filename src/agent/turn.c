@@ -133,6 +133,12 @@ struct agent_totals turn_totals(struct turn *turn)
     return totals_now(turn);
 }
 
+int64_t turn_tokens_left(struct turn *turn)
+{
+    struct agent_totals spent = turn_totals(turn);
+    return turn->limits.tokens - spent.input_tokens - spent.output_tokens;
+}
+
 void turn_spend(struct turn *turn, const struct agent_totals *more)
 {
     HOLD(&turn->lock);

@@ -7,6 +7,7 @@
  * time, or is to be resumed later. */
 #pragma once
 #include "agent/agent.h"
+#include "sandbox/checkpoint.h"
 
 struct agent_tool;
 struct turn;
@@ -52,8 +53,13 @@ typedef int room_taker(struct turn *turn, void *context, struct error *err);
 must_check int turn_await_room(struct turn *turn, room_taker *take, void *context,
                                struct error *err);
 
-/* The checkpoint is deleted once the agent and its branches have all been cleared or deleted. */
+/* A checkpoint that is made with this label, or given to the second, is deleted once the agent and
+ * its branches have all been cleared or deleted. `name` is optional. */
+struct checkpoint_label turn_label(struct turn *turn, const char *name);
 must_check int turn_keep_checkpoint(struct turn *turn, const char *id, struct error *err);
+
+/* Keeps the sandbox's files as the memory's "base". */
+must_check int turn_mark_base(struct turn *turn, struct sandbox *sandbox, struct error *err);
 
 /* Both add to the totals. The second is for a sandbox besides the agent's: call it once that is
  * made, and before it is deleted. It returns the CPU time since the last call, in ms. */

@@ -43,6 +43,7 @@ static int store_cleared(struct agent *agent, struct error *err)
     HOLD(&agent->lock);
     struct agent_row row = agent->row;
     *row.checkpoint = '\0';
+    row.unrestored = false;
     return trace_append(agent, row,
                         &(struct event){ "cleared", "none", row.ended, data, notes, .wipes = true },
                         err);
@@ -133,9 +134,25 @@ static int reconcile(struct agents *agents, bool prune, struct error *err)
     return 0;
 }
 
+static int finish_rewind(struct agent *agent, struct error *err)
+{
+    HOLD(&agent->turnstile);
+    return rewind_finish(agent, err);
+}
+
+static void finish_rewinds(struct agents *agents)
+{
+    cleanup(buf_done) struct buf ids = { .limit = (size_t)AT_ONCE_MOST * ID_SIZE };
+    struct error err;
+    if (agent_rows_unrestored(agents->db, &ids, &err) < 0)
+        log_warn("look after the agents: %s", err.message);
+    for_each(agents, &ids, finish_rewind);
+}
+
 static void *keep_reconciling(void *context)
 {
     struct agents *agents = context;
+    finish_rewinds(agents);
     for (int64_t prune_at = 0;; sleep_ms(RECONCILE_EVERY_MS)) {
         struct error err;
         bool prune = clock_ms() >= prune_at;

@@ -165,7 +165,7 @@ int agent_send(struct agent *agent, const json_t *message, int64_t *ret_turn, st
     if (check_message(agent, message, err) < 0)
         return error_code(err);
     HOLD(&agent->turnstile);
-    int64_t turn = agent_check_alive(agent, err) ?: admit(agent, message, err);
+    int64_t turn = agent_check_alive(agent, err) ?: rewind_finish(agent, err) ?: admit(agent, message, err);
     if (turn < 0)
         return error_code(err);
     struct error later; /* reconciliation tries again */

@@ -7,7 +7,7 @@
 #define COLUMNS                                                                                    \
     "id, tenant, name, kind, parent, sandbox, checkpoint, lends, waiting, deleted, created_ms, "   \
     "updated_ms, sent, ended, stopped, events, size, steps, input_tokens, output_tokens, cpu_ms, " \
-    "memory_mb_ms"
+    "memory_mb_ms, unrestored"
 #define STATE "CASE WHEN ended >= sent THEN 'idle' WHEN waiting THEN 'waiting' ELSE 'working' END"
 #define UNSETTLED "(sent > ended OR deleted OR (lends AND sandbox <> ''))" /* as in its index */
 
@@ -40,6 +40,7 @@ static int read_row(const struct db_row *row, void *context, maybe_unused struct
     };
     for (size_t i = 0; i < ARRAY_LEN(numbers); i++)
         *numbers[i] = db_int(row, column++);
+    ret->unrestored = db_int(row, column);
     return 0;
 }
 
@@ -105,13 +106,13 @@ int agent_rows_save(struct db *db, const struct agent_row *row, struct error *er
                   "UPDATE agents SET sandbox = $2, checkpoint = $3, waiting = $4, deleted = $5,"
                   " name = CASE WHEN $5 THEN NULL ELSE name END, updated_ms = $6, sent = $7,"
                   " ended = $8, stopped = $9, events = $10, size = $11, steps = $12,"
-                  " input_tokens = $13, output_tokens = $14, cpu_ms = $15, memory_mb_ms = $16"
-                  " WHERE id = $1",
+                  " input_tokens = $13, output_tokens = $14, cpu_ms = $15, memory_mb_ms = $16,"
+                  " unrestored = $17 WHERE id = $1",
                   VALUES(TEXT(row->id), TEXT(row->sandbox), TEXT(row->checkpoint),
                          INT(row->waiting), INT(row->deleted), INT(row->updated_ms), INT(row->sent),
                          INT(row->ended), INT(row->stopped), INT(row->events), INT(row->size),
                          INT(totals->steps), INT(totals->input_tokens), INT(totals->output_tokens),
-                         INT(totals->cpu_ms), INT(totals->memory_mb_ms)),
+                         INT(totals->cpu_ms), INT(totals->memory_mb_ms), INT(row->unrestored)),
                   err);
 }
 
@@ -178,6 +179,12 @@ int agent_rows_children(struct db *db, const char *parent, struct buf *ids, stru
 int agent_rows_unsettled(struct db *db, struct buf *ids, struct error *err)
 {
     return db_query(db, "SELECT id FROM agents WHERE " UNSETTLED " LIMIT $1",
+                    VALUES(INT(db_room_for_ids(ids))), db_add_id, ids, err);
+}
+
+int agent_rows_unrestored(struct db *db, struct buf *ids, struct error *err)
+{
+    return db_query(db, "SELECT id FROM agents WHERE unrestored AND NOT deleted LIMIT $1",
                     VALUES(INT(db_room_for_ids(ids))), db_add_id, ids, err);
 }
 

@@ -14,6 +14,7 @@ struct agent_row {
     char id[ID_SIZE], tenant[TENANT_SIZE], name[SANDBOX_NAME_SIZE], kind[AGENT_KIND_SIZE];
     char parent[ID_SIZE], sandbox[ID_SIZE];
     char checkpoint[ID_SIZE]; /* the last that its files were known to match */
+    bool unrestored;          /* a rewind has yet to put them back to that */
     bool lends, waiting, deleted;
     int64_t created_ms, updated_ms;
     int64_t sent, ended, stopped; /* the last turn that has a message, has ended, or is to stop */
@@ -57,6 +58,7 @@ must_check int agent_rows_count_busy(struct db *db, const char *tenant, struct e
 must_check int agent_rows_children(struct db *db, const char *parent, struct buf *ids,
                                    struct error *err);
 must_check int agent_rows_unsettled(struct db *db, struct buf *ids, struct error *err);
+must_check int agent_rows_unrestored(struct db *db, struct buf *ids, struct error *err);
 must_check int agent_rows_stale(struct db *db, int64_t before_ms, struct buf *ids,
                                 struct error *err);
 

@@ -609,6 +609,8 @@ const char *const schema_steps[] = {
     ") WITHOUT ROWID;"
     "CREATE INDEX figures_by_age ON figures (width_ms, start_ms);"
     "CREATE INDEX releases_by_sandbox ON releases (sandbox) WHERE state = 'live';",
+
+    "ALTER TABLE agents ADD COLUMN unrestored INTEGER NOT NULL DEFAULT 0;",
 };
 
 const int schema_version = ARRAY_LEN(schema_steps);

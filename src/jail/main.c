@@ -152,6 +152,10 @@ static int handle_checkpoint(const struct jail_request *request, const struct pa
 static int handle_upkeep(const struct jail_request *request, const struct packet_fds *fds,
                          struct error *err)
 {
+    if (request->op == JAIL_GAUGE) { /* a few reads that take no lock cost less than a fork */
+        upkeep_run(&jail, request, fds->fd[0]);
+        return 0;
+    }
     pid_t pid = fork();
     if (pid != 0)
         return pid < 0 ? error_sys(err, "start a worker") : 0;

@@ -6,5 +6,5 @@
 #pragma once
 #include "jail/jail.h"
 
-/* For a worker, which must exit next. Sends the reply. */
+/* Sends the reply. All but JAIL_GAUGE are for a worker, which must exit next. */
 void upkeep_run(const struct jail *jail, const struct jail_request *request, int socket);

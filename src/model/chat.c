@@ -5,6 +5,7 @@
 #include "model/chat_protocol.h"
 
 #define CAP_LEAST 4096 /* a refused cap is halved until it is no more than this */
+#define BYTES_A_TOKEN 4
 
 struct chat {
     struct model *model;
@@ -83,9 +84,8 @@ static int late_error(struct chat *c, struct error *err)
                      "the reply ended in an error: %.*s", ERROR_SHOWN_MAX, buf_str(&text));
 }
 
-static int try_once(void *context, int64_t *ret_wait_ms, struct error *err)
+static int fetch(struct chat *c, int64_t *ret_wait_ms, struct error *err)
 {
-    struct chat *c = context;
     draft_done(c->draft);
     *c->draft = (struct draft){ .protocol = c->model->provider->chat };
     c->shown = 0;
@@ -113,6 +113,17 @@ static int try_once(void *context, int64_t *ret_wait_ms, struct error *err)
         return error_set(err, EIO, "HTTP %ld, but %s", response.status, err->message);
     if (result >= 0 && c->draft->withheld)
         return error_set(err, EIO, "the provider's content filter withheld the reply");
+    return result;
+}
+
+static int try_once(void *context, int64_t *ret_wait_ms, struct error *err)
+{
+    struct chat *c = context;
+    int result = fetch(c, ret_wait_ms, err);
+    const struct draft *draft = c->draft;
+    if (result < 0 && draft->begun && !c->refused && c->request->lost)
+        c->request->lost(c->request->context, draft->input_tokens,
+                         MAX(draft->output_tokens, (int64_t)(draft->kept / BYTES_A_TOKEN)));
     return result;
 }
 

@@ -24,6 +24,8 @@ struct chat_request {
     /* Optional. The reply's text as it comes, in whole characters; a retry begins it again. */
     void (*text)(void *context, const char *text, size_t len);
     void (*retrying)(void *context, const char *why, int64_t wait_ms);
+    /* Optional. A try broke off after the model had begun. `input_tokens` is 0 if it is unknown. */
+    void (*lost)(void *context, int64_t input_tokens, int64_t output_tokens);
 };
 
 struct chat_reply {

@@ -178,6 +178,8 @@ int checkpoint_publish(struct checkpoint *draft, const struct checkpoint_label *
     struct checkpoint_row *row = &draft->row;
     text_copy(row->name, sizeof(row->name), label->name ? label->name : "");
     row->expires_ms = expiry_in(label->expires_s);
+    if (label->claim && label->claim(label->context, row->id, err) < 0)
+        return error_code(err);
     int r = checkpoints_commit(draft->engine->db, row, true, err);
     if (r < 0)
         return r == -EEXIST ? name_taken(row->name, err) : r;
@@ -209,16 +211,19 @@ static bool same_files(const struct checkpoint *a, const struct checkpoint *b)
            json_array_size(json_object_get(diff, "changes")) == 0;
 }
 
-static int create(struct sandbox *sandbox, const struct checkpoint_label *label,
-                  const struct checkpoint *unless_like, struct checkpoint **ret, struct error *err)
+int checkpoint_create_if_changed(struct sandbox *sandbox, const struct checkpoint_label *label,
+                                 const struct checkpoint *since, struct checkpoint **ret,
+                                 struct error *err)
 {
+    if (label->name && check_name(label->name, err) < 0)
+        return error_code(err);
     HOLD(&sandbox->history_lock);
     cleanup(checkpoint_done) struct checkpoint *checkpoint = NULL;
     if (disk_check_room(sandbox->engine, sandbox->row.tenant, err) < 0 ||
         checkpoint_check_room(sandbox->engine, sandbox->row.tenant, sandbox->row.id, err) < 0 ||
         make_draft(sandbox, 0, &checkpoint, err) < 0)
         return error_code(err);
-    if (unless_like && same_files(unless_like, checkpoint))
+    if (since && same_files(since, checkpoint))
         checkpoint_done(&checkpoint);
     else if (checkpoint_publish(checkpoint, label, err) < 0)
         return error_code(err);
@@ -229,15 +234,7 @@ static int create(struct sandbox *sandbox, const struct checkpoint_label *label,
 int checkpoint_create(struct sandbox *sandbox, const struct checkpoint_label *label,
                       struct checkpoint **ret, struct error *err)
 {
-    if (label->name && check_name(label->name, err) < 0)
-        return error_code(err);
-    return create(sandbox, label, NULL, ret, err);
-}
-
-int checkpoint_create_if_changed(struct sandbox *sandbox, const struct checkpoint *since,
-                                 struct checkpoint **ret, struct error *err)
-{
-    return create(sandbox, &(struct checkpoint_label){ 0 }, since, ret, err);
+    return checkpoint_create_if_changed(sandbox, label, NULL, ret, err);
 }
 
 /* The catalog is not synced: its log keeps this row ahead of any sandbox's that needs it. */

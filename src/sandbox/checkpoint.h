@@ -28,6 +28,9 @@ struct checkpoint {
 struct checkpoint_label {
     const char *name;   /* optional; unique in its sandbox, and of the form of a sandbox's */
     uint32_t expires_s; /* 0 for never */
+    /* Optional: told the id before it is listed, so that no crash leaves it with no keeper. */
+    int (*claim)(void *context, const char *id, struct error *err);
+    void *context;
 };
 
 /* Synced on return. Does not wake the sandbox. */
@@ -35,8 +38,10 @@ must_check int checkpoint_create(struct sandbox *sandbox, const struct checkpoin
                                  struct checkpoint **ret, struct error *err);
 
 /* The same, but NULL if no file differs from `since`, which is optional. */
-must_check int checkpoint_create_if_changed(struct sandbox *sandbox, const struct checkpoint *since,
-                                            struct checkpoint **ret, struct error *err);
+must_check int checkpoint_create_if_changed(struct sandbox *sandbox,
+                                            const struct checkpoint_label *label,
+                                            const struct checkpoint *since, struct checkpoint **ret,
+                                            struct error *err);
 
 /* One that is not listed, and lasts while it is held or a sandbox lies on it. Unless `durable` it
  * is never synced, and is fit only for reading and for ephemeral sandboxes. */

@@ -139,6 +139,28 @@ def test_denied_and_malformed_calls_are_answered_and_not_run(server, models):
         assert files(agent) == ["c"]
 
 
+def test_git_is_no_way_around_the_policy_of_exec(server, models):
+    script = models.script(call("git", args=["init"]), "Done.")
+    with create(server, model=script.model, tools={"exec": {"policy": "deny"}}) as agent:
+        agent.say("go")
+        assert "git" not in script.seen[0].tools
+        assert "denies" in script.seen[-1].results[0].text
+
+
+def test_calls_are_audited_without_their_arguments(server, models):
+    calls = [write("a", "hush"), call("exec", command="exit 3 # hush"), call("read", path="b")]
+    with create(server, model=models.script(calls, "Done.").model) as agent:
+        agent.say("go")
+        entries = server.get("/v1/audit", key_id=agent.id)["entries"][::-1]
+        assert {entry["sandbox"] for entry in entries} == {agent.sandbox.id}
+    assert [(e["operation"], e["result"], e["exit_code"]) for e in entries] == [
+        ("toolkit.write", "ok", None),
+        ("toolkit.exec", "ok", 3),
+        ("toolkit.read", "failed", None),
+    ]
+    assert "hush" not in str(entries)
+
+
 def test_a_stop_ends_the_command_the_approval_and_the_queue(server, models):
     first = [call("exec", command="touch a; sleep 600"), write("b")]
     script = models.script(first, write("c"), "Done.")

@@ -147,6 +147,16 @@ def test_a_broken_stream_is_asked_for_again(models, agent_of, protocol, cut):
     assert answer(agent) == "Whole."
     assert len(agent.of_type("retrying")) == 2
     assert not agent.of_type("tool_started")
+    (reply,), totals = agent.of_type("reply"), agent.describe()["totals"]
+    assert totals["input_tokens"] > reply["usage"]["input_tokens"]
+    assert totals["output_tokens"] > reply["usage"]["output_tokens"]
+
+
+def test_last_words_that_were_cut_off_complete_nothing(models, agent_of):
+    agent = agent_of(models.script(Reply("I have", truncated=True), "Finished."))
+    outcome = agent.say("go")
+    assert (outcome["status"], outcome["text"]) == ("limit", "I have")
+    assert answer(agent, "go on") == "Finished."
 
 
 @each_protocol

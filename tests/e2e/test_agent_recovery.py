@@ -6,7 +6,7 @@ import sqlite3
 
 import pytest
 
-from agenting import create
+from agenting import Agent, create
 from harness import Server, eventually
 from scripted import Call, Gate, Reply, Scripted, call, tries
 
@@ -120,6 +120,61 @@ def test_a_kill_before_each_event_in_turn_gives_the_same_diff(server, models):
     # A write is done again, and a command's result is fetched.
     assert interrupted == {"edit", "move"}
     assert server.get("/v1/sandbox")["sandboxes"] == []
+    assert server.get("/v1/checkpoints")["checkpoints"] == []
+
+
+def kill_at(server, agent, moment, route, body):
+    """Kills the server in a request, as it comes to a change of the catalog."""
+    with catalog(server) as db:
+        db.execute(f"CREATE TRIGGER stall {moment} {STALL[STALL.index('BEGIN') :]}")
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port)) as sender:
+        sender.request("POST", agent.path + route, body, {"Authorization": f"Bearer {server.key}"})
+        eventually(lambda: all(is_locked(server) for _ in range(10)))
+        server.kill()
+    with catalog(server) as db:
+        db.execute("DROP TRIGGER stall")
+    server.start()
+
+
+def is_locked(server):
+    with catalog(server, timeout=0.03) as db:
+        try:
+            db.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError:
+            return True
+    return False
+
+
+def test_a_kill_leaves_no_checkpoint_without_its_agent(server, models):
+    before = server.get("/v1/checkpoints")["checkpoints"]
+    with create(server, model=models.always("Done.").model) as agent:
+        kill_at(server, agent, "BEFORE INSERT ON agent_checkpoints", "/messages", '{"text": "go"}')
+        assert agent.outcome()["status"] == "completed"
+    assert server.get("/v1/checkpoints")["checkpoints"] == before
+
+
+@pytest.mark.parametrize(
+    ("route", "moment"),
+    [
+        ("/rewind", "BEFORE INSERT ON agent_events"),
+        ("/rewind", "BEFORE INSERT ON checkpoints"),
+        ("/branch", "BEFORE INSERT ON sandboxes"),
+    ],
+)
+def test_a_kill_never_parts_a_conversation_from_its_files(server, models, route, moment):
+    def obey(seen):
+        return "Done." if seen.results else call("write", path=seen.prompt, content="x")
+
+    script = models.always(obey)
+    with contextlib.ExitStack() as stack:
+        agent = stack.enter_context(create(server, model=script.model))
+        agent.say("a")
+        event = agent.describe()["events"]
+        agent.say("b")
+        kill_at(server, agent, moment, route, f'{{"event": {event}}}')
+        newest = stack.enter_context(Agent(server, server.get("/v1/agents")["agents"][0]["id"]))
+        changes = newest.say("c")["result"]["changes"]
+        assert [c["path"] for c in changes] == [m.text for m in script.seen[-1].of("user")]
 
 
 @pytest.mark.parametrize("how", [crash, Server.restart])

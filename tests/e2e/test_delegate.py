@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import random
+import re
 import signal
 import threading
 import time
@@ -20,7 +21,7 @@ import registries
 from harness import Account, Server, eventually
 from imaging import write_tree
 from provider import Provider, equip
-from scripted import Scripted, call
+from scripted import Reply, Scripted, call
 
 PROGRAMS = ("claude", "codex", "opencode")
 SECRET = "sk-real-0123456789abcdef"
@@ -53,12 +54,15 @@ def site(tmp_path_factory):
 
     with contextlib.ExitStack() as stack:
         git = stack.enter_context(serving(registries.git_host(root)))
+        password = registries.basic("x-access-token", SECRET)
+        closed = stack.enter_context(serving(registries.git_host(root, password)))
         provider = equip(stack.enter_context(serving(Provider)))
         models = stack.enter_context(Scripted())
         model = {"upstream": provider.url, "secret": SECRET, "models": ["family-*", "m"]}
         code = {"kind": "git", "upstream": git.url, "repositories": {"acme/*": "fetch"}}
         services = {
             "code": {**code, "default": True},
+            "private": {**code, "upstream": closed.url, "secret": SECRET},
             "claude": {"kind": "anthropic", **model},
             "gpt": {"kind": "openai", **model},
         }
@@ -80,6 +84,7 @@ def site(tmp_path_factory):
             work=work,
             git=git.url,
             repo=f"{git.url}/acme/app.git",
+            private=f"{closed.url}/acme/app.git",
         )
 
 
@@ -103,6 +108,7 @@ def delegate(site, task, program="codex", **fields):
 
 def holding(agent, **query):
     """Its sandbox, once the program has come to a hold()."""
+    eventually(lambda: agent.describe()["turns"] >= query.get("turn", 1))
     agent.until("text", lambda data: data["text"] == "holding\n", **query)
     return agent.sandbox
 
@@ -422,6 +428,74 @@ def test_stopping_an_orchestrator_stops_its_children(site):
     boss.stop()
     assert [agent.outcome()["status"] for agent in (boss, *boss.children())] == ["stopped"] * 2
     assert [box["id"] for box in sandboxes(site.server)] == [boss.sandbox.id]
+
+
+def ask_codex(name, task, **more):
+    return call("delegate", name=name, program="codex", task=task, **more)
+
+
+def test_a_child_reaches_what_its_parents_sandbox_does_at_that_time(site):
+    server, rules = site.server, {"api.example.test": {"headers": {"X-Key": "hush"}}}
+    home = server.create(network="none", services=["claude"], header_rules=rules)
+    script = site.models.script(*[ask_codex("a", "hold(); os.unlink('/tmp/go')"), "Done."] * 2)
+    boss = agenting.create(server, model=script.model, sandbox=home.id, delegates=True)
+    for turn in (1, 2):
+        boss.send("Go.")
+        eventually(boss.children)
+        box = holding(boss.children()[0], turn=turn)
+        ours, theirs = server.get(box.path), server.get(home.path)
+        assert (ours["network"], ours["header_rules"]) == (
+            theirs["network"],
+            theirs["header_rules"],
+        )
+        assert ours["services"] == [*theirs["services"], "gpt"]
+        release(box)
+        assert boss.outcome()["status"] == "completed"
+        for route, body in (("services", {"services": []}), ("header-rules", {"header_rules": {}})):
+            assert server.request("PUT", f"{home.path}/{route}", body).status == 200
+    home.delete()
+
+
+def test_children_spend_their_parents_tokens_and_time(site):
+    ask = """curl -sS -d '{"model": "m"}' $ANTHROPIC_BASE_URL/v1/messages"""
+    task = f"sh({ask!r})"
+    calls = [call("delegate", name=name, program="claude", task=task) for name in "ab"]
+    script = site.models.script(
+        Reply(calls=calls, usage=(1000, 0)),
+        Reply("Done.", usage=(100, 0)),
+        ask_codex("c", "hold()"),
+    )
+    limits = {"tokens": 901_000}
+    boss = agenting.create(site.server, model=script.model, delegates=True, limits=limits)
+    totals = boss.say("Go.")["totals"]
+    assert (totals["steps"], totals["input_tokens"], totals["output_tokens"]) == (2, 1124, 10)
+    assert [c.describe()["spec"]["limits"] for c in boss.children()] == [{"tokens": 450_000}] * 2
+
+    assert boss.request("PATCH", "", {"limits": {"time_s": 2}}).status == 200
+    assert boss.say("Again.")["status"] == "limit"
+    assert {child.describe()["state"] for child in boss.children()} == {"idle"}
+
+
+def test_an_orchestrator_takes_a_childs_changes_to_a_private_repository(site):
+    def apply(seen):
+        return call("git", args=["apply", re.search(r"git apply (/\S+)", seen.results[0].text)[1]])
+
+    fetch = f"say(sh('git fetch origin && echo fetched'))\n{EDIT}"
+    other = site.private.removesuffix(".git")
+    script = site.models.script(
+        [ask_codex("a", fetch), ask_codex("b", "pass", repo=other)], apply, "Done."
+    )
+    boss = agenting.create(site.server, model=script.model, repo=site.private, delegates=True)
+    outcome = boss.say("Go.")
+    children = {child.made["name"][-1]: child for child in boss.children()}
+    assert outcome["result"]["diff"] == children["a"].diff() != ""
+    assert "fetched" not in said(children["a"])[0]
+    assert children["b"].outcome()["status"] == "failed"
+    assert site.server.get(boss.sandbox.path)["services"] == ["code"]
+
+    assert delegate(site, "pass", repo=site.private).outcome()["status"] == "completed"
+    refused = delegate(site, "pass", repo=site.private, sandbox={"services": []})
+    assert refused.outcome()["status"] == "failed"
 
 
 def test_the_tool_is_only_for_orchestrators(site):

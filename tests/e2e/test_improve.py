@@ -225,6 +225,15 @@ def test_checks_are_inferred_and_changed_tests_are_pointed_out(site):
     assert (report["status"], report["checks"][0]["command"]) == ("failed", "make test")
 
 
+def test_a_check_that_cannot_run_is_not_called_verified(site):
+    scripts = {"test": "true", "lint": "no-such-linter"}
+    repo = publish(site, {**GREETER, "package.json": json.dumps({"scripts": scripts})})
+    report, _ = improve(site, repo, sh(FIX), "Done.", setup="true")
+    assert (report["status"], report["verified"]) == ("improved", False)
+    assert "1 of 2 could not be run" in report["message"]
+    assert "lint" in report["unchecked"][0]
+
+
 def test_an_image_needs_no_git(site):
     imaging.imported(site.server, "small", imaging.tar(*imaging.busybox()))
     fields = {"verify": "sh check.sh && ! command -v git", "sandbox": {"image": "small"}}

@@ -128,8 +128,8 @@ static int examine(struct turn *turn, const struct check *check, struct findings
         }
     }
     findings_checked(findings, "it builds");
-    if (checkpoint_create(sandbox, &(struct checkpoint_label){ 0 }, ret, err) < 0 ||
-        turn_keep_checkpoint(turn, (*ret)->row.id, err) < 0 ||
+    const struct checkpoint_label label = turn_label(turn, NULL);
+    if (checkpoint_create(sandbox, &label, ret, err) < 0 ||
         try_out(turn, check, *ret, findings, err) < 0)
         return error_code(err);
     return json_array_size(findings->errors) ? 0 : show(turn, check, sandbox, findings, err);

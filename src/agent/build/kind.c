@@ -140,10 +140,7 @@ static int prove_starter(struct turn *turn, void *context, maybe_unused bool aga
         return error_set(err, ENOEXEC, "the untouched starter does not work here: %s\n%s",
                          json_text(error, "message"), json_text(error, "detail"));
     struct sandbox *sandbox = NULL;
-    char base[ID_SIZE];
-    if (turn_sandbox(turn, NULL, &sandbox, err) < 0 || changes_mark(sandbox, base, err) < 0 ||
-        turn_keep_checkpoint(turn, base, err) < 0 ||
-        remember(turn, "base", json_string(base), err) < 0)
+    if (turn_sandbox(turn, NULL, &sandbox, err) < 0 || turn_mark_base(turn, sandbox, err) < 0)
         return error_code(err);
     *ret = take_ptr(&verdict);
     return 0;

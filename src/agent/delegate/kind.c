@@ -8,6 +8,7 @@
 #include "agent/changes.h"
 #include "agent/checkout.h"
 #include "agent/delegate/delegate.h"
+#include "agent/delegate/reach.h"
 #include "agent/delegate/run.h"
 #include "base/text.h"
 #include "gateway/budget.h"
@@ -121,12 +122,13 @@ static int keep_files(const struct job *job, struct sandbox *sandbox, const char
     cleanup(checkpoint_done) struct checkpoint *checkpoint = NULL;
     int r = checkpoint_find(job->engine, turn_tenant(job->turn), sandbox_id(sandbox), name,
                             &checkpoint, err);
+    const struct checkpoint_label label = turn_label(job->turn, name);
     if (r == -ESRCH)
-        r = checkpoint_create(sandbox, &(struct checkpoint_label){ name }, &checkpoint, err);
+        r = checkpoint_create(sandbox, &label, &checkpoint, err);
     if (r < 0)
         return error_wrap(err, "keep its files");
     text_copy(ret, ID_SIZE, checkpoint->row.id);
-    return turn_keep_checkpoint(job->turn, ret, err);
+    return 0;
 }
 
 static void forget_superseded(const struct job *job)
@@ -156,13 +158,15 @@ static int make_sandbox(const struct job *job, struct sandbox **ret, struct erro
     if ((*start && find_checkpoint(job, start, &from, err) < 0) ||
         spec_sandbox(turn_config(job->turn), turn_tenant(job->turn), spec, &wanted, err) < 0)
         return error_code(err);
-    cleanup(json_done) maybe_unused json_t *access = wanted.access;
+    cleanup(json_done) json_t *access = wanted.access;
     wanted.from = from;
     if (from)
         wanted.image = NULL;
     else if (!wanted.image && has_programs_image(job))
         wanted.image = PROGRAMS_IMAGE;
-    return turn_sandbox(job->turn, &wanted, ret, err);
+    if (turn_sandbox(job->turn, &wanted, ret, err) < 0)
+        return error_code(err);
+    return reach_inherit(job->turn, *ret, access, err);
 }
 
 /* Besides what it has already, which may come from the spec, a checkpoint or the defaults. */
@@ -225,12 +229,11 @@ static int count_tokens(const struct job *job, struct sandbox *sandbox, const js
 
 static int lay_base(const struct job *job, struct sandbox *sandbox, bool again, struct error *err)
 {
-    const json_t *spec = turn_spec(job->turn);
-    const struct checkout checkout = { json_string_value(json_object_get(spec, "repo")),
-                                       json_string_value(json_object_get(spec, "ref")), again };
+    struct checkout checkout = checkout_of(turn_spec(job->turn), again);
     cleanup(json_done) json_t *head = NULL;
     char base[ID_SIZE];
-    if ((checkout.repo && checkout_run(job->turn, sandbox, &checkout, &head, err) < 0) ||
+    if (reach_limit_loan(job->turn, sandbox, &checkout, err) < 0 ||
+        (checkout.repo && checkout_run(job->turn, sandbox, &checkout, &head, err) < 0) ||
         keep_files(job, sandbox, "before", base, err) < 0)
         return error_code(err);
     return remember(job, "base", base, err);
@@ -241,9 +244,9 @@ static int prepare(maybe_unused struct turn *turn, void *context, bool again, js
 {
     const struct job *job = context;
     struct sandbox *sandbox;
-    if (make_sandbox(job, &sandbox, err) < 0 || grant_provider(job, sandbox, err) < 0 ||
-        set_budget(job, sandbox, err) < 0 ||
-        (!*recalled(job, "base") && lay_base(job, sandbox, again, err) < 0))
+    if (make_sandbox(job, &sandbox, err) < 0 ||
+        (!*recalled(job, "base") && lay_base(job, sandbox, again, err) < 0) ||
+        grant_provider(job, sandbox, err) < 0 || set_budget(job, sandbox, err) < 0)
         return error_code(err);
     return count_tokens(job, sandbox, NULL, ret, err);
 }
@@ -300,7 +303,9 @@ static int collect(struct turn *turn, void *context, maybe_unused bool again, js
     if (lost.code == ECANCELED || turn_is_suspended(turn))
         return error_set(err, ECANCELED, "the turn was cut short");
 
-    const struct agent_totals spent = { count_at(usage, "calls"), count_at(usage, "input_tokens"),
+    const struct agent_totals spent = { count_at(usage, "calls"),
+                                        count_at(usage, "input_tokens") +
+                                            count_at(usage, "unmetered_tokens"),
                                         count_at(usage, "output_tokens") };
     turn_spend(turn, &spent);
 

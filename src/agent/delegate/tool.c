@@ -2,7 +2,10 @@
  * key is the message's id, so after a restart the same call only waits again. */
 #include "agent/delegate/delegate.h"
 #include "agent/delegate/program.h"
+#include "base/log.h"
 #include "base/text.h"
+#include "sandbox/rest.h"
+#include "sandbox/transfer.h"
 #include "toolkit/excerpt.h"
 
 #define AT_ONCE_DEFAULT 3
@@ -11,6 +14,8 @@
 #define WORDS_SHOWN_MAX (8 * KIB)
 #define CHANGES_SHOWN_MAX (4 * KIB)
 #define DIFF_SHOWN_MAX (16 * KIB)
+#define STOP_WAIT_MS 10000
+#define PATCHES "/var/tmp/delegates" /* outside the workspace, so in no diff */
 
 /* ---- The spec's `delegates`. */
 
@@ -102,13 +107,13 @@ static unsigned at_once(const json_t *spec)
 
 /* ---- The child. */
 
-/* A child reaches what its parent does, unless `delegates` says otherwise. Its image is for the
- * programs, so that is not handed down. */
+/* The parent's image is not for the programs. What a child may reach is reach.h's to say. */
 static bool inherit(const json_t *parent, const json_t *arguments, json_t *spec)
 {
     json_t *theirs = json_object_get(parent, "sandbox"), *own = json_object_get(spec, "sandbox");
-    cleanup(json_done) json_t *sandbox = json_is_object(theirs) ? json_copy(theirs) : json_object();
-    json_object_del(sandbox, "image");
+    cleanup(json_done) json_t *sandbox =
+        json_pack("{s:O*, s:O*}", "env", json_object_get(theirs, "env"), "instance_type",
+                  json_object_get(theirs, "instance_type"));
     const json_t *source = json_object_get(arguments, "repo") ? arguments : parent;
     return (!own || json_object_update(sandbox, own) == 0) &&
            json_object_update_new(spec, json_pack("{s:O, s:O*, s:O*}", "sandbox", sandbox, "repo",
@@ -173,6 +178,19 @@ static int open_child(struct turn *turn, const json_t *arguments, struct agent *
     return 0;
 }
 
+/* The child's own limits, within the call's share of the parent's tokens. */
+static int set_limits(const struct tool_use *use, struct agent *child, struct error *err)
+{
+    const json_t *delegates = json_object_get(turn_spec(use->turn), "delegates");
+    cleanup(json_done) json_t *changes = json_pack(
+        "{s:o}", "limits", json_copy(json_object_get(delegates, "limits")) ?: json_object());
+    json_int_t tokens = MIN(spec_limits(delegates).tokens ?: use->tokens, use->tokens);
+    if (!changes || (tokens && json_object_set_new(json_object_get(changes, "limits"), "tokens",
+                                                   json_integer(tokens)) < 0))
+        return error_memory(err);
+    return agent_configure(child, changes, err);
+}
+
 static int pass_over(maybe_unused const struct run_entry *entry, maybe_unused void *context,
                      maybe_unused struct error *err)
 {
@@ -196,6 +214,30 @@ static int await_turn(struct turn *turn, struct agent *child, int64_t number, js
         if (turn_wait(turn, reader.fd, NEVER, err) < 0)
             return error_code(err);
     }
+}
+
+/* Steps are left out, since the parent's limit is on its own. */
+static struct agent_totals cost_of(const json_t *outcome)
+{
+    json_int_t input = 0, output = 0, cpu_ms = 0;
+    double memory_mb_s = 0;
+    json_unpack(json_object_get(outcome, "totals"), "{s:I, s:I, s:I, s:F}", "input_tokens", &input,
+                "output_tokens", &output, "cpu_ms", &cpu_ms, "memory_mb_s", &memory_mb_s);
+    return (struct agent_totals){ 0, input, output, cpu_ms, (int64_t)(memory_mb_s * 1000) };
+}
+
+/* A parent that is stopped or out of time takes the child with it. */
+static int see_through(const struct tool_use *use, struct agent *child, int64_t number,
+                       json_t **ret, struct error *err)
+{
+    int r = await_turn(use->turn, child, number, ret, err);
+    struct error late;
+    if (r == -ECANCELED && !turn_is_suspended(use->turn) &&
+        (agent_stop(child, clock_ms() + STOP_WAIT_MS, &late) < 0 ||
+         agent_outcome(child, number, ret, &late) < 0))
+        log_warn("agent %s: %s", agent_id(child), late.message);
+    *use->spent = cost_of(*ret);
+    return r;
 }
 
 /* ---- The answer. */
@@ -231,23 +273,66 @@ static void tell(const char *name, const json_t *outcome, struct answer *answer)
     add_section(&answer->text, "Diff", json_text(result, "diff"), DIFF_SHOWN_MAX);
 }
 
+struct patch {
+    char path[sizeof(PATCHES) + CHILD_NAME_MAX + 32];
+    const json_t *text;
+};
+
+/* The sandbox goes back to sleep, since other children may be waiting for its place. */
+static int write_patch(struct turn *turn, void *context, struct error *err)
+{
+    const struct patch *patch = context;
+    cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
+    if (agent_sandbox(turn_agent(turn), &sandbox, err) < 0 ||
+        sandbox_write_file(sandbox, patch->path, json_string_value(patch->text),
+                           json_string_length(patch->text), 0, err) < 0)
+        return error_code(err);
+    struct error busy;
+    maybe_unused int r = sandbox_nap(sandbox, &busy);
+    return 0;
+}
+
+/* Whether it is applied is for the model to decide, with a tool that the policy governs. */
+static int leave_patch(struct turn *turn, const char *name, const json_t *outcome,
+                       struct answer *answer, struct error *err)
+{
+    const json_t *result = json_object_get(outcome, "result");
+    struct patch patch = { .text = json_object_get(result, "diff") };
+    if (!*json_text(result, "diff"))
+        return 0;
+    text_format(patch.path, sizeof(patch.path), PATCHES "/%s-%lld.diff", name,
+                json_integer_value(json_object_get(outcome, "turn")));
+    int r = json_is_true(json_object_get(result, "diff_truncated"))
+                ? error_set(err, EFBIG, "it is too large")
+                : turn_await_room(turn, write_patch, &patch, err);
+    if (r < 0)
+        buf_addf(&answer->text, "\nThe diff could not be given to you as a file: %s\n",
+                 err->message);
+    else
+        buf_addf(&answer->text,
+                 "\nTo take these changes, run: git apply %s\nIt has all of this delegate's "
+                 "turns, so first undo an earlier one that you took, with git apply -R.\n",
+                 patch.path);
+    return r == -ECANCELED ? r : 0;
+}
+
 static int run(const struct tool_use *use, struct answer *answer, struct error *err)
 {
     const struct tool shape = { delegate_tool.name, .params = delegate_tool.params };
     cleanup(json_done) json_t *arguments = NULL, *message = NULL, *outcome = NULL;
     cleanup(agent_done) struct agent *child = NULL;
     if (tool_check(&shape, use->arguments, &arguments, err) < 0 ||
-        open_child(use->turn, arguments, &child, err) < 0)
+        open_child(use->turn, arguments, &child, err) < 0 || set_limits(use, child, err) < 0)
         return error_code(err);
     message = json_pack("{s:O, s:s}", "text", json_object_get(arguments, "task"), "id", use->key);
     if (!message)
         return error_memory(err);
     int64_t number;
     if (agent_send(child, message, &number, err) < 0 ||
-        await_turn(use->turn, child, number, &outcome, err) < 0)
+        see_through(use, child, number, &outcome, err) < 0)
         return error_code(err);
     tell(json_text(arguments, "name"), outcome, answer);
-    return 0;
+    return leave_patch(use->turn, json_text(arguments, "name"), outcome, answer, err);
 }
 
 static const struct tool_param params[] = {
@@ -265,8 +350,9 @@ static const struct tool_param params[] = {
 const struct agent_tool delegate_tool = {
     .name = "delegate",
     .about = "Hands a task to a coding program, which works in a sandbox of its own on a fresh "
-             "clone. Gives what it says and the diff of what it really changed; your own files are "
-             "not touched. Slow and costly, so use it for whole tasks. Several calls in one reply "
+             "clone. Gives what it says and the diff of what it really changed, which you may then "
+             "apply to your own files. Slow and costly, so use it for whole tasks. Several calls "
+             "in one reply "
              "run at the same time.",
     .runtime = "none",
     .params = params,

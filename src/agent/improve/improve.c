@@ -121,17 +121,16 @@ static int prepare(struct turn *turn, maybe_unused void *context, maybe_unused b
 {
     cleanup(project_done) struct project project = { 0 };
     cleanup(json_done) json_t *commands = NULL, *baseline = NULL;
-    char base[ID_SIZE];
     if (project_prepare(turn, "", &project, err) < 0)
         return error_code(err);
     commands = project_checks(turn, &project);
     if (project_check(turn, &project, commands, &baseline, err) < 0 ||
-        project_hand_over(turn, &project, base, err) < 0)
+        project_hand_over(turn, &project, err) < 0)
         return error_code(err);
     cleanup(json_done) json_t *result =
-        json_pack("{s:I, s:s, s:O, s:O, s:o}", "prepared_in", (json_int_t)turn_number(turn), "base",
-                  base, "commands", commands, "baseline", baseline, "setup_error",
-                  json_lossy(project.failure, strlen(project.failure)));
+        json_pack("{s:I, s:O, s:O, s:O, s:o}", "prepared_in", (json_int_t)turn_number(turn), "base",
+                  json_object_get(turn_memory(turn), "base"), "commands", commands, "baseline",
+                  baseline, "setup_error", json_lossy(project.failure, strlen(project.failure)));
     if (!result || json_object_update(turn_memory(turn), result) < 0)
         return error_memory(err);
     *ret = take_ptr(&result);
@@ -141,14 +140,14 @@ static int prepare(struct turn *turn, maybe_unused void *context, maybe_unused b
 static int read_changes(struct turn *turn, maybe_unused void *context, maybe_unused bool again,
                         json_t **ret, struct error *err)
 {
+    const struct checkpoint_label label = turn_label(turn, NULL);
     cleanup(checkpoint_done) struct checkpoint *source = NULL, *base = NULL, *after = NULL;
     cleanup(json_done) json_t *changes = NULL;
     struct sandbox *sandbox;
     if (turn_sandbox(turn, NULL, &sandbox, err) < 0 || source_find(turn, &source, err) < 0 ||
         checkpoint_find(source->engine, turn_tenant(turn), NULL,
                         json_text(turn_memory(turn), "base"), &base, err) < 0 ||
-        checkpoint_create(sandbox, &(struct checkpoint_label){ 0 }, &after, err) < 0 ||
-        turn_keep_checkpoint(turn, after->row.id, err) < 0 ||
+        checkpoint_create(sandbox, &label, &after, err) < 0 ||
         changes_for(source, base, after, &changes, err) < 0)
         return error_code(err);
     if (json_object_set_new(changes, "after", json_string(after->row.id)) < 0 ||

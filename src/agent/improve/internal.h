@@ -62,9 +62,9 @@ void project_done(struct project *project);
 /* An array of commands: `verify`, or else its own. NULL if memory ran out. */
 json_t *project_checks(struct turn *turn, const struct project *project);
 
-/* Makes the agent's sandbox, with the source's history too, and marks it. */
+/* Makes the agent's sandbox, with the source's history too, and marks its base. */
 must_check int project_hand_over(struct turn *turn, const struct project *project,
-                                 char ret_base[static ID_SIZE], struct error *err);
+                                 struct error *err);
 
 /* Runs each of `commands` in one fresh sandbox. Gives [{"command", "passed", "exit_code", "output",
  * "ms"}]. */

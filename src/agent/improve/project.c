@@ -171,8 +171,7 @@ static int take_workspace(struct turn *turn, struct sandbox *sandbox, struct err
     return turn_run(turn, sandbox, &spec, &said, &said, &exit, err);
 }
 
-int project_hand_over(struct turn *turn, const struct project *project,
-                      char ret_base[static ID_SIZE], struct error *err)
+int project_hand_over(struct turn *turn, const struct project *project, struct error *err)
 {
     struct sandbox_spec spec;
     if (spec_for(turn, project, &spec, err) < 0)
@@ -182,7 +181,7 @@ int project_hand_over(struct turn *turn, const struct project *project,
     if (turn_sandbox(turn, &spec, &sandbox, err) < 0 || copy_source(turn, sandbox, err) < 0 ||
         (project->task.image && take_workspace(turn, sandbox, err) < 0))
         return error_code(err);
-    return changes_mark(sandbox, ret_base, err) ?: turn_keep_checkpoint(turn, ret_base, err);
+    return turn_mark_base(turn, sandbox, err);
 }
 
 static int run_check_in(struct turn *turn, struct sandbox *sandbox, const char *command,

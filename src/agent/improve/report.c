@@ -113,7 +113,8 @@ static void judge(json_t *report, const json_t *spec, const json_t *verdict, con
     const json_t *failed =
         add_checks(report, json_object_get(verdict, "results"), json_object_get(memory, "baseline"),
                    json_object_get(spec, "verify"));
-    bool checked = json_array_size(json_object_get(report, "checks"));
+    size_t checked = json_array_size(json_object_get(report, "checks"));
+    size_t skipped = json_array_size(json_object_get(verdict, "results")) - checked;
     note_gaps(report, spec, verdict, memory);
     if (*json_text(verdict, "setup_error") && !*json_text(memory, "setup_error"))
         conclude(report, "failed",
@@ -128,13 +129,18 @@ static void judge(json_t *report, const json_t *spec, const json_t *verdict, con
     else if (!finished)
         conclude(report, "unfinished",
                  json_string("the agent was cut short, though no check fails"));
+    else if (checked && skipped)
+        conclude(report, "improved",
+                 json_sprintf("no check fails, but %zu of %zu could not be run", skipped,
+                              checked + skipped));
     else
         conclude(report, "improved",
                  json_string(checked
                                  ? "no check fails, on the repository as it was given and this diff"
                                  : "files were changed, but nothing could be checked"));
-    json_object_set(report, "verified",
-                    json_boolean(checked && streq(json_text(report, "status"), "improved")));
+    json_object_set(
+        report, "verified",
+        json_boolean(checked && !skipped && streq(json_text(report, "status"), "improved")));
 }
 
 json_t *report_make(struct turn *turn, const json_t *verdict, const char *summary, bool finished)

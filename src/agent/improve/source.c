@@ -36,20 +36,6 @@ struct run improve_run(struct turn *turn)
     };
 }
 
-static bool serves(const struct service *service, const char *repo)
-{
-    const char *path = text_after(repo, service->upstream), *name;
-    json_t *right;
-    if (!path || *path++ != '/')
-        return false;
-    json_object_foreach(json_object_get(service->rules, "repositories"), name, right) {
-        size_t len = strcspn(name, "*");
-        if (strncasecmp(path, name, len) == 0 && (name[len] || strchr("./", path[len])))
-            return true;
-    }
-    return false;
-}
-
 int improve_sandbox_spec(struct turn *turn, bool fetches, struct sandbox_spec *ret,
                          struct error *err)
 {
@@ -64,8 +50,7 @@ int improve_sandbox_spec(struct turn *turn, bool fetches, struct sandbox_spec *r
     for (const struct service *service = all; service; service = service->next) {
         bool wanted = json_has_text(granted, service->name);
         if (service->kind == &service_kind_git)
-            wanted = fetches &&
-                     (given ? wanted : service_is_for(service, tenant) && serves(service, repo));
+            wanted = fetches && (given ? wanted : checkout_served_by(service, tenant, repo));
         if (wanted && json_array_append_new(names, json_string(service->name)) < 0)
             return error_memory(err);
     }
