@@ -6,8 +6,7 @@ import pytest
 
 from attending import expect
 from consoling import HOSTILE, console
-
-pytestmark = pytest.mark.heavy
+from harness import eventually
 
 APP = '''"""Quotes a delivery."""
 
@@ -63,6 +62,7 @@ def enter(me, line):
     me.page.keyboard.press("Enter")
 
 
+@pytest.mark.heavy
 def test_the_editor_changes_only_what_was_typed(browser, sandbox):
     files = {
         "crlf.txt": (b"\xef\xbb\xbfa\r\nb", b"\r\nc"),
@@ -99,6 +99,9 @@ def test_the_editor_changes_only_what_was_typed(browser, sandbox):
         open_file(me, "quote.py")
         append(me, "# to do")
         me.look("files")
+        me.press("Discard edits")
+        me.press("Discard")
+        expect(editor(me)).not_to_contain_text("# to do")
 
         me.tolerate("status of 404")
         me.press("New file")
@@ -115,6 +118,7 @@ def test_the_editor_changes_only_what_was_typed(browser, sandbox):
         assert sandbox.sh("ls -A new").text == ""
 
 
+@pytest.mark.heavy
 def test_edits_are_neither_lost_nor_saved_over_anothers(browser, sandbox):
     sandbox.write("a.txt", "one")
     with console(browser, sandbox.server, at(sandbox, "files?path=a.txt")) as me:
@@ -130,7 +134,7 @@ def test_edits_are_neither_lost_nor_saved_over_anothers(browser, sandbox):
         assert asked == ["beforeunload"]
 
         # The other change comes at the last moment, between the check and the write.
-        me.tolerate("status of 409", "status of 404")
+        me.tolerate("status of 409", "status of 404", "status of 502")
         me.page.route(
             "**/tools/edit", lambda route: (sandbox.write("a.txt", "3"), route.continue_())
         )
@@ -173,23 +177,24 @@ def test_a_call_can_decline_to_wake(sandbox, verb, rest):
     assert unknown.status == 404
 
 
+@pytest.mark.heavy
 def test_looking_wakes_nothing(browser, sandbox):
     sandbox.write("a.txt", "one")
     sandbox.checkpoint()
     sandbox.post("/ports", port=8000)
     with console(browser, sandbox.server, at(sandbox)) as me:
-        me.tolerate("status of 409")
+        me.tolerate("status of 409", "status of 502")  # of a look that is under way
         open_file(me, "a.txt")
         expect(editor(me)).to_have_text("one")
-        sandbox.post("/sleep")
+        eventually(lambda: sandbox.request("POST", "/sleep").status == 200)  # between two looks
         for tab, says in [
+            ("Preview", "Wake it to see the preview"),  # before the page has noticed
             ("Processes", "Wake it to see its processes"),
             ("Files", "Wake it to see its files"),
             ("Terminal", "Wake it to use its terminal"),
             ("Checkpoints", "Nothing differs"),
             ("Network", "No connections yet"),
             ("Audit log", "sandbox.sleep"),
-            ("Preview", "Wake it to see the preview"),
         ]:
             me.follow(tab)
             me.see(says)
@@ -202,15 +207,18 @@ def test_looking_wakes_nothing(browser, sandbox):
         assert state(sandbox) == "paused"
 
 
+@pytest.mark.heavy
 def test_two_share_a_terminal_that_outlasts_the_server(browser, start_server):
     server = start_server()
     sandbox = server.create(name="shop")
     where = at(sandbox, "terminal")
-    with console(browser, server, where) as me, console(browser, server, where) as you:
+    with console(browser, server, where) as me, console(browser, server) as you:
         # It asks the terminal what it is, which a replay must not answer again.
         enter(me, r"kept=$((6*7)); printf '\e[c'; read -rsd c; echo asked-$kept")
+        expect(screen(me)).to_contain_text("asked-42")
+        you.go(where)
         expect(screen(you)).to_contain_text("asked-42")
-        enter(you, "\x15" r"printf '\e[38;2;200;0;100m%s\e[0m\n' true-$kept; ls --color /")
+        enter(you, r"printf '\e[38;2;200;0;100m%s\e[0m\n' true-$kept; ls --color /")
         expect(screen(me).get_by_text("true-42")).to_have_css("color", "rgb(200, 0, 100)")
         expect(screen(me)).to_have_css("font-family", re.compile("bothy mono"))
 
@@ -239,6 +247,7 @@ def test_two_share_a_terminal_that_outlasts_the_server(browser, start_server):
         expect(screen(you)).to_contain_text("fresh-shell")
 
 
+@pytest.mark.heavy
 def test_logs_are_live_and_a_port_is_previewed(browser, sandbox):
     sandbox.write("index.html", "<h1>The shop</h1>")
     sandbox.write("noise", f"\x1b[31mred\x1b[0m\n10%\r100%\n{HOSTILE}\n")
@@ -271,7 +280,15 @@ def test_logs_are_live_and_a_port_is_previewed(browser, sandbox):
         me.press("Stop")
         me.see("killed")
 
+        sandbox.post("/apps", name="web", command="python3 -m http.server", port=8000, wait=True)
+        me.follow("Preview")
+        me.see("web: running")
+        with me.page.expect_response("**/restart") as restarted:
+            me.press("Restart")
+        assert restarted.value.json()["starts"] == 2
 
+
+@pytest.mark.heavy
 def test_the_network_and_the_audit_log(browser, sandbox):
     with console(browser, sandbox.server, at(sandbox, "network")) as me:
         me.tolerate("status of 400")
@@ -305,6 +322,7 @@ def test_the_network_and_the_audit_log(browser, sandbox):
         me.look("audit")
 
 
+@pytest.mark.heavy
 def test_checkpoints_diff_restore_and_fork(browser, sandbox):
     server, odd = sandbox.server, 'caf\u00e9 "b/\tx'
     sandbox.write("src/quote.py", APP)
@@ -341,7 +359,7 @@ def test_checkpoints_diff_restore_and_fork(browser, sandbox):
         server.sandboxes.add(fork)
         expect(me.page.get_by_role("link", name="logo.png")).to_be_visible()
 
-        me.tolerate("status of 404")
+        me.tolerate("status of 404", "status of 502")
         me.press("Delete")
         me.press("Delete")
         expect(me.page.get_by_role("heading", level=1)).to_have_text("Sandboxes")

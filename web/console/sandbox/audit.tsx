@@ -13,7 +13,7 @@ const PAGE = 1000;
 const PAGES_MAX = 20;
 
 /** Calls that change nothing. This page makes many of them itself. */
-const LOOKS = /(^|[._])(get|list|ls|stat|watch|metrics|running|logs|read|diff)$/;
+const LOOKS = /(^|[._])(get|list|ls|stat|watch|metrics|running|logs|read|diff|history|errors)$/;
 const FINE = ["ok", "allowed", "client_gone"];
 
 interface Entry {

@@ -32,6 +32,7 @@ async function readPreviews(box: Box, signal: AbortSignal) {
   const [{ ports }, { apps }] = await Promise.all([
     get<{ ports: Port[] }>(`${box.url}/ports`, signal),
     get<{ apps: App[] }>(`${box.url}/apps`, signal),
+    box.refresh(), // a frame would wake one that was paused a moment ago
   ]);
   // A port may have both a preview and a tunnel.
   return { ports: ports.filter((a, i) => ports.findIndex((b) => a.port === b.port) === i), apps };
