@@ -51,9 +51,10 @@ def answer(seen):
 
 
 def settings_of(page):
-    """The page's blocks of YAML, but for those of a repair's task."""
+    """The page's blocks of YAML, but for those of a repair's task and of Prometheus."""
     is_task = page.startswith("docs/repair") or page == "docs/lab.md"
-    return [] if is_task else [block.text for block in manual.blocks(page, "yaml")]
+    texts = [] if is_task else [block.text for block in manual.blocks(page, "yaml")]
+    return [text for text in texts if not text.startswith("scrape_configs:")]
 
 
 class Reader(contextlib.ExitStack):
