@@ -50,6 +50,8 @@ static void tell_result(const char *who, const json_t *data)
         complain("%s  interrupted", who);
     else if (count_at(data, "exit_code") != 0)
         complain("%s  exit %lld: %s", who, count_at(data, "exit_code"), gist_of(text).text);
+    else if (text_after(text, "Not run: ")) /* so no line has named it */
+        complain("%s%s: %s", who, json_text(data, "tool"), gist_of(text).text);
     else if (json_is_true(json_object_get(data, "failed")))
         complain("%s  failed: %s", who, gist_of(text).text);
 }

@@ -367,6 +367,11 @@ def test_the_command_line_from_end_to_end(cli, models, tmp_path):
     assert json.loads(cli("show", "dev2", "--json", status=1).stdout)["code"] == "failed"
 
 
+def test_a_call_that_was_not_run_is_told_by_its_name(cli, models):
+    cli("create", "dev", "--model", models.script(write("a"), "Done.").model, "--policy", "deny")
+    assert "bothy: exec: Not run: " in cli("send", "dev", "Write.").stderr
+
+
 def test_flags_override_a_spec_file(cli, echo, tmp_path):
     path = tmp_path / "agent.yaml"
     path.write_text(f"model: {echo}\nlimits: {{steps: 5, time_s: 60}}\n")
