@@ -1,5 +1,6 @@
 #include "agent/spec.h"
 
+#include "agent/delegate/delegate.h"
 #include "agent/toolbox.h"
 #include "base/suggest.h"
 #include "base/text.h"
@@ -106,7 +107,7 @@ static SPEC_CHECKER(check_policy)
 static int check_tool_name(const char *name, struct error *err)
 {
     struct suggestion nearest = { name };
-    if (offer_named(name))
+    if (offer_named(name) || streq(name, delegate_tool.name))
         return 0;
     for (const struct offer *offer = toolkit_offers; offer->name; offer++)
         suggestion_offer(&nearest, offer->name);

@@ -505,6 +505,14 @@ def test_the_tool_is_only_for_orchestrators(site):
         assert ("delegate" in script.seen[-1].tools) == delegates
 
 
+def test_the_tool_takes_a_policy_though_its_name_is_near_another(site):
+    model = site.models.script(call("delegate", name="a", program="codex", task="pass")).model
+    tools = {"delegate": {"policy": "ask"}}
+    boss = agenting.create(site.server, model=model, delegates=True, tools=tools, message="Go.")
+    assert boss.until("approval_asked").data["tool"] == "delegate"
+    assert boss.children() == []
+
+
 def test_bad_requests(site):
     def refusal(path, body, server=site.server):
         response = server.request("POST", path, body)
