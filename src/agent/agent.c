@@ -204,11 +204,13 @@ static json_t *row_show(const struct agent_row *row)
 {
     int64_t queued = MAX(row->sent - row->ended - 1, 0);
     /* clang-format off */
-    return json_pack("{ss so ss ss so so sI sI so sI so so}",
+    return json_pack("{ss so so ss ss so so so sI sI so sI so so}",
                      "id", row->id,
                      "name", json_optional(row->name),
+                     "title", json_optional(row->title),
                      "kind", row->kind,
                      "state", agent_row_state(row),
+                     "last_status", json_optional(row->status),
                      "parent", json_optional(row->parent),
                      "sandbox", json_optional(row->sandbox),
                      "turns", (json_int_t)(row->sent - queued),

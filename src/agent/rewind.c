@@ -230,6 +230,8 @@ int agent_branch(struct agent *agent, int64_t number, const char *name, struct a
         return error_code(err);
     if (json_is_string(json_object_get(spec, "sandbox")))
         json_object_del(spec, "sandbox");
+    const struct agent_row origin = agent_snapshot(agent);
+    text_copy(row.title, sizeof(row.title), origin.title);
     row.sent = row.ended = place.turn;
     row.events = place.to;
     row.unrestored = true;

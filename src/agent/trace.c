@@ -23,6 +23,24 @@ static void entry_done(struct entry *entry)
     buf_done(&entry->notes);
 }
 
+/* Keeps in the row what a list of agents tells of their traces. */
+static void note_gist(struct agent_row *row, const struct event *event)
+{
+    if (event->wipes)
+        *row->title = '\0';
+    if (event->wipes || streq(event->type, "rewound"))
+        *row->status = '\0';
+    if (streq(event->type, "turn_ended"))
+        text_copy(row->status, sizeof(row->status), json_text(event->data, "status"));
+    if (streq(event->type, "message") && !*row->title) {
+        const char *text = json_text(event->data, "text");
+        text += strspn(text, " \t\r\n");
+        size_t len = MIN(strcspn(text, "\r\n"), sizeof(row->title) - 1);
+        len -= utf8_unfinished(text, len);
+        text_format(row->title, sizeof(row->title), "%.*s", (int)len, text);
+    }
+}
+
 /* `entry` starts with its row alone. */
 static int entry_fill(struct entry *entry, const struct event *event, struct error *err)
 {
@@ -38,6 +56,7 @@ static int entry_fill(struct entry *entry, const struct event *event, struct err
         json_write(&entry->notes, event->notes, JSON_ENSURE_ASCII);
     if (buf_check(&entry->data, err) < 0 || buf_check(&entry->notes, err) < 0)
         return error_wrap(err, "store a %s event", event->type);
+    note_gist(row, event);
     entry->wipes = event->wipes;
     row->size = (event->wipes ? 0 : row->size) + (int64_t)(entry->data.len + entry->notes.len);
     entry->stored = (struct stored_event){ ++row->events, event->turn, event->type,

@@ -8,6 +8,7 @@
 #include "api/route.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "model/model.h"
 
 #define STOP_WAIT_MS 10000
 
@@ -276,6 +277,15 @@ int agents_handle_list(struct call *call, const struct agent_kind *kind, const c
 int handle_agent_list(struct call *call, struct error *err)
 {
     return agents_handle_list(call, NULL, "agents", err);
+}
+
+int handle_model_list(struct call *call, struct error *err)
+{
+    json_t *offer = models_describe();
+    if (!offer)
+        return error_memory(err);
+    http_respond_json(call->request, 200, offer);
+    return 0;
 }
 
 /* ---- Steering. */

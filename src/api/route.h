@@ -75,6 +75,7 @@ route_handler handle_lab_list, handle_lab_get, handle_lab_change, handle_lab_del
 route_handler handle_lab_participants, handle_lab_top_up, handle_lab_results;
 route_handler handle_repair_create, handle_repair_list, handle_repair_get, handle_repair_events,
     handle_repair_stop, handle_repair_delete, handle_improve;
+route_handler handle_model_list;
 route_handler handle_agent_create, handle_agent_list, handle_agent_get, handle_agent_configure;
 route_handler handle_agent_delete, handle_agent_send, handle_agent_messages, handle_agent_events;
 route_handler handle_agent_diff, handle_agent_decide, handle_agent_stop, handle_agent_clear;

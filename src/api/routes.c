@@ -511,6 +511,8 @@ const struct route api_routes[] = {
       ACCESS_KEY, BODY_SMALL, handle_mcp_get },
     { "DELETE", "/mcp", "mcp.end", RUNTIME_NONE,
       ACCESS_KEY, BODY_SMALL, handle_mcp_delete },
+    { "GET", "/v1/models", "model.list", RUNTIME_NONE,
+      ACCESS_KEY, BODY_SMALL, handle_model_list },
     { "POST", "/v1/agents", "agent.create", RUNTIME_NONE,
       ACCESS_KEY, BODY_MESSAGE, handle_agent_create, agent_failures },
     { "GET", "/v1/agents", "agent.list", RUNTIME_NONE,

@@ -7,7 +7,7 @@
 #define COLUMNS                                                                                    \
     "id, tenant, name, kind, parent, sandbox, checkpoint, lends, waiting, deleted, created_ms, "   \
     "updated_ms, sent, ended, stopped, events, size, steps, input_tokens, output_tokens, cpu_ms, " \
-    "memory_mb_ms, unrestored"
+    "memory_mb_ms, unrestored, title, status"
 #define STATE "CASE WHEN ended >= sent THEN 'idle' WHEN waiting THEN 'waiting' ELSE 'working' END"
 #define UNSETTLED "(sent > ended OR deleted OR (lends AND sandbox <> ''))" /* as in its index */
 
@@ -40,7 +40,9 @@ static int read_row(const struct db_row *row, void *context, maybe_unused struct
     };
     for (size_t i = 0; i < ARRAY_LEN(numbers); i++)
         *numbers[i] = db_int(row, column++);
-    ret->unrestored = db_int(row, column);
+    ret->unrestored = db_int(row, column++);
+    text_copy(ret->title, sizeof(ret->title), db_text(row, column++));
+    text_copy(ret->status, sizeof(ret->status), db_text(row, column));
     return 0;
 }
 
@@ -107,12 +109,13 @@ int agent_rows_save(struct db *db, const struct agent_row *row, struct error *er
                   " name = CASE WHEN $5 THEN NULL ELSE name END, updated_ms = $6, sent = $7,"
                   " ended = $8, stopped = $9, events = $10, size = $11, steps = $12,"
                   " input_tokens = $13, output_tokens = $14, cpu_ms = $15, memory_mb_ms = $16,"
-                  " unrestored = $17 WHERE id = $1",
+                  " unrestored = $17, title = $18, status = $19 WHERE id = $1",
                   VALUES(TEXT(row->id), TEXT(row->sandbox), TEXT(row->checkpoint),
                          INT(row->waiting), INT(row->deleted), INT(row->updated_ms), INT(row->sent),
                          INT(row->ended), INT(row->stopped), INT(row->events), INT(row->size),
                          INT(totals->steps), INT(totals->input_tokens), INT(totals->output_tokens),
-                         INT(totals->cpu_ms), INT(totals->memory_mb_ms), INT(row->unrestored)),
+                         INT(totals->cpu_ms), INT(totals->memory_mb_ms), INT(row->unrestored),
+                         TEXT(row->title), TEXT(row->status)),
                   err);
 }
 

@@ -4,6 +4,8 @@
 #include "catalog/sandboxes.h"
 
 #define AGENT_KIND_SIZE 32
+#define AGENT_TITLE_SIZE 201
+#define AGENT_STATUS_SIZE 16
 
 struct agent_totals {
     int64_t steps, input_tokens, output_tokens, cpu_ms, memory_mb_ms;
@@ -13,8 +15,10 @@ struct agent_totals {
 struct agent_row {
     char id[ID_SIZE], tenant[TENANT_SIZE], name[SANDBOX_NAME_SIZE], kind[AGENT_KIND_SIZE];
     char parent[ID_SIZE], sandbox[ID_SIZE];
-    char checkpoint[ID_SIZE]; /* the last that its files were known to match */
-    bool unrestored;          /* a rewind has yet to put them back to that */
+    char checkpoint[ID_SIZE];       /* the last that its files were known to match */
+    bool unrestored;                /* a rewind has yet to put them back to that */
+    char title[AGENT_TITLE_SIZE];   /* how its first message begins */
+    char status[AGENT_STATUS_SIZE]; /* how its last turn ended */
     bool lends, waiting, deleted;
     int64_t created_ms, updated_ms;
     int64_t sent, ended, stopped; /* the last turn that has a message, has ended, or is to stop */

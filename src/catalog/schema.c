@@ -611,6 +611,10 @@ const char *const schema_steps[] = {
     "CREATE INDEX releases_by_sandbox ON releases (sandbox) WHERE state = 'live';",
 
     "ALTER TABLE agents ADD COLUMN unrestored INTEGER NOT NULL DEFAULT 0;",
+
+    /* What a list of agents says of each, without reading its trace. */
+    "ALTER TABLE agents ADD COLUMN title TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE agents ADD COLUMN status TEXT NOT NULL DEFAULT '';",
 };
 
 const int schema_version = ARRAY_LEN(schema_steps);

@@ -94,6 +94,28 @@ int model_open(const char *id, struct model **ret, struct error *err)
     return 0;
 }
 
+static json_t *provider_describe(const struct provider *p)
+{
+    cleanup(model_done) struct model *m = NULL;
+    char id[MODEL_ID_MAX];
+    struct error unready;
+    text_format(id, sizeof(id), "%sany", p->prefix);
+    return json_pack("{ss sb s[ss*]}", "prefix", p->prefix, "ready",
+                     model_open(id, &m, &unready) == 0, "needs", p->key_variable,
+                     p->account_variable);
+}
+
+json_t *models_describe(void)
+{
+    const char *preset = getenv("BOTHY_MODEL") ?: "";
+    cleanup(json_done) json_t *list = json_array();
+    for (size_t i = 0; provider_at(i); i++)
+        if (json_array_append_new(list, provider_describe(provider_at(i))) < 0)
+            return NULL;
+    return json_pack("{so sO}", "default",
+                     *preset ? json_lossy(preset, strlen(preset)) : json_null(), "providers", list);
+}
+
 struct completion {
     const struct model *model;
     const struct model_request *request;

@@ -2,6 +2,7 @@
  * credentials come from this process's environment, and no error or reply repeats a credential. */
 #pragma once
 #include "base/buf.h"
+#include "base/json.h"
 
 #define MODEL_ID_MAX 200
 #define MODEL_RESPONSE_MAX (4 * MIB)
@@ -11,6 +12,9 @@ struct model;
 /* Makes no request. -EINVAL for an id of no known form, or a missing or unusable setting. */
 must_check int model_open(const char *id, struct model **ret, struct error *err);
 void model_done(struct model **model);
+
+/* {"default", "providers": [{"prefix", "ready", "needs"}]}, or NULL if memory runs out. */
+json_t *models_describe(void);
 
 struct model_request {
     const char *system, *prompt; /* UTF-8 */

@@ -144,6 +144,11 @@ static const struct provider providers[] = {
     WORKERS_AI("@hf/"),
 };
 
+const struct provider *provider_at(size_t index)
+{
+    return index < ARRAY_LEN(providers) ? &providers[index] : NULL;
+}
+
 const struct provider *provider_for(const char *id)
 {
     for (size_t i = 0; i < ARRAY_LEN(providers); i++) {

@@ -22,6 +22,9 @@ struct provider {
     const struct chat_protocol *chat;
 };
 
+/* NULL past the last. */
+const struct provider *provider_at(size_t index);
+
 /* NULL if the id has no known form. */
 const struct provider *provider_for(const char *id);
 

@@ -454,3 +454,33 @@ def test_the_example_client(user, models):
         )
         assert (done.returncode, said in done.stdout + done.stderr) == (status, True), done
     assert user.get("/v1/agents")["agents"] == []
+
+
+def test_a_list_tells_what_each_was_asked_and_how_it_ended(user, echo):
+    def listed():
+        return [(it["title"], it["last_status"]) for it in user.get("/v1/agents")["agents"]]
+
+    agent = create(user, model=echo)
+    assert listed() == [(None, None)]
+    agent.say("\n a" + "é" * 200 + "\nmore")
+    agent.say("later")
+    assert listed() == [("a" + "é" * 99, "completed")]
+    agent.clear()
+    assert listed() == [(None, None)]
+    agent.say("anew\nand more")
+    agent.branch(agent.describe()["events"])
+    assert listed() == [("anew", None), ("anew", "completed")]
+
+
+def test_the_models_that_a_server_can_reach(start_server):
+    env = {"ANTHROPIC_API_KEY": "sk-0123456789", "CLOUDFLARE_API_TOKEN": "t", "BOTHY_MODEL": "a/b"}
+    cloudflare = {"ready": False, "needs": ["CLOUDFLARE_API_TOKEN", "CLOUDFLARE_ACCOUNT_ID"]}
+    assert start_server(env=env).get("/v1/models") == {
+        "default": "a/b",
+        "providers": [
+            {"prefix": "openai/", "ready": False, "needs": ["OPENAI_API_KEY"]},
+            {"prefix": "anthropic/", "ready": True, "needs": ["ANTHROPIC_API_KEY"]},
+            {"prefix": "@cf/", **cloudflare},
+            {"prefix": "@hf/", **cloudflare},
+        ],
+    }

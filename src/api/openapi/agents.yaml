@@ -1,4 +1,26 @@
 paths:
+  /v1/models:
+    get:
+      summary: The default model, and which providers the server has credentials for
+      responses:
+        "200":
+          description: By the server's environment. No provider is called.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [default, providers]
+                properties:
+                  default: {type: [string, "null"]}
+                  providers:
+                    type: array
+                    items:
+                      type: object
+                      required: [prefix, ready, needs]
+                      properties:
+                        prefix: {type: string, examples: [openai/]}
+                        ready: {type: boolean}
+                        needs: {type: array, items: {type: string}, description: Variables.}
   /v1/agents:
     post:
       summary: Make an agent, or get the one of that name; and perhaps send it a message
@@ -306,7 +328,9 @@ components:
         id: {type: string}
         name: {type: [string, "null"]}
         kind: {type: string}
+        title: {type: [string, "null"], description: The first line of its first message.}
         state: {enum: [idle, working, waiting]}
+        last_status: {type: [string, "null"], description: The status of its latest outcome.}
         parent: {type: [string, "null"]}
         sandbox: {type: [string, "null"]}
         spec: {type: object, description: With its secrets hidden.}
