@@ -3,25 +3,7 @@ import type { VNode } from "preact";
 import { Fold, Meter, Output, Pill } from "../ui/blocks";
 import { Differing } from "../ui/diff";
 import { Icon } from "../ui/icons";
-import type { Attempt, Check, Evaluation, Preview, Score } from "./api";
-import { verdict } from "./wording";
-
-/** The claim, beside the finding. */
-export function Testimony({ attempt }: { attempt: Attempt }): VNode {
-  const { tone, text } = verdict(attempt);
-  return (
-    <dl class="testimony">
-      <div class="plain">
-        <dt class="caption">The proposer says</dt>
-        <dd class="prose">{attempt.summary ? <q>{attempt.summary}</q> : "Nothing usable."}</dd>
-      </div>
-      <div class={tone}>
-        <dt class="caption">The judge found</dt>
-        <dd class="prose">{text}</dd>
-      </div>
-    </dl>
-  );
-}
+import type { Check, Evaluation, Preview, Score } from "./api";
 
 interface EvidenceProps {
   evaluation: Evaluation;

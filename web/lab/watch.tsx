@@ -2,9 +2,10 @@ import type { VNode } from "preact";
 import { useRef, useState } from "preact/hooks";
 import { Fold, type Message, Notice, Output, Panel } from "../ui/blocks";
 import { Button, Segments } from "../ui/controls";
+import { Testimony } from "../ui/testimony";
 import { clock, count } from "../ui/text";
 import type { Attempt, Evaluation, Result } from "./api";
-import { Evidence, Testimony } from "./evidence";
+import { Evidence } from "./evidence";
 import type { Session } from "./session";
 import { activity, conclusion, GLOSSARY } from "./wording";
 

@@ -1,7 +1,7 @@
 /** What the page says about the state of things. */
-import type { Message, Tone } from "../ui/blocks";
+import type { Message } from "../ui/blocks";
 import { sentence } from "../ui/text";
-import type { App, Attempt, Ending, Workspace } from "./api";
+import type { App, Ending, Workspace } from "./api";
 import type { Run } from "./session";
 
 const STILL = "You can still read, edit and download.";
@@ -50,23 +50,6 @@ export function conclusion({ status, message }: Ending, independent: boolean): M
       return { tone: "warn", title: "Stopped.", text: "The last completed evaluation is kept." };
     case "error":
       return { tone: "bad", title: "The run did not finish.", text: sentence(message) };
-  }
-}
-
-export function verdict({ verdict, reason, hidden }: Attempt): { tone: Tone; text: string } {
-  switch (verdict) {
-    case "accepted":
-      return hidden?.total
-        ? { tone: "good", text: "Accepted. It passes checks that the proposer never saw." }
-        : { tone: "warn", text: "Accepted on the public checks alone." };
-    case "failed_hidden":
-      return {
-        tone: "bad",
-        text: "Rejected. It passes the public checks, but not the independent ones.",
-      };
-    case "failed_public":
-    case "invalid":
-      return { tone: "bad", text: `Rejected. ${sentence(reason ?? "")}` };
   }
 }
 
