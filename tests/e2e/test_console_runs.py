@@ -303,8 +303,8 @@ def test_a_long_trace_goes_on_after_the_server_is_killed(browser, site):
         rows, earlier = trace.get_by_role("listitem"), me.page.locator(".earlier button")
         assert rows.count() <= 201
         hidden = int(re.sub(r"\D", "", earlier.inner_text()))
-        others = ["the message", "the stage that prepares", "the last reply", "the end"]
-        assert hidden + rows.count() - 1 == len(steps) * (1 + each) + len(others)
+        drawn = {"message", "stage", "reply", "tool_result", "compacted", "turn_ended"}
+        assert hidden + rows.count() - 1 == sum(event.type in drawn for event in agent.events())
         earlier.click()
         expect(earlier).to_contain_text(f"({hidden - 100} more)")
         me.press("Go to the latest")

@@ -48,7 +48,7 @@ function Spending({ agent, trace }: { agent: Agent; trace: Trace }): VNode {
   const costs = uses.map(([model, use]) => tokenCost(prices, model, use));
   const machine = prices ? machineCost(prices, { cpu_ms, memory_mb_s }) : 0;
   const cost = costs.reduce((n: number, more) => n + (more ?? 0), machine);
-  const unpriced = uses.find((_, i) => costs[i] === undefined)?.[0];
+  const unpriced = costs.includes(undefined);
   const running = trace.began ? Math.max(0, Date.now() - trace.began) : 0;
   return (
     <Figures
@@ -62,8 +62,8 @@ function Spending({ agent, trace }: { agent: Agent; trace: Trace }): VNode {
         ],
         [
           "Cost",
-          cost ? (unpriced === undefined ? "" : "over ") + money(cost, prices?.currency) : "–",
-          unpriced === undefined ? "" : `no price for ${unpriced}`,
+          cost ? (unpriced ? "over " : "") + money(cost, prices?.currency) : "–",
+          unpriced ? "no price is set" : cost ? "an estimate" : "",
         ],
       ]}
     />

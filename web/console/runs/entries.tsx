@@ -37,6 +37,7 @@ const RUNTIMES: Record<string, string> = {
 
 const STAGES: Record<string, string> = {
   fetch: "Fetch the repository",
+  clone: "Clone the repository",
   prepare: "Prepare the workspace",
   diff: "Read the changes",
   changes: "Read the changes",
@@ -305,7 +306,7 @@ function End({ entry }: { entry: EntryOf<"end"> }): VNode {
         <span class="caption">{[`Turn ${turn}: ${ending(status)}`, ...facts].join(" · ")}</span>
         <GoBack entry={entry} event={entry.through} />
       </p>
-      {error && (
+      {error && status !== "stopped" && (
         <div class="hint">
           <Phrase text={error} />
         </div>
