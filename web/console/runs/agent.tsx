@@ -170,6 +170,11 @@ function Run({ agent, reload }: { agent: Agent; reload: () => Promise<void> }): 
   const stopping = useTask();
   useReloading(reload, trace.milestones);
 
+  function answered(): void {
+    if (asked?.what === "rewind") trace.refresh(); // its event comes before the files are back
+    setAsked(undefined);
+  }
+
   const idle = agent.state === "idle";
   const keepsFiles = agent.kind !== "delegate";
   const steering: Steering = {
@@ -240,12 +245,7 @@ function Run({ agent, reload }: { agent: Agent; reload: () => Promise<void> }): 
         <Results agent={agent} trace={trace} />
       </div>
       {asked && (
-        <Question
-          asked={asked}
-          agent={agent}
-          onDeployed={setDeployed}
-          onClose={() => setAsked(undefined)}
-        />
+        <Question asked={asked} agent={agent} onDeployed={setDeployed} onClose={answered} />
       )}
     </Page>
   );

@@ -91,6 +91,12 @@ export class Trace {
     return undefined;
   }
 
+  /** Has the changes and the preview read again. */
+  refresh(): void {
+    this.edits++;
+    this.served++;
+  }
+
   add(event: AgentEvent): void {
     const { number, type, data } = event;
     const place = { number, through: number, time: data.time, runtime: data.runtime };
