@@ -368,10 +368,10 @@ enum tool_policy spec_policy(const json_t *spec, const char *tool)
     int fallback = policy_named(json_text(spec, "policy"));
     if (own >= 0)
         return own;
+    if (fallback > POLICY_ALLOW)
+        return fallback;
     /* Through an alias or a hook, git runs any command. */
-    return fallback > POLICY_ALLOW ? fallback
-           : streq(tool, "git")    ? spec_policy(spec, "exec")
-                                   : POLICY_ALLOW;
+    return streq(tool, "git") ? spec_policy(spec, "exec") : POLICY_ALLOW;
 }
 
 static int grant_remote(const struct agents_config *config, const char *tenant, const json_t *given,
