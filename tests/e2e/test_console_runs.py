@@ -277,6 +277,7 @@ def test_a_build_is_previewed_beside_its_chat_and_deployed(browser, site):
         me.fill("Name", "notes")
         me.press("Deploy")
         link = me.page.get_by_role("link", name="http://notes.")
+        me.tolerate("/favicon.ico")  # the app has none
         me.page.goto(link.get_attribute("href"))
         expect(me.button("Add milk")).to_be_visible()
 
