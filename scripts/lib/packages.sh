@@ -13,7 +13,7 @@ TEST_PACKAGES=(
     curl gpg gpg-agent jq python3-pip wget
     iproute2 isal musl-tools python3-pytest s3fs skopeo strace zstd
     python3-ipython python3-matplotlib python3-pandas
-    'chromium|chromium-browser' jupyter-notebook
+    'chromium-headless-shell|chromium-browser' jupyter-notebook
     fish groff-base zsh
 )
 

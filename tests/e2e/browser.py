@@ -9,6 +9,8 @@ import pytest
 
 from harness import WAIT
 
+# The whole browser spends more time on its own windows than on the pages.
+PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser")
 RESOLVER = "MAP *.test 127.0.0.1, MAP *localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
@@ -17,7 +19,7 @@ def browser():
     """Not for the session: while Playwright runs, no other event loop can on this thread."""
     from playwright.sync_api import expect, sync_playwright  # slow, and few tests need it
 
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    program = next(filter(None, map(shutil.which, PROGRAMS)), None)
     assert program, "install chromium"
     expect.set_options(timeout=WAIT * 1000)
     with sync_playwright() as playwright:

@@ -322,7 +322,7 @@ def test_without_chromium_the_result_says_so(server, models, world):
     script = models.script(*NOTES)
     with build(server, script, limits={"steps": 1}) as agent:
         agent.outcome()
-        removal = "rm -f /usr/lib/chromium/chromium /usr/bin/chrom* /usr/bin/google-chrome"
+        removal = "rm -f /usr/lib/chromium/chromium* /usr/bin/chrom* /usr/bin/google-chrome"
         assert agent.sandbox.sh(removal, user="root").code == 0
         assert agent.request("PATCH", "", {"browser": True, "limits": None}).status == 200
         script.choose = lambda seen: [*SERVER_SIDE[0], *pages()[0]] if seen.step == 1 else "Done."

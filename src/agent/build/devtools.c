@@ -9,11 +9,12 @@
 #define LAST_WORDS_MAX 300
 #define EXIT_NOT_FOUND 127
 
-/* Debian's own wrapper needs files of /etc that the image `host` lacks. The sandbox is the
- * browser's sandbox. It reads descriptor 3 and writes 4, with a NUL after each message. */
+/* A headless shell comes first, since it draws no window around the page. Debian's own wrappers
+ * need files of /etc that the image `host` lacks. The sandbox is the browser's sandbox. It reads
+ * descriptor 3 and writes 4, with a NUL after each message. */
 static const char launch[] =
-    "for browser in /usr/lib/chromium/chromium chromium chromium-browser google-chrome"
-    " chrome-headless-shell; do"
+    "for browser in /usr/lib/chromium/chromium-headless-shell chrome-headless-shell"
+    " /usr/lib/chromium/chromium chromium chromium-browser google-chrome; do"
     " command -v $browser >/dev/null && exec $browser --headless --no-sandbox --no-zygote"
     " --disable-gpu --disable-dev-shm-usage --disable-crash-reporter --no-first-run"
     " --disable-background-networking --disable-component-update --disable-extensions"
