@@ -104,23 +104,24 @@ static int read_version(const struct db_row *row, void *ret, maybe_unused struct
 /* A failure leaves the transaction open, and closing the connection rolls it back. */
 static int migrate(struct db *db, struct error *err)
 {
+    const int latest = schema_version();
     int64_t version = 0;
     if (db_query(db, "PRAGMA user_version", NULL, read_version, &version, err) < 0)
         return error_code(err);
-    if (version == schema_version)
+    if (version == latest)
         return 0;
-    if (version < 0 || version > schema_version)
+    if (version < 0 || version > latest)
         return error_set(err, ENOTSUP,
                          "the catalog is of version %lld, and this bothy knows up to %d: run the "
                          "newer bothy that wrote it",
-                         (long long)version, schema_version);
+                         (long long)version, latest);
     if (execute(db->main, "BEGIN IMMEDIATE", err) < 0)
         return error_code(err);
-    for (; version < schema_version; version++)
-        if (execute(db->main, schema_steps[version], err) < 0)
+    for (; version < latest; version++)
+        if (execute(db->main, schema_step((int)version), err) < 0)
             return error_wrap(err, "upgrade to version %lld", (long long)version + 1);
     char commit[64];
-    text_format(commit, sizeof(commit), "PRAGMA user_version = %d; COMMIT", schema_version);
+    text_format(commit, sizeof(commit), "PRAGMA user_version = %d; COMMIT", latest);
     return execute(db->main, commit, err);
 }
 

@@ -20,6 +20,7 @@ catalog_files = files(
   'runs.c',
   'sandboxes.c',
   'schema.c',
+  'schema_early.c',
   'setups.c',
   'signins.c',
   'templates.c',

@@ -1,6 +1,11 @@
 #pragma once
 #include "base/base.h"
 
-/* Step N takes a catalog from version N to N + 1. A released step is never edited. */
-extern const char *const schema_steps[];
-extern const int schema_version;
+int schema_version(void);
+
+/* The SQL that takes a catalog from version `from` to the next. A released step is never edited. */
+const char *schema_step(int from);
+
+/* For schema.c alone. */
+extern const char *const schema_early_steps[];
+extern const int schema_early_count;
