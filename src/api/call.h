@@ -12,6 +12,7 @@ struct api;
 struct bearer;
 struct e2b_row;
 struct lab_visit;
+struct shift;
 
 struct call {
     const struct api *api; /* for the parts of the server that have no member here */
@@ -19,6 +20,7 @@ struct call {
     struct engine *engine;
     const struct settings *settings;
     struct recorder *recorder;
+    struct shift *shift;
     const char *tenant; /* NULL on a public route */
     bool is_operator;
     bool must_not_wake;            /* `Bothy-Wake: false`, for a WebSocket, which has no headers */

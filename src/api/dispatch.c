@@ -112,17 +112,17 @@ static int admit(const struct api *api, const struct route *route, struct bearer
 }
 
 static void report(struct call *call, const struct route *routes, const struct route *route,
-                   const struct shift *shift, const struct error *err)
+                   const struct error *err)
 {
     if (err->code == ECONNABORTED) {
         call->failure = "client_gone";
         return;
     }
     const struct failure *failure =
-        shift->refused ? &drain_failure : failure_of(route->failures, err->code);
+        call->shift->refused ? &drain_failure : failure_of(route->failures, err->code);
     call->failure = failure->code;
     /* The pattern and not the path, which is the user's own business. */
-    if (http_responded(call->request) || (failure->status >= 500 && !shift->refused))
+    if (http_responded(call->request) || (failure->status >= 500 && !call->shift->refused))
         log_warn("%s %s: %s", route->method, route->pattern, err->message);
     if (http_responded(call->request))
         return;
@@ -202,12 +202,14 @@ static void call_done(struct call *call)
 static void serve(const struct api *api, struct http_request *request, const struct route *routes,
                   const struct route *route, const struct match *match)
 {
+    cleanup(shift_done) struct shift shift = { 0 };
     cleanup(call_done) struct call call = {
         .api = api,
         .request = request,
         .engine = api->engine,
         .settings = api->settings,
         .recorder = api->recorder,
+        .shift = &shift,
         .exit_code = -1,
     };
     if (routes != api_routes)
@@ -217,7 +219,6 @@ static void serve(const struct api *api, struct http_request *request, const str
     char id[REQUEST_ID_MAX + 1];
     name_request(request, id);
     log_set_request(id);
-    cleanup(shift_done) struct shift shift = { 0 };
     union pass pass;
     cleanup(bearer_done) struct bearer bearer = { .request = request, .arrived_us = clock_us() };
     struct error err;
@@ -228,7 +229,7 @@ static void serve(const struct api *api, struct http_request *request, const str
         (route->body_limit == BODY_UPLOAD && disk_check_reserve(api->engine, &err) < 0) ||
         route->handle(&call, &err) < 0) {
         remote_withdraw(api->remotes, call.tenant, &call.made_remote);
-        report(&call, routes, route, &shift, &err);
+        report(&call, routes, route, &err);
     }
     if (route->access != ACCESS_PUBLIC && !is_lab_access(route->access))
         record(&call, route, &bearer);

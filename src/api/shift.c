@@ -31,6 +31,7 @@ static const struct {
     { "delegation.create", ENDLESS },
     { "improve.create", ENDLESS },
 
+    { "mcp.send", WELCOME }, /* its handler refuses all but cancellations and the like */
     { "signin", WELCOME },
     { "signin.link", WELCOME },
     { "process.stdin", WELCOME },
@@ -48,6 +49,9 @@ static const struct {
     { "e2b.process.input", WELCOME },
     { "e2b.process.close_stdin", WELCOME },
     { "e2b.process.signal", WELCOME },
+    { "e2b.process.update", WELCOME },
+    { "e2b.watcher.events", WELCOME },
+    { "e2b.watcher.remove", WELCOME },
     { "e2b.file.stat", WELCOME },
     { "e2b.file.list", WELCOME },
 };
@@ -67,11 +71,17 @@ int shift_begin(struct shift *shift, const struct route *route, struct error *er
 {
     unsigned manner = manner_of(route);
     shift->counted = work_admit();
-    shift->refused = !shift->counted && !(manner & WELCOME);
+    shift->late = !shift->counted;
     if (manner & ENDLESS)
         shift_done(shift);
-    return shift->refused ? error_set(err, EAGAIN, "the server is draining, and takes no new work")
-                          : 0;
+    return manner & WELCOME ? 0 : shift_claim_work(shift, err);
+}
+
+int shift_claim_work(struct shift *shift, struct error *err)
+{
+    shift->refused = shift->late;
+    return shift->late ? error_set(err, EAGAIN, "the server is draining, and takes no new work")
+                       : 0;
 }
 
 void shift_done(struct shift *shift)

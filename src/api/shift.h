@@ -3,11 +3,14 @@
 #include "api/route.h"
 
 struct shift {
-    bool counted, refused;
+    bool counted, late, refused;
 };
 
 /* -EAGAIN for new work during a drain. `shift` starts zeroed. */
 must_check int shift_begin(struct shift *shift, const struct route *route, struct error *err);
 void shift_done(struct shift *shift);
+
+/* The same refusal, for a route that is welcome until its body shows it to be new work. */
+must_check int shift_claim_work(struct shift *shift, struct error *err);
 
 extern const struct failure drain_failure;

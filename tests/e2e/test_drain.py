@@ -11,6 +11,7 @@ import pytest
 from agenting import create
 from e2b_support import delete_all, pointed_at
 from harness import ROOT, WAIT, collect, eventually
+from mcp_support import HELLO, Session, message, tool
 from repairing import ScriptedModel, make_task, patch
 from scripted import Gate, Reply, Scripted, tries
 
@@ -74,6 +75,29 @@ def test_it_finishes_commands_and_refuses_new_work(start_server):
     server.start()
     assert probe(server, "/ready")[0] == 200
     assert server.get(f"{sandbox.path}/processes/{lasting}")["status"] == "running"
+
+
+def test_an_mcp_call_can_be_cancelled_and_none_begun(start_server):
+    server = start_server()
+    sandbox = server.create()
+    session = Session(server, f"?sandbox={sandbox.id}")
+    with ThreadPoolExecutor() as pool, reading(sandbox) as command:
+        replies = pool.submit(session.replies, tool("exec", "long", command="touch on; sleep 60"))
+        eventually(lambda: sandbox.sh("ls").text == "on\n")
+        drain(server, timeout_s=600)
+        for work in (
+            tool("ls"),
+            [message("ping", 1), tool("ls")],
+            message("initialize", 1, **HELLO),
+        ):
+            refused = session.post(work)
+            assert (refused.status, refused.json()["code"]) == (503, "draining")
+        assert session.post(message("ping", 1)).json()["result"] == {}
+        assert session.post(message("notifications/cancelled", requestId="long")).status == 202
+        assert replies.result() == []
+        finish(sandbox, command)
+    await_exit(server)
+    assert "bothy: drained\n" in server.log
 
 
 def test_it_finishes_a_repair_that_nobody_waits_for(start_server, tmp_path):

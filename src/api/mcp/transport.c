@@ -1,6 +1,7 @@
 /* JSON-RPC over HTTP: who may speak, in which version and session, and how answers go back. */
 #include "api/mcp/exchange.h"
 #include "api/mcp/mcp.h"
+#include "api/shift.h"
 #include "base/text.h"
 #include "toolkit/toolkit.h"
 
@@ -166,6 +167,21 @@ static json_t *answer_batch(struct exchange *exchange, const json_t *messages)
     return json_array_size(replies) ? take_ptr(&replies) : NULL;
 }
 
+/* Anything else, such as a cancellation, is still served during a drain. */
+static bool is_work(const json_t *message)
+{
+    const char *method = json_text(message, "method");
+    return streq(method, "initialize") || streq(method, "tools/call");
+}
+
+static bool has_work(const json_t *body)
+{
+    for (size_t i = 0; i < json_array_size(body); i++)
+        if (is_work(json_array_get(body, i)))
+            return true;
+    return is_work(body);
+}
+
 static void exchange_done(struct exchange *exchange)
 {
     sse_done(&exchange->sse);
@@ -213,6 +229,8 @@ int handle_mcp_post(struct call *call, struct error *err)
         return refuse(call, 400, NULL, RPC_INVALID, "the batch has too many messages");
     if (json_array_size(body) == 0 && !is_message(body))
         return refuse(call, 400, id_in(body, "id"), RPC_INVALID, "this is no JSON-RPC 2.0 message");
+    if (has_work(body) && shift_claim_work(call->shift, err) < 0)
+        return error_code(err);
     if (!streq(json_text(body, "method"), "initialize") || !id_in(body, "id"))
         return serve(call, body, err);
     call_note(call, "initialize");
