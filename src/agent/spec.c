@@ -306,14 +306,12 @@ int spec_check(const struct agents_config *config, const char *tenant, const jso
 
 static bool hide_password(json_t *url)
 {
-    const char *text = json_string_value(url), *scheme_end = strstr(text, "://");
-    if (!scheme_end || strpbrk(text, " \n"))
+    size_t len = 0;
+    const char *text = json_string_value(url), *login = text_url_login(text, &len);
+    if (!login || strpbrk(text, " \n"))
         return true;
-    const char *host = scheme_end + strlen("://"), *at = memrchr(host, '@', strcspn(host, "/"));
     cleanup(buf_done) struct buf shown = { .limit = SPEC_SIZE_MAX + sizeof(HIDDEN) };
-    if (!at)
-        return true;
-    buf_addf(&shown, "%.*s" HIDDEN "%s", (int)(host - text), text, at);
+    buf_addf(&shown, "%.*s" HIDDEN "@%s", (int)(login - text), text, login + len);
     return json_string_set(url, buf_str(&shown)) == 0;
 }
 

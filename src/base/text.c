@@ -107,3 +107,19 @@ void text_add_percent_encoded(struct buf *out, const char *text)
             buf_addf(out, "%%%02X", (unsigned char)*text);
     }
 }
+
+const char *text_url_login(const char *url, size_t *ret_len)
+{
+    const char *separator = strstr(url, "://");
+    if (!separator)
+        return NULL;
+    const char *start = separator + strlen("://"), *port = start + strcspn(start, ":/[");
+    const char *at = memrchr(start, '@', strcspn(start, "/"));
+    if (!at && *port == ':' && port[1 + strspn(port + 1, "0123456789")] != '/')
+        at = strrchr(port, '@');
+    bool web = strncasecmp(url, "http", strlen("http")) == 0;
+    if (!at || !(web || memchr(start, ':', (size_t)(at - start))))
+        return NULL;
+    *ret_len = (size_t)(at + 1 - start);
+    return start;
+}

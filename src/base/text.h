@@ -20,6 +20,10 @@ printf_like(3, 4) bool text_format(char *ret, size_t size, const char *format, .
 /* Appends `text` as a segment of a URL's path, or a value in its query. */
 void text_add_percent_encoded(struct buf *out, const char *text);
 
+/* Where a URL has "user:password@", or on the web "token@", and in `ret_len` how long that is; or
+ * NULL. It errs towards finding one: a password may have a "/" that should have been encoded. */
+const char *text_url_login(const char *url, size_t *ret_len);
+
 /* Decimal digits and nothing else, up to `max`. */
 must_check bool text_to_u64(const char *text, uint64_t max, uint64_t *ret);
 

@@ -1,6 +1,7 @@
 #include "catalog/backup.h"
 
 #include "base/fs.h"
+#include "base/json.h"
 #include "base/text.h"
 
 #define SCRATCH "backup"
@@ -109,19 +110,75 @@ static int add_note(const struct db_row *row, void *notes, struct error *err)
     return buf_check(notes, err);
 }
 
-static int write_clean(struct db **snapshot, struct buf *notes, struct error *err)
+static int add_clean_url(const struct db_row *row, void *urls, struct error *err)
 {
-    if (dir_make(AT_FDCWD, SCRATCH, 0700, err) < 0 || db_copy(*snapshot, WHOLE, err) < 0)
+    size_t len = 0;
+    const char *url = db_text(row, 3), *login = text_url_login(url, &len);
+    if (!login)
+        return 0;
+    json_t *clean =
+        json_pack("{s:s, s:s, s:s, s:s#+}", "tenant", db_text(row, 0), "agent", db_text(row, 1),
+                  "field", db_text(row, 2), "url", url, (int)(login - url), login + len);
+    return json_array_append_new(urls, clean) < 0 ? error_memory(err) : 0;
+}
+
+static int remove_logins(struct db *db, struct buf *notes, struct error *err)
+{
+    cleanup(json_done) json_t *urls = json_array();
+    if (db_query(db,
+                 "SELECT coalesce(tenant, ''), agent, key, value FROM agent_specs"
+                 " LEFT JOIN agents ON agent = agents.id, json_each(spec)"
+                 " WHERE key IN ('repo', 'site_url')",
+                 NULL, add_clean_url, urls, err) < 0)
         return error_code(err);
-    db_close(snapshot);
-    cleanup(db_close) struct db *db = NULL;
-    if (db_open(WHOLE, false, &db, err) < 0)
+    for (size_t i = 0; i < json_array_size(urls); i++) {
+        const json_t *clean = json_array_get(urls, i);
+        const char *agent = json_text(clean, "agent"), *field = json_text(clean, "field");
+        if (db_run(db,
+                   "UPDATE agent_specs SET spec = json_set(spec, '$.' || $1, $2) WHERE agent = $3",
+                   VALUES(TEXT(field), TEXT(json_text(clean, "url")), TEXT(agent)), err) < 0)
+            return error_code(err);
+        if (*json_text(clean, "tenant"))
+            buf_addf(notes, "tenant %s: the password in the %s of agent %s\n",
+                     json_text(clean, "tenant"), field, agent);
+    }
+    return buf_check(notes, err);
+}
+
+/* A turn keeps the spec that it began with, which has the same secrets. So these visit agent_specs
+ * while that is cleaned, each under its event's rowid, which is no agent's id. */
+#define OF_TURNS " type = 'turn_started' AND json_type(notes, '$.spec') = 'object'"
+static const char lodge_turn_specs[] =
+    "INSERT INTO agent_specs SELECT '#' || rowid, json_extract(notes, '$.spec') FROM agent_events"
+    " WHERE" OF_TURNS;
+static const char return_turn_specs[] =
+    "UPDATE agent_events SET notes = json_set(notes, '$.spec', json(("
+    "  SELECT spec FROM agent_specs WHERE agent_specs.agent = '#' || agent_events.rowid)))"
+    " WHERE" OF_TURNS;
+static const char drop_turn_specs[] = "DELETE FROM agent_specs WHERE agent LIKE '#%'";
+
+static int remove_secrets(struct db *db, struct buf *notes, struct error *err)
+{
+    if (db_run(db, lodge_turn_specs, NULL, err) < 0 || remove_logins(db, notes, err) < 0)
         return error_code(err);
     for (size_t i = 0; i < ARRAY_LEN(secrets); i++)
         if ((secrets[i].losses &&
              db_query(db, secrets[i].losses, NULL, add_note, notes, err) < 0) ||
             db_run(db, secrets[i].removal, NULL, err) < 0)
             return error_code(err);
+    if (db_run(db, return_turn_specs, NULL, err) < 0 || db_run(db, drop_turn_specs, NULL, err) < 0)
+        return error_code(err);
+    return 0;
+}
+
+static int write_clean(struct db **snapshot, struct buf *notes, struct error *err)
+{
+    if (dir_make(AT_FDCWD, SCRATCH, 0700, err) < 0 || db_copy(*snapshot, WHOLE, err) < 0)
+        return error_code(err);
+    db_close(snapshot);
+    cleanup(db_close) struct db *db = NULL;
+    if (db_open(WHOLE, false, &db, err) < 0 || remove_secrets(db, notes, err) < 0)
+        return error_code(err);
     /* Row by row, since free space in the pages still has all that was ever removed. */
     if (db_run(db, "VACUUM INTO '" CLEAN "'", NULL, err) < 0)
         return error_code(err);

@@ -266,13 +266,14 @@ def test_secrets_stay_out_and_the_restore_says_which(start_server, blank):
         old.create(header_rules=rules("old")).delete()
         ruled = old.create(header_rules=rules("rule"), env={"SEEN": "by-the-sandbox"})
         ruled.checkpoint()
-        servers = {"my-tools": {"url": "http://tools.test/", "headers": {"X-Key": secrets["mcp"]}}}
+        servers = {"my-tools": {"url": "http://127.0.0.1:1/", "headers": {"X-Key": secrets["mcp"]}}}
         agent = create(
             old,
-            model=models.script().model,
+            model=models.always("Hello.").model,
             mcp_servers=servers,
-            sandbox={"header_rules": rules("agent")},
+            sandbox={"header_rules": rules("agent"), "network": "none"},
         )
+        agent.say("A turn keeps a copy of the spec.")
         volume = old.request("POST", "/volumes", {"name": "v"}).json()
         e2b = old.request("POST", "/sandboxes", {"templateID": "base", "secure": True}).json()
         keys = {"accessKeyId": "id", "secretAccessKey": secrets["bucket"]}
@@ -297,13 +298,40 @@ def test_secrets_stay_out_and_the_restore_says_which(start_server, blank):
     ):
         assert f"  tenant default: {line}\n" in said
     assert Sandbox(new, ruled.id).sh("echo $SEEN").text == "by-the-sandbox\n"
-    assert new.get(agent.path)["spec"]["mcp_servers"] == {"my-tools": {"url": "http://tools.test/"}}
+    assert new.get(agent.path)["spec"]["mcp_servers"] == {
+        "my-tools": {"url": "http://127.0.0.1:1/"}
+    }
     connected = new.request("POST", f"/sandboxes/{e2b['sandboxID']}/connect", {"timeout": 60})
     for token in (
         connected.json()["envdAccessToken"],
         new.get(f"/volumes/{volume['volumeID']}")["token"],
     ):
         assert (len(token), token in tokens) == (48, False)
+
+
+def test_a_password_in_a_repo_is_in_no_description_trace_log_or_backup(start_server, blank):
+    clean = "http://127.0.0.1:1/@scope/app.git"
+    logins = ["me:hunter2@", "hunter2@", "me:hun@ter2-hunter2@", ""]
+    urls = {clean.replace("//", f"//{login}"): clean for login in logins}
+    urls["http://me:a/hunter2@127.0.0.1:1/app.git"] = "http://127.0.0.1:1/app.git"
+    urls["ssh://git@127.0.0.1:1/app.git"] = "ssh://git@127.0.0.1:1/app.git"
+    with Scripted() as models:
+        old = start_server(env=models.env)
+        agents = {url: create(old, model=models.script().model, repo=url) for url in urls}
+        for url, agent in agents.items():
+            if "hunter2" in url:
+                assert agent.say("go")["status"] == "failed"
+                assert "hunter2" not in str([event.data for event in agent.follow(turn=1)])
+            for path in (agent.path, f"{agent.path}/messages", "/v1/agents"):
+                assert "hunter2" not in json.dumps(old.get(path))
+        backup = take(old)  # which has the audit log too
+        assert b"hunter2" not in backup
+        assert "hunter2" not in old.log
+        new = blank(env=models.env)
+        said = revive(new, backup)
+    for url, agent in agents.items():
+        assert new.get(agent.path)["spec"]["repo"] == urls[url]
+        assert (f"the password in the repo of agent {agent.id}" in said) == ("hunter2" in url)
 
 
 def records(backup):
