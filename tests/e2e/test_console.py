@@ -270,6 +270,7 @@ def test_lab_events(browser, own):
         assert "Ada" in started.value.path().read_text()
 
         create_event(own, name=HOSTILE)
+        me.tolerate("status of 404")  # a refresh may cross the deletion
         me.press("Delete")
         me.press("Delete")
         expect(me.row(HOSTILE)).to_contain_text("GLEN")

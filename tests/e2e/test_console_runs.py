@@ -97,6 +97,7 @@ def test_a_server_with_no_model_says_what_to_set_and_still_repairs(browser, star
         me.press("Start the repair")
         expect(me.alert).to_contain_text("Choose the folder")
         me.page.get_by_label("Choose a folder").set_input_files(task)
+        expect(me.page.get_by_text("It was not started")).to_have_count(0)
         me.look("runs-repair-form")
         with me.page.expect_request("**/v1/repairs") as sent:
             me.press("Start the repair")

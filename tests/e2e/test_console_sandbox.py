@@ -319,6 +319,7 @@ def test_the_network_and_the_audit_log(browser, sandbox):
         me.page.get_by_label("Failures").check()
         expect(me.row("false")).to_contain_text("exit 1")
         expect(me.row("file.write")).to_have_count(0)
+        expect(me.page.get_by_role("heading", level=1)).to_have_text(f"Sandbox {sandbox.id[:6]}")
         me.look("audit")
 
 

@@ -320,7 +320,7 @@ def test_the_health_page(browser, watched):
         expect(card("Crashes and restarts")).to_contain_text("1 crash 1 restart")
         expect(card("Active now")).to_contain_text("1 sandbox 1 preview")
         expect(card("App start-up")).to_contain_text("2 starts")
-        expect(card("Cost per preview hour")).to_contain_text("€")
+        expect(card("Cost per preview hour")).to_contain_text(re.compile(r"€\d+\.\d\d an"))
         me.look("health")
         me.page.get_by_role("radio", name="Week").check()
         chart = me.page.get_by_role("slider", name="Preview availability over time")

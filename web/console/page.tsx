@@ -94,8 +94,8 @@ export function Empty({ icon, title, children, action, command }: EmptyProps): V
 export interface Column<T> {
   title: string;
   cell: (row: T) => ComponentChildren;
-  /** Figures and actions go to the right, and the title of actions is only spoken. */
-  kind?: "figure" | "actions";
+  /** Figures and actions go right, and the title of actions is only spoken. Prose spans a card. */
+  kind?: "figure" | "actions" | "prose";
 }
 
 interface TableProps<T> {

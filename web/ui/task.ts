@@ -5,6 +5,7 @@ interface Task {
   busy: boolean;
   error: string | null;
   start: (work: () => Promise<void>) => Promise<void>;
+  dismiss: () => void;
 }
 
 /** The state of a request that a person has asked for. */
@@ -17,5 +18,5 @@ export function useTask(): Task {
     await work().catch((thrown) => setError(explain(thrown)));
     setBusy(false);
   }
-  return { busy, error, start };
+  return { busy, error, start, dismiss: () => setError(null) };
 }

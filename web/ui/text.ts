@@ -39,3 +39,14 @@ export function ago(time: string): string {
   if (minutes < 24 * 60) return `${Math.floor(minutes / 60)} h ago`;
   return `${count(Math.floor(minutes / (24 * 60)), "day")} ago`;
 }
+
+/** In cents, or to two figures where cents would say too little. */
+export function money(amount: number, currency: string | null | undefined): string {
+  const digits =
+    amount && amount < 0.1
+      ? { maximumSignificantDigits: 2 }
+      : { minimumFractionDigits: 2, maximumFractionDigits: 2 };
+  return /^[A-Z]{3}$/.test(currency ?? "")
+    ? amount.toLocaleString("en", { ...digits, style: "currency", currency: currency ?? "" })
+    : `${amount.toLocaleString("en", digits)} ${currency ?? ""}`.trim();
+}

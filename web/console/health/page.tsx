@@ -2,7 +2,7 @@ import "./health.css";
 import type { ComponentChildren, VNode } from "preact";
 import { Pill } from "../../ui/blocks";
 import { Segments } from "../../ui/controls";
-import { clock, count, duration } from "../../ui/text";
+import { clock, count, duration, money } from "../../ui/text";
 import { Loaded, useGet } from "../load";
 import { Page } from "../page";
 import { go, href, type PageProps } from "../router";
@@ -81,11 +81,6 @@ function startUp(title: string, of: (point: Point) => Starts, total: Point): Fig
 }
 
 function figures({ now, total, points, currency }: Health): Figure[] {
-  const money = new Intl.NumberFormat("en", {
-    style: "currency",
-    currency,
-    maximumSignificantDigits: 3,
-  });
   const worst = Math.max(0.01, ...points.map((point) => 1 - (point.preview_availability ?? 1)));
   return [
     {
@@ -116,7 +111,7 @@ function figures({ now, total, points, currency }: Health): Figure[] {
         restarts: (point) => point.restarts_per_hour,
       },
       headline: [tally(total.crashes, "crash", "crashes"), tally(total.restarts, "restart", "restarts")],
-      note: `${plain(total.crashes_per_hour ?? 0)} and ${plain(total.restarts_per_hour ?? 0)} an hour`,
+      note: `Crash rate ${plain(total.crashes_per_hour ?? 0)}/h`,
       whole: true,
     },
     {
@@ -133,7 +128,7 @@ function figures({ now, total, points, currency }: Health): Figure[] {
     },
     {
       title: "Cost per preview hour",
-      format: money.format,
+      format: (amount) => money(amount, currency),
       lines: { "an hour": (point) => point.cost_per_preview_hour },
       note: `${duration(total.preview_hours * 3_600_000)} of previews`,
       empty: total.preview_hours ? (

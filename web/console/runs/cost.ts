@@ -30,14 +30,6 @@ export function machineCost(prices: Prices, use: { cpu_ms: number; memory_mb_s: 
   return (cpu + (use.memory_mb_s / 1024) * (prices.memory_gib_hour ?? 0)) / 3600;
 }
 
-export function money(amount: number, currency: string | null | undefined): string {
-  const digits =
-    amount && amount < 1 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: 2 };
-  return /^[A-Z]{3}$/.test(currency ?? "")
-    ? amount.toLocaleString("en", { ...digits, style: "currency", currency: currency ?? "" })
-    : `${amount.toLocaleString("en", digits)} ${currency ?? ""}`.trim();
-}
-
 export function compact(n: number): string {
   return n.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 });
 }

@@ -107,7 +107,7 @@ function Form({ action, start, more, children }: FormProps): VNode {
     if (!task.busy) void task.start(async () => go(await start()));
   }
   return (
-    <form class="card stack" onSubmit={submit}>
+    <form class="card stack" onSubmit={submit} onInput={task.dismiss}>
       {children}
       <Fold summary={<strong>More options</strong>}>
         <div class="stack">{more}</div>

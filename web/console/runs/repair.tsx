@@ -6,14 +6,14 @@ import { Button } from "../../ui/controls";
 import { Differing } from "../../ui/diff";
 import { useTask } from "../../ui/task";
 import { Testimony } from "../../ui/testimony";
-import { duration } from "../../ui/text";
+import { duration, money } from "../../ui/text";
 import { call, path } from "../api";
 import { Dialog } from "../dialog";
 import { useGet } from "../load";
 import { Empty, Page, When } from "../page";
 import { go } from "../router";
 import { Patch } from "./changes";
-import { compact, money, PricesContext, tokenCost } from "./cost";
+import { compact, PricesContext, tokenCost } from "./cost";
 import { useFeed } from "./follow";
 import {
   Absent,

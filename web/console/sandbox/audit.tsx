@@ -37,7 +37,7 @@ type View = keyof typeof VIEWS;
 
 const COLUMNS: Column<Entry>[] = [
   { title: "Operation", cell: ({ operation }) => <strong class="when">{operation}</strong> },
-  { title: "Detail", cell: ({ detail }) => detail && <code>{detail}</code> },
+  { title: "Detail", kind: "prose", cell: ({ detail }) => detail && <code>{detail}</code> },
   {
     title: "Result",
     cell: (entry) => (

@@ -22,6 +22,7 @@ import { ProcessesTab } from "./processes";
 import { TerminalTab } from "./terminal";
 
 const POLL_MS = 3000;
+const SHORT_ID = 6;
 const BACK = { text: "Sandboxes", href: href("sandboxes") };
 
 interface Tab {
@@ -46,11 +47,9 @@ function Facts({ about }: { about: Description }): VNode {
   const { limits, disk_used } = about;
   return (
     <ul class="bare box-facts">
-      {about.name && (
-        <li>
-          <code>{about.id}</code>
-        </li>
-      )}
+      <li>
+        <code>{about.id}</code>
+      </li>
       <li>image {about.image}</li>
       <li>
         {limits.cpus} CPU, {bytes(limits.memory_mb * 2 ** 20)}
@@ -104,7 +103,7 @@ function Open({ box, query, tab = "files", error }: OpenProps): VNode {
   );
   return (
     <Page
-      title={box.title}
+      title={box.about.name ?? `Sandbox ${box.id.slice(0, SHORT_ID)}`}
       back={BACK}
       badge={<SandboxState state={state} />}
       lead={<Facts about={box.about} />}
