@@ -27,7 +27,7 @@ build/build.ninja:
 	meson setup build
 
 build-asan/build.ninja:
-	meson setup build-asan -Dsanitize=address,undefined -Doptimization=1
+	meson setup build-asan -Dsanitize=address,undefined -Doptimization=g -Ddebug=false -Dc_args=-g1
 
 build-tsan/build.ninja:
 	meson setup build-tsan -Dsanitize=thread -Doptimization=1

@@ -21,6 +21,7 @@ static int no_such_agent(const char *id_or_name, struct error *err)
 }
 
 /* Needs the registry's lock. The row is read under it, so that no other copy can be newer. */
+/* NOLINTNEXTLINE(misc-no-recursion): a parent has no parent */
 static int hold(struct agents *agents, const char *id, struct agent **ret, struct error *err)
 {
     for (struct agent *each = agents->held; each; each = each->next) {

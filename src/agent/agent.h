@@ -53,7 +53,7 @@ must_check int agent_create(struct agents *agents, const struct agent_order *ord
                             struct agent **ret, struct error *err);
 must_check int agent_find(struct agents *agents, const char *tenant, const char *id_or_name,
                           struct agent **ret, struct error *err);
-void agent_done(struct agent **agent);
+void agent_done(struct agent **pointer);
 
 const char *agent_id(const struct agent *agent);
 const char *agent_name(const struct agent *agent);

@@ -265,6 +265,7 @@ int spec_check_object(const struct agents_config *config, const char *tenant, co
     return check_fields(config, tenant, given, (const struct spec_field *[]){ fields, NULL }, err);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by the parser's depth */
 static void drop_nulls(json_t *object)
 {
     const char *name;
@@ -316,6 +317,7 @@ static bool hide_password(json_t *url)
 }
 
 /* False if memory ran out. */
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by the parser's depth */
 static bool hide(json_t *value, bool secret)
 {
     const char *name;
@@ -359,17 +361,20 @@ int64_t spec_context_tokens(const json_t *spec)
     return number_or(spec, "context_tokens", CONTEXT_TOKENS_DEFAULT);
 }
 
+static int policy_of(const json_t *spec, const char *tool)
+{
+    return policy_named(json_text(json_object_get(json_object_get(spec, "tools"), tool), "policy"));
+}
+
 enum tool_policy spec_policy(const json_t *spec, const char *tool)
 {
-    int own =
-        policy_named(json_text(json_object_get(json_object_get(spec, "tools"), tool), "policy"));
-    int fallback = policy_named(json_text(spec, "policy"));
+    int own = policy_of(spec, tool), fallback = policy_named(json_text(spec, "policy"));
     if (own >= 0)
         return own;
     if (fallback > POLICY_ALLOW)
         return fallback;
     /* Through an alias or a hook, git runs any command. */
-    return streq(tool, "git") ? spec_policy(spec, "exec") : POLICY_ALLOW;
+    return streq(tool, "git") ? MAX(policy_of(spec, "exec"), (int)POLICY_ALLOW) : POLICY_ALLOW;
 }
 
 static int grant_remote(const struct agents_config *config, const char *tenant, const json_t *given,

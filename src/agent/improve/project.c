@@ -112,7 +112,8 @@ int project_prepare(struct turn *turn, const char *diff, struct project *project
     if (read_files(turn, diff, project, err) < 0 ||
         improve_sandbox_spec(turn, false, &spec, err) < 0)
         return error_code(err);
-    cleanup(json_done) json_t *access = spec.access, *checks = project_checks(turn, project);
+    cleanup(json_done) maybe_unused json_t *access = spec.access;
+    cleanup(json_done) json_t *checks = project_checks(turn, project);
     project->commands.limit = SPEC_SIZE_MAX;
     for (size_t i = 0; i < json_array_size(checks); i++)
         buf_addf(&project->commands, "%s\n", json_string_value(json_array_get(checks, i)));
