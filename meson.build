@@ -31,7 +31,7 @@ hosted = declare_dependency(
   include_directories: includes, compile_args: sanitize, link_args: sanitize,
 )
 
-embed = find_program('scripts/embed')
+embed = find_program('scripts/embed.py')
 threads = dependency('threads')
 jansson = dependency('jansson')
 

@@ -1,4 +1,4 @@
-/* Files built into a program by scripts/embed. A table of them ends with a NULL name. */
+/* Files built into a program by scripts/embed.py. A table of them ends with a NULL name. */
 #pragma once
 #include "base/base.h"
 
