@@ -71,7 +71,7 @@ def test_without_npm_the_build_goes_on_and_tries_again(tmp_path):
         check=False,
     )
     assert done.returncode == 0, done.stderr
-    assert "needs npm" in done.stderr
+    assert "need npm" in done.stderr
     assert re.findall(r'\{ "(.*?)"', (tmp_path / "web.c").read_text()) == ["unbuilt.html"]
     inputs = (tmp_path / "web.d").read_text().split()[1:]
     assert not all((tmp_path / name).exists() for name in inputs)  # so Ninja is never content
