@@ -83,7 +83,7 @@ int secret_read(const struct yaml *node, char **ret, struct error *err)
     cleanup(secret_done) char *text = NULL;
     if (secret_read_lines(node, &text, err) < 0)
         return error_code(err);
-    if (strpbrk(text, "\t\n\v\f\r"))
+    if (!text || strpbrk(text, "\t\n\v\f\r"))
         return malformed(node, err);
     *ret = take_ptr(&text);
     return 0;

@@ -75,7 +75,8 @@ int drain_begin(uint32_t timeout_s, struct error *err)
     if (!status.begun) {
         if (thread_start_detached(await_work, NULL, err) < 0)
             return error_code(err);
-        status.begun = closed = true;
+        status.begun = true;
+        closed = true;
         log_info("draining, for at most %u s; under way: %u", timeout_s, work_count());
     }
     status.deadline = MIN(status.deadline, clock_ms() + timeout_s * INT64_C(1000));

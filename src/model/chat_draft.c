@@ -256,13 +256,13 @@ json_t *draft_message(const struct draft *draft, const char *model)
     }
     if (failed)
         return NULL;
-    json_t *private = NULL;
+    json_t *kept = NULL;
     if (thought || draft->reasoning.len || json_array_size(calls))
-    private = json_pack("{ss sO so* sO*}", "model", model, "calls", theirs, "reasoning",
-                        draft->reasoning.len ? string_of(&draft->reasoning) : NULL, "blocks",
-                        thought ? blocks : NULL);
+        kept = json_pack("{ss sO so* sO*}", "model", model, "calls", theirs, "reasoning",
+                         draft->reasoning.len ? string_of(&draft->reasoning) : NULL, "blocks",
+                         thought ? blocks : NULL);
     return json_pack("{ss so sO so*}", "role", "assistant", "text", string_of(&draft->text),
-                     "calls", calls, "private", private);
+                     "calls", calls, "private", kept);
 }
 
 const json_t *order_private(const struct chat_order *order, const json_t *message)

@@ -27,6 +27,7 @@ PROGRAMS = ("bothy", "bothyd", "bothy-jail", "bothy-guest")
 IS_ROOT = os.geteuid() == 0
 UNUSED_UID = 64321
 WAIT = 60  # seconds, for anything that should be quick
+SLOW = bool(os.environ.get("BOTHY_SLOW"))  # minutes may be spent
 
 # What would let the person who runs the tests change their outcome, or pay for them.
 FOREIGN_VARIABLES = ("BOTHY_", "OPENAI_", "ANTHROPIC_", "CLOUDFLARE_", "XDG_", "NOTIFY_")

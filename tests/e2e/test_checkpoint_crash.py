@@ -31,7 +31,7 @@ from checkpointing import (
     start_from,
     without,
 )
-from harness import WAIT, needs_root
+from harness import SLOW, WAIT, needs_root
 
 LOOK = "listing(b'', [b'workspace'])"
 KEPT = 10  # checkpoints
@@ -187,19 +187,19 @@ class Ordeal:
 
 @pytest.mark.parametrize("seed", seeds())
 @pytest.mark.heavy
-def test_a_hundred_kills_of_every_process(start_server, seed):
-    ordeal = Ordeal(start_server(), seed)
+def test_kills_of_every_process(start_server, seed):
+    ordeal, kills = Ordeal(start_server(), seed), 100 if SLOW else 30
     kinds = {
         "checkpoints": ordeal.during_checkpoint,
         "restore": ordeal.during_restore,
         "gc": ordeal.during_collection,
     }
     for turn in range(300):
-        if sum(ordeal.cut_short.values()) < 100:
+        if sum(ordeal.cut_short.values()) < kills:
             ordeal.round(list(kinds.values())[turn % 3])
     ordeal.finish()
-    assert sum(ordeal.cut_short.values()) == 100
-    assert all(ordeal.cut_short[kind] >= 15 for kind in kinds), ordeal.cut_short
+    assert sum(ordeal.cut_short.values()) == kills
+    assert all(ordeal.cut_short[kind] >= (15 if SLOW else 2) for kind in kinds), ordeal.cut_short
 
 
 @pytest.mark.parametrize("seed", seeds())

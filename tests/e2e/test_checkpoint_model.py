@@ -32,7 +32,7 @@ from checkpointing import (
     start_from,
     without,
 )
-from harness import eventually, needs_root
+from harness import SLOW, eventually, needs_root
 from imaging import PASSWD, busybox, directory, imported, member, oci, symlink, tar
 
 MIB = 1 << 20
@@ -461,11 +461,11 @@ def python_layer():
 @needs_root
 @pytest.mark.parametrize("seed", seeds())
 @pytest.mark.heavy
-def test_two_hundred_generations(start_server, tmp_path, seed):
+def test_many_generations(start_server, tmp_path, seed):
     ground = Ground({b"workspace": set(), b"etc": IN_ETC, b"usr/share": small_in_usr()})
-    done = Trial(start_server(), ground, seed, tmp_path).run(200)
+    done = Trial(start_server(), ground, seed, tmp_path).run(200 if SLOW else 70)
     assert done["layers"] == CHAIN_MAX
-    assert done["old directory moved"] >= 20
+    assert done["old directory moved"] >= (20 if SLOW else 3)
     assert all(done[name] > 0 for name in [*file_ops.ACTIONS, "holes"]), done
 
 

@@ -258,6 +258,7 @@ def test_a_build_is_previewed_beside_its_chat_and_deployed(browser, site):
     change = write("static/main.js", MAIN.replace('"Add"', '"Add milk"'))
     script = site.models.script(*PLAN, *SERVER_SIDE, *pages(), change, "Renamed the button.")
     with console(browser, site.server, "runs/new/build") as me:
+        me.tolerate(f".localhost:{site.server.port}/favicon.ico")  # the deployed app has none
         me.fill("Description", "A list of notes")
         me.fill("Model", script.model)
         me.page.get_by_label("Starter").select_option("python")

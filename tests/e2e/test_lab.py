@@ -373,6 +373,7 @@ def test_nothing_that_leaves_holds_a_secret(lab, doubler):
 
 
 @pytest.mark.heavy
+@pytest.mark.timeout(900)  # it compiles the whole project
 def test_the_exported_service_builds_repairs_and_serves(lab, bothy):
     me = Event(lab).enter()
     module = "// mine\n" + me.app(QUOTE)["starter"]

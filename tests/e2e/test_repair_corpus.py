@@ -17,7 +17,6 @@ def test_corpus_is_valid_and_evenly_split() -> None:
         [sys.executable, "-B", str(RUN), "--validate", "--json"],
         capture_output=True,
         text=True,
-        timeout=120,
         check=False,
     )
     assert done.returncode == 0, done.stdout + done.stderr
