@@ -192,7 +192,8 @@ static int describe(const struct app_row *row, void *context, struct error *err)
     const struct description *all = context;
     if (all->only && !streq(all->only, row->name))
         return 0;
-    bool up = app_is_up(all->supervisor, row->sandbox, row->port);
+    /* A crash reaches the row first. */
+    bool up = row->state == APP_RUNNING && app_is_up(all->supervisor, row->sandbox, row->port);
     const char *status = status_of(row, all->sandbox, up);
     int64_t failed_ms = 0;
     bool recovered = timestamp_parse(json_text(row->failure, "at"), &failed_ms) &&

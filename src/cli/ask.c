@@ -29,10 +29,11 @@ int ask_and_show(const struct invocation *in, question *ask, void (*show)(const 
 int ask_for_sandbox(const struct invocation *in, struct endpoint *server, struct remote *ret,
                     struct error *err)
 {
-    *ret = (struct remote){ .session = flag_value(in, "--session") };
-    if (connection_find_lasting(server, err) < 0)
+    if (connection_find_lasting(server, err) < 0 ||
+        remote_find(server, in->operands[0], ret, err) < 0)
         return error_code(err);
-    return remote_find(server, in->operands[0], ret, err);
+    ret->session = flag_value(in, "--session");
+    return 0;
 }
 
 static const char *flag_name(const struct invocation *in, int flag)

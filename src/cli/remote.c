@@ -22,9 +22,10 @@ static bool copy_id(char ret[static REMOTE_ID_SIZE], const char *id)
 int remote_from_json(const struct endpoint *server, const json_t *description, struct remote *ret,
                      struct error *err)
 {
-    if (!copy_id(ret->id, json_text(description, "id")))
+    struct remote made = { server };
+    if (!copy_id(made.id, json_text(description, "id")))
         return error_set(err, EPROTO, "the server gave no sandbox id");
-    ret->server = server;
+    *ret = made;
     return 0;
 }
 

@@ -270,7 +270,8 @@ def test_the_command_builds_fixes_changes_and_deploys(server, models, bothy, tmp
 def test_the_models_word_counts_for_nothing(server, models):
     script = models.script(
         *PLAN,
-        write("api.py", "def ("),
+        # As if in the same second as the version that was compiled.
+        call("exec", command="echo 'def (' > new; touch -r api.py new; mv new api.py"),
         "It works.",
         write("api.py", "import missing"),
         "It is healthy.",

@@ -30,7 +30,8 @@ static const struct starter starters[] = {
                    " PIP_BREAK_SYSTEM_PACKAGES=1 python3 -m pip install --user --quiet --retries 1"
                    " --disable-pip-version-check --log $log -r requirements.txt || {"
                    " grep 'Could not fetch URL' $log | grep -v ': 404 '; exit 1; }",
-        .build = "python3 -m compileall -q -x '/\\.' .",
+        /* By default a file that changes twice in a second passes for unchanged. */
+        .build = "python3 -m compileall -qf --invalidation-mode checked-hash -x '/\\.' .",
         .serve = "exec python3 server.py",
         .no_supply = (const char *const[]){ "Could not fetch URL", "No module named pip",
                                             "Max retries exceeded", NULL },
