@@ -28,6 +28,7 @@ IS_ROOT = os.geteuid() == 0
 UNUSED_UID = 64321
 WAIT = 60  # seconds, for anything that should be quick
 SLOW = bool(os.environ.get("BOTHY_SLOW"))  # minutes may be spent
+slow = pytest.mark.skipif(not SLOW, reason="takes minutes; set BOTHY_SLOW=1")
 
 # What would let the person who runs the tests change their outcome, or pay for them.
 FOREIGN_VARIABLES = ("BOTHY_", "OPENAI_", "ANTHROPIC_", "CLOUDFLARE_", "XDG_", "NOTIFY_")

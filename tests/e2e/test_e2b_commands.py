@@ -6,7 +6,7 @@ import e2b
 import pytest
 
 from e2b_support import run_node_tests
-from harness import SLOW, eventually
+from harness import eventually, slow
 
 # Waits for a file, so that a test decides when a command goes on.
 GATE = "until [ -e {0} ]; do sleep 0.02; done; rm {0}"
@@ -146,7 +146,7 @@ def test_what_came_while_nobody_listened_arrives(box):
     assert (failure.stdout, failure.stderr, failure.exit_code) == ("late\n", "too\n", 5)
 
 
-@pytest.mark.skipif(not SLOW, reason="takes 130 s; set BOTHY_SLOW=1")
+@slow
 def test_reconnecting_after_130_seconds(e2b_server):
     box = e2b.Sandbox.create(timeout=600)
     script = "sleep {0}; echo after {0}; exit 7"

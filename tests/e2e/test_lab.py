@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import jsonschema
 import pytest
 
-from harness import ROOT, WAIT, Server, declared_routes, eventually, fill_route
+from harness import ROOT, WAIT, Server, declared_routes, eventually, fill_route, slow
 from repairing import KEY, ScriptedModel, fixed, make_task, patch
 from workshop import Browser, Event, files_of, members, until
 
@@ -373,6 +373,7 @@ def test_nothing_that_leaves_holds_a_secret(lab, doubler):
 
 
 @pytest.mark.heavy
+@slow
 @pytest.mark.timeout(900)  # it compiles the whole project
 def test_the_exported_service_builds_repairs_and_serves(lab, bothy):
     me = Event(lab).enter()

@@ -8,10 +8,13 @@ from pathlib import Path
 
 import pytest
 
+from harness import slow
+
 RUN = Path(__file__).resolve().parents[2] / "bench" / "repair" / "run.py"
 
 
 @pytest.mark.heavy
+@slow
 def test_corpus_is_valid_and_evenly_split() -> None:
     done = subprocess.run(
         [sys.executable, "-B", str(RUN), "--validate", "--json"],
