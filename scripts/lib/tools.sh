@@ -37,6 +37,12 @@ link_node_tools() {
     ln -sf "${biome[0]}" "${tsc[0]}" .tools/bin
 }
 
+# E2B's SDK requires ES modules, which Debian 12's Node cannot. Playwright brings one that can.
+link_newer_node() {
+    node -e 'process.exit(process.features.require_module ? 0 : 1)' ||
+        ln -sf "$PWD"/.tools/venv/lib/*/site-packages/playwright/driver/node .tools/bin
+}
+
 # The distribution's own build, if it has this release; Debian 13 does not.
 install_clang_tool() {
     local versioned=$1-$CLANG_RELEASE
@@ -104,6 +110,7 @@ install_tools() {
     when_changed tests/requirements.txt .tools/venv/installed install_python_tools || status=1
     when_changed package-lock.json node_modules/.installed install_node_tools || status=1
     link_node_tools || status=1
+    link_newer_node || status=1
     install_seaweedfs || status=1
     install_node22 || status=1
     install_caddy || status=1
