@@ -108,9 +108,9 @@ install_tools() {
     when_changed "$CODING_CLIS" .tools/coding-clis/fetched fetch_coding_clis &
     fetching=$!
     when_changed tests/requirements.txt .tools/venv/installed install_python_tools || status=1
+    link_newer_node || status=1 # first, since npm leaves out what its Node is too old for
     when_changed package-lock.json node_modules/.installed install_node_tools || status=1
     link_node_tools || status=1
-    link_newer_node || status=1
     install_seaweedfs || status=1
     install_node22 || status=1
     install_caddy || status=1
