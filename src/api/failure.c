@@ -25,6 +25,8 @@ static const struct failure common[] = {
     { ENOSYS, 501, "not_implemented" },
     { EHOSTDOWN, 502, "pool_error" },
     { EAGAIN, 503, "capacity_exceeded" },
+    { ECOMM, 503, "unavailable" },
+    { EREMOTE, 503, "unavailable" }, /* if it could not be passed on */
     { ENOSPC, 507, "disk_full" },
     { EDQUOT, 507, "disk_full" },
     { 0, 500, "internal_error" },

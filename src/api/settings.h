@@ -5,6 +5,7 @@
 #include "bucket/bindings.h"
 #include "catalog/recorder.h"
 #include "catalog/retention.h"
+#include "cluster/settings.h"
 #include "gateway/budget_settings.h"
 #include "http/listen.h"
 #include "metrics/drain.h"
@@ -51,4 +52,5 @@ struct settings {
     struct prices prices;
     struct log_settings log;
     struct drain_settings drain;
+    struct cluster_settings cluster;
 };

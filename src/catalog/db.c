@@ -78,6 +78,18 @@ static int execute(sqlite3 *connection, const char *sql, struct error *err)
     return sqlite3_exec(connection, sql, NULL, NULL, NULL) == SQLITE_OK ? 0 : fail(connection, err);
 }
 
+static void this_node(sqlite3_context *call, maybe_unused int count,
+                      maybe_unused sqlite3_value **values)
+{
+    sqlite3_result_text(call, "", 0, SQLITE_STATIC);
+}
+
+static void adrift(sqlite3_context *call, maybe_unused int count,
+                   maybe_unused sqlite3_value **values)
+{
+    sqlite3_result_int(call, 0);
+}
+
 static int connect_to(const char *path, bool durable, sqlite3 **ret, struct error *err)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -86,6 +98,10 @@ static int connect_to(const char *path, bool durable, sqlite3 **ret, struct erro
     if (sqlite3_open_v2(path, ret, flags, "relative") != SQLITE_OK)
         return fail(*ret, err);
     sqlite3_busy_timeout(*ret, BUSY_WAIT_MS);
+    flags = SQLITE_UTF8 | SQLITE_DETERMINISTIC;
+    if (sqlite3_create_function(*ret, "this_node", 0, flags, NULL, this_node, NULL, NULL) ||
+        sqlite3_create_function(*ret, "adrift", 1, flags, NULL, adrift, NULL, NULL))
+        return fail(*ret, err);
     if (execute(*ret, durable ? "PRAGMA synchronous = NORMAL" : "PRAGMA synchronous = OFF", err) <
         0)
         return error_code(err);

@@ -1,5 +1,9 @@
 /* The catalog's database. Safe from any thread. Statements are constant strings with $1, $2... for
- * their values, so users' text is never part of one. */
+ * their values, so users' text is never part of one.
+ *
+ * On either kind of database, statements and transactions take effect as if one at a time, and SQL
+ * has this_node(), which is also the default of every column `node`, and adrift(node), which is
+ * true if that node has no lease. See cluster/cluster.h. */
 #pragma once
 #include "base/json.h"
 
@@ -50,7 +54,8 @@ void db_give_way(void);
 
 typedef int db_work(struct db *db, void *context, struct error *err);
 
-/* All that `work` does to the database happens, or if it fails, none. Others wait meanwhile. */
+/* All that `work` does to the database happens, or if it fails, none. It may be run again after a
+ * conflict, so it must have no other effect that a second run would not replace. */
 must_check int db_transact(struct db *db, db_work *work, void *context, struct error *err);
 
 const char *db_text(const struct db_row *row, int column); /* "" for NULL */

@@ -10,6 +10,7 @@
 #define INSTANCE_TYPE_NAME_SIZE 64
 #define IMAGE_NAME_SIZE 201
 #define KEEPER_SIZE 16
+#define TIE_SIZE 64
 #define IDLE_OF_SERVER (-1)
 
 /* Stored: never renumber. */
@@ -37,6 +38,10 @@ struct lifetime {
     uint32_t renew_s, retention_s;
 };
 
+struct recovery {
+    int64_t at_ms, from_ms;
+};
+
 struct sandbox_row {
     char id[ID_SIZE];
     char tenant[TENANT_SIZE];
@@ -57,6 +62,13 @@ struct sandbox_row {
     int64_t paused_ms;   /* when its latest pause began */
     bool processes_lost; /* during its latest pause */
     struct disk_use used;
+
+    /* In a cluster; see sandbox/owner.h. */
+    char node[ID_SIZE], tie[TIE_SIZE];
+    bool awake_there; /* on its node */
+    bool unsaved;     /* it has been awake since its last save began */
+    int64_t saved_ms;
+    struct recovery recovery;
 };
 
 /* JSON objects. The first two hold only strings. */

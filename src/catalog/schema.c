@@ -274,6 +274,28 @@ static const char *const steps[] = {
     /* What a list of agents says of each, without reading its trace. */
     "ALTER TABLE agents ADD COLUMN title TEXT NOT NULL DEFAULT '';"
     "ALTER TABLE agents ADD COLUMN status TEXT NOT NULL DEFAULT '';",
+
+    /* For a cluster, and only here so that both catalogs take the same statements. */
+    "ALTER TABLE sandboxes ADD COLUMN node TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE sandboxes ADD COLUMN tie TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE sandboxes ADD COLUMN awake INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN unsaved INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN saved TEXT;"
+    "ALTER TABLE sandboxes ADD COLUMN saved_volume TEXT;"
+    "ALTER TABLE sandboxes ADD COLUMN saved_ms BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN recovered_ms BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE sandboxes ADD COLUMN recovered_from_ms BIGINT NOT NULL DEFAULT 0;"
+    "CREATE INDEX sandboxes_by_saved ON sandboxes (saved) WHERE saved IS NOT NULL;"
+    "CREATE INDEX sandboxes_by_saved_volume ON sandboxes (saved_volume)"
+    "  WHERE saved_volume IS NOT NULL;"
+    "ALTER TABLE agents ADD COLUMN node TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE agents ADD COLUMN tie TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE checkpoints ADD COLUMN node TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE layers ADD COLUMN node TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE runs ADD COLUMN node TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE releases ADD COLUMN node TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE template_builds ADD COLUMN node TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE token_holds ADD COLUMN node TEXT NOT NULL DEFAULT '';",
 };
 
 int schema_version(void)

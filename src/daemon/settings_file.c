@@ -50,6 +50,7 @@ void settings_default(struct settings *ret)
         .agents = AGENT_SETTINGS_DEFAULT,
         .prices = PRICES_DEFAULT,
         .drain.timeout_s = 60,
+        .cluster = CLUSTER_SETTINGS_DEFAULT,
         .remotes = REMOTE_SETTINGS_DEFAULT,
         .repair = { .evaluation_timeout_ms = 10 * 1000,
                     .run_timeout_ms = 150 * 1000,

@@ -50,7 +50,7 @@ sandbox_files = files(
   'warden.c',
   'watcher.c',
 )
-sandbox_dependencies = [catalog, metrics, wire]
+sandbox_dependencies = [catalog, cluster, metrics, wire]
 sandbox = declare_dependency(
   link_with: static_library('sandbox', sandbox_files, dependencies: sandbox_dependencies),
   dependencies: sandbox_dependencies,

@@ -1,6 +1,7 @@
 /* A sandbox is a directory and a row. Calls that need it running wake it.
  *
  * Errors that every call on a sandbox shares:
+ *   -ECOMM, -EREMOTE  see cluster/cluster.h
  *   -EAGAIN      no capacity now; worth retrying
  *   -EIDRM       it was deleted
  *   -ECONNRESET  it died, or stopped making sense, under the call
@@ -25,6 +26,7 @@ struct sandbox_spec {
     /* Optional: the part of the server that keeps it for the tenant. It counts against the tenant's
      * limits, but only that keeper finds or lists it, and each keeper has its own names. */
     const char *keeper;
+    const char *tie;   /* optional; see owner.h. -EREMOTE if another node has it */
     const char *name;  /* optional; if the tenant has a sandbox of this name, that is returned */
     bool ephemeral;    /* fsync does nothing; deleted when idle for 30 s or the server restarts */
     bool unprivileged; /* no process can become root: no sudo, no `user: root` */

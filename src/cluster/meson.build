@@ -1,0 +1,8 @@
+cluster_files = files(
+  'cluster.c',
+)
+cluster_dependencies = [catalog, metrics]
+cluster = declare_dependency(
+  link_with: static_library('cluster', cluster_files, dependencies: cluster_dependencies),
+  dependencies: cluster_dependencies,
+)

@@ -1,0 +1,23 @@
+/* Where a server keeps its state, and who it is among others. docs/cluster.md describes each. */
+#pragma once
+#include "base/base.h"
+
+#define STORE_URL_SIZE 2048
+#define NODE_NAME_SIZE 64
+#define NODE_ADDRESS_SIZE 272
+
+struct cluster_settings {
+    char catalog[STORE_URL_SIZE]; /* postgres://..., or empty for SQLite. It may hold a password */
+    char objects[STORE_URL_SIZE]; /* s3://..., or empty for the data directory. Needs the first */
+    /* The section `node`. */
+    char name[NODE_NAME_SIZE];       /* empty for the host's */
+    char address[NODE_ADDRESS_SIZE]; /* where the others reach it; empty to work that out */
+    uint32_t lease_s;
+    uint32_t save_s;   /* between the checkpoints of a sandbox that is awake */
+    uint32_t cache_mb; /* of the bucket's checkpoints and layers that no sandbox here lies on */
+};
+
+#define CLUSTER_SETTINGS_DEFAULT                                                                   \
+    {                                                                                              \
+        .lease_s = 15, .save_s = 60, .cache_mb = 20480                                             \
+    }
