@@ -1,5 +1,6 @@
 cluster_files = files(
   'cluster.c',
+  'settings.c',
 )
 cluster_dependencies = [catalog, metrics]
 cluster = declare_dependency(

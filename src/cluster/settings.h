@@ -5,6 +5,7 @@
 #define STORE_URL_SIZE 2048
 #define NODE_NAME_SIZE 64
 #define NODE_ADDRESS_SIZE 272
+#define NODE_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
 struct cluster_settings {
     char catalog[STORE_URL_SIZE]; /* postgres://..., or empty for SQLite. It may hold a password */
@@ -21,3 +22,21 @@ struct cluster_settings {
     {                                                                                              \
         .lease_s = 15, .save_s = 60, .cache_mb = 20480                                             \
     }
+
+enum cluster_text {
+    CLUSTER_CATALOG,
+    CLUSTER_OBJECTS,
+    CLUSTER_NAME,
+    CLUSTER_ADDRESS,
+};
+
+/* -EINVAL says what is wrong with `text`, and never quotes it. */
+must_check int cluster_settings_set(struct cluster_settings *settings, enum cluster_text which,
+                                    const char *text, struct error *err);
+
+/* Lays the variables over the file's settings, takes them out of the environment, and checks the
+ * whole. Before any thread. */
+must_check int cluster_settings_finish(struct cluster_settings *settings, struct error *err);
+
+/* Whether HOST:PORT stands for all of a machine's addresses. */
+bool address_is_wildcard(const char *address);

@@ -65,6 +65,10 @@ static int configure(struct daemon *d, struct error *err)
     d->settings.drain.on_sigterm = notify_is_awaited(); /* a service manager has the patience */
     if (config && *config && settings_load(config, &d->settings, err) < 0)
         return error_code(err);
+    if (is_private(d)) /* it keeps nothing, and is nobody's node */
+        d->settings.cluster = (struct cluster_settings)CLUSTER_SETTINGS_DEFAULT;
+    else if (cluster_settings_finish(&d->settings.cluster, err) < 0)
+        return error_code(err);
     if (!is_private(d))
         log_set_style(d->settings.log);
     net_settings_read_environment(&d->settings.network);
@@ -244,7 +248,7 @@ static int announce_console(const struct daemon *d, struct error *err)
     char path[SIGNIN_PATH_SIZE];
     if (signin_operators_link(&d->api, path, err) < 0)
         return error_code(err);
-    bool anywhere = text_after(d->address, "0.0.0.0:") || text_after(d->address, "[::]:");
+    bool anywhere = address_is_wildcard(d->address);
     printf("bothy: the console is at http://%s%s%s\n", anywhere ? "localhost" : "",
            anywhere ? strrchr(d->address, ':') : d->address, path);
     printf("bothy: that link works once, within %d minutes; `bothy console` makes another\n",

@@ -4,6 +4,7 @@
 #include "base/suggest.h"
 #include "base/text.h"
 #include "base/yaml.h"
+#include "gateway/secret.h"
 #include "gateway/service.h"
 #include "sandbox/sandbox.h"
 
@@ -24,6 +25,7 @@ struct setting {
     size_t offset; /* in the section's struct */
     double min, max;
     const struct setting *rows; /* of a section within */
+    enum cluster_text which;
 };
 
 static const struct sandbox_limits default_limits = {
@@ -284,6 +286,29 @@ static int read_log_format(const struct setting *row, const struct yaml *node, v
     return 0;
 }
 
+/* The catalog's URL may hold a password, so it may also be in a variable or a file. */
+static int read_cluster_text(const struct setting *row, const struct yaml *node, void *field,
+                             struct error *err)
+{
+    cleanup(secret_done) char *secret = NULL;
+    const char *text = "";
+    bool indirect = row->which == CLUSTER_CATALOG && node->kind == YAML_MAP;
+    if ((indirect ? secret_read(node, &secret, err) : yaml_text(node, &text, err)) < 0)
+        return error_code(err);
+    if (cluster_settings_set(field, row->which, secret ? secret : text, err) < 0)
+        return yaml_error(node, err, "%s: %s", row->name, err->message);
+    return 0;
+}
+
+static const struct setting node_rows[] = {
+    { "name", read_cluster_text, .which = CLUSTER_NAME },
+    { "address", read_cluster_text, .which = CLUSTER_ADDRESS },
+    { "lease_s", read_whole, offsetof(struct cluster_settings, lease_s), 1, 3600 },
+    { "save_s", read_whole, offsetof(struct cluster_settings, save_s), 1, DAY_S },
+    { "cache_mb", read_whole, offsetof(struct cluster_settings, cache_mb), 0, 1024 * TEBIBYTE_MB },
+    { 0 },
+};
+
 static const struct setting log_rows[] = {
     { "format", read_log_format, offsetof(struct log_settings, json) },
     { "requests", read_truth, offsetof(struct log_settings, requests) },
@@ -405,6 +430,9 @@ static const struct setting top_rows[] = {
     { "prices", read_prices, offsetof(struct settings, prices) },
     { "log", read_section, offsetof(struct settings, log), .rows = log_rows },
     { "drain", read_section, offsetof(struct settings, drain), .rows = drain_rows },
+    { "catalog", read_cluster_text, offsetof(struct settings, cluster), .which = CLUSTER_CATALOG },
+    { "objects", read_cluster_text, offsetof(struct settings, cluster), .which = CLUSTER_OBJECTS },
+    { "node", read_section, offsetof(struct settings, cluster), .rows = node_rows },
     { "services", read_services, offsetof(struct settings, services) },
     { 0 },
 };

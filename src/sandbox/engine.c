@@ -1,5 +1,6 @@
 #include "base/io.h"
 #include "base/log.h"
+#include "cluster/cluster.h"
 #include "sandbox/internal.h"
 
 #include <sys/socket.h>
@@ -59,6 +60,11 @@ void engine_observe(struct engine *engine, struct sandbox_observer *observer)
 {
     observer->next = engine->observers;
     engine->observers = observer;
+}
+
+int engine_thaw(maybe_unused struct engine *engine, struct error *err)
+{
+    return cluster_check(err);
 }
 
 int engine_start(struct engine *engine, struct error *err)

@@ -116,6 +116,12 @@ bool access_is_offline(const json_t *access);
 void wires_announce(struct sandbox *sandbox, struct packet_fds *wires);
 void wires_recover(struct sandbox *sandbox);
 
+/* engine.c */
+
+/* Once, when what other nodes have taken has been removed. Until then the sandboxes that the last
+ * server left are frozen, and none can start. Does nothing unless the cluster is shared. */
+must_check int engine_thaw(struct engine *engine, struct error *err);
+
 /* data_dir.c */
 
 /* Enters `daemon/`, and if root, becomes an id that owns nothing else. */
