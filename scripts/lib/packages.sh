@@ -6,7 +6,7 @@ BUILD_PACKAGES=(
     gcc libc6-dev make meson ninja-build 'pkgconf|pkg-config' ca-certificates
     libarchive-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev' libjansson-dev
     'libllhttp-dev|node-llhttp' libmnl-dev libpcre2-dev libseccomp-dev libsodium-dev libsqlite3-dev
-    libexpat1-dev libssl-dev libwslay-dev libyaml-dev liblzma-dev libzstd-dev zlib1g-dev
+    libexpat1-dev libpq-dev libssl-dev libwslay-dev libyaml-dev liblzma-dev libzstd-dev zlib1g-dev
 )
 TEST_PACKAGES=(
     bubblewrap busybox-static git libcmocka-dev openssl python3-venv shellcheck

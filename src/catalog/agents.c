@@ -8,8 +8,10 @@
     "id, tenant, name, kind, parent, sandbox, checkpoint, lends, waiting, deleted, created_ms, "   \
     "updated_ms, sent, ended, stopped, events, size, steps, input_tokens, output_tokens, cpu_ms, " \
     "memory_mb_ms, unrestored, title, status"
-#define STATE "CASE WHEN ended >= sent THEN 'idle' WHEN waiting THEN 'waiting' ELSE 'working' END"
-#define UNSETTLED "(sent > ended OR deleted OR (lends AND sandbox <> ''))" /* as in its index */
+#define STATE                                                                                      \
+    "CASE WHEN ended >= sent THEN 'idle' WHEN waiting = 1 THEN 'waiting' ELSE 'working' END"
+#define UNSETTLED "(sent > ended OR deleted = 1 OR (lends = 1 AND sandbox <> ''))" /* as indexed   \
+                                                                                    */
 
 const char *agent_row_state(const struct agent_row *row)
 {
@@ -106,7 +108,7 @@ int agent_rows_save(struct db *db, const struct agent_row *row, struct error *er
     const struct agent_totals *totals = &row->totals;
     return db_run(db,
                   "UPDATE agents SET sandbox = $2, checkpoint = $3, waiting = $4, deleted = $5,"
-                  " name = CASE WHEN $5 THEN NULL ELSE name END, updated_ms = $6, sent = $7,"
+                  " name = CASE WHEN $5 = 1 THEN NULL ELSE name END, updated_ms = $6, sent = $7,"
                   " ended = $8, stopped = $9, events = $10, size = $11, steps = $12,"
                   " input_tokens = $13, output_tokens = $14, cpu_ms = $15, memory_mb_ms = $16,"
                   " unrestored = $17, title = $18, status = $19 WHERE id = $1",
@@ -128,7 +130,7 @@ int agent_rows_get(struct db *db, const char *tenant, const char *id_or_name, st
                    struct error *err)
 {
     return db_query(db,
-                    tenant ? "SELECT " COLUMNS " FROM agents WHERE NOT deleted AND"
+                    tenant ? "SELECT " COLUMNS " FROM agents WHERE deleted = 0 AND"
                              " ((id = $2 AND tenant = $1) OR (tenant = $1 AND name = $2))"
                              " ORDER BY id = $2 DESC LIMIT 1"
                            : "SELECT " COLUMNS " FROM agents WHERE id = $2",
@@ -148,7 +150,9 @@ int agent_rows_set_spec(struct db *db, const char *id, const json_t *spec, struc
     json_write(&text, spec, 0);
     if (buf_check(&text, err) < 0)
         return error_code(err);
-    return db_run(db, "INSERT OR REPLACE INTO agent_specs VALUES ($1, $2)",
+    return db_run(db,
+                  "INSERT INTO agent_specs VALUES ($1, $2)"
+                  " ON CONFLICT (agent) DO UPDATE SET spec = excluded.spec",
                   VALUES(TEXT(id), TEXT(text.data)), err);
 }
 
@@ -156,7 +160,7 @@ int agent_rows_list(struct db *db, const struct agent_selection *s, struct agent
                     struct error *err)
 {
     return db_query(db,
-                    "SELECT " COLUMNS " FROM agents WHERE tenant = $1 AND NOT deleted"
+                    "SELECT " COLUMNS " FROM agents WHERE tenant = $1 AND deleted = 0"
                     " AND kind = coalesce($2, kind) AND ($3 IS NULL OR $3 = " STATE ")"
                     " AND parent = coalesce($4, parent) AND (created_ms, id) < ($5, $6)"
                     " ORDER BY created_ms DESC, id DESC LIMIT $7",
@@ -187,7 +191,7 @@ int agent_rows_unsettled(struct db *db, struct buf *ids, struct error *err)
 
 int agent_rows_unrestored(struct db *db, struct buf *ids, struct error *err)
 {
-    return db_query(db, "SELECT id FROM agents WHERE unrestored AND NOT deleted LIMIT $1",
+    return db_query(db, "SELECT id FROM agents WHERE unrestored = 1 AND deleted = 0 LIMIT $1",
                     VALUES(INT(db_room_for_ids(ids))), db_add_id, ids, err);
 }
 
@@ -242,7 +246,8 @@ static int read_record(const struct db_row *row, void *records, struct error *er
 
 /* The index alone picks and orders them, so that no other event's data is read. */
 #define RECORDS(order)                                                                             \
-    "SELECT number, turn, type, notes, CASE WHEN $6 THEN 'null' ELSE data END FROM agent_events"   \
+    "SELECT number, turn, type, notes, CASE WHEN $6 = 1 THEN 'null' ELSE data END FROM "           \
+    "agent_events"                                                                                 \
     " WHERE agent = $1 AND number IN (SELECT number FROM agent_events INDEXED BY agent_records"    \
     "  WHERE agent = $1 AND notes IS NOT NULL AND type IN (SELECT value FROM json_each($2))"       \
     "  AND $3 IN (0, turn) AND number <= $4 AND ($5 IS NULL OR notes = $5)" order ")"              \
@@ -270,7 +275,7 @@ int agent_events_remove(struct db *db, const char *agent, struct error *err)
 int agent_checkpoints_add(struct db *db, const char *agent, const char *checkpoint,
                           struct error *err)
 {
-    return db_run(db, "INSERT OR IGNORE INTO agent_checkpoints VALUES ($1, $2)",
+    return db_run(db, "INSERT INTO agent_checkpoints VALUES ($1, $2) ON CONFLICT DO NOTHING",
                   VALUES(TEXT(agent), TEXT(checkpoint)), err);
 }
 

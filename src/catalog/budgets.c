@@ -96,7 +96,9 @@ int holds_add(struct db *db, const char *call, struct account account, int64_t t
                "INSERT INTO token_accounts (tenant, kind, name, calls) VALUES ($1, $2, $3, 1)"
                "ON CONFLICT (tenant, kind, name) DO UPDATE SET calls = token_accounts.calls + 1",
                VALUES(ACCOUNT_VALUES(account)), err) < 0 ||
-        db_run(db, "INSERT INTO token_holds VALUES ($1, $2, $3, $4, $5)",
+        db_run(db,
+               "INSERT INTO token_holds (tenant, kind, name, call_id, tokens)"
+               " VALUES ($1, $2, $3, $4, $5)",
                VALUES(ACCOUNT_VALUES(account), TEXT(call), INT(tokens)), err) < 0)
         return error_code(err);
     return 0;

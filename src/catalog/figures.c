@@ -6,7 +6,8 @@ int slices_add(struct db *db, struct slice slice, const char *tenant, const int6
     for (size_t i = 0; i < count; i++)
         if (amounts[i] && db_run(db,
                                  "INSERT INTO figures VALUES ($1, $2, $3, $4, $5)"
-                                 " ON CONFLICT DO UPDATE SET amount = amount + excluded.amount",
+                                 " ON CONFLICT (tenant, width_ms, start_ms, figure)"
+                                 " DO UPDATE SET amount = figures.amount + excluded.amount",
                                  VALUES(TEXT(tenant), INT(slice.width_ms), INT(slice.start_ms),
                                         INT((int64_t)i), INT(amounts[i])),
                                  err) < 0)
@@ -51,19 +52,21 @@ static int add_name(const struct db_row *row, void *names, struct error *err)
     return json_array_append_new(names, json_string(db_text(row, 0))) < 0 ? error_memory(err) : 0;
 }
 
-/* It leaps from each name to the next along the indexes, so the rows between cost nothing. */
+/* It leaps from each name to the next along the indexes, so the rows between cost nothing.
+ * The coalesce() only gives the first name the collation of the rest. */
 int tenants_list(struct db *db, const char *always, const char *after, uint32_t limit,
                  json_t *names, struct error *err)
 {
     int r = db_query(db,
-                     "WITH RECURSIVE known (name) AS (SELECT $1 UNION ALL SELECT ("
+                     "WITH RECURSIVE known (name, place) AS ("
+                     "  SELECT coalesce($1, (SELECT min(tenant) FROM keys)), 0 UNION ALL SELECT ("
                      "  SELECT min(next) FROM ("
                      "    SELECT min(tenant) AS next FROM keys WHERE tenant > known.name"
                      "    UNION ALL SELECT min(tenant) FROM sandboxes WHERE tenant > known.name"
                      "    UNION ALL SELECT min(tenant) FROM figures WHERE tenant > known.name"
-                     "    UNION ALL SELECT $3 WHERE $3 > known.name)"
-                     " ) FROM known WHERE name IS NOT NULL LIMIT $2 + 1)"
-                     " SELECT name FROM known WHERE name > $1",
+                     "    UNION ALL SELECT $3 WHERE $3 > known.name) AS nexts"
+                     " ), place + 1 FROM known WHERE name IS NOT NULL AND place < $2)"
+                     " SELECT name FROM known WHERE name > $1 ORDER BY place",
                      VALUES(TEXT(after), INT(limit), TEXT(always)), add_name, names, err);
     return MIN(r, 0);
 }
@@ -85,7 +88,7 @@ int tenant_count_sandboxes(struct db *db, const char *tenant, struct error *err)
 {
     return count(db,
                  "SELECT count(*) FROM sandboxes"
-                 " WHERE tenant = $1 AND NOT deleted AND NOT pooled AND keeper = ''",
+                 " WHERE tenant = $1 AND deleted = 0 AND pooled = 0 AND keeper = ''",
                  tenant, err);
 }
 
@@ -93,6 +96,6 @@ int sandbox_count_previews(struct db *db, const char *id, struct error *err)
 {
     return count(db,
                  "SELECT count(*) FROM (SELECT port FROM previews WHERE sandbox = $1"
-                 " UNION SELECT port FROM releases WHERE sandbox = $1 AND state = 'live')",
+                 " UNION SELECT port FROM releases WHERE sandbox = $1 AND state = 'live') AS ports",
                  id, err);
 }

@@ -6,11 +6,17 @@ catalog_files = files(
   'budgets.c',
   'checkpoints.c',
   'db.c',
+  'db_postgres.c',
+  'db_sqlite.c',
   'e2b.c',
   'figures.c',
   'images.c',
   'keys.c',
   'labs.c',
+  'pg_pool.c',
+  'pg_schema.c',
+  'pg_session.c',
+  'pg_text.c',
   'previews.c',
   'mounts.c',
   'recorder.c',
@@ -28,10 +34,25 @@ catalog_files = files(
   'usage.c',
   'volumes.c',
 )
+# In the order in which they are run. See pg_schema.c.
+postgres_files = files(
+  'postgres/nodes.sql',
+  'postgres/functions.sql',
+  'postgres/tables.sql',
+  'postgres/triggers.sql',
+  'postgres/owners.sql',
+)
+postgres_source = custom_target(
+  'postgres', input: postgres_files, output: 'postgres_files.c', capture: true,
+  command: [embed, 'postgres_files', '@INPUT@'],
+)
 catalog_dependencies = [
   base, threads, dependency('sqlite3', version: '>=3.35'), dependency('libsodium'),
+  dependency('libpq', version: '>=14'),
 ]
 catalog = declare_dependency(
-  link_with: static_library('catalog', catalog_files, dependencies: catalog_dependencies),
+  link_with: static_library(
+    'catalog', catalog_files, postgres_source, dependencies: catalog_dependencies,
+  ),
   dependencies: catalog_dependencies,
 )

@@ -28,7 +28,7 @@ static const struct rule old_checkpoints = {
 
 static const struct rule surplus_checkpoints = {
     "SELECT id FROM (SELECT id, row_number() OVER (PARTITION BY tenant ORDER BY created_ms DESC)"
-    " AS place FROM checkpoints WHERE" UNCLAIMED ") WHERE place > $1 LIMIT $2",
+    " AS place FROM checkpoints WHERE" UNCLAIMED ") AS ranked WHERE place > $1 LIMIT $2",
     HIDE,
 };
 
@@ -43,7 +43,8 @@ static const struct rule old_build_logs = {
     "SELECT serial FROM template_builds WHERE status NOT IN ('waiting', 'building')"
     " AND updated_ms < $1"
     " AND EXISTS (SELECT 1 FROM template_logs WHERE build = template_builds.id) LIMIT $2",
-    "DELETE FROM template_logs WHERE build = (SELECT id FROM template_builds WHERE serial = $1)",
+    "DELETE FROM template_logs"
+    " WHERE build = (SELECT id FROM template_builds WHERE serial = CAST($1 AS BIGINT))",
 };
 
 struct keeper {

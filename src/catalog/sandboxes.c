@@ -133,7 +133,9 @@ static const char *listing_for(const struct sandbox_selection *selection)
     if (selection->name)
         return LISTING("sandboxes INDEXED BY sandboxes_by_name", "name = $5");
     if (selection->among)
-        return LISTING("(SELECT value FROM json_each($6)) CROSS JOIN sandboxes", "id = value");
+        return LISTING(
+            "(SELECT value FROM json_each($6)) AS given CROSS JOIN sandboxes ON id = value",
+            "TRUE");
     if (json_object_size(selection->metadata) > 0)
         return LISTING("sandbox_labels CROSS JOIN sandboxes USING (id, tenant, created_ms)",
                        "key = $9 AND value = $10");

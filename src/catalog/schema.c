@@ -296,6 +296,11 @@ static const char *const steps[] = {
     "ALTER TABLE releases ADD COLUMN node TEXT NOT NULL DEFAULT '';"
     "ALTER TABLE template_builds ADD COLUMN node TEXT NOT NULL DEFAULT '';"
     "ALTER TABLE token_holds ADD COLUMN node TEXT NOT NULL DEFAULT '';",
+
+    /* In words that PostgreSQL takes too. */
+    "DROP INDEX agents_unsettled;"
+    "CREATE INDEX agents_unsettled ON agents (tenant)"
+    "  WHERE (sent > ended OR deleted = 1 OR (lends = 1 AND sandbox <> ''));",
 };
 
 int schema_version(void)

@@ -8,8 +8,8 @@ int builds_add(struct db *db, const struct build_row *row, const char *tags, str
 {
     if (db_run(db,
                "DELETE FROM template_builds WHERE id IN ("
-               "  SELECT id FROM template_builds old WHERE tenant = $1 AND status <> 'building'"
-               "  AND NOT EXISTS (SELECT 1 FROM images WHERE images.layer = old.layer)"
+               "  SELECT id FROM template_builds past WHERE tenant = $1 AND status <> 'building'"
+               "  AND NOT EXISTS (SELECT 1 FROM images WHERE images.layer = past.layer)"
                "  ORDER BY serial DESC LIMIT $2 OFFSET $2)",
                VALUES(TEXT(row->tenant), INT(BUILDS_KEPT)), err) < 0)
         return error_code(err);

@@ -16,7 +16,13 @@ static int set_up(maybe_unused void **state)
     text_copy(dir, sizeof(dir), "/tmp/bothy-catalog-XXXXXX");
     assert_non_null(mkdtemp(dir));
     text_format(path, sizeof(path), "%s/db", dir);
-    return db_open(path, false, &db, &err);
+    const char *url = getenv("BOTHY_TEST_DATABASE"); /* see tests/e2e/test_postgres.py */
+    if (!url)
+        return db_open(path, false, &db, &err);
+    if (db_connect(url, DB_WAIT_MS, &db, &err) < 0)
+        fail_msg("%s", err.message);
+    db_set_node(db, "", DB_UNFENCED);
+    return 0;
 }
 
 static int tear_down(maybe_unused void **state)
