@@ -6,7 +6,7 @@
 CLANG_RELEASE=14
 # PyPI's clang-tidy 14 lacks the compiler's own headers.
 declare -A CLANG_ON_PYPI=(['clang-format']=14.0.6 ['clang-tidy']=15.0.2.1)
-SEAWEEDFS_RELEASE=4.18
+SEAWEEDFS_RELEASE=4.09 # 4.18 holds writes back until it is 15 s old
 CODING_CLIS=packaging/coding-clis/programs.sh
 
 PATH=$PWD/.tools/bin:$PWD/.tools/venv/bin:$PATH
@@ -57,7 +57,8 @@ install_clang_tool() {
 
 # An S3 server, which Debian lacks. Without micromamba, the tests that need it are skipped.
 install_seaweedfs() {
-    [[ ! -x .tools/seaweedfs/bin/weed ]] && command -v micromamba >/dev/null || return 0
+    local record=(.tools/seaweedfs/conda-meta/seaweedfs-"$SEAWEEDFS_RELEASE"-*.json)
+    [[ ! -e ${record[0]} ]] && command -v micromamba >/dev/null || return 0
     say "installing SeaweedFS in .tools/seaweedfs"
     micromamba create --yes --quiet --prefix "$PWD/.tools/seaweedfs" \
         --override-channels --channel conda-forge "seaweedfs=$SEAWEEDFS_RELEASE" >&2
@@ -94,6 +95,19 @@ install_promtool() {
         ln -sf "$PWD/.tools/prometheus/usr/bin/promtool" .tools/bin
 }
 
+# Likewise. Its libraries start nothing, and are installed.
+install_haproxy() {
+    command -v haproxy >/dev/null && return 0
+    local libraries
+    say "unpacking Debian's haproxy in .tools/haproxy"
+    package_available haproxy || apt_get update
+    mapfile -t libraries < <(LC_ALL=C apt-cache depends haproxy | sed -n 's/^ *Depends: lib/lib/p')
+    install_missing "${libraries[@]}" && rm -rf .tools/haproxy && mkdir .tools/haproxy &&
+        (cd .tools/haproxy && apt-get -qq download haproxy &&
+            dpkg-deb --fsys-tarfile ./*.deb | tar -x ./usr/sbin/haproxy && rm ./*.deb) &&
+        ln -sf ../haproxy/usr/sbin/haproxy .tools/bin
+}
+
 # Only their packages, of which a test builds the image.
 fetch_coding_clis() {
     say "fetching Claude Code, Codex and opencode to .tools/coding-clis"
@@ -115,6 +129,7 @@ install_tools() {
     install_node22 || status=1
     install_caddy || status=1
     install_promtool || status=1
+    install_haproxy || status=1
     install_clang_tool clang-format || status=1
     install_clang_tool clang-tidy || status=1
     wait "$fetching" || status=1

@@ -4,9 +4,10 @@ import contextlib
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "clustering")
 
 from browser import browser, page  # noqa: E402, F401
+from clustering import cluster, site, start_cluster  # noqa: E402, F401
 from e2b_support import box, e2b_server, sdk  # noqa: E402, F401
 from harness import IS_ROOT, Account, Server  # noqa: E402
 from seaweed import Seaweed  # noqa: E402

@@ -31,7 +31,7 @@ SLOW = bool(os.environ.get("BOTHY_SLOW"))  # minutes may be spent
 slow = pytest.mark.skipif(not SLOW, reason="takes minutes; set BOTHY_SLOW=1")
 
 # What would let the person who runs the tests change their outcome, or pay for them.
-FOREIGN_VARIABLES = ("BOTHY_", "OPENAI_", "ANTHROPIC_", "CLOUDFLARE_", "XDG_", "NOTIFY_")
+FOREIGN_VARIABLES = ("BOTHY_", "OPENAI_", "ANTHROPIC_", "CLOUDFLARE_", "XDG_", "NOTIFY_", "AWS_")
 FOREIGN_VARIABLES += (
     "http_proxy",
     "https_proxy",
@@ -173,6 +173,8 @@ def collect(lines):
 class Server:
     """`bothy serve` on a free port and a fresh data directory. start() it, and close() it."""
 
+    address = "127.0.0.1"
+
     def __init__(self, settings=None, env=None, ordinary=False):
         self.account = Account(ordinary)
         self.data_dir = self.account.home / "data"
@@ -199,7 +201,7 @@ class Server:
         return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
 
     def start(self, port=0, **options):
-        args = ["serve", "--listen", f"127.0.0.1:{port}", "--data-dir", self.data_dir]
+        args = ["serve", "--listen", f"{self.address}:{port}", "--data-dir", self.data_dir]
         if self.settings is not None:
             self.config.write_text(json.dumps(self.settings))
             args += ["--config", self.config]
@@ -266,7 +268,7 @@ class Server:
         if isinstance(body, dict | list):
             body = json.dumps(body).encode()
             sent["Content-Type"] = "application/json"
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=timeout)
+        connection = http.client.HTTPConnection(self.address, self.port, timeout=timeout)
         with contextlib.closing(connection):
             # A server that refuses a request may answer before it has read the body.
             with contextlib.suppress(BrokenPipeError, ConnectionResetError):

@@ -49,7 +49,6 @@ class Seaweed:
     def wait(self):
         eventually(self.is_up)
         self.write("first", b"1")
-        self.write("second", b"2")  # it holds this one back until it is about 15 s old
         return self
 
     def is_up(self):

@@ -1,0 +1,205 @@
+"""Clusters for the tests, of the parts that scripts/cluster uses. conftest.py offers the fixtures.
+
+def test_shared(cluster):                   # three nodes for all tests; do them no harm
+    a, b, c = cluster.nodes                 # harness Servers, named n1, n2 and n3
+    box = cluster.front.create()            # a Server too, but it is the round-robin proxy
+    owner = cluster.owner(box)
+    cluster.others(owner)[0].view(box).sh("echo forwarded")
+    box = a.create_here()
+    assert cluster.sql("SELECT count(*) FROM leases") == [["3"]]
+
+def test_faults(start_cluster):             # its own database, bucket and nodes, with a short lease
+    cluster = start_cluster(2, settings={"node": {"save_s": 1}}, env={...})
+    a, b = cluster.nodes
+    a.power_off()                           # sandboxes too; a.kill() is only the daemon
+    cluster.wait_for_state(a, "lost")
+    a.start()
+    with a.cut_off(cluster.database):       # or from nodes, cluster.objects, or with () from all
+        ...
+    cluster.database.restart()              # also stop(), start(); crash=True
+    with cluster.objects.stalled():         # also stopped(), which takes seconds to undo
+        ...
+    cluster.objects.sizes(cluster.bucket)   # also requests(), read(), write(), delete()
+    cluster.add(settings={...}).start()     # start_cluster(0) has no nodes; cluster.env joins it
+
+A node's 127.0.0.1 is the tests' own, so it reaches scripted models there, and the `world` too.
+"""
+
+import contextlib
+import functools
+import secrets
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import WAIT, Sandbox, Server, check_sanitizers, eventually
+from testbed.balancer import Balancer
+from testbed.machine import Machine, MissingError, enable
+from testbed.site import NODE_PORT, open_site
+
+SHORT_LEASE_S = 3
+CALM_LEASE_S = 30  # a busy host must not cost the shared cluster a node
+
+
+def merged(base, changes):
+    both = {**base, **(changes or {})}
+    sections = [name for name in base if isinstance(base[name], dict)]
+    return both | {name: {**base[name], **both[name]} for name in sections}
+
+
+class Node(Server):
+    """A server on a machine of its own. Its sandboxes need no deleting: they go with the cluster."""
+
+    def __init__(self, name, settings, env):
+        super().__init__(settings, env)
+        self.name, self.machine = name, Machine(self.account.home)
+        self.machine.share_loopback()
+        self.address, self.prefix = self.machine.address, self.machine.prefix
+        self.env.setdefault("BOTHY_NODE_NAME", name)
+        self.log_path.touch()
+
+    def __repr__(self):
+        return self.name
+
+    def start(self, port=NODE_PORT, **options):
+        return super().start(port, **options)
+
+    def view(self, sandbox):
+        """The sandbox, with its requests sent here."""
+        return Sandbox(self, sandbox.id)
+
+    def create_here(self, **fields):
+        """A sandbox that this node owns, wherever the cluster would rather put one."""
+        elsewhere = []
+        while (made := self.create(**fields)) and self.get(made.path)["node"] != self.name:
+            elsewhere.append(made)  # kept for now, so that there is less room there
+            assert len(elsewhere) < 50, f"nothing is placed on {self.name}"
+        for each in elsewhere:
+            each.delete()
+        return made
+
+    def cut_off(self, *others, refused=False):
+        return self.machine.cut_off(*(other.machine for other in others), refused=refused)
+
+    def power_off(self):
+        self.machine.power_off()
+        if self.process:
+            self.kill()
+
+    def close(self):
+        try:
+            status = self.stop() if self.process else 0
+        finally:
+            log = self.log
+            self.machine.close()
+        print(f"--- {self.name}\n{log[-8000:]}")  # shown if the test failed
+        check_sanitizers(log)
+        assert status == 0, log
+
+
+class Front(Server):
+    """The cluster as its clients see it. Only for making requests."""
+
+    def __init__(self, nodes):
+        with socket.create_server((self.address, 0), backlog=512) as listener:
+            self.balancer = Balancer(listener, [f"{node.address}:{NODE_PORT}" for node in nodes])
+        self.nodes, self.machine, self.sandboxes = nodes, self.balancer.machine, set()
+        self.port, self.key = self.balancer.port, nodes[0].key
+        self.url = f"http://{self.address}:{self.port}"
+
+    @property
+    def log(self):
+        return "".join(node.log for node in self.nodes)
+
+    def close(self):
+        self.balancer.close()
+
+
+class Cluster:
+    def __init__(self, site, settings=None, env=None, lease_s=SHORT_LEASE_S):
+        self.database, self.objects = site.database, site.objects
+        self.catalog, self.bucket = self.database.create(), self.objects.create()
+        self.key = secrets.token_hex(16)
+        self.env = {**site.env(self.catalog, self.bucket), "BOTHY_API_KEY": self.key, **(env or {})}
+        self.settings = merged({"node": {"lease_s": lease_s}}, settings)
+        self.nodes = []
+        self.closers = contextlib.ExitStack()
+
+    def add(self, settings=None, env=None):
+        """One more node, not yet started. In `env`, None removes a variable."""
+        name = f"n{len(self.nodes) + 1}"
+        node = Node(name, merged(self.settings, settings), {**self.env, **(env or {})})
+        self.nodes.append(node)
+        return node
+
+    def start(self, count):
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(Node.start, [self.add() for _ in range(count)]))
+        return self
+
+    @functools.cached_property
+    def front(self):
+        """In front of the nodes that there are when it is first used."""
+        return self.closers.enter_context(contextlib.closing(Front(self.nodes)))
+
+    def sql(self, text):
+        return self.database.sql(text, self.catalog)
+
+    def others(self, *nodes):
+        """The rest of those that run."""
+        return [node for node in self.nodes if node.process and node not in nodes]
+
+    def owner(self, sandbox):
+        """By the catalog, so that asking moves nothing."""
+        query = "SELECT n.name FROM sandboxes s JOIN nodes n ON n.id = s.node WHERE s.id = '{}'"
+        [[name]] = self.sql(query.format(sandbox.id))
+        return next(node for node in self.nodes if node.name == name)
+
+    def wait_for_state(self, node, state, timeout=WAIT):
+        """Until another node says so."""
+
+        def has_it():
+            answer = self.others(node)[0].request("GET", "/v1/nodes")
+            listed = answer.json()["nodes"] if answer.status == 200 else []
+            return any((each["name"], each["state"]) == (node.name, state) for each in listed)
+
+        eventually(has_it, timeout)
+
+    def close(self):
+        with self.closers, ThreadPoolExecutor() as pool:
+            if not self.database.process:
+                self.database.start()
+            self.closers.callback(self.database.drop, self.catalog)
+            list(pool.map(Node.close, self.nodes))
+
+
+@pytest.fixture(scope="session")
+def site(seclusion):
+    """PostgreSQL and SeaweedFS, which all clusters share."""
+    if not seclusion:
+        pytest.skip("needs root")
+    enable("conf/near/proxy_arp")  # so that the world outside finds the nodes
+    with contextlib.ExitStack() as stack:
+        try:
+            yield stack.enter_context(open_site())
+        except MissingError as missing:
+            pytest.skip(str(missing))
+
+
+@pytest.fixture(scope="session")
+def cluster(site):
+    with contextlib.closing(Cluster(site, lease_s=CALM_LEASE_S)) as shared:
+        yield shared.start(3)
+
+
+@pytest.fixture
+def start_cluster(site):
+    """start_cluster(nodes=3, settings=None, env=None) gives a test a cluster of its own."""
+    with contextlib.ExitStack() as stack:
+
+        def start(nodes=3, settings=None, env=None):
+            made = stack.enter_context(contextlib.closing(Cluster(site, settings, env)))
+            return made.start(nodes)
+
+        yield start
