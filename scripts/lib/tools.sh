@@ -115,6 +115,11 @@ fetch_coding_clis() {
         (cd .tools/coding-clis && sh "$OLDPWD/$CODING_CLIS" fetch claude codex opencode)
 }
 
+install_cluster_tools() {
+    mkdir -p .tools/bin
+    install_missing iproute2 postgresql && install_seaweedfs && install_haproxy
+}
+
 install_tools() {
     local status=0 fetching
     mkdir -p .tools/bin

@@ -49,7 +49,7 @@ def merged(base, changes):
 
 
 class Node(Server):
-    """A server on a machine of its own. Its sandboxes need no deleting: they go with the cluster."""
+    """A server on a machine of its own. Sandboxes need no deleting: they go with it."""
 
     def __init__(self, name, settings, env):
         super().__init__(settings, env)

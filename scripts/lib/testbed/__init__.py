@@ -1,5 +1,5 @@
 """A cluster on one host, for scripts/cluster, the tests and the benchmarks. Needs root.
 
 The network namespace of the calling thread is the *hub*. It must be a private one, since it gets
-routes and rules. Each *machine* is another namespace with a wire to the hub, and none has a way out.
+routes and rules. Each *machine* is another namespace with a wire to the hub. None has a way out.
 """

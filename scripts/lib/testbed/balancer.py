@@ -1,4 +1,4 @@
-"""Debian's HAProxy, on a machine of its own. It gives each request to the next node that is ready."""
+"""HAProxy, on a machine of its own. Each request goes to the next node that is ready."""
 
 import shutil
 import socket

@@ -21,7 +21,7 @@ def programs() -> Path:
 
 
 class Database:
-    """start() it, and close() it. Unless `durable`, it survives its own crash but not the host's."""
+    """start() it, and close() it. Only if `durable` does it survive the host's crash."""
 
     def __init__(self, durable: bool = False) -> None:
         self.programs, self.durable = programs(), durable

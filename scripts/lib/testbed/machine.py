@@ -89,9 +89,13 @@ class Machine:
         ip("address del 127.0.0.1/8 dev lo", prefix=self.prefix)
 
     def start(
-        self, name: str, command: Sequence[object], fds: Sequence[int] = ()
+        self,
+        name: str,
+        command: Sequence[object],
+        fds: Sequence[int] = (),
+        env: dict[str, str] | None = None,
     ) -> subprocess.Popen[bytes]:
-        """With no environment. Its output goes to NAME.log."""
+        """With none of the caller's variables but PATH. Its output goes to NAME.log."""
         with (self.home / f"{name}.log").open("ab") as log:
             return subprocess.Popen(
                 [*self.prefix, *map(str, command)],
@@ -100,7 +104,7 @@ class Machine:
                 stderr=log,
                 cwd=self.home,
                 pass_fds=fds,
-                env={"PATH": os.environ["PATH"]},
+                env={"PATH": os.environ["PATH"], **(env or {})},
                 start_new_session=True,
             )
 
