@@ -31,6 +31,7 @@ extern const struct command command_logs;
 extern const struct command command_ls;
 extern const struct command command_mcp;
 extern const struct command command_network;
+extern const struct command command_node;
 extern const struct command command_mount;
 extern const struct command command_pause;
 extern const struct command command_port_forward;

@@ -1,3 +1,5 @@
+#include "cli/drain.h"
+
 #include "base/io.h"
 #include "base/text.h"
 #include "cli/ask.h"
@@ -9,7 +11,22 @@
 
 #define EXIT_WAIT_MS 100000
 
-static int drain(const json_t *body, json_t **ret, struct error *err)
+static int drain_node(const char *node, const json_t *body, json_t **ret, struct error *err)
+{
+    struct endpoint server;
+    cleanup(buf_done) struct buf path = { .limit = REMOTE_PATH_SIZE };
+    buf_adds(&path, "/v1/nodes/");
+    text_add_percent_encoded(&path, node);
+    buf_adds(&path, "/drain");
+    if (!*node || buf_check(&path, err) < 0)
+        return error_set(err, EINVAL, "that is not a node's name; `bothy node ls` shows them");
+    const struct call_request request = { "POST", buf_str(&path), body, .patient = true };
+    if (connection_find_lasting(&server, err) < 0)
+        return error_code(err);
+    return call_json(&server, &request, ret, err);
+}
+
+static int drain_server(const json_t *body, json_t **ret, struct error *err)
 {
     struct endpoint server;
     cleanup(call_done) struct call *call = NULL;
@@ -24,7 +41,7 @@ static int drain(const json_t *body, json_t **ret, struct error *err)
     return 0;
 }
 
-static int drain_main(const struct invocation *in)
+int drain_and_report(const struct invocation *in, const char *node)
 {
     const char *timeout = flag_value(in, "--timeout");
     uint64_t seconds = 0;
@@ -34,7 +51,9 @@ static int drain_main(const struct invocation *in)
     cleanup(json_done) json_t *body = json_pack("{s:b, s:o*}", "wait", 1, "timeout_s",
                                                 timeout ? json_integer((json_int_t)seconds) : NULL);
     struct error err;
-    if ((body ? drain(body, &answer, &err) : error_memory(&err)) < 0)
+    if (!body)
+        return command_failed(EXIT_FAILURE, "out of memory");
+    if ((node ? drain_node(node, body, &answer, &err) : drain_server(body, &answer, &err)) < 0)
         return ask_failed(in, EXIT_FAILURE, &err);
     json_int_t unfinished = json_integer_value(json_object_get(answer, "unfinished"));
     if (flag_value(in, "--json"))
@@ -46,13 +65,15 @@ static int drain_main(const struct invocation *in)
     return output_finish(unfinished ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
+static int drain_main(const struct invocation *in)
+{
+    return drain_and_report(in, NULL);
+}
+
 const struct command command_drain = {
     .name = "drain",
     .summary = "Stop the server once it has finished its work",
-    .flags = {
-        { "--timeout", "SECONDS", "stop after this long in any case (drain.timeout_s)" },
-        FLAG_FOR_JSON,
-    },
+    .flags = { FLAG_FOR_DRAIN_TIMEOUT, FLAG_FOR_JSON },
     .details = "Needs the server's own key. New work is refused meanwhile. Returns once the\n"
                "server has exited, with 0 only if nothing was cut short.\n\n"
                "Example:\n"

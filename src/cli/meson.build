@@ -10,7 +10,7 @@ cli_sources = files(
   'expose.c', 'port_forward.c', '../http/listen.c',
   'console.c',
   'key.c',
-  'drain.c',
+  'drain.c', 'node.c',
   'lab.c',
   'mount.c',
   'services.c',

@@ -33,6 +33,7 @@ interface Sandbox {
   name: string | null;
   state: string;
   image: string;
+  node?: string | null;
   created_at: string;
   limits: { memory_mb: number; cpus: number };
   disk_used: { bytes: number };
@@ -122,6 +123,7 @@ const FACTS: Column<Sandbox>[] = [
         <a href={href("sandboxes", box.id)}>{nameOf(box)}</a>
         <p class="hint">
           {box.image} · <When time={box.created_at} />
+          {box.node && ` · on ${box.node}`}
         </p>
       </>
     ),

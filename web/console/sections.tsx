@@ -3,6 +3,7 @@ import type { IconName } from "../ui/icons";
 import { HealthPage } from "./health/page";
 import { KeysPage } from "./keys";
 import { LabsPage } from "./labs";
+import { NodesPage } from "./nodes";
 import type { PageProps } from "./router";
 import { RunsPage } from "./runs/page";
 import { SandboxPage } from "./sandbox/page";
@@ -27,6 +28,7 @@ export const SECTIONS: Section[] = [
   { name: "sandboxes", title: "Sandboxes", icon: "box", Page: Sandboxes },
   { name: "runs", title: "Runs", icon: "play", Page: RunsPage },
   { name: "health", title: "Health", icon: "pulse", Page: HealthPage, operator: true },
+  { name: "nodes", title: "Nodes", icon: "servers", Page: NodesPage, operator: true },
   { name: "usage", title: "Usage", icon: "bars", Page: UsagePage },
   { name: "keys", title: "Keys", icon: "key", Page: KeysPage, operator: true },
   { name: "labs", title: "Labs", icon: "flask", Page: LabsPage, operator: true },

@@ -12,6 +12,9 @@ export interface Description {
   ephemeral: boolean;
   created_at: string;
   expires_at: string | null;
+  node?: string | null;
+  /** Set once it has been woken from a checkpoint because its node was lost. */
+  recovered?: { at: string; files_from: string } | null;
 }
 
 export interface TabProps {

@@ -1,7 +1,7 @@
 import "./sandbox.css";
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { Alert } from "../../ui/blocks";
+import { Alert, Notice } from "../../ui/blocks";
 import { Button } from "../../ui/controls";
 import { useTask } from "../../ui/task";
 import { bytes } from "../../ui/text";
@@ -51,6 +51,7 @@ function Facts({ about }: { about: Description }): VNode {
         <code>{about.id}</code>
       </li>
       <li>image {about.image}</li>
+      {about.node && <li>on {about.node}</li>}
       <li>
         {limits.cpus} CPU, {bytes(limits.memory_mb * 2 ** 20)}
       </li>
@@ -72,7 +73,7 @@ function Open({ box, query, tab = "files", error }: OpenProps): VNode {
   const [asking, setAsking] = useState<"fork" | "delete" | null>(null);
   const drafts = useDrafts(box.tenant, box.id);
   const task = useTask();
-  const { state, ephemeral } = box.about;
+  const { state, ephemeral, recovered } = box.about;
   const current = TABS.find(({ name }) => name === tab);
   const running = state === "running";
 
@@ -111,6 +112,13 @@ function Open({ box, query, tab = "files", error }: OpenProps): VNode {
     >
       <Alert title="That did not work." text={task.error} />
       <Alert title="This may be out of date." text={error ? `${error} Trying again.` : null} />
+      {recovered && (
+        <Notice
+          tone="warn"
+          title={`Its node was lost, and it moved on ${new Date(recovered.at).toLocaleString()}.`}
+          text={`Its processes ended, and its files went back to ${new Date(recovered.files_from).toLocaleString()}.`}
+        />
+      )}
       <Tabs
         label="This sandbox"
         tabs={TABS.map(({ name, text }) => ({ text, href: box.href(name), current: name === tab }))}
