@@ -1,11 +1,9 @@
 /* Images: made from the request's body, listed and removed. */
 #include "api/route.h"
-#include "base/lock.h"
 #include "base/text.h"
+#include "catalog/counters.h"
 #include "http/sse.h"
 #include "image/image.h"
-
-#include <sys/queue.h>
 
 /* Each takes the server's own memory to decompress, and its disk to keep the upload. */
 #define ORDERS_PER_TENANT 8
@@ -15,31 +13,23 @@ struct parameters {
     char name[IMAGE_NAME_SIZE];
     json_t *query;
     struct image_order order;
-    LIST_ENTRY(parameters) link;
+    struct seat seat;
 };
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, parameters) under_way;
 
 static int take_turn(struct parameters *parameters, struct error *err)
 {
-    HOLD(&lock);
-    int count = 0;
-    for (struct parameters *each = LIST_FIRST(&under_way); each; each = LIST_NEXT(each, link))
-        count += streq(each->order.tenant, parameters->order.tenant);
-    if (count >= ORDERS_PER_TENANT)
+    int r =
+        seat_take(&parameters->seat, ORDERS_PER_TENANT, err, "images:%s", parameters->order.tenant);
+    if (r == 0)
         return error_set(err, EAGAIN, "a tenant may import and build %d images at once",
                          ORDERS_PER_TENANT);
-    LIST_INSERT_HEAD(&under_way, parameters, link);
-    return 0;
+    return MIN(r, 0);
 }
 
 static void parameters_done(struct parameters *parameters)
 {
     json_done(&parameters->query);
-    HOLD(&lock);
-    if (parameters->link.le_prev)
-        LIST_REMOVE(parameters, link);
+    seat_leave(&parameters->seat);
 }
 
 static ssize_t read_body(void *request, const char **ret, struct error *err)

@@ -11,6 +11,7 @@
 #define TENANTS_FIRST "(SELECT min(number) FROM audit WHERE tenant = $1)"
 #define TENANTS_LAST "(SELECT max(number) FROM audit WHERE tenant = $1)"
 #define STRETCH 4096
+#define BATCH_BYTES_MAX (16 * MIB)
 
 int audit_add(struct db *db, const struct audit_entry *entry, struct error *err)
 {
@@ -23,6 +24,40 @@ int audit_add(struct db *db, const struct audit_entry *entry, struct error *err)
                          INT(entry->duration_us), INT(entry->status), TEXT(entry->result),
                          INT(entry->exit_code), TEXT(entry->detail)),
                   err);
+}
+
+static json_t *as_json(const char *text)
+{
+    return json_lossy(text, strlen(text));
+}
+
+json_t *audit_entry_json(const struct audit_entry *entry)
+{
+    return json_pack("{s:s, s:I, s:s, s:s, s:o, s:s, s:I, s:i, s:s, s:i, s:o}", "tenant",
+                     entry->tenant, "time_ms", (json_int_t)entry->time_ms, "key_id", entry->key_id,
+                     "operation", entry->operation, "sandbox", as_json(entry->sandbox), "runtime",
+                     entry->runtime, "duration_us", (json_int_t)entry->duration_us, "status",
+                     entry->status, "result", entry->result, "exit_code", entry->exit_code,
+                     "detail", as_json(entry->detail));
+}
+
+int audit_add_batch(struct db *db, const char *id, const json_t *entries, struct error *err)
+{
+    cleanup(buf_done) struct buf text = { .limit = BATCH_BYTES_MAX };
+    json_write(&text, entries, 0);
+    if (buf_check(&text, err) < 0)
+        return error_code(err);
+    int r = db_run(
+        db,
+        "WITH fresh AS (INSERT INTO audit_batches VALUES (this_node(), $1) ON CONFLICT (node)"
+        "  DO UPDATE SET batch = $1 WHERE audit_batches.batch <> $1 RETURNING 1)"
+        " INSERT INTO audit (" COLUMNS ", number) SELECT " COLUMNS ","
+        "  coalesce((SELECT max(number) FROM audit WHERE tenant = entry.tenant), 0)"
+        "  + row_number() OVER (PARTITION BY tenant ORDER BY ordinality)"
+        " FROM json_populate_recordset(NULL::audit, $2::json) WITH ORDINALITY AS entry"
+        " WHERE EXISTS (SELECT FROM fresh) ORDER BY ordinality",
+        VALUES(TEXT(id), TEXT(text.data)), err);
+    return MIN(r, 0);
 }
 
 int audit_add_own(struct db *db, const char *operation, const struct sandbox_row *sandbox,

@@ -16,6 +16,13 @@ struct audit_entry {
 
 must_check int audit_add(struct db *db, const struct audit_entry *entry, struct error *err);
 
+/* Only for PostgreSQL, where each statement is a journey and other nodes number entries too: many
+ * in one. `entries` is an array of audit_entry_json(). Does nothing if this node's last batch had
+ * the same `id`. */
+must_check int audit_add_batch(struct db *db, const char *id, const json_t *entries,
+                               struct error *err);
+json_t *audit_entry_json(const struct audit_entry *entry);
+
 /* For what the server does to a sandbox by itself. */
 must_check int audit_add_own(struct db *db, const char *operation,
                              const struct sandbox_row *sandbox, struct error *err);

@@ -77,16 +77,12 @@ int accounts_count_runs(struct db *db, const char *tenant, struct error *err)
 int accounts_sweep(struct db *db, struct error *err)
 {
     int r = db_run(db,
-                   "DELETE FROM token_accounts WHERE kind = $1 AND name NOT IN ("
-                   "  SELECT coalesce(" NAMED_IN_ACCESS ", id) FROM sandboxes UNION ALL"
-                   "  SELECT coalesce(" NAMED_IN_ACCESS ", sandbox) FROM checkpoints)",
+                   "DELETE FROM token_accounts WHERE kind = $1 AND name IN ("
+                   "  SELECT name FROM token_accounts WHERE kind = $1"
+                   "  EXCEPT SELECT coalesce(" NAMED_IN_ACCESS ", id) FROM sandboxes"
+                   "  EXCEPT SELECT coalesce(" NAMED_IN_ACCESS ", sandbox) FROM checkpoints)",
                    VALUES(INT(ACCOUNT_SANDBOX)), err);
     return MIN(r, 0);
-}
-
-int holds_exist(struct db *db, struct error *err)
-{
-    return db_run(db, "SELECT 1 FROM token_holds LIMIT 1", NULL, err);
 }
 
 int holds_add(struct db *db, const char *call, struct account account, int64_t tokens,
@@ -120,15 +116,25 @@ int holds_settle(struct db *db, const char *call, const struct token_use *use, s
     return 0;
 }
 
-int holds_forfeit(struct db *db, struct error *err)
+#define ABANDONED " (adrift(node) OR ($1 = 1 AND node = this_node()))"
+
+static int forfeit(struct db *db, void *values, struct error *err)
 {
     if (db_run(db,
                "UPDATE token_accounts AS a SET unmetered = unmetered +"
                "  (SELECT sum(tokens) FROM token_holds AS h"
-               "   WHERE (h.tenant, h.kind, h.name) = (a.tenant, a.kind, a.name))"
-               "WHERE (tenant, kind, name) IN (SELECT tenant, kind, name FROM token_holds)",
-               NULL, err) < 0 ||
-        db_run(db, "DELETE FROM token_holds", NULL, err) < 0)
+               "   WHERE (h.tenant, h.kind, h.name) = (a.tenant, a.kind, a.name) AND" ABANDONED ")"
+               "WHERE (tenant, kind, name) IN"
+               "  (SELECT tenant, kind, name FROM token_holds WHERE" ABANDONED ")",
+               values, err) < 0 ||
+        db_run(db, "DELETE FROM token_holds WHERE" ABANDONED, values, err) < 0)
         return error_code(err);
     return 0;
+}
+
+int holds_forfeit(struct db *db, enum whose_holds whose, struct error *err)
+{
+    const struct db_value *values = VALUES(INT(whose == HOLDS_OURS_TOO));
+    int any = db_run(db, "SELECT 1 FROM token_holds WHERE" ABANDONED " LIMIT 1", values, err);
+    return any > 0 ? db_transact(db, forfeit, (void *)values, err) : any;
 }

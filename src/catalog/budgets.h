@@ -52,12 +52,16 @@ must_check int accounts_count_runs(struct db *db, const char *tenant, struct err
 /* Removes the accounts of sandboxes that no sandbox or checkpoint stands for any more. */
 must_check int accounts_sweep(struct db *db, struct error *err);
 
-must_check int holds_exist(struct db *db, struct error *err);
-
 /* Use these within a transaction. A call has a hold on each of its accounts, under one id. */
 must_check int holds_add(struct db *db, const char *call, struct account account, int64_t tokens,
                          struct error *err);
 must_check int holds_settle(struct db *db, const char *call, const struct token_use *use,
                             struct error *err);
-/* Charges every hold in full. */
-must_check int holds_forfeit(struct db *db, struct error *err);
+
+enum whose_holds {
+    HOLDS_OF_LOST_NODES,
+    HOLDS_OURS_TOO, /* for a server that is starting */
+};
+
+/* Charges those holds in full, in a transaction of its own. */
+must_check int holds_forfeit(struct db *db, enum whose_holds whose, struct error *err);

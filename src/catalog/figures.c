@@ -47,6 +47,46 @@ int slices_prune(struct db *db, struct slice first, struct error *err)
     return MIN(r, 0);
 }
 
+static int read_pair(const struct db_row *row, void *ret, maybe_unused struct error *err)
+{
+    for (int column = 0; column < 2; column++)
+        ((int64_t *)ret)[column] = db_int(row, column);
+    return 0;
+}
+
+int watch_claim(struct db *db, int64_t *span_ms, struct error *err)
+{
+    int64_t ends[2] = { 0 };
+    if (db_query(db,
+                 "UPDATE watch SET until_ms ="
+                 "  greatest(watch.until_ms, (extract(epoch FROM now()) * 1000)::bigint)"
+                 " FROM watch AS earlier RETURNING earlier.until_ms, watch.until_ms",
+                 NULL, read_pair, ends, err) < 0)
+        return error_code(err);
+    *span_ms = MIN(*span_ms, ends[1] - ends[0]);
+    return 0;
+}
+
+#define HEADS(whose)                                                                               \
+    "WITH heads AS (SELECT id FROM sandboxes WHERE awake = 1 AND pooled = 0 AND " whose            \
+    "  AND node IN (SELECT node FROM leases))"                                                     \
+    " SELECT (SELECT count(*) FROM heads), (SELECT count(*) FROM ("                                \
+    "  SELECT sandbox, port FROM previews JOIN heads ON heads.id = sandbox UNION"                  \
+    "  SELECT sandbox, port FROM releases JOIN heads ON heads.id = sandbox WHERE state = 'live'"   \
+    " ) AS ports)"
+
+int heads_count(struct db *db, const char *tenant, uint32_t *ret_awake, uint32_t *ret_previews,
+                struct error *err)
+{
+    int64_t counts[2] = { 0 };
+    if (db_query(db, *tenant ? HEADS("tenant = $1") : HEADS("$1 = ''"), VALUES(TEXT(tenant)),
+                 read_pair, counts, err) < 0)
+        return error_code(err);
+    *ret_awake = (uint32_t)counts[0];
+    *ret_previews = (uint32_t)counts[1];
+    return 0;
+}
+
 static int add_name(const struct db_row *row, void *names, struct error *err)
 {
     return json_array_append_new(names, json_string(db_text(row, 0))) < 0 ? error_memory(err) : 0;

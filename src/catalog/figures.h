@@ -17,6 +17,13 @@ must_check int slices_sum(struct db *db, const char *tenant, struct slice first,
 /* Removes those of that width that came before it. */
 must_check int slices_prune(struct db *db, struct slice first, struct error *err);
 
+/* Only for a cluster. Of the `span_ms` up to now, leaves what no node has claimed before. */
+must_check int watch_claim(struct db *db, int64_t *span_ms, struct error *err);
+
+/* Likewise: the tenant's sandboxes that are awake on any node, and their ports with an address. */
+must_check int heads_count(struct db *db, const char *tenant, uint32_t *ret_awake,
+                           uint32_t *ret_previews, struct error *err);
+
 /* Appends to `names`, in order, up to `limit` tenants after `after`: `always`, and those
  * with a key, a sandbox or figures. */
 must_check int tenants_list(struct db *db, const char *always, const char *after, uint32_t limit,

@@ -5,6 +5,7 @@ catalog_files = files(
   'backup.c',
   'budgets.c',
   'checkpoints.c',
+  'counters.c',
   'db.c',
   'db_postgres.c',
   'db_sqlite.c',
@@ -32,6 +33,7 @@ catalog_files = files(
   'templates.c',
   'traffic.c',
   'usage.c',
+  'vault.c',
   'volumes.c',
 )
 # In the order in which they are run. See pg_schema.c.
@@ -41,6 +43,7 @@ postgres_files = files(
   'postgres/tables.sql',
   'postgres/triggers.sql',
   'postgres/owners.sql',
+  'postgres/quotas.sql',
 )
 postgres_source = custom_target(
   'postgres', input: postgres_files, output: 'postgres_files.c', capture: true,

@@ -20,7 +20,7 @@ must_check int recorder_start(struct db *db, const struct audit_settings *settin
  * counted. */
 void recorder_add(struct recorder *recorder, const struct audit_entry *entry);
 
-/* Writes all that has been added. What it fails to write is lost. */
+/* Writes all that has been added. What it fails to write is lost, unless that is for an outage. */
 must_check int recorder_flush(struct recorder *recorder, struct error *err);
 
 /* Writes and syncs what is left, for a server that is about to exit. */

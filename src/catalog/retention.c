@@ -4,6 +4,7 @@
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/random.h"
+#include "catalog/counters.h"
 
 #define EVERY_MS 60000
 #define DAY_MS (INT64_C(24) * 60 * 60 * 1000)
@@ -83,7 +84,8 @@ static void *keep_pruning(void *context)
 {
     const struct keeper *keeper = context;
     for (struct error err;; sleep_ms(EVERY_MS))
-        if (prune(keeper->db, keeper->settings, &err) < 0)
+        if (chore_is_ours("retention", EVERY_MS) && prune(keeper->db, keeper->settings, &err) < 0 &&
+            err.code != ECOMM)
             log_warn("remove what is past its retention: %s", err.message);
     return NULL;
 }

@@ -5,7 +5,10 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "catalog/counters.h"
 #include "catalog/templates.h"
+#include "catalog/vault.h"
+#include "cluster/cluster.h"
 #include "daemon/key.h"
 #include "daemon/notify.h"
 #include "daemon/options.h"
@@ -175,6 +178,11 @@ static int start_agents(struct api *api, struct error *err)
 static int start_layers(struct daemon *d, struct error *err)
 {
     struct api *api = &d->api;
+    if (cluster_is_shared()) {
+        vault_open(engine_catalog(api->engine));
+        if (counters_share(engine_catalog(api->engine), err) < 0)
+            return error_code(err);
+    }
     if (recorder_start(engine_catalog(api->engine), &d->settings.audit, &api->recorder, err) < 0)
         return error_code(err);
     if (journals_start(engine_catalog(api->engine), is_private(d) ? NULL : &d->settings.runs,

@@ -6,13 +6,14 @@
 #include "base/lock.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "catalog/vault.h"
 #include "gateway/secret.h"
 #include "net/station.h"
 
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 
-#define FILE_NAME "authority.pem"
+#define FILE_NAME VAULT_AUTHORITY
 #define FILE_HEAD "bothy authority 1\n" /* then the key, and the certificate */
 #define FILE_MAX (16 * KIB)
 
@@ -125,17 +126,25 @@ static int create_file(struct error *err)
         !(made.certificate = issue(NULL, made.key, name, AUTHORITY_DAYS, extensions)) ||
         BIO_puts(text, FILE_HEAD) <= 0 ||
         !PEM_write_bio_PrivateKey(text, made.key, NULL, NULL, 0, NULL, NULL) ||
-        !PEM_write_bio_X509(text, made.certificate))
+        !PEM_write_bio_X509(text, made.certificate) || BIO_write(text, "", 1) != 1)
         return failure("make it", err);
     char *data;
-    long len = BIO_get_mem_data(text, &data);
-    return file_replace(AT_FDCWD, FILE_NAME, data, (size_t)len, 0600, err);
+    BIO_get_mem_data(text, &data);
+    return vault_is_open() ? vault_put(FILE_NAME, 1, data, err) /* the first node's stays */
+                           : file_replace(AT_FDCWD, FILE_NAME, data, strlen(data), 0600, err);
+}
+
+static int read_text(struct buf *text, struct error *err)
+{
+    if (!vault_is_open())
+        return file_read(AT_FDCWD, FILE_NAME, text, err);
+    return vault_get(FILE_NAME, text, NULL, err) ?: error_set(err, ENOENT, "there is none");
 }
 
 static int read_file(struct identity *out, struct error *err)
 {
     cleanup(secret_buf_done) struct buf text = { .limit = FILE_MAX };
-    if (file_read(AT_FDCWD, FILE_NAME, &text, err) < 0)
+    if (read_text(&text, err) < 0)
         return error_code(err);
     if (!text_after(buf_str(&text), FILE_HEAD))
         return error_set(err, EIO, "it is damaged, or was written by a newer bothy");

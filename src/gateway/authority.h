@@ -1,5 +1,6 @@
 /* The server's own certificate authority, which only its sandboxes trust. It is made on first need,
- * and kept in the daemon's directory. Safe from any thread, after engine_open(). */
+ * and kept in the daemon's directory, or in a cluster's vault. Safe from any thread, after
+ * engine_open(). */
 #pragma once
 #include "base/base.h"
 

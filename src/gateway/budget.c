@@ -2,12 +2,22 @@
 
 #include "base/clock.h"
 #include "base/lock.h"
+#include "base/log.h"
 #include "base/text.h"
+#include "catalog/counters.h"
+#include "cluster/cluster.h"
 #include "sandbox/access.h"
 
 #define PERIOD_NAME_SIZE 16
 #define CANCEL_CHECK_MS 250
-#define SWEEP_EVERY_MS (60 * 60 * 1000)
+#define SWEEP_EVERY_MS (INT64_C(60) * 60 * 1000)
+#define UPKEEP_MS 1000
+#define OWED_MAX 100000 /* settlements; no call can begin in an outage, so there are far fewer */
+
+struct settlement {
+    char call[ID_SIZE];
+    struct token_use use;
+};
 
 struct budgets {
     struct engine *engine;
@@ -16,6 +26,7 @@ struct budgets {
     pthread_mutex_t lock;   /* over every change to an account; taken before the catalog's */
     pthread_cond_t changed; /* there may be more room */
     int64_t sweep_due;
+    struct buf owed; /* each struct settlement that an outage has held up */
 };
 
 static const char *const kind_names[] = {
@@ -24,9 +35,63 @@ static const char *const kind_names[] = {
     [ACCOUNT_TENANT] = "tenant",
 };
 
-static int forfeit(struct db *db, maybe_unused void *context, struct error *err)
+/* ---- What outages and crashes leave. */
+
+static int settle(struct db *db, void *context, struct error *err)
 {
-    return holds_forfeit(db, err);
+    const struct settlement *s = context;
+    return holds_settle(db, s->call, &s->use, err);
+}
+
+/* This and the next need the lock. With no room to note it, the tokens stay held. */
+static int owe(struct budgets *budgets, const struct settlement *settlement, struct error *err)
+{
+    buf_add(&budgets->owed, settlement, sizeof(*settlement));
+    return buf_check(&budgets->owed, err);
+}
+
+static int pay_what_is_owed(struct budgets *budgets, struct error *err)
+{
+    struct buf *owed = &budgets->owed;
+    while (owed->len > 0) {
+        size_t last = owed->len - sizeof(struct settlement);
+        if (db_transact(budgets->db, settle, owed->data + last, err) < 0)
+            return error_code(err);
+        buf_truncate(owed, last);
+        pthread_cond_broadcast(&budgets->changed);
+    }
+    buf_clear(owed);
+    return 0;
+}
+
+static int sweep_if_due(struct budgets *budgets, struct error *err)
+{
+    if (clock_ms() < budgets->sweep_due)
+        return 0;
+    budgets->sweep_due = clock_ms() + SWEEP_EVERY_MS;
+    return chore_is_ours("accounts", SWEEP_EVERY_MS) ? accounts_sweep(budgets->db, err) : 0;
+}
+
+static bool is_on_postgres(void)
+{
+    return *cluster_node();
+}
+
+static void *keep_up(void *context)
+{
+    struct budgets *budgets = context;
+    for (struct error err;; sleep_ms(UPKEEP_MS)) {
+        pthread_mutex_lock(&budgets->lock);
+        int r = pay_what_is_owed(budgets, &err);
+        pthread_mutex_unlock(&budgets->lock);
+        if (r == 0 && cluster_is_shared())
+            r = holds_forfeit(budgets->db, HOLDS_OF_LOST_NODES, &err);
+        if (r == 0)
+            r = sweep_if_due(budgets, &err);
+        if (r < 0 && r != -ECOMM)
+            log_warn("keep the budgets: %s", err.message);
+    }
+    return NULL;
 }
 
 int budgets_start(struct engine *engine, const struct budget_settings *settings,
@@ -35,14 +100,21 @@ int budgets_start(struct engine *engine, const struct budget_settings *settings,
     cleanup(mem_done) struct budgets *budgets = malloc(sizeof(*budgets));
     if (!budgets)
         return error_memory(err);
-    *budgets = (struct budgets){ engine, engine_catalog(engine), settings,
-                                 PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER };
-    int any = holds_exist(budgets->db, err);
-    if (any < 0 || (any && db_transact(budgets->db, forfeit, NULL, err) < 0))
+    *budgets = (struct budgets){ engine,
+                                 engine_catalog(engine),
+                                 settings,
+                                 PTHREAD_MUTEX_INITIALIZER,
+                                 PTHREAD_COND_INITIALIZER,
+                                 .owed.limit = OWED_MAX * sizeof(struct settlement) };
+    if (holds_forfeit(budgets->db, HOLDS_OURS_TOO, err) < 0)
         return error_wrap(err, "charge the model calls that were cut short");
+    if (is_on_postgres() && thread_start_detached(keep_up, budgets, err) < 0)
+        return error_code(err);
     *ret = take_ptr(&budgets);
     return 0;
 }
+
+/* ---- Scopes. */
 
 struct budget_scope budget_scope_of(const struct budgets *budgets, struct sandbox *sandbox)
 {
@@ -149,49 +221,62 @@ int budget_status(struct budgets *budgets, const struct budget_scope *scope, enu
     return read_status(budgets->db, &payers, kind, ret, err);
 }
 
-static int raise_limit(struct budgets *budgets, const struct budget_scope *scope,
-                       enum account_kind kind, int64_t tokens, struct error *err)
+struct grant_of_tokens {
+    struct payers payers;
+    enum account_kind kind;
+    int64_t tokens;
+};
+
+static int raise_limit(struct db *db, void *context, struct error *err)
 {
-    HOLD(&budgets->lock);
-    struct payers payers = payers_now(budgets, scope);
+    const struct grant_of_tokens *g = context;
     struct budget_status status;
-    if (read_status(budgets->db, &payers, kind, &status, err) < 0)
+    if (read_status(db, &g->payers, g->kind, &status, err) < 0)
         return error_code(err);
     if (status.limit == TOKENS_UNLIMITED)
-        return error_set(err, EINVAL, "this %s has no limit to raise", kind_names[kind]);
-    if (tokens > TOKENS_MAX - status.limit)
+        return error_set(err, EINVAL, "this %s has no limit to raise", kind_names[g->kind]);
+    if (g->tokens > TOKENS_MAX - status.limit)
         return error_set(err, EINVAL, "a limit is at most %lld tokens", (long long)TOKENS_MAX);
-    pthread_cond_broadcast(&budgets->changed);
-    return accounts_set_granted(budgets->db, account_of(&payers, kind), status.row.granted + tokens,
+    return accounts_set_granted(db, account_of(&g->payers, g->kind), status.row.granted + g->tokens,
                                 err);
+}
+
+static int put_run(struct db *db, void *context, struct error *err)
+{
+    const struct grant_of_tokens *g = context;
+    struct account run = account_of(&g->payers, ACCOUNT_RUN);
+    struct account_row row;
+    int found = accounts_get(db, run, &row, err);
+    int others = found == 0 ? accounts_count_runs(db, run.tenant, err) : MIN(found, 0);
+    if (others < 0)
+        return others;
+    if (others >= RUNS_MAX)
+        return error_set(err, EMLINK, "a tenant may have %d runs: delete some", RUNS_MAX);
+    return accounts_set_granted(db, run, g->tokens, err);
+}
+
+static int grant_tokens(struct budgets *budgets, db_work *work, struct grant_of_tokens grant,
+                        struct error *err)
+{
+    pthread_mutex_lock(&budgets->lock);
+    int r = db_transact(budgets->db, work, &grant, err);
+    pthread_cond_broadcast(&budgets->changed);
+    pthread_mutex_unlock(&budgets->lock);
+    return r < 0 ? r : db_sync(budgets->db, err);
 }
 
 int budget_top_up(struct budgets *budgets, const struct budget_scope *scope, enum account_kind kind,
                   int64_t tokens, struct error *err)
 {
-    return raise_limit(budgets, scope, kind, tokens, err) < 0 ? error_code(err)
-                                                              : db_sync(budgets->db, err);
-}
-
-static int put_run(struct budgets *budgets, struct account run, int64_t tokens, struct error *err)
-{
-    HOLD(&budgets->lock);
-    struct account_row row;
-    int found = accounts_get(budgets->db, run, &row, err);
-    int others = found == 0 ? accounts_count_runs(budgets->db, run.tenant, err) : MIN(found, 0);
-    if (others < 0)
-        return others;
-    if (others >= RUNS_MAX)
-        return error_set(err, EMLINK, "a tenant may have %d runs: delete some", RUNS_MAX);
-    pthread_cond_broadcast(&budgets->changed);
-    return accounts_set_granted(budgets->db, run, tokens, err);
+    struct grant_of_tokens grant = { payers_now(budgets, scope), kind, tokens };
+    return grant_tokens(budgets, raise_limit, grant, err);
 }
 
 int budget_set_run(struct budgets *budgets, const struct budget_scope *scope, int64_t tokens,
                    struct error *err)
 {
-    struct account run = { scope->tenant, ACCOUNT_RUN, scope->run };
-    return put_run(budgets, run, tokens, err) < 0 ? error_code(err) : db_sync(budgets->db, err);
+    struct grant_of_tokens grant = { { scope }, ACCOUNT_RUN, tokens };
+    return grant_tokens(budgets, put_run, grant, err);
 }
 
 int budget_remove_run(struct budgets *budgets, const struct budget_scope *scope, struct error *err)
@@ -264,24 +349,24 @@ static int reserve(struct db *db, void *context, struct error *err)
     return 0;
 }
 
-static int sweep_if_due(struct budgets *budgets, struct error *err)
-{
-    if (clock_ms() < budgets->sweep_due)
-        return 0;
-    budgets->sweep_due = clock_ms() + (int64_t)SWEEP_EVERY_MS;
-    return accounts_sweep(budgets->db, err);
-}
-
 static int reserve_in_turn(struct budgets *budgets, const struct budget_scope *scope,
                            struct reservation *r, struct error *err)
 {
     HOLD(&budgets->lock);
-    if (sweep_if_due(budgets, err) < 0)
+    if (!is_on_postgres() && sweep_if_due(budgets, err) < 0)
         return error_code(err);
     for (int64_t deadline = clock_ms() + budgets->settings->wait_ms;;) {
         r->payers = payers_now(budgets, scope);
         r->patient = clock_ms() < deadline;
+        /* What is owed may be more than was held. */
+        if (cluster_check(err) < 0 || pay_what_is_owed(budgets, err) < 0)
+            return error_code(err);
         int result = db_transact(budgets->db, reserve, r, err);
+        if (result == -ECOMM) { /* it may have been committed all the same */
+            struct settlement nothing = { 0 };
+            memcpy(nothing.call, r->hold.id, ID_SIZE);
+            return owe(budgets, &nothing, err) ?: result;
+        }
         if (result != -EAGAIN || !r->patient)
             return result;
         struct timespec until = deadline_timespec(MIN(deadline, clock_ms() + CANCEL_CHECK_MS));
@@ -308,22 +393,15 @@ int budget_reserve(struct budgets *budgets, const struct budget_scope *scope,
     return 0;
 }
 
-struct settlement {
-    const char *call;
-    const struct token_use *use;
-};
-
-static int settle(struct db *db, void *context, struct error *err)
-{
-    const struct settlement *s = context;
-    return holds_settle(db, s->call, s->use, err);
-}
-
 /* Not synced: a power cut that undid this would leave the hold to be charged. */
 int budget_settle(struct budgets *budgets, const struct budget_hold *hold,
                   const struct token_use *use, struct error *err)
 {
+    struct settlement settlement = { .use = *use };
+    memcpy(settlement.call, hold->id, ID_SIZE);
     HOLD(&budgets->lock);
     pthread_cond_broadcast(&budgets->changed);
-    return db_transact(budgets->db, settle, &(struct settlement){ hold->id, use }, err);
+    /* Once one has found an outage, the rest need not each wait to. */
+    int r = budgets->owed.len > 0 ? -ECOMM : db_transact(budgets->db, settle, &settlement, err);
+    return r == -ECOMM ? owe(budgets, &settlement, err) : r;
 }

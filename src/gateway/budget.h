@@ -2,7 +2,8 @@
  * names it; and a tenant's, for each period. Safe from any thread.
  *
  * A call reserves the most that it can cost, on disk, before it is sent, and settles afterwards.
- * What a crash leaves reserved is charged at the next start. The server's own calls do the same:
+ * What a crash leaves reserved is charged in full: at the next start, or by another node once this
+ * one is lost. The server's own calls do the same:
  *
  *     struct budget_scope scope = { .tenant = tenant, .run = "nightly" };
  *     budget_reserve(budgets, &scope, &ask, &hold, err);
@@ -62,13 +63,15 @@ struct budget_hold {
  * waits for those to settle, for the setting's time.
  *   -EDQUOT     a budget is spent, or the run is gone; the message says which
  *   -EAGAIN     other calls still hold what is left
+ *   -ECOMM      nothing is reserved, and the call must not be made
  *   -ECANCELED */
 must_check int budget_reserve(struct budgets *budgets, const struct budget_scope *scope,
                               const struct budget_ask *ask, struct budget_hold *ret,
                               struct error *err);
 
 /* Charges `use`, even if that is more than was held. A second time does nothing; after a failure
- * the tokens stay held. */
+ * the tokens stay held. An outage is no failure: they stay held until it ends, and are settled
+ * then. */
 must_check int budget_settle(struct budgets *budgets, const struct budget_hold *hold,
                              const struct token_use *use, struct error *err);
 

@@ -93,6 +93,7 @@ static const struct refusal {
     { EBUSY, 429, "rate_limit_error", "rate_limit_error", "too_many_calls", true },
     { ECONNABORTED, 400, "invalid_request_error", "invalid_request_error", "disconnected" },
     { ECANCELED, 400, "invalid_request_error", "invalid_request_error", "disconnected" },
+    { ECOMM, 503, "api_error", "server_error", "unavailable", true },
     { ETIMEDOUT, 504, "timeout_error", "server_error", "upstream_timeout", true },
     { EHOSTUNREACH, 502, "api_error", "server_error", "upstream_failed", true },
     { EPROTO, 502, "api_error", "server_error", "upstream_failed", true },
@@ -116,7 +117,7 @@ static void fail(bool anthropic, struct http_request *request, const struct erro
     json_t *message =
         spent ? json_string("budget spent") : json_lossy(err->message, strlen(err->message));
     http_add_header(request, "x-should-retry", row->passing ? "true" : "false");
-    if (row->status == 429 && row->passing)
+    if ((row->status == 429 || row->status == 503) && row->passing)
         http_add_header(request, "Retry-After", "1");
     if (spent)
         http_add_header(request, "x-bothy-budget", err->message);

@@ -4,6 +4,8 @@
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "catalog/counters.h"
+#include "catalog/vault.h"
 #include "gateway/secret.h"
 #include "gateway/upstream_line.h"
 
@@ -17,20 +19,26 @@
 #define ACCOUNT_CLAIMS "https://api.openai.com/auth"
 #define BEARER "Bearer "
 
-#define STORE_DIR "logins.1"
+#define STORE_DIR VAULT_LOGINS
 #define DIGEST_SIZE (2 * crypto_hash_sha256_BYTES + 1)
 #define TOKENS_MAX (64 * KIB) /* as they are stored, or as a renewal gives them */
 #define RENEW_AHEAD_S 300
 #define RENEW_PAUSE_MS 10000 /* between attempts, whatever sandboxes do */
+#define OTHERS_WAIT_MS 30000 /* for a renewal on another node */
+#define OTHERS_CHECK_MS 100
+#define PUBLISH_RETRY_MS 1000
 
 /* A refresh token works once. So services that are given the same one share a login, and its
- * successor goes to disk at once, in a file named after the token that the settings have. */
+ * successor goes to disk at once, in a file named after the token that the settings have. In a
+ * cluster it goes to the vault too, and whoever renews has the one seat until it is there. */
 struct login {
     char path[sizeof(STORE_DIR "/.json") + DIGEST_SIZE];
     pthread_mutex_t lock; /* for all below; held through a renewal */
     char *access, *refresh;
     int64_t expires_s;   /* of `access`; 0 if it does not say */
     uint64_t generation; /* 0 until the disk has been looked at */
+    int64_t edition;     /* how often it has been renewed, by any node */
+    struct seat seat;
     int64_t next_try;
     struct error failure; /* of the last attempt; its code is 0 if that went well */
 };
@@ -191,27 +199,58 @@ int subscription_read(const struct yaml *node, struct service *service, struct e
 
 /* ---- Renewal. */
 
+static int adopt_stored(struct login *login, const struct buf *text, struct error *err)
+{
+    cleanup(json_done) json_t *tokens = json_loads(buf_str(text), 0, NULL);
+    if (adopt(login, tokens, err) < 0)
+        return error_set(err, EIO, "the subscription's file in " STORE_DIR " is damaged");
+    login->edition = MAX(json_integer_value(json_object_get(tokens, "edition")), 1);
+    login->generation++;
+    return 0;
+}
+
 static int load(struct login *login, struct error *err)
 {
     cleanup(secret_buf_done) struct buf text = { .limit = TOKENS_MAX };
     int r = file_read(AT_FDCWD, login->path, &text, err);
     if (r < 0)
         return r == -ENOENT ? 0 : r;
-    cleanup(json_done) json_t *tokens = json_loads(buf_str(&text), 0, NULL);
-    if (adopt(login, tokens, err) < 0)
-        return error_set(err, EIO, "the subscription's file in " STORE_DIR " is damaged");
-    return 0;
+    return adopt_stored(login, &text, err);
+}
+
+static int write_tokens(const struct login *login, struct buf *text, struct error *err)
+{
+    cleanup(json_done) json_t *tokens =
+        json_pack("{s:s, s:s, s:I}", "access_token", login->access, "refresh_token", login->refresh,
+                  "edition", (json_int_t)login->edition);
+    json_write(text, tokens, 0);
+    return buf_check(text, err);
 }
 
 static int store(const struct login *login, struct error *err)
 {
     cleanup(secret_buf_done) struct buf text = { .limit = TOKENS_MAX };
-    cleanup(json_done) json_t *tokens =
-        json_pack("{s:s, s:s}", "access_token", login->access, "refresh_token", login->refresh);
-    json_write(&text, tokens, 0);
-    if (buf_check(&text, err) < 0 || dir_make(AT_FDCWD, STORE_DIR, 0700, err) < 0)
+    if (write_tokens(login, &text, err) < 0 || dir_make(AT_FDCWD, STORE_DIR, 0700, err) < 0)
         return error_code(err);
     return file_replace(AT_FDCWD, login->path, text.data, text.len, 0600, err);
+}
+
+/* Whichever of this node and the vault is behind gets the other's tokens. Returns 1 if this was. */
+static int compare_with_vault(struct login *login, struct error *err)
+{
+    cleanup(secret_buf_done) struct buf theirs = { .limit = TOKENS_MAX },
+                                        ours = { .limit = TOKENS_MAX };
+    int64_t edition = 0;
+    if (vault_get(login->path, &theirs, &edition, err) < 0)
+        return error_code(err);
+    if (edition > login->edition) {
+        login->failure.code = 0;
+        return adopt_stored(login, &theirs, err) ?: 1;
+    }
+    if (edition == login->edition)
+        return 0;
+    return write_tokens(login, &ours, err)
+               ?: vault_put(login->path, login->edition, ours.data, err);
 }
 
 static int gather(void *answer, const char *data, size_t len, struct error *err)
@@ -254,6 +293,7 @@ static int renew(const struct subscription *subscription, struct net *net, struc
     if (adopt(login, tokens, err) < 0)
         return error_wrap(err, "the answer of token_url");
     login->generation++;
+    login->edition++;
     if (store(login, err) < 0)
         log_error("the subscription's login will not outlast this server: %s", err->message);
     return 0;
@@ -276,6 +316,59 @@ static void try_renewal(const struct subscription *subscription, struct net *net
     login->next_try = clock_ms() + RENEW_PAUSE_MS;
 }
 
+/* Needs the login's lock. Returns whether the seat could be left. */
+static bool publish(struct login *login)
+{
+    struct error ignored;
+    if (compare_with_vault(login, &ignored) < 0)
+        return false;
+    seat_leave(&login->seat);
+    return true;
+}
+
+static void *keep_publishing(void *context)
+{
+    struct login *login = context;
+    for (;;) {
+        sleep_ms(PUBLISH_RETRY_MS);
+        HOLD(&login->lock);
+        if (publish(login))
+            return NULL;
+    }
+}
+
+static int await_seat(struct login *login, struct error *err)
+{
+    int r;
+    for (int64_t deadline = clock_ms() + OTHERS_WAIT_MS;
+         (r = seat_take(&login->seat, 1, err, "%s", login->path)) == 0; sleep_ms(OTHERS_CHECK_MS))
+        if (clock_ms() >= deadline)
+            return error_set(err, EHOSTUNREACH, "another node is still renewing the login");
+    return MIN(r, 0);
+}
+
+static int try_renewal_in_turn(const struct subscription *subscription, struct net *net,
+                               struct error *err)
+{
+    struct login *login = subscription->login;
+    if (login->seat.bench) /* the last is newly renewed, and on its way to the vault */
+        return 0;
+    struct rate pause = { 1, RENEW_PAUSE_MS };
+    text_copy(pause.name, sizeof(pause.name), login->path);
+    int r = await_seat(login, err) ?: compare_with_vault(login, err);
+    if (r == 0 && clock_ms() >= login->next_try && (r = rates_take(&pause, 1, err)) >= 0) {
+        if (r > 0)
+            try_renewal(subscription, net);
+        else
+            error_format(&login->failure, EHOSTUNREACH,
+                         "another node has just tried to renew the subscription's login");
+        if (publish(login) || (r = thread_start_detached(keep_publishing, login, err)) == 0)
+            return 0;
+    }
+    seat_leave(&login->seat);
+    return MIN(r, 0);
+}
+
 static bool expires_within(const struct login *login, int64_t seconds)
 {
     return login->expires_s && login->expires_s <= clock_wall_ms() / 1000 + seconds;
@@ -289,8 +382,14 @@ int subscription_permit(struct subscription *subscription, struct net *net, stru
     if (!login->generation && load(login, err) < 0)
         return error_code(err);
     login->generation = MAX(login->generation, 1);
-    if (permit->generation == login->generation || expires_within(login, RENEW_AHEAD_S))
-        try_renewal(subscription, net);
+    if (vault_is_open() && compare_with_vault(login, err) < 0)
+        return error_code(err);
+    if (permit->generation == login->generation || expires_within(login, RENEW_AHEAD_S)) {
+        if (!vault_is_open())
+            try_renewal(subscription, net);
+        else if (try_renewal_in_turn(subscription, net, err) < 0)
+            return error_code(err);
+    }
 
     bool turned_down = permit->generation == login->generation;
     if (login->failure.code && (turned_down || expires_within(login, 0))) {

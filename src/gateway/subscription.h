@@ -21,8 +21,9 @@ must_check int subscription_read(const struct yaml *node, struct service *servic
 
 /* Fills `permit`, after renewing the login if it is about to expire. A permit that is filled
  * already is taken to have been turned down, and is exchanged for a newer one. Safe from any
- * thread. -EKEYEXPIRED   only logging in again will help -EHOSTUNREACH  the login could not be
- * renewed just now */
+ * thread.
+ *   -EKEYEXPIRED   only logging in again will help
+ *   -EHOSTUNREACH  the login could not be renewed just now */
 must_check int subscription_permit(struct subscription *subscription, struct net *net,
                                    struct permit *permit, struct error *err);
 

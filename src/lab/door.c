@@ -41,29 +41,32 @@ static int sign_in(struct lab *lab, const char *participant, struct lab_visit *r
 /* Past the limit a right code must be refused like a wrong one, or guessing would go on. The
  * exception is a random code, which cannot be guessed at any rate: so nobody can lock a room out.
  */
-static int check_code(struct lab *lab, const char *code, struct guesser who, struct lab_row *ret,
-                      struct error *err)
+static int check_code(struct lab *lab, const char *code, const struct guesser *who,
+                      struct lab_row *ret, struct error *err)
 {
     char key[LAB_CODE_SIZE];
     int result = lab_code_key(code, key) ? labs_find(lab->db, key, ret, err) : -ENOENT;
     if ((result < 0 && result != -ENOENT) || (result == 0 && ret->code_is_random))
         return result;
-    if (!guesses_take(&lab->guesses, who))
+    int taken = rates_take(who->rates, GUESSER_KINDS, err);
+    if (taken < 0)
+        return taken;
+    if (!taken)
         return error_set(err, ETOOMANYREFS,
                          "too many wrong codes have come from your network: try again in a few "
                          "seconds");
     if (result < 0)
         return error_set(err, EBADE, "no event has that code");
-    guesses_give(&lab->guesses, who, 1);
+    rates_give(who->rates, GUESSER_KINDS, 1);
     return 0;
 }
 
 int lab_enter(struct lab *lab, const struct lab_knock *knock, struct lab_visit *ret,
               struct error *err)
 {
-    struct guesser who = guesser_of(&lab->guesses, knock->address, knock->agent);
+    struct guesser who = guesser_of(knock->address, knock->agent);
     struct lab_row event;
-    if (lab_check_name(knock->name, err) < 0 || check_code(lab, knock->code, who, &event, err) < 0)
+    if (lab_check_name(knock->name, err) < 0 || check_code(lab, knock->code, &who, &event, err) < 0)
         return error_code(err);
 
     struct lab_visit known;
@@ -79,7 +82,7 @@ int lab_enter(struct lab *lab, const struct lab_knock *knock, struct lab_visit *
     text_copy(newcomer.name, sizeof(newcomer.name), knock->name);
     if (lab_check_open(&event, err) < 0 || participants_add(lab->db, &newcomer, err) < 0)
         return error_code(err);
-    guesses_give(&lab->guesses, who, SLIPS_FORGIVEN);
+    rates_give(who.rates, GUESSER_KINDS, SLIPS_FORGIVEN);
     return sign_in(lab, newcomer.id, ret, err);
 }
 

@@ -10,7 +10,6 @@ struct lab {
     struct lab_config config;
     struct db *db;
     struct queue queue;
-    struct guesses guesses;
 
     pthread_mutex_t probe_lock;
     int64_t probe_due;

@@ -18,7 +18,6 @@ int lab_start(const struct lab_config *config, struct lab **ret, struct error *e
     cpu_set_t cpus;
     unsigned cores = sched_getaffinity(0, sizeof(cpus), &cpus) < 0 ? 1 : (unsigned)CPU_COUNT(&cpus);
     queue_init(&lab->queue, BUSY_FOR_EACH_CORE * cores, config->max_running);
-    guesses_init(&lab->guesses);
     *ret = lab;
     return 0;
 }

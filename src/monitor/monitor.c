@@ -3,11 +3,13 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cluster/cluster.h"
 #include "monitor/internal.h"
 
 #define MINUTE_MS INT64_C(60000)
 #define HOUR_MS (60 * MINUTE_MS)
 #define CENSUS_MS 10000
+#define LAG_MAX_MS 3000
 #define REST_PER_WORK 20 /* however many sandboxes or readers, a twentieth of the time */
 
 static const struct window windows[] = {
@@ -54,6 +56,18 @@ static int write_entry(struct db *db, void *context, struct error *err)
     return 0;
 }
 
+/* However many nodes watch, the time passes once. */
+static int write_news(struct db *db, void *context, struct error *err)
+{
+    struct entry entry = *(const struct entry *)context;
+    struct figures news;
+    memcpy(news.of, entry.amounts, sizeof(news.of));
+    entry.amounts = news.of;
+    if (cluster_is_shared() && watch_claim(db, &news.of[FIGURE_WATCHED_MS], err) < 0)
+        return error_code(err);
+    return write_entry(db, &entry, err);
+}
+
 static int store_use(const char *tenant, const int64_t use[static USE_FIGURES], void *context,
                      struct error *err)
 {
@@ -69,7 +83,7 @@ static int store(struct monitor *monitor, int64_t wall_ms, struct error *err)
     figures_read(&now);
     for (size_t i = 0; i < FIGURES; i++)
         news.of[i] = now.of[i] - monitor->stored.of[i];
-    if (db_transact(monitor->db, write_entry,
+    if (db_transact(monitor->db, write_news,
                     &(struct entry){ monitor->stored_ms, WHOLE_SERVER, news.of, FIGURES }, err) < 0)
         return error_code(err);
     monitor->stored = now;
@@ -86,9 +100,12 @@ static void take_turn(struct monitor *monitor, bool must_store)
     int64_t began_us = clock_us(), now = began_us / 1000, wall_ms = clock_wall_ms();
     figure_add(FIGURE_WATCHED_MS, now - monitor->counted_ms);
     monitor->counted_ms = now;
-    bool stores = must_store || wall_ms / MINUTE_MS != monitor->stored_ms / MINUTE_MS;
+    /* What other nodes report, they read from the catalog. */
+    bool stores =
+        must_store || cluster_is_shared() || wall_ms / MINUTE_MS != monitor->stored_ms / MINUTE_MS;
     struct error err;
-    if (census_take(monitor->engine, &err) < 0 || (stores && store(monitor, wall_ms, &err) < 0))
+    int r = census_take(monitor->engine, &err) ?: stores ? store(monitor, wall_ms, &err) : 0;
+    if (r < 0 && r != -ECOMM) /* what is not stored now is stored next time */
         log_warn("keep the figures: %s", err.message);
     monitor->fresh_until_us = began_us + (clock_us() - began_us) * REST_PER_WORK;
 }
@@ -103,8 +120,12 @@ static void take_turn_if_rested(struct monitor *monitor, bool must_store)
 static void *keep_counting(void *context)
 {
     struct monitor *monitor = context;
-    for (;;) {
-        sleep_ms((int)(CENSUS_MS - clock_wall_ms() % CENSUS_MS));
+    /* All nodes add to the same rows, so they had better not at the same moment. */
+    uint32_t lag_ms = 0;
+    if (cluster_is_shared())
+        random_bytes(&lag_ms, sizeof(lag_ms));
+    for (lag_ms %= LAG_MAX_MS;;) {
+        sleep_ms((int)(CENSUS_MS - (clock_wall_ms() - lag_ms) % CENSUS_MS));
         take_turn_if_rested(monitor, false);
     }
     return NULL;

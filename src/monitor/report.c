@@ -1,6 +1,7 @@
 /* The history, as JSON. A figure that nothing was there to measure is null, and never 0. */
 #include "base/clock.h"
 #include "catalog/usage.h"
+#include "cluster/cluster.h"
 #include "metrics/drain.h"
 #include "monitor/internal.h"
 
@@ -44,6 +45,17 @@ static json_t *describe_span(const struct prices *prices, int64_t start_ms, cons
     /* clang-format on */
 }
 
+/* Of one tenant, or of WHOLE_SERVER. */
+static int count_heads(struct monitor *monitor, const char *tenant, struct headcount *ret,
+                       struct error *err)
+{
+    if (cluster_is_shared())
+        return heads_count(monitor->db, tenant, &ret->awake, &ret->previews, err);
+    *ret =
+        *tenant ? census_of_tenant(monitor->engine, tenant) : census_of_engine(monitor->engine).all;
+    return 0;
+}
+
 int monitor_health(struct monitor *monitor, const struct window *window, json_t **ret,
                    struct error *err)
 {
@@ -61,7 +73,9 @@ int monitor_health(struct monitor *monitor, const struct window *window, json_t 
         if (json_array_append_new(points, point) < 0)
             return error_memory(err);
     }
-    struct headcount now = census_of_engine(monitor->engine).all;
+    struct headcount now = { 0 };
+    if (count_heads(monitor, WHOLE_SERVER, &now, err) < 0)
+        return error_code(err);
     /* clang-format off */
     *ret = json_pack("{s:s, s:I, s:s, s:b, s:{s:I, s:I}, s:o, s:O}",
                      "range", window->name,
@@ -86,7 +100,9 @@ int monitor_usage(struct monitor *monitor, const struct window *window, const ch
         slices_sum(monitor->db, tenant, window_first(window, wall_ms), wall_ms, use, USE_FIGURES,
                    err) < 0)
         return error_code(err);
-    struct headcount now = census_of_tenant(monitor->engine, tenant);
+    struct headcount now = { 0 };
+    if (count_heads(monitor, tenant, &now, err) < 0)
+        return error_code(err);
     /* clang-format off */
     *ret = json_pack("{s:s, s:i, s:I, s:I, s:I, s:f, s:f, s:f, s:f, s:o}",
                      "tenant", tenant,

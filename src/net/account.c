@@ -39,7 +39,7 @@ void account_done(struct account **pointer)
         account_save(account);
     struct net *net = account->net;
     HOLD(&net->lock);
-    if (--account->holds > 0)
+    if (--account->holds > 0 || account->owing)
         return;
     *link_to(net, account->caller.sandbox) = account->next;
     policy_done(&account->policy);
@@ -133,10 +133,12 @@ void account_save(struct account *account)
     struct error err;
     if (!more->sent && !more->received && !more->connections && !more->refused)
         return;
-    if (traffic_add(account->net->db, account->caller.sandbox, *more, &err) < 0)
-        log_warn("count the traffic of sandbox %s: %s", account->caller.sandbox, err.message);
-    else
+    int r = traffic_add(account->net->db, account->caller.sandbox, *more, &err);
+    account->owing = r == -ECOMM;
+    if (r == 0)
         account->unsaved = (struct traffic){ 0 };
+    else if (!account->owing)
+        log_warn("count the traffic of sandbox %s: %s", account->caller.sandbox, err.message);
 }
 
 void accounts_save(struct net *net)

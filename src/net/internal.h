@@ -56,7 +56,8 @@ struct account {
     struct caller caller;
     struct account *next;
     unsigned holds;
-    atomic_bool open; /* it has wires, which is one hold */
+    atomic_bool open;  /* it has wires, which is one hold */
+    atomic_bool owing; /* an outage has kept its counts unsaved, so it stays with no hold */
 
     pthread_mutex_t lock; /* for the rest, and its passages */
     struct policy policy;

@@ -36,6 +36,7 @@ void refuse_http(int fd, const struct error *why)
                 "Connection: close\r\n\r\n%s\n",
                 why->code == EACCES   ? 403
                 : why->code == EINVAL ? 400
+                : why->code == ECOMM  ? 503
                                       : 502,
                 reason, strlen(reason) + 1, reason);
     say_and_part(fd, response, strlen(response));

@@ -68,10 +68,11 @@ int remote_find(struct remotes *remotes, const char *tenant, const char *name, s
     return r == -ENOENT ? error_set(err, ENOENT, "there is no such remote") : r;
 }
 
-static int check_count(struct remotes *remotes, const char *tenant, struct error *err)
+static int check_count(struct remotes *remotes, const char *tenant, uint32_t to_come,
+                       struct error *err)
 {
     int count = sandboxes_count_kept(engine_catalog(remotes->engine), tenant, KEEPER, err);
-    if (count >= 0 && (uint32_t)count >= remotes->settings.max_per_tenant)
+    if (count >= 0 && (uint32_t)count + to_come > remotes->settings.max_per_tenant)
         return error_set(err, EXFULL, "the tenant has its limit of %u remotes: delete one",
                          remotes->settings.max_per_tenant);
     return MIN(count, 0);
@@ -94,8 +95,9 @@ static int make(struct remotes *remotes, const char *tenant, const char *name, s
         .idle_s = &idle_s,
     };
     cleanup(sandbox_discard) struct sandbox *remote = NULL;
-    if (check_count(remotes, tenant, err) < 0 ||
+    if (check_count(remotes, tenant, 1, err) < 0 ||
         sandbox_create(remotes->engine, &spec, &remote, err) < 0 ||
+        check_count(remotes, tenant, 0, err) < 0 || /* other nodes make them too */
         repository_run(remote, &(struct job){ { "prepare" }, .writes = true }, err) < 0 ||
         db_sync(engine_catalog(remotes->engine), err) < 0)
         return error_code(err);

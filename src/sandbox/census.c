@@ -136,7 +136,11 @@ int census_collect(struct engine *engine, use_visitor *visit, void *context, str
 {
     int64_t use[USE_FIGURES];
     for (struct tenant *each = NULL; (each = take_next(engine, each, use));)
-        if (visit(each->config.name, use, context, err) < 0)
+        if (visit(each->config.name, use, context, err) < 0) {
+            HOLD(&engine->lock);
+            for (size_t i = 0; i < USE_FIGURES; i++)
+                each->uncollected[i] += use[i];
             return error_code(err);
+        }
     return 0;
 }

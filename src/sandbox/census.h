@@ -19,7 +19,8 @@ must_check int census_take(struct engine *engine, struct error *err);
 struct engine_headcount census_of_engine(struct engine *engine);
 struct headcount census_of_tenant(struct engine *engine, const char *name);
 
-/* Hands `visit` what each tenant has used since the last time, with no lock held. */
+/* Hands `visit` what each tenant has used since the last time, with no lock held. What it
+ * fails to take comes again. */
 typedef int use_visitor(const char *tenant, const int64_t use[static USE_FIGURES], void *context,
                         struct error *err);
 must_check int census_collect(struct engine *engine, use_visitor *visit, void *context,

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "cluster/cluster.h"
 #include "sandbox/internal.h"
 #include "sandbox/volume.h"
 
@@ -10,6 +11,7 @@
 
 #define RESERVE_FILES 1024
 #define QUICK_MS 50
+#define SHARED_COUNT_US 500000
 #define UNMEASURABLE_FILES INT32_MAX /* past any allowance */
 
 /* A bar does not stop the making of empty files, nor writes through a mapping. A barred sandbox
@@ -90,8 +92,25 @@ int disk_count_tenant(struct engine *engine, struct tenant *tenant, struct error
 {
     if (!tenant->config.disk_mb && !tenant->config.files)
         return 0;
+    /* Without the lock, since the catalog may be far away. Of two readings the one begun later
+     * counts: it has every change that the other was made for. */
+    struct disk_use used;
+    int64_t began_us = clock_us();
+    if (usage_of_tenant(engine->db, tenant->config.name, &used, err) < 0)
+        return error_code(err);
     HOLD(&engine->lock);
-    return usage_of_tenant(engine->db, tenant->config.name, &tenant->used, err);
+    if (began_us >= tenant->counted_us) {
+        tenant->used = used;
+        tenant->counted_us = began_us;
+    }
+    return 0;
+}
+
+int disk_recount_tenant(struct engine *engine, struct tenant *tenant, struct error *err)
+{
+    if (cluster_is_shared() && clock_us() - tenant->counted_us < SHARED_COUNT_US)
+        return 0;
+    return disk_count_tenant(engine, tenant, err);
 }
 
 int disk_check_room(struct engine *engine, const char *name, struct error *err)
@@ -146,7 +165,19 @@ static void note(struct sandbox *sandbox, struct disk_use used, bool busy, struc
     disk->cost_ms = disk->measured_ms - began_ms;
 }
 
-/* This and the next need the sandbox's disk lock. */
+/* This and the next two need the sandbox's disk lock. A catalog that has no room, or is out of
+ * reach, must not keep a writer from being barred. */
+static void record(struct sandbox *sandbox, struct disk_use used)
+{
+    struct error err;
+    int r = usage_set(sandbox->engine->db, sandbox->row.id, used, &err);
+    if (r < 0 && r != -ECOMM)
+        log_warn("sandbox %s: %s", sandbox->row.id, err.message);
+    HOLD(&sandbox->engine->lock);
+    sandbox->disk.unrecorded = r == -ECOMM;
+    sandbox->disk.stale |= r == -ECOMM;
+}
+
 static int measure(struct sandbox *sandbox, struct error *err)
 {
     struct engine *engine = sandbox->engine;
@@ -168,16 +199,15 @@ static int measure(struct sandbox *sandbox, struct error *err)
     note(sandbox, used, r < 0 || reply.busy, since, began_ms);
     if (r < 0 && used.files != UNMEASURABLE_FILES)
         return error_wrap(err, "measure the sandbox's files");
-    /* A catalog with no room must not keep a writer from being barred. */
-    if ((used.bytes != before.bytes || used.files != before.files) &&
-        usage_set(engine->db, sandbox->row.id, used, err) < 0)
-        log_warn("sandbox %s: %s", sandbox->row.id, err->message);
-    if ((r = volumes_review(sandbox, err)) < 0)
-        return r;
-    pthread_mutex_lock(&engine->lock);
-    disk->spilt = r;
-    pthread_mutex_unlock(&engine->lock);
-    return disk_count_tenant(engine, sandbox->tenant, err);
+    if (disk->unrecorded || used.bytes != before.bytes || used.files != before.files)
+        record(sandbox, used);
+    if (!disk->unrecorded && (r = volumes_review(sandbox, err)) >= 0) {
+        pthread_mutex_lock(&engine->lock);
+        disk->spilt = r;
+        pthread_mutex_unlock(&engine->lock);
+        r = disk_count_tenant(engine, sandbox->tenant, err);
+    }
+    return r == -ECOMM || disk->unrecorded ? 0 : r; /* the last figures for those stand */
 }
 
 static int enforce(struct sandbox *sandbox, struct error *err)
@@ -217,6 +247,8 @@ int disk_admit(struct sandbox *sandbox, enum disk_need need, struct error *err)
     if (need == NEED_NOTHING || sandbox->unready)
         return 0;
     if (need == NEED_ROOM && disk_check_reserve(engine, err) < 0)
+        return error_code(err);
+    if (cluster_is_shared() && disk_recount_tenant(engine, sandbox->tenant, err) < 0)
         return error_code(err);
     if (judge(sandbox, err) == 0 && sandbox->disk.bar == BAR_OFF)
         return 0;

@@ -25,6 +25,7 @@ struct disk_watch {
     struct disk_use fallen; /* the sum of every fall in `free` */
     enum scarcity scarcity;
     unsigned writers; /* sandboxes that may be writing */
+    unsigned others;  /* nodes, whose disks a tenant may be filling too */
 
     pthread_mutex_t sampling; /* taken before the engine's lock */
     atomic_uint looks;
@@ -46,12 +47,13 @@ struct disk_state {
     /* Under the engine's lock. */
     struct disk_use used, fallen; /* as at the last measurement */
     int64_t measured_ms, cost_ms;
-    bool stale;   /* it has been used since; it stays in memory until it is measured */
-    bool busy;    /* it had processes then */
-    bool hog;     /* it has grown much while the disk was low */
-    bool spilt;   /* a volume that it mounts is past its allowance */
-    bool watched; /* one of its handles is the warden's */
-    bool due;     /* who is to measure it, and not only to bar it */
+    bool stale;      /* it has been used since; it stays in memory until it is measured */
+    bool unrecorded; /* an outage has kept that from the catalog */
+    bool busy;       /* it had processes then */
+    bool hog;        /* it has grown much while the disk was low */
+    bool spilt;      /* a volume that it mounts is past its allowance */
+    bool watched;    /* one of its handles is the warden's */
+    bool due;        /* who is to measure it, and not only to bar it */
 };
 
 /* disk.c */
@@ -66,6 +68,9 @@ must_check int disk_verdict(const struct sandbox *sandbox, struct error *err);
 must_check int disk_check_own(const struct sandbox *sandbox, struct error *err);
 
 must_check int disk_count_tenant(struct engine *engine, struct tenant *tenant, struct error *err);
+
+/* The same for what comes often: in a cluster, a figure that is half a second old will do. */
+must_check int disk_recount_tenant(struct engine *engine, struct tenant *tenant, struct error *err);
 
 /* Bars the sandbox or lets it write again, as the figures say: new ones, if `measuring`. */
 must_check int disk_review(struct sandbox *sandbox, bool measuring, struct error *err);

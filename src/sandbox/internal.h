@@ -26,6 +26,7 @@ struct tenant {
     struct tenant_config config;
     uint32_t awake;       /* its pool does not count */
     struct disk_use used; /* kept up only if it has an allowance */
+    _Atomic int64_t counted_us;
     uint32_t previews;
     int64_t uncollected[USE_FIGURES];
 

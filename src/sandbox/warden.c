@@ -1,14 +1,18 @@
 /* Decides when to measure whom. Measuring is dear and asking the filesystem for its free space is
  * not, and no sandbox grows by more than that falls. So one is measured when the falls since the
  * last time add up to the room that it had then; and now and again besides, since a deletion
- * elsewhere can hide a fall. One in which nothing has run is left alone. */
+ * elsewhere can hide a fall. One in which nothing has run is left alone. A node sees only its own
+ * disk, so it reckons with an even share of the room that a tenant has. */
 #include "base/log.h"
+#include "cluster/cluster.h"
 #include "sandbox/internal.h"
 
 #define TICK_MS 100
 #define TICK_FALLING_MS 20
 #define PERIOD_MS 10000
 #define PERIOD_BARRED_MS 500
+#define PERIOD_OUTAGE_MS 2000
+#define NODES_BYTES_MAX (64 * MIB)
 #define ROUTINE_REST 100 /* times what measuring it took */
 #define URGENT_REST 2
 #define LOOKS_MAX 8 /* at once, each on a thread, so that a huge tree delays no other */
@@ -45,10 +49,12 @@ static bool may_have_overrun(const struct sandbox *sandbox)
     const struct disk_watch *watch = &sandbox->engine->disk;
     const struct sandbox_limits *own = &row_type(sandbox->engine, &sandbox->row)->limits;
     const struct tenant *tenant = sandbox->tenant;
-    int64_t bytes = MIN(room_under(own->disk_mb * (int64_t)MIB, disk->used.bytes),
-                        room_under(tenant->config.disk_mb * (int64_t)MIB, tenant->used.bytes));
+    int64_t nodes = watch->others + 1;
+    int64_t bytes =
+        MIN(room_under(own->disk_mb * (int64_t)MIB, disk->used.bytes),
+            room_under(tenant->config.disk_mb * (int64_t)MIB, tenant->used.bytes) / nodes);
     int64_t files = MIN(room_under(own->files, disk->used.files),
-                        room_under(tenant->config.files, tenant->used.files));
+                        room_under(tenant->config.files, tenant->used.files) / nodes);
     if (watch->scarcity || disk->bar == BAR_ON) {
         bytes = DISK_STEP_BYTES;
         files = DISK_STEP_FILES;
@@ -62,9 +68,11 @@ static bool is_due(const struct sandbox *sandbox, int64_t now)
     const struct disk_state *disk = &sandbox->disk;
     if (!may_be_writing(sandbox))
         return false;
-    if (!sandbox->awake) /* for the last time */
-        return true;
     int64_t rested = now - disk->measured_ms;
+    if (disk->unrecorded && rested >= MAX(PERIOD_OUTAGE_MS, disk->cost_ms * URGENT_REST))
+        return true;
+    if (!sandbox->awake) /* for the last time */
+        return !disk->unrecorded;
     if (rested < disk->cost_ms * URGENT_REST)
         return false;
     return may_have_overrun(sandbox) ||
@@ -141,22 +149,45 @@ static void count_tenants(struct engine *engine)
         if (tenant->awake == 0)
             continue;
         pthread_mutex_unlock(&engine->lock);
-        if (disk_count_tenant(engine, tenant, &err) < 0)
+        if (disk_recount_tenant(engine, tenant, &err) < 0 && err.code != ECOMM)
             log_warn("%s", err.message);
         pthread_mutex_lock(&engine->lock);
     }
     pthread_mutex_unlock(&engine->lock);
 }
 
+static void count_nodes(struct engine *engine)
+{
+    cleanup(buf_done) struct buf nodes = { .limit = NODES_BYTES_MAX };
+    struct error ignored;
+    if (!cluster_is_shared() || cluster_list_nodes(&nodes, &ignored) < 0 || nodes.len == 0)
+        return;
+    HOLD(&engine->lock);
+    engine->disk.others = (unsigned)(nodes.len / sizeof(struct node)) - 1;
+}
+
+/* Apart, so that a catalog that keeps it waiting holds up no bar. */
+static void *count_loop(void *context)
+{
+    struct engine *engine = context;
+    for (; !engine->stopping; sleep_ms(TICK_MS)) {
+        count_nodes(engine);
+        count_tenants(engine);
+    }
+    return NULL;
+}
+
 void *warden_loop(void *context)
 {
     struct engine *engine = context;
+    struct error err;
+    bool counts = !*cluster_node() || thread_start_detached(count_loop, engine, &err) < 0;
     while (!engine->stopping) {
         bool falling = disk_sample(engine);
         jail_mend(engine);
-        count_tenants(engine);
+        if (counts)
+            count_tenants(engine);
         struct choice choice = choose(engine);
-        struct error err;
         for (size_t i = 0; i < choice.count; i++)
             if (thread_start_detached(look, choice.chosen[i], &err) < 0)
                 look(choice.chosen[i]);

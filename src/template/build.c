@@ -4,15 +4,15 @@
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "catalog/counters.h"
 #include "image/recipe.h"
 #include "metrics/drain.h"
 #include "sandbox/disk.h"
 #include "template/uploads.h"
 
-#include <sys/queue.h>
-
 #define LINE_MAX_BYTES 2000
-#define LINE_COST 64 /* what a line takes besides its text */
+#define TURN_CHECK_MS 1000 /* for builds that end on other nodes */
+#define LINE_COST 64       /* what a line takes besides its text */
 
 struct job {
     struct engine *engine;
@@ -23,38 +23,30 @@ struct job {
     struct buf lines[2]; /* unfinished, of standard output and of standard error */
     int64_t logged;
     size_t log_bytes;
-    bool running;
-    LIST_ENTRY(job) link;
+    struct seat started, running;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t job_ended = PTHREAD_COND_INITIALIZER;
-static LIST_HEAD(, job) jobs;
-
-/* Needs the lock. */
-static int count_jobs(const char *tenant, bool only_running)
-{
-    int count = 0;
-    for (const struct job *each = LIST_FIRST(&jobs); each; each = LIST_NEXT(each, link))
-        count += streq(each->row.tenant, tenant) && (each->running || !only_running);
-    return count;
-}
 
 static int enlist(struct job *job, struct error *err)
 {
-    HOLD(&lock);
-    if (count_jobs(job->row.tenant, false) >= BUILDS_STARTED_MAX)
+    int r = seat_take(&job->started, BUILDS_STARTED_MAX, err, "builds:%s", job->row.tenant);
+    if (r == 0)
         return error_set(err, EAGAIN, "a tenant may have %d builds under way", BUILDS_STARTED_MAX);
-    LIST_INSERT_HEAD(&jobs, job, link);
-    return 0;
+    return MIN(r, 0);
 }
 
+/* It waits out an outage too. */
 static void await_turn(struct job *job)
 {
     HOLD(&lock);
-    while (count_jobs(job->row.tenant, true) >= BUILDS_RUNNING_MAX)
-        pthread_cond_wait(&job_ended, &lock);
-    job->running = true;
+    struct error err;
+    while (seat_take(&job->running, BUILDS_RUNNING_MAX, &err, "building:%s", job->row.tenant) <=
+           0) {
+        struct timespec until = deadline_timespec(clock_ms() + TURN_CHECK_MS);
+        pthread_cond_clockwait(&job_ended, &lock, CLOCK_MONOTONIC, &until);
+    }
 }
 
 static void job_done(struct job **pointer)
@@ -66,9 +58,9 @@ static void job_done(struct job **pointer)
     json_done(&job->plan);
     for (size_t i = 0; i < ARRAY_LEN(job->lines); i++)
         buf_done(&job->lines[i]);
+    seat_leave(&job->running);
+    seat_leave(&job->started);
     HOLD(&lock);
-    if (job->link.le_prev)
-        LIST_REMOVE(job, link);
     pthread_cond_broadcast(&job_ended);
 }
 
