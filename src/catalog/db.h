@@ -35,6 +35,9 @@ struct db_value {
 #define VALUES(...) ((const struct db_value[]){ __VA_ARGS__, { DB_END } })
 /* clang-format on */
 
+/* A part of a statement that SQLite takes for a comment. */
+#define ON_POSTGRES(sql) " /*{" sql "}*/ "
+
 /* Opens or makes the file, which may be relative to a working directory that has no path the caller
  * could follow, and brings its tables up to date. Without `durable`, nothing is ever synced. */
 must_check int db_open(const char *path, bool durable, struct db **ret, struct error *err);
@@ -43,6 +46,7 @@ must_check int db_open(const char *path, bool durable, struct db **ret, struct e
  * password. No call waits much longer than `wait_ms`, nor may a transaction stand idle for half of
  * that. Until db_set_node(), only the tables of postgres/nodes.sql can be changed. */
 #define DB_WAIT_MS 10000
+#define DB_CONNECTIONS 12
 must_check int db_connect(const char *url, int wait_ms, struct db **ret, struct error *err);
 
 /* The same database as the PostgreSQL `db`, by one connection that nothing else can use up, for

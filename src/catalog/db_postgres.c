@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "catalog/pg.h"
 
-#define POOL_SIZE 12
 #define UPGRADE_WAIT_MS 600000
 #define PAUSE_MAX_MS 32
 
@@ -228,7 +227,7 @@ int db_connect(const char *url, int wait_ms, struct db **ret, struct error *err)
 {
     if (check_url(url, err) < 0)
         return error_code(err);
-    cleanup(db_close) struct db *db = make(url, wait_ms, POOL_SIZE, false);
+    cleanup(db_close) struct db *db = make(url, wait_ms, DB_CONNECTIONS, false);
     if (!db)
         return error_memory(err);
     const struct pg_pool *pool = &((struct postgres *)db)->pool;

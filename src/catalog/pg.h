@@ -13,7 +13,7 @@
 bool pg_text_escape(struct buf *out, const char *text);
 void pg_text_unescape(char *text);
 
-/* Appends `sql` without SQLite's hints, and returns the number of its highest parameter. */
+/* Appends `sql` as PostgreSQL is to have it, and returns the number of its highest parameter. */
 int pg_translate(struct buf *out, const char *sql);
 
 /* ---- pg_session.c. One connection, for one thread at a time. */

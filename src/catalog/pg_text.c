@@ -59,6 +59,8 @@ int pg_translate(struct buf *out, const char *sql)
             sql = index + strspn(index, "abcdefghijklmnopqrstuvwxyz0123456789_");
         } else if (text_after(sql, " CROSS JOIN ")) {
             sql += strlen(" CROSS");
+        } else if (text_after(sql, "/*{") || text_after(sql, "}*/")) {
+            sql += strlen("/*{");
         } else {
             if (*sql == '$' && isdigit((unsigned char)sql[1]))
                 highest = MAX(highest, strtol(sql + 1, NULL, 10));

@@ -43,10 +43,17 @@ static int take_name(struct db *db, const char *tenant, const char *name, const 
     return MIN(rows, 0);
 }
 
+struct addition {
+    const struct preview_row fresh;
+    struct preview_row *ret;
+};
+
 static int add(struct db *db, void *context, struct error *err)
 {
-    struct preview_row *row = context;
-    const struct preview_row fresh = *row;
+    const struct addition *addition = context;
+    const struct preview_row fresh = addition->fresh;
+    struct preview_row *row = addition->ret;
+    *row = fresh;
     int rows = db_query(
         db, "SELECT " COLUMNS " FROM previews WHERE sandbox = $1 AND port = $2 AND tunnel = $3",
         VALUES(TEXT(fresh.sandbox), INT(fresh.port), INT(fresh.tunnel)), read_row, row, err);
@@ -72,7 +79,7 @@ static int add(struct db *db, void *context, struct error *err)
 
 int previews_add(struct db *db, struct preview_row *row, struct error *err)
 {
-    return db_transact(db, add, row, err);
+    return db_transact(db, add, &(struct addition){ *row, row }, err);
 }
 
 int previews_list(struct db *db, const char *sandbox, uint16_t port, struct preview_rows *ret,

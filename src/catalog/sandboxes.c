@@ -14,6 +14,11 @@
 #define STRETCH_PAIRS 512    /* compared under the lock at one time */
 #define SELECTION_TEXT_MAX (64 * MIB)
 
+/* A label may be longer than PostgreSQL lets an index's entry be, so there the index has a hash. */
+#define LABEL_IS(pair)                                                                             \
+    "(key, value) = (" pair ")" ON_POSTGRES("AND label_hash(key, value) = label_hash(" pair ")")
+#define WITH_LABEL " FROM sandbox_labels WHERE tenant = $1 AND " LABEL_IS("$2, $3")
+
 static void read_row_from(const struct db_row *row, int column, struct sandbox_row *ret)
 {
     text_copy(ret->id, sizeof(ret->id), db_text(row, column++));
@@ -138,7 +143,7 @@ static const char *listing_for(const struct sandbox_selection *selection)
             "TRUE");
     if (json_object_size(selection->metadata) > 0)
         return LISTING("sandbox_labels CROSS JOIN sandboxes USING (id, tenant, created_ms)",
-                       "key = $9 AND value = $10");
+                       LABEL_IS("$9, $10"));
     if (selection->paused)
         return LISTING("sandboxes INDEXED BY sandboxes_paused", "pause > 0");
     if (selection->keeper)
@@ -173,8 +178,7 @@ static int rarest_label(struct db *db, const struct sandbox_selection *selection
     const json_t *value;
     json_object_foreach(metadata, key, value) {
         int count = db_run(
-            db,
-            "SELECT 1 FROM sandbox_labels WHERE tenant = $1 AND key = $2 AND value = $3 LIMIT $4",
+            db, "SELECT 1" WITH_LABEL " LIMIT $4",
             VALUES(TEXT(selection->tenant), TEXT(key), TEXT(json_string_value(value)), INT(fewest)),
             err);
         if (count < 0)
@@ -218,8 +222,7 @@ static int end_of_stretch(struct db *db, const struct sandbox_selection *selecti
     if (pairs < 2 || selection->name || selection->among)
         return 0;
     return db_query(db,
-                    "SELECT created_ms, id FROM sandbox_labels"
-                    " WHERE tenant = $1 AND key = $2 AND value = $3 AND (created_ms, id) < ($4, $5)"
+                    "SELECT created_ms, id" WITH_LABEL " AND (created_ms, id) < ($4, $5)"
                     " ORDER BY created_ms DESC, id DESC LIMIT 1 OFFSET $6",
                     VALUES(TEXT(selection->tenant), TEXT(label),
                            TEXT(json_text(selection->metadata, label)), INT(top->created_ms),

@@ -88,6 +88,12 @@ static void add_cost(struct buf *out, const struct prices *prices, const char *n
     buf_addf(out, "bothy_%s_total{currency=\"%s\"} %.15g\n", name, prices->currency, cost);
 }
 
+static void add_total(struct buf *out, const char *name, uint64_t value, const char *help)
+{
+    add_head(out, name, "_total", "counter", help);
+    add_sample(out, name, "_total", "", (double)value);
+}
+
 void monitor_expose(struct monitor *monitor, struct buf *out)
 {
     struct figures figures;
@@ -111,6 +117,10 @@ void monitor_expose(struct monitor *monitor, struct buf *out)
     add_histogram(out, "app_start_seconds", figures.of + FIGURE_APP_START,
                   "How long apps took from their launch to being healthy.");
     add_counters(out, &figures);
+    struct db_counts catalog = db_counts(monitor->db);
+    add_total(out, "catalog_statements", catalog.statements, "Statements run on the catalog.");
+    add_total(out, "catalog_conflicts", catalog.conflicts,
+              "Statements and transactions that met another, and were run again.");
     add_cost(out, monitor->prices, "sandbox_cost", figures.of, "What all sandboxes cost.");
     add_cost(out, monitor->prices, "preview_cost", figures.of + FIGURE_PREVIEWED,
              "What sandboxes cost while they had a preview.");

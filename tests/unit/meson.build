@@ -7,6 +7,7 @@ unit_tests = [
   ['wire', wire],
   ['store', store],
   ['catalog', catalog],
+  ['db', catalog],
   ['editing', editing],
   ['yaml', base],
   ['compare', repair],

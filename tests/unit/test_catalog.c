@@ -1,35 +1,8 @@
-#include "base/fs.h"
-#include "base/text.h"
 #include "catalog/audit.h"
-#include "unit.h"
+#include "database.h"
 
 #define SANDBOXES 5000
 #define ENTRIES 10000 /* more than two of the stretches in which the log is searched */
-
-static char dir[32];
-static struct db *db;
-static struct error err;
-
-static int set_up(maybe_unused void **state)
-{
-    char path[64];
-    text_copy(dir, sizeof(dir), "/tmp/bothy-catalog-XXXXXX");
-    assert_non_null(mkdtemp(dir));
-    text_format(path, sizeof(path), "%s/db", dir);
-    const char *url = getenv("BOTHY_TEST_DATABASE"); /* see tests/e2e/test_postgres.py */
-    if (!url)
-        return db_open(path, false, &db, &err);
-    if (db_connect(url, DB_WAIT_MS, &db, &err) < 0)
-        fail_msg("%s", err.message);
-    db_set_node(db, "", DB_UNFENCED);
-    return 0;
-}
-
-static int tear_down(maybe_unused void **state)
-{
-    db_close(&db);
-    return tree_remove(AT_FDCWD, dir, &err);
-}
 
 /* Entry N has serial N and time N, and every seventh is the tenant "rare"'s. */
 static int add_entries(struct db *into, void *then_fail, struct error *failure)
@@ -101,6 +74,8 @@ TEST(a_failed_transaction_leaves_nothing)
 
 TEST(syncing_keeps_the_write_ahead_log_short)
 {
+    if (db_is_postgres(db))
+        skip();
     assert_int_equal(add_entries(db, NULL, &err), 0); /* a commit each, of a page or more */
     assert_int_equal(db_sync(db, &err), 0);
     assert_int_equal(audit_prune(db, 2, ENTRIES, &err), 0);
@@ -154,15 +129,42 @@ static void pairs_that_seldom_meet_are_all_found(maybe_unused void **state)
     }
 }
 
+static int ignore_sandbox(maybe_unused const struct sandbox_row *row,
+                          maybe_unused const char *metadata, maybe_unused void *context,
+                          maybe_unused struct error *failure)
+{
+    return 0;
+}
+
+TEST(any_label_that_fits_the_metadata_can_be_found)
+{
+    char noise[7000]; /* which no index can compress */
+    random_hex(noise, sizeof(noise) - 1);
+    const char *labels[] = { noise, "\\u0000", "\xf4\x8f\xbf\xbf", "\"'\xc3\xa9", "" };
+    for (size_t i = 0; i < ARRAY_LEN(labels); i++) {
+        struct sandbox_row row = { .tenant = "t", .created_ms = 1 };
+        random_id(row.id);
+        cleanup(json_done) json_t *wanted = json_pack("{ss}", labels[i], labels[i]);
+        cleanup(json_done) json_t *all =
+            json_pack("{ss ss%}", labels[i], labels[i], "nul", "a\0b", (size_t)3);
+        cleanup(buf_done) struct buf text = { 0 };
+        assert_int_equal(db_json_text(&text, all, &err), 0);
+        assert_int_equal(
+            sandboxes_put(db, &row, (struct sandbox_texts){ "{}", text.data, "{}" }, &err), 1);
+        struct sandbox_selection selection = { "t", 9, .metadata = wanted };
+        assert_int_equal(sandboxes_list(db, &selection, ignore_sandbox, NULL, &err), 1);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(a_search_of_the_audit_log_skips_and_repeats_nothing, set_up,
-                                        tear_down),
-        cmocka_unit_test_setup_teardown(pruning_keeps_exactly_the_newest, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(a_failed_transaction_leaves_nothing, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(syncing_keeps_the_write_ahead_log_short, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(pairs_that_seldom_meet_are_all_found, set_up, tear_down),
+        ON_DATABASE(a_search_of_the_audit_log_skips_and_repeats_nothing),
+        ON_DATABASE(pruning_keeps_exactly_the_newest),
+        ON_DATABASE(a_failed_transaction_leaves_nothing),
+        ON_DATABASE(syncing_keeps_the_write_ahead_log_short),
+        ON_DATABASE(pairs_that_seldom_meet_are_all_found),
+        ON_DATABASE(any_label_that_fits_the_metadata_can_be_found),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

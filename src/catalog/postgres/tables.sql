@@ -61,10 +61,15 @@ CREATE TABLE sandbox_labels (
   key TEXT COLLATE "C" NOT NULL,
   value TEXT COLLATE "C" NOT NULL,
   tenant TEXT COLLATE "C" NOT NULL,
-  created_ms BIGINT NOT NULL,
-  PRIMARY KEY (id, key)
+  created_ms BIGINT NOT NULL
 );
-CREATE INDEX sandbox_labels_by_value ON sandbox_labels (tenant, key, value, created_ms, id);
+ALTER TABLE sandbox_labels REPLICA IDENTITY FULL;
+-- A key or a value may be too long for an index.
+CREATE FUNCTION label_hash(key TEXT, value TEXT) RETURNS BIGINT LANGUAGE sql IMMUTABLE
+  RETURN hashtextextended(value, hashtextextended(key, 0));
+CREATE INDEX sandbox_labels_by_sandbox ON sandbox_labels (id);
+CREATE INDEX sandbox_labels_by_value
+  ON sandbox_labels (tenant, label_hash(key, value), created_ms, id);
 
 CREATE TABLE layers (
   id TEXT COLLATE "C" PRIMARY KEY,
