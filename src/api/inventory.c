@@ -5,6 +5,7 @@
 #include "api/paging.h"
 #include "api/ports.h"
 #include "base/text.h"
+#include "cluster/cluster.h"
 #include "sandbox/disk.h"
 #include "sandbox/inventory.h"
 #include "sandbox/metrics.h"
@@ -49,6 +50,21 @@ static json_t *describe_allowances(const struct disk_report *report)
     /* clang-format on */
 }
 
+/* Null on one machine, and for one that no node has had yet. */
+static json_t *describe_node(const char *id)
+{
+    struct node node = { 0 };
+    struct error ignored;
+    return json_optional(*id && cluster_find_node(id, &node, &ignored) >= 0 ? node.name : "");
+}
+
+static json_t *describe_recovery(struct recovery recovery)
+{
+    return recovery.at_ms ? json_pack("{s:o, s:o}", "at", json_timestamp(recovery.at_ms),
+                                      "files_from", json_timestamp(recovery.from_ms))
+                          : json_null();
+}
+
 static json_t *describe(const struct sandbox_info *info)
 {
     const struct sandbox_row *row = &info->row;
@@ -56,7 +72,8 @@ static json_t *describe(const struct sandbox_info *info)
                                : row->pause ? SANDBOX_PAUSED
                                             : SANDBOX_SLEEPING;
     /* clang-format off */
-    return json_pack("{s:s, s:o, s:s, s:b, s:o, s:s, s:s, s:o, s:O, s:b, s:I, s:o, s:o, s:s, s:b}",
+    return json_pack("{s:s, s:o, s:s, s:b, s:o, s:s, s:s, s:o, s:O, s:b, s:I, s:o, s:o, s:s, s:b,"
+                     " s:o, s:o}",
                      "id", row->id,
                      "name", json_optional(row->name),
                      "state", state_names[state],
@@ -71,7 +88,9 @@ static json_t *describe(const struct sandbox_info *info)
                      "created_at", json_timestamp(row->created_ms),
                      "expires_at", json_timestamp(row->expires_ms),
                      "on_timeout", on_timeout_names[row->lifetime.on_timeout],
-                     "auto_resume", !row->lifetime.stays_paused);
+                     "auto_resume", !row->lifetime.stays_paused,
+                     "node", describe_node(row->node),
+                     "recovered", describe_recovery(row->recovery));
     /* clang-format on */
 }
 

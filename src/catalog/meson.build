@@ -18,6 +18,7 @@ catalog_files = files(
   'pg_schema.c',
   'pg_session.c',
   'pg_text.c',
+  'owners.c',
   'previews.c',
   'mounts.c',
   'recorder.c',

@@ -8,8 +8,10 @@
     "expires_ms, image, layer, base, resetting"
 #define LIFETIME "on_timeout, stays_paused, renews, renew_s, retention_s"
 #define ALL_COLUMNS                                                                                \
-    COLUMNS ", pause, processes_lost, disk_bytes, disk_files, paused_ms, " LIFETIME ", keeper"
+    COLUMNS ", pause, processes_lost, disk_bytes, disk_files, paused_ms, " LIFETIME ", keeper,"    \
+            " node, tie, awake, unsaved, saved_ms, recovered_ms, recovered_from_ms"
 #define VISIBLE "deleted = 0 AND pooled = 0"
+#define TENDED "(node = this_node() OR adrift(node))"
 #define LABEL_COUNT_MAX 2000 /* past this, one label is taken to be as common as another */
 #define STRETCH_PAIRS 512    /* compared under the lock at one time */
 #define SELECTION_TEXT_MAX (64 * MIB)
@@ -45,7 +47,14 @@ static void read_row_from(const struct db_row *row, int column, struct sandbox_r
     ret->lifetime.renews = db_int(row, column++);
     ret->lifetime.renew_s = (uint32_t)db_int(row, column++);
     ret->lifetime.retention_s = (uint32_t)db_int(row, column++);
-    text_copy(ret->keeper, sizeof(ret->keeper), db_text(row, column));
+    text_copy(ret->keeper, sizeof(ret->keeper), db_text(row, column++));
+    text_copy(ret->node, sizeof(ret->node), db_text(row, column++));
+    text_copy(ret->tie, sizeof(ret->tie), db_text(row, column++));
+    ret->awake_there = db_int(row, column++);
+    ret->unsaved = db_int(row, column++);
+    ret->saved_ms = db_int(row, column++);
+    ret->recovery.at_ms = db_int(row, column++);
+    ret->recovery.from_ms = db_int(row, column);
 }
 
 static int read_row(const struct db_row *row, void *ret, maybe_unused struct error *err)
@@ -60,11 +69,12 @@ int sandboxes_put(struct db *db, const struct sandbox_row *row, struct sandbox_t
     const struct lifetime *life = &row->lifetime;
     return db_run(
         db,
-        "INSERT INTO sandboxes (env, metadata, " COLUMNS ", head, access, keeper, " LIFETIME ")"
+        "INSERT INTO sandboxes (env, metadata, " COLUMNS ", head, access, keeper, " LIFETIME
+        ", tie)"
         " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14,"
-        " $15, 0, $15, $16, $17, $18, $19, $20, $21, $22)"
+        " $15, 0, $15, $16, $17, $18, $19, $20, $21, $22, $23)"
         " ON CONFLICT (id) DO UPDATE SET env = $1, metadata = $2, name = $5,"
-        " created_ms = $8, pooled = $9, idle_s = $11, expires_ms = $12, access = $16,"
+        " created_ms = $8, pooled = $9, idle_s = $11, expires_ms = $12, access = $16, tie = $23,"
         " (" LIFETIME ") = ($18, $19, $20, $21, $22)",
         VALUES(TEXT(texts.env), TEXT(texts.metadata), TEXT(row->id), TEXT(row->tenant),
                TEXT(*row->name ? row->name : NULL), INT(row->ephemeral), INT(row->unprivileged),
@@ -72,7 +82,7 @@ int sandboxes_put(struct db *db, const struct sandbox_row *row, struct sandbox_t
                INT(row->expires_ms), TEXT(row->image), TEXT(*row->layer ? row->layer : NULL),
                TEXT(*row->base ? row->base : NULL), TEXT(texts.access), TEXT(row->keeper),
                INT(life->on_timeout), INT(life->stays_paused), INT(life->renews),
-               INT(life->renew_s), INT(life->retention_s)),
+               INT(life->renew_s), INT(life->retention_s), TEXT(row->tie)),
         err);
 }
 
@@ -312,7 +322,7 @@ int sandboxes_count_frozen(struct db *db, const char *tenant, struct error *err)
 {
     return db_run(db,
                   "SELECT 1 FROM sandboxes INDEXED BY sandboxes_frozen"
-                  " WHERE pause = 1 AND tenant = coalesce($1, tenant)",
+                  " WHERE pause = 1 AND (tenant = $1 OR ($1 IS NULL AND node = this_node()))",
                   VALUES(TEXT(tenant)), err);
 }
 
@@ -332,7 +342,9 @@ int sandboxes_mark_deleted(struct db *db, const char *id, struct error *err)
 
 int sandboxes_mark_transient_deleted(struct db *db, struct error *err)
 {
-    return db_run(db, "UPDATE sandboxes SET deleted = 1, name = NULL WHERE ephemeral + pooled > 0",
+    return db_run(db,
+                  "UPDATE sandboxes SET deleted = 1, name = NULL WHERE ephemeral + pooled > 0"
+                  " AND node = this_node()",
                   NULL, err);
 }
 
@@ -343,7 +355,7 @@ int sandboxes_forget(struct db *db, const char *id, struct error *err)
 
 int sandboxes_deleted(struct db *db, struct buf *ids, struct error *err)
 {
-    return db_query(db, "SELECT id FROM sandboxes WHERE deleted = 1 LIMIT $1",
+    return db_query(db, "SELECT id FROM sandboxes WHERE deleted = 1 AND " TENDED " LIMIT $1",
                     VALUES(INT(db_room_for_ids(ids))), db_add_id, ids, err);
 }
 
@@ -351,6 +363,7 @@ int sandboxes_expired(struct db *db, int64_t now_ms, struct buf *ids, struct err
 {
     return db_query(db,
                     "SELECT id FROM sandboxes"
-                    " WHERE expires_ms > 0 AND expires_ms <= $1 AND deleted = 0 LIMIT $2",
+                    " WHERE expires_ms > 0 AND expires_ms <= $1 AND deleted = 0 AND " TENDED
+                    " LIMIT $2",
                     VALUES(INT(now_ms), INT(db_room_for_ids(ids))), db_add_id, ids, err);
 }

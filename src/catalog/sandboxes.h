@@ -122,18 +122,19 @@ must_check int sandboxes_set_retention(struct db *db, const char *id, uint32_t r
 must_check int sandboxes_set_pause(struct db *db, const char *id, enum pause pause,
                                    bool processes_lost, struct error *err);
 
-/* With `tenant` NULL, of all tenants. */
+/* With `tenant` NULL, of all tenants on this node. */
 must_check int sandboxes_count_frozen(struct db *db, const char *tenant, struct error *err);
 
 must_check int sandboxes_count_kept(struct db *db, const char *tenant, const char *keeper,
                                     struct error *err);
 
 /* Deleting takes two steps, so that files are never left without a row. A marked sandbox cannot be
- * found, and its name is free. The transient ones are the ephemeral and the pooled. */
+ * found, and its name is free. The transient ones are this node's ephemeral and pooled. */
 must_check int sandboxes_mark_deleted(struct db *db, const char *id, struct error *err);
 must_check int sandboxes_mark_transient_deleted(struct db *db, struct error *err);
 must_check int sandboxes_forget(struct db *db, const char *id, struct error *err);
 
-/* Both append ids, ID_SIZE bytes each, for as many as `ids` has room. */
+/* Both append ids, ID_SIZE bytes each, for as many as `ids` has room: of this node's sandboxes, and
+ * those adrift. */
 must_check int sandboxes_deleted(struct db *db, struct buf *ids, struct error *err);
 must_check int sandboxes_expired(struct db *db, int64_t now_ms, struct buf *ids, struct error *err);

@@ -195,5 +195,7 @@ int job_place_volume(struct job *job, struct error *err)
     cleanup(fd_done) int dir = open_directory("sandboxes", request->target, "/" VOLUME_DIR, err);
     if (dir >= 0) /* it is no overlay's layer, and has nothing to hide */
         fremovexattr(dir, disk_opaque_xattr(&job->view.disk));
+    if (dir >= 0 && request->flags & JAIL_THOROUGH && syncfs(dir) < 0)
+        return error_sys(err, "sync the volume");
     return MIN(dir, 0);
 }

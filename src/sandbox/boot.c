@@ -174,7 +174,7 @@ int boot_run(struct sandbox *sandbox, struct error *err)
         return 0;
     }
     give_up(sandbox); /* so that the next call starts afresh */
-    if (r == -EIDRM || r == -EAGAIN)
+    if (r == -EIDRM || r == -EAGAIN || r == -ECOMM)
         return r;
     return error_set(err, EHOSTDOWN, "the sandbox could not be started: %s", err->message);
 }

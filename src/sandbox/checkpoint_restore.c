@@ -20,6 +20,7 @@ int restore_finish(struct sandbox *sandbox, struct error *err)
     text_copy(request.base, sizeof(request.base), sandbox->row.base);
     /* The second sync keeps a power cut from taking what is written next for the old files. */
     if (db_sync(engine->db, err) < 0 || jail_call(engine, &request, -1, err) < 0 ||
+        volume_place(sandbox, err) < 0 ||
         checkpoints_end_reset(engine->db, sandbox->row.id, err) < 0 || db_sync(engine->db, err) < 0)
         return error_wrap(err, "finish the restore");
     sandbox->row.resetting = false;

@@ -81,6 +81,7 @@ static int wake(struct sandbox *sandbox, struct error *err)
 static int connect_awake(struct sandbox *sandbox, struct channel *ret, struct error *err)
 {
     HOLD(&sandbox->lock);
+    sandbox->calls++;
     if (wake(sandbox, err) < 0)
         return error_code(err);
     if (sandbox->foreign && !guest_is_gone(sandbox->row.id))
@@ -109,7 +110,8 @@ static int guest_failure(const struct frame *frame, struct error *err)
     if (!message || code == 0 || code > ERRNO_MAX)
         return guest_nonsense(err);
     /* These mean something else to callers. */
-    bool reserved = code == ETIMEDOUT || code == EIDRM || code == EHOSTDOWN;
+    bool reserved =
+        code == ETIMEDOUT || code == EIDRM || code == EHOSTDOWN || code == ECOMM || code == EREMOTE;
     return error_set(err, reserved ? EIO : (int)code, "%s", message);
 }
 

@@ -42,10 +42,12 @@ struct engine {
     int jail;
     bool single_id; /* the server was not started by root */
     atomic_bool stopping;
+    atomic_bool slots_doubtful; /* the catalog may count a sandbox as awake that is not */
     struct sandbox_observer *observers;
 
     pthread_mutex_t lock;
     struct sandbox *registry[REGISTRY_BUCKETS]; /* those awake or in use; the rest are only rows */
+    uint32_t departures[REGISTRY_BUCKETS];      /* how many have left each */
     uint32_t awake, pooled;                     /* the second are among the first */
     struct tenant *tenants;
     struct disk_watch disk;
@@ -88,10 +90,15 @@ struct sandbox {
     struct meter *_Atomic meter;     /* set once, and freed with free(); or NULL */
     struct counter *_Atomic counter; /* likewise */
     atomic_bool deleted;
-    atomic_bool unwired; /* its guest has yet to hand over its wires */
-    atomic_bool foreign; /* its guest speaks another version of the protocol */
-    atomic_bool mounted; /* it has had a FUSE mount */
-    atomic_bool unready; /* it has started, and its image's commands have yet to succeed */
+    atomic_bool doomed;     /* it could not be discarded, and still has that caller's handle */
+    atomic_bool unwired;    /* its guest has yet to hand over its wires */
+    atomic_bool foreign;    /* its guest speaks another version of the protocol */
+    atomic_bool mounted;    /* it has had a FUSE mount */
+    atomic_bool unready;    /* it has started, and its image's commands have yet to succeed */
+    atomic_uint chores;     /* how many of its handles are batch_each()'s */
+    _Atomic uint64_t calls; /* how many times it has been started or connected to */
+    uint64_t
+        saved_still_at; /* `calls` then, if it was idle for its last save. Under `history_lock` */
     pthread_mutex_t boot_lock;
     pthread_mutex_t history_lock; /* held for a checkpoint or a restore */
 
@@ -178,7 +185,26 @@ void registry_visit(struct engine *engine, void (*visit)(struct sandbox *, void 
 /* Releases the warden's handle. */
 void registry_unwatch(struct sandbox *sandbox);
 
+/* owner.c */
+
+/* Succeeds if the row's sandbox is this node's, or has just become so; `row` is then read anew. */
+must_check int owner_check(struct engine *engine, struct sandbox_row *row, struct error *err);
+
+/* Leaves `ret` empty if it needs none. */
+must_check int owner_choose_tie(const struct sandbox_spec *spec, char ret[static TIE_SIZE],
+                                struct error *err);
+
+/* At start-up: ends and removes the sandboxes that were taken while this node was lost. */
+must_check int owner_remove_leftovers(struct engine *engine, struct error *err);
+
+/* save.c */
+
+void *save_loop(void *context); /* of the engine, in a shared cluster */
+
 /* rest.c */
+
+/* Whether it is awake with nothing running, and nobody but the caller has a handle. */
+bool sandbox_is_idle(struct sandbox *sandbox);
 
 enum rest {
     REST_IDLE, /* leaves one that is paused as it is */
@@ -212,11 +238,21 @@ must_check int slot_check(struct engine *engine, const char *tenant, struct erro
 
 /* Makes a sandbox count as awake, at the cost of a pooled one if there is no other room. */
 must_check int slot_take(struct sandbox *sandbox, struct error *err);
-void slot_force(struct sandbox *sandbox); /* even past the limits */
+/* Even past the limits. It has the slot, and is to return it, whatever the result. */
+must_check int slot_force(struct sandbox *sandbox, struct error *err);
 void slot_return(struct sandbox *sandbox);
 
 /* Moves a pooled sandbox to its tenant's count, if that has room. Needs the engine's lock. */
 bool slot_assign(struct sandbox *sandbox);
+
+/* After that, once its row is stored: the same for the count that all nodes share. */
+must_check int slot_share(struct sandbox *sandbox, struct error *err);
+
+/* How many the tenant has awake, on all nodes. */
+must_check int slots_count(struct engine *engine, const char *tenant, struct error *err);
+
+/* Gives back the slots that the catalog could not be told of at the time. */
+must_check int slots_reconcile(struct engine *engine, struct error *err);
 
 /* spec.c */
 
@@ -270,7 +306,8 @@ must_check int sandbox_rouse(struct sandbox *sandbox, struct error *err);
 must_check int sandbox_wake(struct sandbox *sandbox, struct error *err);
 must_check int sandbox_halt(struct sandbox *sandbox, struct error *err);
 
-/* Finishes deleting a sandbox whose row is marked. Needs no lock. */
+/* These need no lock. The second finishes deleting a sandbox whose row is marked. */
+must_check int sandbox_remove_files(struct engine *engine, const char *id, struct error *err);
 must_check int sandbox_remove(struct engine *engine, const char *id, struct error *err);
 
 /* guest_link.c */
@@ -381,6 +418,18 @@ must_check int volumes_add_to_start(struct sandbox *sandbox, struct jail_request
 
 /* Measures those that the sandbox mounts. Returns 1 if one is past its own allowance, or 0. */
 must_check int volumes_review(struct sandbox *sandbox, struct error *err);
+
+/* volume_save.c */
+
+/* Needs the keeper's `history_lock`. `ret` is to be released whatever the result. */
+must_check int volume_store(struct sandbox *keeper, struct checkpoint **ret, struct error *err);
+
+/* For a sandbox that has just lost its files: if it keeps a volume, puts that back as it was saved.
+ * Needs its lock. */
+must_check int volume_place(struct sandbox *keeper, struct error *err);
+
+/* Sees that a volume has arrived on this node. After the lock of a sandbox that mounts it. */
+must_check int volume_await(struct engine *engine, const char *id, struct error *err);
 
 /* memento.c: what a guest knows besides its files (see guest/record.h), kept while it sleeps. The
  * first two need the sandbox's lock and its guest running. A failure is logged, and loses only

@@ -1,5 +1,8 @@
 #include "sandbox/inventory.h"
 
+#include "base/text.h"
+#include "catalog/owners.h"
+#include "cluster/cluster.h"
 #include "sandbox/internal.h"
 
 /* The metadata stays text until the catalog is unlocked: a page can have megabytes of it. */
@@ -13,6 +16,19 @@ static int collect(const struct sandbox_row *row, const char *metadata, void *co
     return info->metadata ? 0 : error_memory(err);
 }
 
+static int list_awake(struct engine *engine, const char *tenant, json_t **ret, struct error *err)
+{
+    bool shared = cluster_is_shared();
+    if (!(*ret = shared ? json_array() : registry_awake_ids(engine, tenant)))
+        return error_memory(err);
+    return shared ? owners_list_awake(engine->db, tenant, *ret, err) : 0;
+}
+
+static bool is_awake(struct engine *engine, const struct sandbox_row *row)
+{
+    return streq(row->node, cluster_node()) ? registry_is_awake(engine, row->id) : row->awake_there;
+}
+
 int inventory_list(struct engine *engine, const struct sandbox_selection *selection,
                    enum sandbox_state state, struct inventory *ret, struct error *err)
 {
@@ -21,8 +37,8 @@ int inventory_list(struct engine *engine, const struct sandbox_selection *select
     narrowed.paused = state == SANDBOX_PAUSED;
     narrowed.unpaused = state == SANDBOX_SLEEPING;
     if (state == SANDBOX_RUNNING || state == SANDBOX_SLEEPING) {
-        if (!(awake = registry_awake_ids(engine, selection->tenant)))
-            return error_memory(err);
+        if (list_awake(engine, selection->tenant, &awake, err) < 0)
+            return error_code(err);
         *(state == SANDBOX_RUNNING ? &narrowed.among : &narrowed.except) = awake;
     }
     if (!(ret->items = calloc(selection->limit, sizeof(*ret->items))))
@@ -35,7 +51,7 @@ int inventory_list(struct engine *engine, const struct sandbox_selection *select
             return error_code(err);
         info->type = row_type(engine, &info->row);
         info->idle_s = row_idle_s(engine, &info->row);
-        info->awake = awake ? state == SANDBOX_RUNNING : registry_is_awake(engine, info->row.id);
+        info->awake = awake ? state == SANDBOX_RUNNING : is_awake(engine, &info->row);
     }
     return 0;
 }

@@ -39,6 +39,7 @@ static struct sandbox *assign(struct engine *engine, const struct blueprint *blu
     struct sandbox *sandbox = pop(tenant);
     tenant->taken_ms = clock_ms();
     text_copy(sandbox->row.name, sizeof(sandbox->row.name), row->name);
+    text_copy(sandbox->row.tie, sizeof(sandbox->row.tie), row->tie);
     sandbox->row.idle_s = row->idle_s;
     sandbox->row.created_ms = row->created_ms;
     sandbox->row.expires_ms = row->expires_ms;
@@ -66,7 +67,7 @@ int pool_take(struct engine *engine, const struct blueprint *blueprint, struct s
     pthread_mutex_lock(&sandbox->lock);
     NOTIFY(engine, access_changed, sandbox);
     pthread_mutex_unlock(&sandbox->lock);
-    if (blueprint_store(blueprint, sandbox, err) < 0)
+    if (blueprint_store(blueprint, sandbox, err) < 0 || slot_share(sandbox, err) < 0)
         return error_code(err);
     *ret = take_ptr(&sandbox);
     return 1;
@@ -222,6 +223,9 @@ int pool_set_open(struct engine *engine, const char *name, bool open, struct err
 int pool_get_stats(struct engine *engine, const char *name, struct pool_stats *ret,
                    struct error *err)
 {
+    int assigned = slots_count(engine, name, err);
+    if (assigned < 0)
+        return assigned;
     HOLD(&engine->lock);
     const struct tenant *tenant = tenant_get(engine, name);
     if (!tenant)
@@ -230,7 +234,7 @@ int pool_get_stats(struct engine *engine, const char *name, struct pool_stats *r
     *ret = (struct pool_stats){
         .warm = tenant->warm_count,
         .target = tenant->config.warm_pool,
-        .assigned = tenant->awake,
+        .assigned = (uint32_t)assigned,
         .max_instances = own > 0 ? MIN(own, shared) : shared,
     };
     return 0;

@@ -5,6 +5,8 @@
 #include "catalog/audit.h"
 #include "catalog/backup.h"
 #include "catalog/images.h"
+#include "cluster/cluster.h"
+#include "sandbox/batch.h"
 #include "sandbox/internal.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
@@ -15,7 +17,18 @@
 #define LOOKS_PER_IDLE 4 /* for processes, so that idleness counts from about when they end */
 #define TURNS_PER_CENSUS 4
 #define BATCH_MAX 256
-#define BATCH_THREADS 8 /* stopping a sandbox mostly waits, for the kernel and the disk */
+
+/* An outage is logged once, by the lease, and not at every turn of every loop. */
+static void warn(const char *id, const struct error *err)
+{
+    if (err->code != ECOMM)
+        log_warn("%s%s%s%s", id ? "sandbox " : "", id ? id : "", id ? ": " : "", err->message);
+}
+
+static bool is_doomed(const struct sandbox *sandbox, maybe_unused int64_t now)
+{
+    return sandbox->doomed;
+}
 
 static bool is_awake(const struct sandbox *sandbox, maybe_unused int64_t now)
 {
@@ -81,7 +94,7 @@ static void settle(struct sandbox *sandbox)
     int r = sandbox->row.ephemeral ? sandbox_delete(sandbox, &err)
                                    : rest_sleep(sandbox, REST_IDLE, &err);
     if (r < 0 && r != -EBUSY && r != -EIDRM)
-        log_warn("sandbox %s: %s", sandbox->row.id, err.message);
+        warn(sandbox->row.id, &err);
     sandbox_done(&sandbox); /* one that is busy gets a new idle period */
 }
 
@@ -118,50 +131,28 @@ static void measure(struct sandbox *sandbox)
 {
     struct error err;
     if (disk_review(sandbox, true, &err) < 0)
-        log_warn("sandbox %s: %s", sandbox->row.id, err.message);
+        warn(sandbox->row.id, &err);
     sandbox_leave(&sandbox);
 }
 
-static void expire(struct sandbox *sandbox)
+static void discard_again(struct sandbox *sandbox)
 {
     struct error err;
-    int doomed = pause_at_timeout(sandbox, &err);
-    if (doomed < 0 && doomed != -EIDRM && doomed != -ENOENT)
-        log_warn("sandbox %s: %s", sandbox->row.id, err.message);
-    if (doomed <= 0) {
-        sandbox_leave(&sandbox);
-        return;
-    }
-    if (audit_add_own(sandbox->engine->db, "sandbox.expire", &sandbox->row, &err) < 0)
-        log_warn("sandbox %s: %s", sandbox->row.id, err.message);
-    sandbox_discard(&sandbox);
+    if (sandbox_delete(sandbox, &err) < 0)
+        warn(sandbox->row.id, &err);
+    if (sandbox->deleted && atomic_exchange(&sandbox->doomed, false))
+        sandbox_leave(&(struct sandbox *){ sandbox });
+    sandbox_leave(&sandbox);
 }
 
-struct batch {
-    chore *chore;
-    struct sandbox **sandboxes;
-    size_t count;
-    atomic_size_t next;
-};
-
-static void *work_through(void *context)
+static int expire(struct sandbox *sandbox, struct error *err)
 {
-    struct batch *batch = context;
-    for (size_t i; (i = batch->next++) < batch->count;)
-        batch->chore(batch->sandboxes[i]);
-    return NULL;
-}
-
-static void run_batch(struct batch *batch, size_t threads)
-{
-    pthread_t helpers[BATCH_THREADS - 1];
-    size_t started = 0;
-    while (started + 1 < MIN(threads, batch->count) &&
-           pthread_create(&helpers[started], NULL, work_through, batch) == 0)
-        started++;
-    work_through(batch);
-    while (started > 0)
-        pthread_join(helpers[--started], NULL);
+    int due = pause_at_timeout(sandbox, err);
+    if (due <= 0)
+        return due == -ENOENT ? 0 : due;
+    if (audit_add_own(sandbox->engine->db, "sandbox.expire", &sandbox->row, err) < 0)
+        warn(sandbox->row.id, err);
+    return sandbox_delete(sandbox, err);
 }
 
 struct round {
@@ -171,36 +162,40 @@ struct round {
 };
 
 static const struct round wiring = { is_unwired, rewire, ID_LEASED_RANGES, BATCH_THREADS };
+static const struct round discarding = { is_doomed, discard_again, BATCH_MAX, 1 };
 static const struct round looking = { needs_look, look, BATCH_MAX, BATCH_THREADS };
 static const struct round idling = { is_due, settle, BATCH_MAX, BATCH_THREADS };
 static const struct round census = { is_unused, settle_if_dead, ID_LEASED_RANGES, 1 };
 static const struct round closing = { is_awake, settle, ID_LEASED_RANGES, BATCH_THREADS };
 static const struct round reckoning = { is_unmeasured, measure, ID_LEASED_RANGES, BATCH_THREADS };
 
+struct chosen {
+    chore *chore;
+    struct sandbox **sandboxes;
+};
+
+static void do_chore(size_t index, void *context)
+{
+    const struct chosen *chosen = context;
+    chosen->chore(chosen->sandboxes[index]);
+}
+
 static void make_round(struct engine *engine, const struct round *round)
 {
-    cleanup(mem_done) struct sandbox **chosen = malloc(round->max * sizeof(struct sandbox *));
-    if (!chosen)
+    cleanup(mem_done) struct sandbox **sandboxes = malloc(round->max * sizeof(struct sandbox *));
+    if (!sandboxes)
         return;
-    size_t count = registry_select(engine, round->wanted, chosen, round->max);
-    run_batch(&(struct batch){ round->chore, chosen, count }, round->threads);
+    size_t count = registry_select(engine, round->wanted, sandboxes, round->max);
+    batch_run(count, round->threads, do_chore, &(struct chosen){ round->chore, sandboxes });
 }
 
 static void end_expired(struct engine *engine)
 {
     cleanup(buf_done) struct buf ids = { .limit = (size_t)BATCH_MAX * ID_SIZE };
     struct error err;
-    if (sandboxes_expired(engine->db, clock_wall_ms(), &ids, &err) < 0)
-        log_warn("%s", err.message);
-    struct sandbox *chosen[BATCH_MAX];
-    struct batch batch = { expire, chosen };
-    for (size_t at = 0; at < ids.len; at += ID_SIZE) {
-        if (sandbox_find_any(engine, ids.data + at, &chosen[batch.count], &err) == 0)
-            batch.count++;
-        else if (err.code != ENOENT)
-            log_warn("sandbox %s: %s", ids.data + at, err.message);
-    }
-    run_batch(&batch, BATCH_THREADS);
+    if (sandboxes_expired(engine->db, clock_wall_ms(), &ids, &err) < 0 ||
+        batch_each(engine, &ids, expire, BATCH_THREADS, &err) < 0)
+        warn(NULL, &err);
 }
 
 static void finish_deletions(struct engine *engine)
@@ -208,13 +203,13 @@ static void finish_deletions(struct engine *engine)
     cleanup(buf_done) struct buf ids = { .limit = (size_t)BATCH_MAX * ID_SIZE };
     struct error err;
     if (sandboxes_deleted(engine->db, &ids, &err) < 0)
-        log_warn("%s", err.message);
+        warn(NULL, &err);
     for (size_t at = 0; at < ids.len; at += ID_SIZE) {
         struct sandbox *under_way = registry_find(engine, NULL, ids.data + at);
         if (under_way)
             sandbox_leave(&under_way);
         else if (sandbox_remove(engine, ids.data + at, &err) < 0)
-            log_warn("delete sandbox %s: %s", ids.data + at, err.message);
+            warn(ids.data + at, &err);
     }
 }
 
@@ -222,7 +217,7 @@ static void sync_catalog(struct engine *engine)
 {
     struct error err;
     if (db_sync(engine->db, &err) < 0)
-        log_warn("%s", err.message);
+        warn(NULL, &err);
 }
 
 void reconcile_finish(struct engine *engine)
@@ -236,15 +231,19 @@ void reconcile_finish(struct engine *engine)
 static void *reconcile_loop(void *context)
 {
     struct engine *engine = context;
-    for (unsigned turn = 1; !engine->stopping; turn++) {
+    for (unsigned turn = 1; !engine->stopping; turn++, sleep_ms(PERIOD_MS)) {
+        struct error frozen;
+        if (cluster_check(&frozen) < 0)
+            continue;
         end_expired(engine);
         make_round(engine, &wiring);
         make_round(engine, &looking);
         make_round(engine, &idling);
-        if (turn % TURNS_PER_CENSUS == 0)
+        if (turn % TURNS_PER_CENSUS == 0) {
             make_round(engine, &census);
+            make_round(engine, &discarding);
+        }
         finish_deletions(engine);
-        sleep_ms(PERIOD_MS);
     }
     return NULL;
 }
@@ -265,7 +264,7 @@ static void *collect_loop(void *context)
     struct error err;
     for (sleep_ms(COLLECT_PERIOD_MS); !engine->stopping; sleep_ms(COLLECT_PERIOD_MS))
         if (store_tidy(engine, &err) < 0 && !engine->stopping)
-            log_warn("%s", err.message);
+            warn(NULL, &err);
     return NULL;
 }
 
@@ -276,7 +275,7 @@ int reconcile_start(struct engine *engine, struct error *err)
     for (size_t i = 0; i < ARRAY_LEN(loops); i++)
         if (thread_start_detached(loops[i], engine, err) < 0)
             return error_code(err);
-    return 0;
+    return cluster_is_shared() ? thread_start_detached(save_loop, engine, err) : 0;
 }
 
 static int adopt(struct engine *engine, const char *id, struct error *err)
@@ -287,7 +286,7 @@ static int adopt(struct engine *engine, const char *id, struct error *err)
     cleanup(sandbox_done) struct sandbox *sandbox = NULL;
     int r = sandbox_find_any(engine, id, &sandbox, err);
     if (r < 0)
-        return r == -ENOENT ? 0 : r; /* marked as deleted */
+        return r == -ENOENT ? 0 : r; /* marked as deleted, and about to go */
     if (sandbox->pause == PAUSE_FROZEN)
         return pause_recover(sandbox, err);
     if (gone)
@@ -295,15 +294,17 @@ static int adopt(struct engine *engine, const char *id, struct error *err)
     if (boot_forget(id)) /* the next call starts it afresh */
         return sandbox_halt(sandbox, err);
     sandbox->unwired = true;
-    slot_force(sandbox);
+    r = slot_force(sandbox, err);
     disk_doubt(sandbox);
-    return 0;
+    return r;
 }
 
 int reconcile_recover(struct engine *engine, struct error *err)
 {
     snapshot_sweep();
-    if (sandboxes_mark_transient_deleted(engine->db, err) < 0 ||
+    engine->slots_doubtful = cluster_is_shared();
+    if (owner_remove_leftovers(engine, err) < 0 ||
+        sandboxes_mark_transient_deleted(engine->db, err) < 0 ||
         layers_release_all(engine->db, err) < 0)
         return error_code(err);
     cleanup(dir_done) DIR *sockets = dir_open(AT_FDCWD, "sockets");
@@ -312,7 +313,9 @@ int reconcile_recover(struct engine *engine, struct error *err)
     dir_foreach(entry, sockets)
         if (id_valid(entry->d_name) && adopt(engine, entry->d_name, err) < 0)
             return error_wrap(err, "recover sandbox %s", entry->d_name);
-    make_round(engine, &wiring);
     finish_deletions(engine);
+    if (engine_thaw(engine, err) < 0)
+        return error_code(err);
+    make_round(engine, &wiring);
     return 0;
 }

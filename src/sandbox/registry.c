@@ -2,12 +2,17 @@
 #include "base/text.h"
 #include "sandbox/internal.h"
 
-static struct sandbox **link_to(struct engine *engine, const char *id)
+static size_t bucket_of(const char *id)
 {
     size_t hash = 0;
     for (const char *c = id; *c; c++)
         hash = hash * 31 + (unsigned char)*c;
-    struct sandbox **link = &engine->registry[hash % REGISTRY_BUCKETS];
+    return hash % REGISTRY_BUCKETS;
+}
+
+static struct sandbox **link_to(struct engine *engine, const char *id)
+{
+    struct sandbox **link = &engine->registry[bucket_of(id)];
     while (*link && !streq((*link)->row.id, id))
         link = &(*link)->next;
     return link;
@@ -47,41 +52,89 @@ json_t *registry_awake_ids(struct engine *engine, const char *tenant)
     return take_ptr(&ids);
 }
 
+/* What the catalog has of a sandbox. */
+struct record {
+    struct sandbox_row row;
+    json_t *env, *config, *access;
+    uint32_t departures; /* from its bucket, before it was read */
+};
+
+static void record_done(struct record *record)
+{
+    json_done(&record->env);
+    json_done(&record->config);
+    json_done(&record->access);
+}
+
+static int record_read(struct engine *engine, const char *id, bool fresh, struct record *ret,
+                       struct error *err)
+{
+    if (!fresh && (sandboxes_get(engine->db, NULL, NULL, id, &ret->row, err) < 0 ||
+                   sandboxes_get_env(engine->db, id, &ret->env, err) < 0 ||
+                   sandboxes_get_access(engine->db, id, &ret->access, err) < 0))
+        return error_code(err);
+    return image_load_config(engine, ret->row.image, ret->row.layer, &ret->config, err);
+}
+
+/* Needs the engine's lock. NULL if memory ran out. */
+static struct sandbox *sandbox_of(struct engine *engine, struct record *record)
+{
+    struct tenant *tenant = tenant_get(engine, record->row.tenant);
+    struct sandbox *sandbox = tenant ? malloc(sizeof(*sandbox)) : NULL;
+    if (!sandbox)
+        return NULL;
+    *sandbox = (struct sandbox){
+        .engine = engine,
+        .tenant = tenant,
+        .row = record->row,
+        .env = take_ptr(&record->env),
+        .config = take_ptr(&record->config),
+        .access = take_ptr(&record->access),
+        .pause = record->row.pause,
+        .disk = { .used = record->row.used,
+                  .fallen = engine->disk.fallen,
+                  .measured_ms = clock_ms() },
+    };
+    pthread_mutex_init(&sandbox->disk.lock, NULL);
+    pthread_mutex_init(&sandbox->lock, NULL);
+    pthread_mutex_init(&sandbox->boot_lock, NULL);
+    pthread_mutex_init(&sandbox->history_lock, NULL);
+    return sandbox;
+}
+
+/* Returns 1 and a handle if the sandbox is in memory, or `is_read` and the record is still true.
+ * Otherwise readies the record for reading. Only one who has a handle changes a row, so it is true
+ * unless a sandbox has come and gone meanwhile. */
+static int enter(struct engine *engine, struct record *record, bool is_read, struct sandbox **ret,
+                 struct error *err)
+{
+    HOLD(&engine->lock);
+    struct sandbox **link = link_to(engine, record->row.id);
+    uint32_t departures = engine->departures[bucket_of(record->row.id)];
+    if (!*link && (!is_read || record->departures != departures)) {
+        record->departures = departures;
+        return 0;
+    }
+    if (!*link && !(*link = sandbox_of(engine, record)))
+        return error_memory(err);
+    (*link)->handles++;
+    *ret = *link;
+    return 1;
+}
+
+/* The catalog may be far away, and is never read under the engine's lock. */
 int registry_add(struct engine *engine, const struct sandbox_row *row, bool fresh,
                  struct sandbox **ret, struct error *err)
 {
-    HOLD(&engine->lock);
-    struct sandbox **link = link_to(engine, row->id);
-    if (!*link) {
-        /* A whole deletion may have come and gone. None can while this lock is held. */
-        struct sandbox_row current = *row;
-        cleanup(json_done) json_t *env = NULL, *config = NULL, *access = NULL;
-        if (!fresh && (sandboxes_get(engine->db, NULL, NULL, row->id, &current, err) < 0 ||
-                       sandboxes_get_env(engine->db, row->id, &env, err) < 0 ||
-                       sandboxes_get_access(engine->db, row->id, &access, err) < 0))
+    cleanup(record_done) struct record record = { *row };
+    for (bool is_read = false;; is_read = true) {
+        int entered = enter(engine, &record, is_read, ret, err);
+        if (entered != 0)
+            return MIN(entered, 0);
+        record_done(&record);
+        if (record_read(engine, row->id, fresh, &record, err) < 0)
             return error_code(err);
-        if (image_load_config(engine, current.image, current.layer, &config, err) < 0)
-            return error_code(err);
-        struct tenant *tenant = tenant_get(engine, row->tenant);
-        if (!tenant || !(*link = malloc(sizeof(**link))))
-            return error_memory(err);
-        **link = (struct sandbox){
-            .engine = engine, .tenant = tenant, .row = current, .env = take_ptr(&env)
-        };
-        (*link)->config = take_ptr(&config);
-        (*link)->access = take_ptr(&access);
-        (*link)->pause = current.pause;
-        (*link)->disk = (struct disk_state){ .used = current.used,
-                                             .fallen = engine->disk.fallen,
-                                             .measured_ms = clock_ms() };
-        pthread_mutex_init(&(*link)->disk.lock, NULL);
-        pthread_mutex_init(&(*link)->lock, NULL);
-        pthread_mutex_init(&(*link)->boot_lock, NULL);
-        pthread_mutex_init(&(*link)->history_lock, NULL);
     }
-    (*link)->handles++;
-    *ret = *link;
-    return 0;
 }
 
 /* Needs the engine's lock. */
@@ -90,6 +143,7 @@ static void drop_handle(struct sandbox *sandbox)
     if (--sandbox->handles > 0 || sandbox->awake || (sandbox->disk.stale && !sandbox->deleted))
         return;
     *link_to(sandbox->engine, sandbox->row.id) = sandbox->next;
+    sandbox->engine->departures[bucket_of(sandbox->row.id)]++;
     pthread_mutex_destroy(&sandbox->lock);
     pthread_mutex_destroy(&sandbox->disk.lock);
     pthread_mutex_destroy(&sandbox->boot_lock);

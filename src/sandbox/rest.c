@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "catalog/audit.h"
 #include "sandbox/internal.h"
+#include "sandbox/owner.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
 
@@ -54,7 +55,19 @@ static int check_idle(struct sandbox *sandbox, enum rest why, struct error *err)
 bool sandbox_is_shared(struct sandbox *sandbox)
 {
     HOLD(&sandbox->engine->lock);
-    return sandbox->handles > 1U + sandbox->disk.watched;
+    return sandbox->handles > 1U + sandbox->disk.watched + sandbox->chores;
+}
+
+static bool is_awake_and_alone(struct sandbox *sandbox)
+{
+    HOLD(&sandbox->engine->lock);
+    return sandbox->awake && sandbox->handles == 1U + sandbox->disk.watched;
+}
+
+bool sandbox_is_idle(struct sandbox *sandbox)
+{
+    struct error ignored;
+    return is_awake_and_alone(sandbox) && check_idle(sandbox, REST_NAP, &ignored) == 0;
 }
 
 bool sandbox_is_paused(const struct sandbox *sandbox)
@@ -100,9 +113,11 @@ int pause_end(struct sandbox *sandbox, struct error *err)
 
 int pause_break(struct sandbox *sandbox, struct error *err)
 {
-    int thawed = pause_end(sandbox, err);
-    if (thawed > 0)
-        slot_force(sandbox);
+    if (sandbox->pause != PAUSE_FROZEN)
+        return MIN(pause_end(sandbox, err), 0);
+    int thawed = slot_force(sandbox, err) ?: pause_end(sandbox, err);
+    if (thawed <= 0)
+        slot_return(sandbox);
     return MIN(thawed, 0);
 }
 
@@ -159,7 +174,9 @@ int sandbox_sleep(struct sandbox *sandbox, bool force, struct error *err)
          clock_ms() < deadline;
          step *= 2)
         sleep_ms(step);
-    return r == -EBUSY ? error_set(err, EBUSY, "%s; force ends that", err->message) : r;
+    if (r == -EBUSY)
+        return error_set(err, EBUSY, "%s; force ends that", err->message);
+    return r < 0 ? r : sandbox_save(sandbox, err);
 }
 
 int sandbox_nap(struct sandbox *sandbox, struct error *err)
@@ -270,12 +287,12 @@ static int pause_durably(struct sandbox *sandbox, pauser *how, struct error *err
 
 int sandbox_pause(struct sandbox *sandbox, struct error *err)
 {
-    return pause_durably(sandbox, pause_whole, err);
+    return pause_durably(sandbox, pause_whole, err) ?: sandbox_save(sandbox, err);
 }
 
 int sandbox_pause_files(struct sandbox *sandbox, struct error *err)
 {
-    return pause_durably(sandbox, pause_files, err);
+    return pause_durably(sandbox, pause_files, err) ?: sandbox_save(sandbox, err);
 }
 
 int pause_at_timeout(struct sandbox *sandbox, struct error *err)

@@ -1,5 +1,6 @@
 #include "base/log.h"
 #include "base/text.h"
+#include "cluster/cluster.h"
 #include "sandbox/disk.h"
 #include "sandbox/internal.h"
 #include "sandbox/watcher.h"
@@ -96,6 +97,8 @@ int sandbox_rouse(struct sandbox *sandbox, struct error *err)
     struct engine *engine = sandbox->engine;
     if (sandbox->deleted)
         return error_set(err, EIDRM, "the sandbox was deleted");
+    if (cluster_check(err) < 0) /* it may be frozen, and would not answer */
+        return error_code(err);
     if (sandbox->awake)
         return 0;
     if (engine->stopping)
@@ -104,6 +107,7 @@ int sandbox_rouse(struct sandbox *sandbox, struct error *err)
     if (restore_finish(sandbox, err) < 0 || slot_take(sandbox, err) < 0)
         return error_code(err);
 
+    sandbox->calls++;
     tally_wake(sandbox);
     census_wake(sandbox);
     int r = pause_end(sandbox, err);
@@ -131,7 +135,7 @@ int sandbox_rouse(struct sandbox *sandbox, struct error *err)
     struct error second;
     if (halt(sandbox, &second) < 0)
         log_warn("sandbox %s: %s", sandbox->row.id, second.message);
-    if (r == -EUCLEAN || r == -ENOSPC)
+    if (r == -EUCLEAN || r == -ENOSPC || r == -ECOMM)
         return r;
     bool exhausted = r == -EAGAIN || r == -EMFILE || r == -ENFILE || r == -ENOMEM;
     return error_set(err, exhausted ? EAGAIN : EHOSTDOWN, "the sandbox could not be started: %s",
@@ -159,7 +163,8 @@ int sandbox_find_kept(struct engine *engine, const char *tenant, const char *kee
         return 0;
     }
     struct sandbox_row row;
-    if (sandboxes_get(engine->db, tenant, keeper, id_or_name, &row, err) < 0)
+    if (sandboxes_get(engine->db, tenant, keeper, id_or_name, &row, err) < 0 ||
+        owner_check(engine, &row, err) < 0)
         return error_code(err);
     return registry_add(engine, &row, false, ret, err);
 }
@@ -167,7 +172,8 @@ int sandbox_find_kept(struct engine *engine, const char *tenant, const char *kee
 int sandbox_find_any(struct engine *engine, const char *id, struct sandbox **ret, struct error *err)
 {
     struct sandbox_row row;
-    if (sandboxes_get(engine->db, NULL, NULL, id, &row, err) < 0)
+    if (sandboxes_get(engine->db, NULL, NULL, id, &row, err) < 0 ||
+        owner_check(engine, &row, err) < 0)
         return error_code(err);
     return registry_add(engine, &row, false, ret, err);
 }
@@ -202,7 +208,9 @@ int sandbox_build(struct engine *engine, const struct blueprint *blueprint, stru
 static int create(struct engine *engine, const struct blueprint *blueprint, struct sandbox **ret,
                   struct error *err)
 {
-    if (slot_check(engine, blueprint->row.tenant, err) < 0 || /* before there is anything to undo */
+    /* Before there is anything to undo. */
+    if ((*blueprint->row.tie && cluster_claim(blueprint->row.tie, err) < 0) ||
+        slot_check(engine, blueprint->row.tenant, err) < 0 ||
         disk_check_room(engine, blueprint->row.tenant, err) < 0)
         return error_code(err);
     int taken = pool_take(engine, blueprint, ret, err);
@@ -240,13 +248,16 @@ int sandbox_extend(struct sandbox *sandbox, uint32_t timeout_s, struct error *er
                                 timeout_s ? now + timeout_s * INT64_C(1000) : 0, now, err);
 }
 
-int sandbox_remove(struct engine *engine, const char *id, struct error *err)
+int sandbox_remove_files(struct engine *engine, const char *id, struct error *err)
 {
     backup_rescue(id);
     memento_forget(id);
-    if (end_instance(engine, JAIL_REMOVE, id, err) < 0 || sandboxes_forget(engine->db, id, err) < 0)
-        return error_code(err);
-    return 0;
+    return end_instance(engine, JAIL_REMOVE, id, err);
+}
+
+int sandbox_remove(struct engine *engine, const char *id, struct error *err)
+{
+    return sandbox_remove_files(engine, id, err) ?: MIN(sandboxes_forget(engine->db, id, err), 0);
 }
 
 int sandbox_delete(struct sandbox *sandbox, struct error *err)
@@ -268,7 +279,10 @@ int sandbox_delete(struct sandbox *sandbox, struct error *err)
 void sandbox_discard(struct sandbox **sandbox)
 {
     struct error err;
-    if (*sandbox && sandbox_delete(*sandbox, &err) < 0)
+    if (*sandbox && sandbox_delete(*sandbox, &err) < 0) {
         log_warn("delete sandbox %s: %s", sandbox_id(*sandbox), err.message);
+        if (!(*sandbox)->deleted && !atomic_exchange(&(*sandbox)->doomed, true))
+            return (void)take_ptr(sandbox); /* the reconciler gets the handle, and tries again */
+    }
     sandbox_done(sandbox);
 }

@@ -1,5 +1,6 @@
 /* From what a caller asks for to what is stored, and from that to what applies. */
 #include "base/text.h"
+#include "cluster/cluster.h"
 #include "sandbox/access.h"
 #include "sandbox/checkpoint.h"
 #include "sandbox/image.h"
@@ -103,12 +104,14 @@ int blueprint_draw(const struct engine *engine, const struct sandbox_spec *spec,
     text_copy(row->keeper, sizeof(row->keeper), spec->keeper ? spec->keeper : "");
     text_copy(row->name, sizeof(row->name), spec->name ? spec->name : "");
     text_copy(row->instance_type, sizeof(row->instance_type), type->name);
+    text_copy(row->node, sizeof(row->node), cluster_node());
     ret->volumes = spec->volumes;
     ret->env.limit = SANDBOX_ENV_MAX;
     ret->metadata.limit = SANDBOX_METADATA_MAX;
     ret->access_text.limit = SANDBOX_ACCESS_MAX;
     const json_t *env = spec->from && !spec->env ? spec->from->env : spec->env;
-    if (choose_image(spec, row, err) < 0 || spec_write_object(&ret->env, "env", env, err) < 0 ||
+    if (owner_choose_tie(spec, row->tie, err) < 0 || choose_image(spec, row, err) < 0 ||
+        spec_write_object(&ret->env, "env", env, err) < 0 ||
         access_draw(engine, spec, &ret->access, err) < 0 ||
         spec_write_object(&ret->access_text, "what a sandbox may reach", ret->access, err) < 0)
         return error_code(err);

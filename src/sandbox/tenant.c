@@ -1,6 +1,12 @@
-/* Who may have how many sandboxes awake. */
+/* Who may have how many sandboxes awake. The server's count is in memory. So is a tenant's, and in
+ * a shared cluster it is in the catalog too: from before a sandbox starts until after it stops. */
 #include "base/text.h"
+#include "catalog/owners.h"
+#include "cluster/cluster.h"
+#include "sandbox/batch.h"
+#include "sandbox/disk.h"
 #include "sandbox/internal.h"
+#include "sandbox/owner.h"
 
 bool tenant_name_valid(const char *name)
 {
@@ -35,10 +41,9 @@ static bool tenant_is_full(const struct tenant *tenant)
     return tenant->config.max_instances > 0 && tenant->awake >= tenant->config.max_instances;
 }
 
-static int refuse_for_tenant(const struct tenant *tenant, struct error *err)
+static int refuse_for_tenant(const char *tenant, uint32_t max, struct error *err)
 {
-    return error_set(err, EAGAIN, "tenant %s is running its limit of %u sandboxes",
-                     tenant->config.name, tenant->config.max_instances);
+    return error_set(err, EAGAIN, "tenant %s is running its limit of %u sandboxes", tenant, max);
 }
 
 static int refuse_for_server(const struct engine *engine, struct error *err)
@@ -51,17 +56,45 @@ static int refuse_for_server(const struct engine *engine, struct error *err)
 static int check_room(const struct engine *engine, const struct tenant *tenant, struct error *err)
 {
     if (tenant_is_full(tenant))
-        return refuse_for_tenant(tenant, err);
+        return refuse_for_tenant(tenant->config.name, tenant->config.max_instances, err);
     if (engine->awake - engine->pooled >= engine->config.max_instances)
         return refuse_for_server(engine, err);
     return 0;
 }
 
-int slot_check(struct engine *engine, const char *name, struct error *err)
+static int check_room_here(struct engine *engine, const char *name, struct error *err)
 {
     HOLD(&engine->lock);
     const struct tenant *tenant = tenant_get(engine, name);
     return tenant ? check_room(engine, tenant, err) : error_memory(err);
+}
+
+int slots_count(struct engine *engine, const char *name, struct error *err)
+{
+    if (cluster_is_shared())
+        return owners_count_awake(engine->db, name, err);
+    HOLD(&engine->lock);
+    const struct tenant *tenant = tenant_get(engine, name);
+    return tenant ? (int)tenant->awake : error_memory(err);
+}
+
+int slot_check(struct engine *engine, const char *name, struct error *err)
+{
+    uint32_t max = cluster_is_shared() ? engine_tenant(engine, name)->max_instances : 0;
+    int count = max ? slots_count(engine, name, err) : 0;
+    if (count < 0)
+        return count;
+    return max && (uint32_t)count >= max ? refuse_for_tenant(name, max, err)
+                                         : check_room_here(engine, name, err);
+}
+
+struct engine_load engine_load(struct engine *engine)
+{
+    struct error ignored;
+    bool disk_full = disk_check_reserve(engine, &ignored) < 0;
+    HOLD(&engine->lock);
+    return (struct engine_load){ engine->awake - engine->pooled, engine->config.max_instances,
+                                 disk_full };
 }
 
 static void set_awake(struct sandbox *sandbox, bool awake)
@@ -89,24 +122,80 @@ static int claim(struct sandbox *sandbox, struct error *err)
     return crowded;
 }
 
+static bool is_counted_by_all(const struct sandbox *sandbox)
+{
+    return cluster_is_shared() && !sandbox->row.pooled && !sandbox->deleted;
+}
+
+static int share(struct sandbox *sandbox, uint32_t max, struct error *err)
+{
+    const struct sandbox_row *row = &sandbox->row;
+    if (!is_counted_by_all(sandbox))
+        return 0;
+    int r = owners_wake(sandbox->engine->db, row->id, row->tenant, max, err);
+    return r == 0 ? refuse_for_tenant(row->tenant, max, err) : MIN(r, 0);
+}
+
+/* An evacuation sets `stopping` and then reads the catalog, so one of the two sees the other. */
+int slot_share(struct sandbox *sandbox, struct error *err)
+{
+    if (share(sandbox, sandbox->tenant->config.max_instances, err) < 0)
+        return error_code(err);
+    return sandbox->engine->stopping ? error_set(err, EAGAIN, "the server is stopping") : 0;
+}
+
 int slot_take(struct sandbox *sandbox, struct error *err)
 {
     int crowded = claim(sandbox, err);
-    if (crowded > 0)
+    if (crowded < 0)
+        return crowded;
+    if (slot_share(sandbox, err) < 0) {
+        slot_return(sandbox);
+        return error_code(err);
+    }
+    if (crowded)
         pool_evict(sandbox->engine);
-    return MIN(crowded, 0);
+    return 0;
 }
 
-void slot_force(struct sandbox *sandbox)
+static void lock_and_set_awake(struct sandbox *sandbox, bool awake)
 {
     HOLD(&sandbox->engine->lock);
-    set_awake(sandbox, true);
+    set_awake(sandbox, awake);
+}
+
+int slot_force(struct sandbox *sandbox, struct error *err)
+{
+    lock_and_set_awake(sandbox, true);
+    sandbox->calls++;
+    return share(sandbox, 0, err);
 }
 
 void slot_return(struct sandbox *sandbox)
 {
-    HOLD(&sandbox->engine->lock);
-    set_awake(sandbox, false);
+    lock_and_set_awake(sandbox, false);
+    struct error ignored;
+    if (is_counted_by_all(sandbox) &&
+        owners_rest(sandbox->engine->db, sandbox->row.id, &ignored) < 0)
+        sandbox->engine->slots_doubtful = true;
+}
+
+static int return_if_asleep(struct sandbox *sandbox, struct error *err)
+{
+    HOLD(&sandbox->lock);
+    return sandbox->awake ? 0 : owners_rest(sandbox->engine->db, sandbox->row.id, err);
+}
+
+int slots_reconcile(struct engine *engine, struct error *err)
+{
+    if (!atomic_exchange(&engine->slots_doubtful, false))
+        return 0;
+    cleanup(buf_done) struct buf ids = { .limit = (size_t)2 * ID_LEASED_RANGES * ID_SIZE };
+    if (owners_running_here(engine->db, &ids, err) >= 0 &&
+        batch_each(engine, &ids, return_if_asleep, 1, err) == 0)
+        return 0;
+    engine->slots_doubtful = true;
+    return error_code(err);
 }
 
 bool slot_assign(struct sandbox *sandbox)

@@ -5,6 +5,7 @@
 #include "catalog/volumes.h"
 #include "sandbox/disk.h"
 #include "sandbox/internal.h"
+#include "sandbox/owner.h"
 #include "wire/guest.h"
 
 #define KEEPER_IDLE_S 2 /* while it is awake it takes one of the tenant's places */
@@ -80,8 +81,10 @@ int volume_create(struct engine *engine, const char *tenant, const char *name, s
         return error_code(err);
     if (!streq(volume.token, token))
         return error_set(err, EEXIST, "there is a volume named %s already", name);
-    if (db_sync(engine->db, err) < 0)
+    if (db_sync(engine->db, err) < 0 || sandbox_save(volume.keeper, err) < 0) {
+        sandbox_discard(&volume.keeper);
         return error_code(err);
+    }
     *ret = volume;
     volume.keeper = NULL;
     return 0;
@@ -216,6 +219,8 @@ int volumes_add_to_start(struct sandbox *sandbox, struct jail_request *request, 
         return error_code(err);
     for (size_t i = 0; i < MIN(json_array_size(mounts), JAIL_VOLUMES_MAX); i++) {
         const json_t *mount = json_array_get(mounts, i);
+        if (volume_await(sandbox->engine, json_text(mount, "id"), err) < 0)
+            return error_code(err);
         add_to_start(request, json_text(mount, "id"), json_text(mount, "path"));
     }
     return 0;

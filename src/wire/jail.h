@@ -72,7 +72,7 @@ enum jail_op {
     JAIL_LOAD,          /* ~ such bytes, untrusted, under their own ids. Not synced. Ignores `id` */
     JAIL_PLACE_SANDBOX, /* checkpoint `id` becomes the files of sandbox `target`, which lies on
                          * `base` and has none yet. Needs JAIL_NO_HOST. Not synced */
-    JAIL_PLACE_VOLUME,  /* likewise its volume, after that */
+    JAIL_PLACE_VOLUME,  /* likewise its volume, after that. Synced if JAIL_THOROUGH */
     JAIL_OPS,
 };
 

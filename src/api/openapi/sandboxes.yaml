@@ -169,6 +169,15 @@ components:
         processes_lost:
           type: boolean
           description: Its processes did not outlast its latest pause, as after a reboot.
+        node:
+          type: [string, "null"]
+          description: In a cluster, the name of the node that has it.
+        recovered:
+          type: [object, "null"]
+          description: >-
+            Its node was lost while it was awake. It went to another at `at`, without its processes,
+            and with its files as they were at `files_from`.
+          properties: {at: {type: string, format: date-time}, files_from: {type: string, format: date-time}}
         disk_used: {$ref: "#/components/schemas/DiskUse"}
         write_barred:
           type: [string, "null"]
