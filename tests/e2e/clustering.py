@@ -23,10 +23,14 @@ def test_faults(start_cluster):             # its own database, bucket and nodes
     cluster.add(settings={...}).start()     # start_cluster(0) has no nodes; cluster.env joins it
 
 A node's 127.0.0.1 is the tests' own, so it reaches scripted models there, and the `world` too.
+
+With BOTHY_TEST_CLUSTER=1, `server`, `start_server` and `e2b_server` each give the proxy of three
+nodes, so that any test of the API can be run through it.
 """
 
 import contextlib
 import functools
+import os
 import secrets
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -38,6 +42,7 @@ from testbed.balancer import Balancer
 from testbed.machine import Machine, MissingError, enable
 from testbed.site import NODE_PORT, open_site
 
+THROUGH_PROXY = bool(os.environ.get("BOTHY_TEST_CLUSTER"))
 SHORT_LEASE_S = 3
 CALM_LEASE_S = 30  # a busy host must not cost the shared cluster a node
 
@@ -99,7 +104,7 @@ class Node(Server):
 
 
 class Front(Server):
-    """The cluster as its clients see it. Only for making requests."""
+    """The cluster as its clients see it. It has no process or data directory."""
 
     def __init__(self, nodes):
         with socket.create_server((self.address, 0), backlog=512) as listener:
@@ -112,6 +117,12 @@ class Front(Server):
     def log(self):
         return "".join(node.log for node in self.nodes)
 
+    def restart(self):
+        for node in self.nodes:
+            node.restart()
+        self.balancer.wait_for(len(self.nodes))
+        return self
+
     def close(self):
         self.balancer.close()
 
@@ -120,8 +131,9 @@ class Cluster:
     def __init__(self, site, settings=None, env=None, lease_s=SHORT_LEASE_S):
         self.database, self.objects = site.database, site.objects
         self.catalog, self.bucket = self.database.create(), self.objects.create()
-        self.key = secrets.token_hex(16)
-        self.env = {**site.env(self.catalog, self.bucket), "BOTHY_API_KEY": self.key, **(env or {})}
+        key = {"BOTHY_API_KEY": f"e2b_{secrets.token_hex(20)}"}
+        self.env = {**site.env(self.catalog, self.bucket), **key, **(env or {})}
+        self.key = self.env["BOTHY_API_KEY"]
         self.settings = merged({"node": {"lease_s": lease_s}}, settings)
         self.nodes = []
         self.closers = contextlib.ExitStack()
@@ -145,6 +157,11 @@ class Cluster:
 
     def sql(self, text):
         return self.database.sql(text, self.catalog)
+
+    def tamper(self, text):
+        """The same, past the triggers that fence writes."""
+        bypass = "SET session_replication_role = replica;"
+        return self.database.sql(bypass + text, self.catalog, "postgres")
 
     def others(self, *nodes):
         """The rest of those that run."""
@@ -172,6 +189,18 @@ class Cluster:
                 self.database.start()
             self.closers.callback(self.database.drop, self.catalog)
             list(pool.map(Node.close, self.nodes))
+
+
+@contextlib.contextmanager
+def serving(request, settings=None, env=None, ordinary=False):
+    """What the fixtures for one server give."""
+    if THROUGH_PROXY and not ordinary:
+        made = Cluster(request.getfixturevalue("site"), settings, env, CALM_LEASE_S)
+        with contextlib.closing(made):
+            yield made.start(3).front
+    else:
+        with contextlib.closing(Server(settings, env, ordinary)) as server:
+            yield server.start()
 
 
 @pytest.fixture(scope="session")

@@ -7,9 +7,9 @@ import pytest
 pytest.register_assert_rewrite("harness", "clustering")
 
 from browser import browser, page  # noqa: E402, F401
-from clustering import cluster, site, start_cluster  # noqa: E402, F401
+from clustering import cluster, serving, site, start_cluster  # noqa: E402, F401
 from e2b_support import box, e2b_server, sdk  # noqa: E402, F401
-from harness import IS_ROOT, Account, Server  # noqa: E402
+from harness import IS_ROOT, Account  # noqa: E402
 from seaweed import Seaweed  # noqa: E402
 from world import World  # noqa: E402
 
@@ -41,19 +41,19 @@ def s3(seclusion):
 
 
 @pytest.fixture(scope="session")
-def server():
+def server(request):
     """One server with default settings, shared by all tests: leave it running."""
-    with contextlib.closing(Server()) as shared:
-        yield shared.start()
+    with serving(request) as shared:
+        yield shared
 
 
 @pytest.fixture
-def start_server():
+def start_server(request):
     """start_server(settings=None, env=None, ordinary=False) gives a test a server of its own."""
     with contextlib.ExitStack() as stack:
 
         def start(settings=None, env=None, ordinary=False):
-            return stack.enter_context(contextlib.closing(Server(settings, env, ordinary))).start()
+            return stack.enter_context(serving(request, settings, env, ordinary))
 
         yield start
 

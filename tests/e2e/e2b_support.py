@@ -19,7 +19,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import WAIT, Server
+from clustering import serving
+from harness import WAIT
 
 
 def e2b_env(server):
@@ -48,7 +49,7 @@ def delete_all(server):
 def e2b_server(request):
     """A server for the file, with its E2B_SETTINGS if it has any. Its sandboxes go with it."""
     settings = getattr(request.module, "E2B_SETTINGS", None)
-    with contextlib.closing(Server(settings)) as server, pointed_at(server.start()):
+    with serving(request, settings) as server, pointed_at(server):
         yield server
         delete_all(server)
 

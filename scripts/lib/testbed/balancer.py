@@ -4,11 +4,12 @@ import shutil
 import socket
 from collections.abc import Sequence
 
-from .machine import ROOT, Machine, MissingError
+from .machine import ROOT, Machine, MissingError, wait_for
 
 CONFIG = """\
 global
     nbthread 1
+    stats socket unix@stats
     maxconn 2000
 defaults
     mode http
@@ -18,11 +19,18 @@ defaults
     option http-no-delay
     option abortonclose
     option redispatch 1
-listen bothy
-    bind fd@{listener}
     balance roundrobin
+frontend bothy
+    bind fd@{listener}
+    # In an outage none is ready, and a node's own answer says why and when to retry.
+    use_backend any if {{ nbsrv(ready) eq 0 }}
+    default_backend ready
+backend ready
     option httpchk GET /ready
     default-server check inter 500ms fall 2 rise 1
+{servers}
+backend any
+{servers}
 """
 
 
@@ -37,9 +45,20 @@ class Balancer:
         self.machine = Machine()
         servers = "".join(f"    server n{i} {address}\n" for i, address in enumerate(nodes, 1))
         config = self.machine.home / "haproxy.cfg"
-        config.write_text(CONFIG.format(listener=listener.fileno()) + servers)
+        config.write_text(CONFIG.format(listener=listener.fileno(), servers=servers))
         command = [program, "-db", "-f", config]
         self.process = self.machine.start("haproxy", command, [listener.fileno()])
+
+    def count_ready(self) -> int:
+        self.machine.check_alive("haproxy", self.process)
+        with socket.socket(socket.AF_UNIX) as stats:
+            stats.connect(str(self.machine.home / "stats"))
+            stats.sendall(b"show stat\n")
+            with stats.makefile() as rows:
+                return sum(row.startswith("ready,n") and ",UP," in row for row in rows)
+
+    def wait_for(self, count: int) -> None:
+        wait_for(lambda: self.count_ready() == count, f"{count} nodes to be ready")
 
     def close(self) -> None:
         self.machine.close()
