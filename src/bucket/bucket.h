@@ -1,7 +1,7 @@
 /* A part of an S3 bucket, and the means to reach it. */
 #pragma once
 #include "base/json.h"
-#include "bucket/sigv4.h"
+#include "s3/sigv4.h"
 
 #define BUCKET_ENDPOINT_SIZE 512
 #define BUCKET_PREFIX_SIZE 512

@@ -5,10 +5,9 @@ bucket_files = files(
   'driver.c',
   'mounts.c',
   'scope.c',
-  'sigv4.c',
   'tuning.c',
 )
-bucket_dependencies = [gateway, dependency('libsodium')]
+bucket_dependencies = [gateway, s3, dependency('libsodium')]
 bucket = declare_dependency(
   link_with: static_library('bucket', bucket_files, dependencies: bucket_dependencies),
   dependencies: bucket_dependencies,

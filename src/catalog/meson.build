@@ -9,6 +9,7 @@ catalog_files = files(
   'db.c',
   'db_postgres.c',
   'db_sqlite.c',
+  'depot.c',
   'e2b.c',
   'figures.c',
   'images.c',
@@ -45,6 +46,7 @@ postgres_files = files(
   'postgres/triggers.sql',
   'postgres/owners.sql',
   'postgres/quotas.sql',
+  'postgres/depot.sql',
 )
 postgres_source = custom_target(
   'postgres', input: postgres_files, output: 'postgres_files.c', capture: true,

@@ -1,4 +1,3 @@
-libcurl = dependency('libcurl', version: '>=7.70')
 gateway_files = files(
   'authority.c',
   'budget.c',

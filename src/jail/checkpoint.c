@@ -214,6 +214,8 @@ static const struct {
     [JAIL_LOAD] = { job_load, STORE_SHARED },
     [JAIL_PLACE_SANDBOX] = { job_place_sandbox, STORE_SHARED },
     [JAIL_PLACE_VOLUME] = { job_place_volume, STORE_SHARED },
+    [JAIL_ACCEPT] = { job_accept, STORE_SHARED },
+    [JAIL_OFFER] = { job_offer },
     [JAIL_DUMP] = { job_dump },
     [JAIL_CHANGES] = { job_changes },
     [JAIL_READ] = { job_read },

@@ -29,6 +29,9 @@ job_handler job_changes, job_read, job_verify;
 job_handler job_store_layer, job_store_volume, job_dump, job_load;
 job_handler job_place_sandbox, job_place_volume;
 
+/* ferry.c */
+job_handler job_offer, job_accept;
+
 /* Gives the tree a root, and puts its sizes in the reply. */
 must_check int job_keep(struct job *job, const char *id, const char *parent,
                         const struct meta *tree, struct error *err);

@@ -216,6 +216,8 @@ static const struct {
     [JAIL_LOAD] = { 2, handle_checkpoint },
     [JAIL_PLACE_SANDBOX] = { 1, handle_checkpoint },
     [JAIL_PLACE_VOLUME] = { 1, handle_checkpoint },
+    [JAIL_OFFER] = { 2, handle_checkpoint },
+    [JAIL_ACCEPT] = { 2, handle_checkpoint },
 };
 
 static bool is_id(const char id[static ID_SIZE])

@@ -8,6 +8,7 @@ jail_sources = files(
   'checkpoint_streams.c',
   'doctor.c',
   'driver.c',
+  'ferry.c',
   'filter.c',
   'freezer.c',
   'graft.c',

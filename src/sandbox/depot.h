@@ -8,6 +8,10 @@
  * thread, and before root is given up. */
 must_check int depot_open(const char *url, struct error *err);
 
+/* Once, with the lease and before any put. Fails if the bucket refuses, or is not the one that the
+ * other nodes use. One that is out of reach is only logged. */
+must_check int depot_start(struct engine *engine, struct error *err);
+
 /* Uploads what the root `id` needs beyond what `like`, a root of the same tenant's that may be
  * empty or gone, has there. On return any node can fetch it. Does nothing the second time. */
 must_check int depot_put(struct engine *engine, const char *tenant, const char *id,

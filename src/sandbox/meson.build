@@ -14,6 +14,14 @@ sandbox_files = files(
   'checkpoint_transfer.c',
   'checkpoint_upkeep.c',
   'data_dir.c',
+  'depot.c',
+  'depot_crew.c',
+  'depot_get.c',
+  'depot_index.c',
+  'depot_pack.c',
+  'depot_plan.c',
+  'depot_put.c',
+  'depot_upkeep.c',
   'disk.c',
   'engine.c',
   'files.c',
@@ -54,7 +62,7 @@ sandbox_files = files(
   'warden.c',
   'watcher.c',
 )
-sandbox_dependencies = [catalog, cluster, metrics, wire]
+sandbox_dependencies = [catalog, cluster, metrics, s3, store, wire, cc.find_library('zstd', static: true)]
 sandbox = declare_dependency(
   link_with: static_library('sandbox', sandbox_files, dependencies: sandbox_dependencies),
   dependencies: sandbox_dependencies,

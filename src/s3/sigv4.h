@@ -1,4 +1,4 @@
-/* AWS Signature Version 4, for S3. It knows nothing of mounts or of how a request is sent. */
+/* AWS Signature Version 4, for S3. It knows nothing of how a request is sent. */
 #pragma once
 #include "base/buf.h"
 

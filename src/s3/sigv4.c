@@ -1,4 +1,4 @@
-#include "bucket/sigv4.h"
+#include "s3/sigv4.h"
 
 #include "base/text.h"
 
