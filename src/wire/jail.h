@@ -73,7 +73,6 @@ enum jail_op {
     JAIL_PLACE_SANDBOX, /* checkpoint `id` becomes the files of sandbox `target`, which lies on
                          * `base` and has none yet. Needs JAIL_NO_HOST. Not synced */
     JAIL_PLACE_VOLUME,  /* likewise its volume, after that. Synced if JAIL_THOROUGH */
-    JAIL_PLACE_VOLUME,  /* likewise its volume, after that */
     /* To and from a cluster's bucket; see ferry.h. */
     JAIL_OFFER,  /* ~ the objects of checkpoint `id` that are asked for */
     JAIL_ACCEPT, /* ~ adds checkpoint `id`, untrusted, unless it is there. Synced on reply */
