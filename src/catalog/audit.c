@@ -8,8 +8,8 @@
 #define COLUMNS                                                                                    \
     "tenant, time_ms, key_id, operation, sandbox, runtime, duration_us, status, result, "          \
     "exit_code, detail"
-#define TENANTS_FIRST "(SELECT min(number) FROM audit WHERE tenant = $1)"
-#define TENANTS_LAST "(SELECT max(number) FROM audit WHERE tenant = $1)"
+#define TENANTS_FIRST "(SELECT number FROM audit WHERE tenant = $1 ORDER BY number LIMIT 1)"
+#define TENANTS_LAST "(SELECT number FROM audit WHERE tenant = $1 ORDER BY number DESC LIMIT 1)"
 #define STRETCH 4096
 #define BATCH_BYTES_MAX (16 * MIB)
 

@@ -6,6 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness", "clustering")
 
+import postgres  # noqa: E402
 from browser import browser, page  # noqa: E402, F401
 from clustering import cluster, serving, site, start_cluster  # noqa: E402, F401
 from e2b_support import box, e2b_server, sdk  # noqa: E402, F401
@@ -23,7 +24,8 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session", autouse=True)
 def seclusion():
     """Before all else, so that no test can reach a real network."""
-    with contextlib.closing(World()) if IS_ROOT else contextlib.nullcontext() as made:
+    apart = contextlib.closing(World()) if IS_ROOT else contextlib.nullcontext()
+    with apart as made, postgres.closers:
         yield made
 
 

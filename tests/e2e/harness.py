@@ -10,6 +10,7 @@ import re
 import select
 import shutil
 import signal
+import sqlite3
 import subprocess
 import tempfile
 import time
@@ -20,6 +21,7 @@ from urllib.parse import quote, urlencode
 import pytest
 
 import host
+import postgres
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = (ROOT / os.environ.get("BOTHY_BUILD", "build")).resolve()
@@ -175,7 +177,9 @@ class Server:
 
     address = "127.0.0.1"
 
-    def __init__(self, settings=None, env=None, ordinary=False):
+    def __init__(self, settings=None, env=None, ordinary=False, on_postgres=postgres.FOR_ALL):
+        has_one = "BOTHY_CATALOG" in (env or {}) or "catalog" in (settings or {})
+        self.own_database = postgres.Catalog() if on_postgres and not has_one else None
         self.account = Account(ordinary)
         self.data_dir = self.account.home / "data"
         self.log_path = self.account.home / "server.log"
@@ -195,6 +199,18 @@ class Server:
         """Points the CLI at this server."""
         return {"BOTHY_URL": self.url, "BOTHY_API_KEY": self.key}
 
+    @property
+    def catalog_env(self):
+        """What `bothy serve` needs with this data directory."""
+        return {"BOTHY_CATALOG": self.own_database.url} if self.own_database else {}
+
+    def catalog(self):
+        """A connection to close, as sqlite3's on either kind. Each statement commits itself."""
+        if self.own_database:
+            return self.own_database.connect()
+        path = self.data_dir / "daemon/catalog.db"
+        return contextlib.closing(sqlite3.connect(path, isolation_level=None))
+
     def peak_memory(self):
         """The most that the daemon has had resident, in bytes."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()
@@ -208,7 +224,7 @@ class Server:
         with self.log_path.open("ab") as log:
             self.process = self.account.popen(
                 *args,
-                env=self.env,
+                env={**self.catalog_env, **self.env},
                 prefix=self.prefix,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
@@ -255,6 +271,8 @@ class Server:
             log = self.log
             host.sweep(self)
             self.account.close()
+            if self.own_database:
+                self.own_database.close()
             check_sanitizers(log)
             assert status == 0, log
 

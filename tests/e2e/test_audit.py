@@ -1,8 +1,5 @@
 """The audit log."""
 
-import contextlib
-import sqlite3
-
 from harness import eventually
 
 
@@ -107,7 +104,7 @@ def test_it_is_bounded_by_age_and_by_count(start_server):
     for _ in range(20):
         server.get("/v1/pool/stats")
     assert server.stop() == 0
-    with contextlib.closing(sqlite3.connect(server.data_dir / "daemon/catalog.db")) as db, db:
+    with server.catalog() as db:
         db.execute("UPDATE audit SET time_ms = time_ms - 86400001 WHERE operation = 'key.list'")
     server.start()
     eventually(lambda: entries(server, operation="key.list") == [])

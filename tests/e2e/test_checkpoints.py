@@ -1,7 +1,6 @@
 """Checkpoints, restores and forks."""
 
 import contextlib
-import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -274,7 +273,7 @@ def test_a_restore_that_was_decided_is_finished_after_a_restart(start_server):
         sandbox.write("f", "new")
     eventually(lambda: not host.awake(server.restart()))
     assert server.stop() == 0
-    with contextlib.closing(sqlite3.connect(server.data_dir / "daemon/catalog.db")) as db, db:
+    with server.catalog() as db:
         db.execute("UPDATE sandboxes SET base = head, resetting = 1 WHERE head IS NOT NULL")
     server.start()
     assert sandboxes[0].read("f") == sandboxes[1].fork().read("f") == b"old"
@@ -389,13 +388,15 @@ def test_a_sandbox_has_room_for_so_many(start_server):
     server = start_server()
     sandbox = server.create()
     point = sandbox.checkpoint()
-    with contextlib.closing(sqlite3.connect(server.data_dir / "daemon/catalog.db")) as db, db:
+    with server.catalog() as db:
+        db.execute("BEGIN")
         db.executemany(
             "INSERT INTO checkpoints (id, tenant, sandbox, state, image, instance_type,"
             " unprivileged, created_ms, env)"
             " VALUES (?, 'default', ?, 'listed', '', '', 0, 1, '{}')",
             [(str(n), sandbox.id) for n in range(9999)],
         )
+        db.execute("COMMIT")
     for route in ("/checkpoints", "/restore"):
         response = sandbox.request("POST", route, {"checkpoint": point})
         assert refusal(response) == (409, "too_many_checkpoints")

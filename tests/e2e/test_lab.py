@@ -4,7 +4,6 @@ import contextlib
 import csv
 import io
 import json
-import sqlite3
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -341,7 +340,7 @@ def test_the_recovery_pass(start_server):
 
     last = me.request("POST", "pass").json()["pass"]
     server.stop()
-    with contextlib.closing(sqlite3.connect(server.data_dir / "daemon/catalog.db")) as db, db:
+    with server.catalog() as db:
         (expires,) = db.execute("SELECT pass_expires_ms FROM lab_participants").fetchone()
         db.execute("UPDATE lab_participants SET pass_expires_ms = pass_expires_ms - 90 * 86400000")
         db.execute("UPDATE lab_cookies SET expires_ms = expires_ms - 6 * 3600000")

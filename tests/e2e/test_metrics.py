@@ -5,7 +5,6 @@ import json
 import os
 import re
 import signal
-import sqlite3
 import subprocess
 import time
 
@@ -238,7 +237,7 @@ def test_history_outlives_the_server_but_not_its_range(start_server):
 
     def in_catalog(sql):
         assert server.stop() == 0
-        with contextlib.closing(sqlite3.connect(server.data_dir / "daemon/catalog.db")) as db, db:
+        with server.catalog() as db:
             return db.execute(sql).fetchall()
 
     in_catalog(f"UPDATE figures SET start_ms = start_ms - {48 * HOUR_MS}")

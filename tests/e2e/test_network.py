@@ -9,7 +9,6 @@ import resource
 import select
 import socket
 import socketserver
-import sqlite3
 import struct
 import threading
 from http.server import BaseHTTPRequestHandler
@@ -513,7 +512,7 @@ def test_it_all_outlasts_sleep_pause_and_restart(start_server, hosts):
 
     def edited_restart():
         server.stop()
-        with contextlib.closing(sqlite3.connect(server.data_dir / "daemon/catalog.db")) as db, db:
+        with server.catalog() as db:
             for each, access in [(old, {}), (offline, {"offline": True})]:
                 update = "UPDATE sandboxes SET access = ? WHERE id = ?"
                 db.execute(update, (json.dumps(access), each.id))

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -130,9 +129,8 @@ def test_a_lasting_cache_is_each_tenants_own_and_outlasts_collection_until_it_ex
     assert stamp(bothy, task, env=lasting.tenant("other").client_env) != first
     assert bothy("gc", env=lasting.client_env).returncode == 0
     assert stamp(bothy, task, env=lasting.client_env) == first
-    with contextlib.closing(sqlite3.connect(lasting.data_dir / "daemon/catalog.db")) as db:
-        with db:
-            db.execute("UPDATE setups SET used_ms = 1")
+    with lasting.catalog() as db:
+        db.execute("UPDATE setups SET used_ms = 1")
         assert bothy("gc", env=lasting.client_env).returncode == 0
         assert db.execute("SELECT count(*) FROM checkpoints").fetchone() == (0,)
 

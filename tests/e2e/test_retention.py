@@ -1,8 +1,5 @@
 """Retention of checkpoints and saved logs. Runs, agents and the audit log are tested apart."""
 
-import contextlib
-import sqlite3
-
 from agenting import create
 from apping import furnish, start_app
 from harness import eventually
@@ -13,7 +10,7 @@ DAY_MS = 24 * 60 * 60 * 1000
 
 def restart(server, settings, sql=""):
     assert server.stop() == 0
-    with contextlib.closing(sqlite3.connect(server.data_dir / "daemon/catalog.db")) as catalog:
+    with server.catalog() as catalog:
         catalog.executescript(sql)
     server.settings = settings
     server.start()
@@ -63,8 +60,7 @@ def test_old_logs_of_releases_and_builds_go_if_asked(start_server):
         assert server.request("POST", "/v1/deploys", body).status == 200
 
     def saved(sql):
-        path = server.data_dir / "daemon/catalog.db"
-        with contextlib.closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as catalog:
+        with server.catalog() as catalog:
             return [row[0] for row in catalog.execute(sql)]
 
     releases = (

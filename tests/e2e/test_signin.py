@@ -3,7 +3,6 @@
 import concurrent.futures
 import copy
 import re
-import sqlite3
 import time
 from datetime import datetime
 
@@ -129,12 +128,11 @@ def test_sessions_outlast_a_restart_but_not_their_time_or_the_servers_key(start_
     kept = b"".join(path.read_bytes() for path in server.data_dir.glob("daemon/catalog.db*"))
     for token in (link, mine.key):
         assert token[-40:].encode() not in kept + audit + server.log.encode()
-    catalog = sqlite3.connect(server.data_dir / "daemon/catalog.db", isolation_level=None)
-    catalog.execute(
-        "UPDATE signins SET expires_ms = expires_ms - 12 * 3600 * 1000"
-        " WHERE number = (SELECT min(number) FROM signins)"
-    )
-    catalog.close()
+    with server.catalog() as catalog:
+        catalog.execute(
+            "UPDATE signins SET expires_ms = expires_ms - 12 * 3600 * 1000"
+            " WHERE number = (SELECT min(number) FROM signins)"
+        )
     server.start()
     assert (works(server, aged.key), works(server, mine.key)) == (False, True)
     assert redeem(server, link).status == 401

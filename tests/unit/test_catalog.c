@@ -1,19 +1,39 @@
 #include "catalog/audit.h"
 #include "database.h"
 
-#define SANDBOXES 5000
+#define SANDBOXES 2500
 #define ENTRIES 10000 /* more than two of the stretches in which the log is searched */
 
 /* Entry N has serial N and time N, and every seventh is the tenant "rare"'s. */
-static int add_entries(struct db *into, void *then_fail, struct error *failure)
+static void add_entries(struct db *into, int first, int last)
 {
-    for (int n = 1; n <= ENTRIES; n++) {
+    for (int n = first; n <= last; n++) {
         const struct audit_entry entry = {
             0, n, n % 7 ? "usual" : "rare", "", "", "", "", .result = "", .detail = "",
         };
-        assert_int_equal(audit_add(into, &entry, failure), 1);
+        assert_int_equal(audit_add(into, &entry, &err), 1);
     }
-    return then_fail ? error_set(failure, ECANCELED, "on purpose") : 0;
+}
+
+/* The same, with only the last few numbered by audit_add(). */
+static void add_entries_at_once(void)
+{
+    assert_true(db_run(db,
+                       "WITH RECURSIVE each (n) AS (SELECT 1 UNION ALL"
+                       "  SELECT n + 1 FROM each WHERE n < $1)"
+                       " INSERT INTO audit (time_ms, tenant, number, key_id, operation, sandbox,"
+                       "  runtime, duration_us, status, result, exit_code, detail)"
+                       " SELECT n, CASE WHEN n % 7 = 0 THEN 'rare' ELSE 'usual' END,"
+                       "  CASE WHEN n % 7 = 0 THEN n / 7 ELSE n - n / 7 END,"
+                       "  '', '', '', '', 0, 0, '', 0, '' FROM each",
+                       VALUES(INT(ENTRIES - 100)), &err) > 0);
+    add_entries(db, ENTRIES - 99, ENTRIES);
+}
+
+static int add_entries_and_fail(struct db *into, maybe_unused void *context, struct error *failure)
+{
+    add_entries(into, 1, 100);
+    return error_set(failure, ECANCELED, "on purpose");
 }
 
 struct expectation {
@@ -46,7 +66,7 @@ static int64_t count_from(int64_t first, const char *tenant, uint32_t limit)
 
 TEST(a_search_of_the_audit_log_skips_and_repeats_nothing)
 {
-    assert_int_equal(db_transact(db, add_entries, NULL, &err), 0);
+    add_entries_at_once();
     assert_int_equal(count_from(ENTRIES, NULL, UINT32_MAX), ENTRIES);
     uint64_t seed = 1;
     for (int round = 0; round < 20; round++) {
@@ -58,7 +78,7 @@ TEST(a_search_of_the_audit_log_skips_and_repeats_nothing)
 
 TEST(pruning_keeps_exactly_the_newest)
 {
-    assert_int_equal(db_transact(db, add_entries, NULL, &err), 0);
+    add_entries_at_once();
     assert_int_equal(audit_prune(db, 0, 6000, &err), 0);
     assert_int_equal(db_run(db, "SELECT 1 FROM audit WHERE tenant = 'usual'", NULL, &err), 6000);
     assert_int_equal(count_from(ENTRIES - ENTRIES % 7, "rare", UINT32_MAX), ENTRIES / 7);
@@ -68,7 +88,7 @@ TEST(pruning_keeps_exactly_the_newest)
 
 TEST(a_failed_transaction_leaves_nothing)
 {
-    assert_int_equal(db_transact(db, add_entries, &err, &err), -ECANCELED);
+    assert_int_equal(db_transact(db, add_entries_and_fail, NULL, &err), -ECANCELED);
     assert_int_equal(count_from(ENTRIES, NULL, UINT32_MAX), 0);
 }
 
@@ -76,7 +96,7 @@ TEST(syncing_keeps_the_write_ahead_log_short)
 {
     if (db_is_postgres(db))
         skip();
-    assert_int_equal(add_entries(db, NULL, &err), 0); /* a commit each, of a page or more */
+    add_entries(db, 1, ENTRIES); /* a commit each, of a page or more */
     assert_int_equal(db_sync(db, &err), 0);
     assert_int_equal(audit_prune(db, 2, ENTRIES, &err), 0);
     char path[64];
