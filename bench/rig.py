@@ -23,9 +23,9 @@ EXIT_ZERO = b'data: {"exit_code":0}'
 class Client:
     """HTTP on one kept connection. http.client would cost more than the calls that are measured."""
 
-    def __init__(self, port: int, key: str = KEY) -> None:
+    def __init__(self, port: int, key: str = KEY, address: str = "127.0.0.1") -> None:
         self.key = key
-        self.socket = socket.create_connection(("127.0.0.1", port))
+        self.socket = socket.create_connection((address, port))
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def head(self, method: str, path: str, length: int) -> bytes:

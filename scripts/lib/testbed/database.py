@@ -49,6 +49,7 @@ class Database:
             "unix_socket_directories": self.data,
             "dynamic_shared_memory_type": "sysv",  # which goes with the machine
             "max_connections": 400,
+            "shared_preload_libraries": "pg_stat_statements",
             "fsync": "on" if self.durable else "off",
         }
         flags = [f"--{name}={value}" for name, value in settings.items()]

@@ -39,15 +39,24 @@ class Cluster:
 
     def start_node(self) -> Node:
         name, machine = f"n{len(self.nodes) + 1}", Machine()
+        self.nodes.append(node := Node(name, machine, self.spawn(name, machine)))
+        wait_for(node.is_up, name)
+        return node
+
+    def restart(self, node: Node) -> None:
+        node.process.terminate()
+        node.process.wait()
+        node.log.unlink()
+        node.process = self.spawn(node.name, node.machine)
+        wait_for(node.is_up, node.name)
+
+    def spawn(self, name: str, machine: Machine) -> subprocess.Popen[bytes]:
         (machine.home / "settings.yaml").write_text(self.settings)
         command = [self.program, "serve", "--listen", f"{machine.address}:{NODE_PORT}"]
         command += ["--data-dir", machine.home / "data", "--config", "settings.yaml"]
         env = {"BOTHY_API_KEY": self.key, "BOTHY_NODE_NAME": name, "HOME": str(machine.home)}
         env |= self.site.env(self.catalog, self.bucket)
-        node = Node(name, machine, machine.start("bothy", command, env=env))
-        self.nodes.append(node)
-        wait_for(node.is_up, name)
-        return node
+        return machine.start("bothy", command, env=env)
 
     def close(self) -> None:
         for node in self.nodes:
