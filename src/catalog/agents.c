@@ -10,8 +10,9 @@
     "memory_mb_ms, unrestored, title, status"
 #define STATE                                                                                      \
     "CASE WHEN ended >= sent THEN 'idle' WHEN waiting = 1 THEN 'waiting' ELSE 'working' END"
-#define UNSETTLED "(sent > ended OR deleted = 1 OR (lends = 1 AND sandbox <> ''))" /* as indexed   \
-                                                                                    */
+#define UNSETTLED                                                                                  \
+    "(sent > ended OR deleted = 1 OR (lends = 1 AND sandbox <> ''))" /* as indexed                 \
+                                                                      */
 
 const char *agent_row_state(const struct agent_row *row)
 {
@@ -131,7 +132,8 @@ int agent_rows_get(struct db *db, const char *tenant, const char *id_or_name, st
 {
     return db_query(db,
                     tenant ? "SELECT " COLUMNS " FROM agents WHERE deleted = 0 AND"
-                             " ((id = $2 AND tenant = $1) OR (tenant = $1 AND name = $2))"
+                             " id IN ($2, (SELECT id FROM agents WHERE tenant = $1 AND name = $2))"
+                             " AND tenant || '' = $1" /* which no index can serve */
                              " ORDER BY id = $2 DESC LIMIT 1"
                            : "SELECT " COLUMNS " FROM agents WHERE id = $2",
                     VALUES(TEXT(tenant), TEXT(id_or_name)), read_row, &ret, err);

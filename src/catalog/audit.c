@@ -168,8 +168,9 @@ static int read_tenant(const struct db_row *row, void *ret, maybe_unused struct 
 int audit_prune(struct db *db, int64_t before_ms, int64_t kept, struct error *err)
 {
     /* By rows, not by a range of serials: removing a tenant's surplus leaves gaps in those. */
-    static const char old[] = "DELETE FROM audit WHERE time_ms < $1"
-                              " AND serial IN (SELECT serial FROM audit ORDER BY serial LIMIT $2)";
+    static const char old[] =
+        "DELETE FROM audit WHERE time_ms < $1 AND serial <= (SELECT max(serial)"
+        " FROM (SELECT serial FROM audit ORDER BY serial LIMIT $2) AS oldest)";
     static const char surplus[] =
         "DELETE FROM audit WHERE tenant = $1"
         " AND number <= min(" TENANTS_FIRST " + $2, " TENANTS_LAST " - $3)";

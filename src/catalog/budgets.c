@@ -76,12 +76,19 @@ int accounts_count_runs(struct db *db, const char *tenant, struct error *err)
 
 int accounts_sweep(struct db *db, struct error *err)
 {
-    int r = db_run(db,
-                   "DELETE FROM token_accounts WHERE kind = $1 AND name IN ("
-                   "  SELECT name FROM token_accounts WHERE kind = $1"
-                   "  EXCEPT SELECT coalesce(" NAMED_IN_ACCESS ", id) FROM sandboxes"
-                   "  EXCEPT SELECT coalesce(" NAMED_IN_ACCESS ", sandbox) FROM checkpoints)",
-                   VALUES(INT(ACCOUNT_SANDBOX)), err);
+    /* PostgreSQL has indexes of the names, since it may not take long over one statement. */
+    int r = db_run(
+        db,
+        db_is_postgres(db)
+            ? "DELETE FROM token_accounts a WHERE kind = $1"
+              " AND NOT EXISTS (SELECT FROM sandboxes WHERE account_name(access, id) = a.name)"
+              " AND NOT EXISTS (SELECT FROM checkpoints WHERE account_name(access, sandbox) = "
+              "a.name)"
+            : "DELETE FROM token_accounts WHERE kind = $1 AND name IN ("
+              "  SELECT name FROM token_accounts WHERE kind = $1"
+              "  EXCEPT SELECT coalesce(" NAMED_IN_ACCESS ", id) FROM sandboxes"
+              "  EXCEPT SELECT coalesce(" NAMED_IN_ACCESS ", sandbox) FROM checkpoints)",
+        VALUES(INT(ACCOUNT_SANDBOX)), err);
     return MIN(r, 0);
 }
 

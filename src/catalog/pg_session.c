@@ -227,7 +227,8 @@ static PGconn *connect_to(const struct pg_options *options)
 
 /* The server gives up before the client, so that it can say why, and soon lets go of the locks of
  * a node that is cut off. Reading a table whole would conflict with every change to it, however
- * small it is, and a plan made while it was small would be kept. */
+ * small it is, and a plan made while it was small would be kept. A bitmap loses the
+ * order of an index, so a tenant thought to be small would have all its rows sorted for a page. */
 static int set_up(struct pg_session *session, const struct pg_options *options, struct error *err)
 {
     const struct pg_identity *identity = &session->identity;
@@ -241,7 +242,8 @@ static int set_up(struct pg_session *session, const struct pg_options *options, 
                 "SET statement_timeout = %d; SET idle_in_transaction_session_timeout = %d;"
                 "SET tcp_user_timeout = %d; SET tcp_keepalives_idle = 10;"
                 "SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3;"
-                "SET enable_seqscan = off; SET jit = off; SET max_parallel_workers_per_gather = 0;"
+                "SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;"
+                "SET max_parallel_workers_per_gather = 0;"
                 "SELECT set_config('synchronous_commit', 'on', false)"
                 " WHERE current_setting('synchronous_commit') = 'off'",
                 node, identity->fence, options->read_committed ? "read committed" : "serializable",

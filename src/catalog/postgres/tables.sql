@@ -44,6 +44,7 @@ CREATE TABLE sandboxes (
 );
 CREATE INDEX sandboxes_deleted ON sandboxes (id) WHERE deleted = 1;
 CREATE INDEX sandboxes_transient ON sandboxes (id) WHERE ephemeral + pooled > 0;
+CREATE STATISTICS sandboxes_transience ON (ephemeral + pooled) FROM sandboxes;
 CREATE INDEX sandboxes_by_age ON sandboxes (tenant, created_ms, id);
 CREATE INDEX sandboxes_by_expiry ON sandboxes (expires_ms) WHERE expires_ms > 0;
 CREATE INDEX sandboxes_by_layer ON sandboxes (layer) WHERE layer IS NOT NULL;
@@ -171,6 +172,12 @@ CREATE TABLE token_accounts (
   unmetered BIGINT NOT NULL DEFAULT 0,
   PRIMARY KEY (tenant, kind, name)
 );
+
+-- See accounts_sweep().
+CREATE FUNCTION account_name(access TEXT, sandbox TEXT) RETURNS TEXT LANGUAGE sql IMMUTABLE
+  RETURN coalesce(json_extract(access, '$.budget.id'), json_extract(access, '$.origin'), sandbox);
+CREATE INDEX sandboxes_by_account ON sandboxes (account_name(access, id));
+CREATE INDEX checkpoints_by_account ON checkpoints (account_name(access, sandbox));
 
 CREATE TABLE token_holds (
   tenant TEXT COLLATE "C" NOT NULL,
