@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "catalog/copies.h"
 #include "catalog/setups.h"
 
 #define COLUMNS                                                                                    \
@@ -11,10 +12,17 @@
 /* $1 is the time. */
 #define LISTED "state = 'listed' AND (expires_ms = 0 OR expires_ms > $1)"
 #define HIDE "UPDATE checkpoints SET state = 'hidden', name = NULL"
-#define IS_A_BASE                                                                                  \
-    "(EXISTS (SELECT 1 FROM sandboxes WHERE base = checkpoints.id)"                                \
-    " OR EXISTS (SELECT 1 FROM setups WHERE checkpoint = checkpoints.id)"                          \
-    " OR EXISTS (SELECT 1 FROM releases WHERE checkpoint = checkpoints.id))"
+#define NAMED_IN(table, column) "EXISTS (SELECT 1 FROM " table " WHERE " column " = checkpoints.id)"
+/* clang-format off */
+#define IS_NEEDED \
+    "(" NAMED_IN("sandboxes", "base") " OR " NAMED_IN("setups", "checkpoint") \
+    " OR " NAMED_IN("releases", "checkpoint") ")"
+#define IS_NEEDED_BY_A_NODE \
+    "(" IS_NEEDED " OR " NAMED_IN("sandboxes", "head") " OR " NAMED_IN("sandboxes", "saved") \
+    " OR " NAMED_IN("sandboxes", "saved_volume") ")"
+/* clang-format on */
+#define SPARE "UPDATE checkpoints SET state = 'needed' WHERE state = 'hidden' AND "
+#define CONDEMN "UPDATE checkpoints SET state = 'condemned' WHERE state IN ('draft', 'hidden') AND "
 
 static const char *or_null(const char *text)
 {
@@ -76,13 +84,15 @@ int checkpoints_commit(struct db *db, struct checkpoint_row *row, bool listed, s
     if (*row->name && hide_expired(db, err) < 0) /* which frees their names */
         return error_code(err);
     const struct checkpoint_row wanted = *row;
-    return db_query(db,
-                    "UPDATE checkpoints SET state = $2, name = $3, expires_ms = $4, bytes = $5,"
-                    " stored = $6 WHERE id = $1 RETURNING " COLUMNS,
-                    VALUES(TEXT(wanted.id), TEXT(listed ? "listed" : "hidden"),
-                           TEXT(or_null(wanted.name)), INT(wanted.expires_ms), INT(wanted.bytes),
-                           INT(wanted.stored)),
-                    read_row, &(struct reading){ row }, err);
+    int rows = db_query(db,
+                        "UPDATE checkpoints SET state = $2, name = $3, expires_ms = $4, bytes = $5,"
+                        " stored = $6 WHERE id = $1 AND state = 'draft' RETURNING " COLUMNS,
+                        VALUES(TEXT(wanted.id), TEXT(listed ? "listed" : "hidden"),
+                               TEXT(or_null(wanted.name)), INT(wanted.expires_ms),
+                               INT(wanted.bytes), INT(wanted.stored)),
+                        read_row, &(struct reading){ row }, err);
+    return rows ? rows
+                : error_set(err, EIO, "checkpoint %s was given up while it was made", wanted.id);
 }
 
 #define ONE(which) "SELECT " COLUMNS ", env FROM checkpoints WHERE tenant = $2 AND " LISTED which
@@ -169,12 +179,12 @@ int checkpoints_hide(struct db *db, const char *id, struct error *err)
 int checkpoints_condemn(struct db *db, const char *held, struct error *err)
 {
     if (hide_expired(db, err) < 0 || setups_expire(db, err) < 0 ||
-        db_run(db, "UPDATE checkpoints SET state = 'needed' WHERE state = 'hidden' AND " IS_A_BASE,
-               NULL, err) < 0)
+        db_run(db, held ? SPARE IS_NEEDED : SPARE IS_NEEDED_BY_A_NODE, NULL, err) < 0)
         return error_code(err);
-    return db_run(db,
-                  "UPDATE checkpoints SET state = 'condemned' WHERE state IN ('draft', 'hidden')"
-                  " AND id NOT IN (SELECT value FROM json_each($1)) AND NOT " IS_A_BASE,
+    if (!held)
+        return db_run(db, CONDEMN "NOT " IS_PINNED("checkpoints") " AND NOT " IS_NEEDED_BY_A_NODE,
+                      NULL, err);
+    return db_run(db, CONDEMN "id NOT IN (SELECT value FROM json_each($1)) AND NOT " IS_NEEDED,
                   VALUES(TEXT(held)), err);
 }
 
@@ -204,6 +214,19 @@ int checkpoints_rebase(struct db *db, const char *sandbox, const struct checkpoi
         "UPDATE sandboxes SET base = $2, head = $2, image = $3, layer = $4, resetting = 1"
         " WHERE id = $1",
         VALUES(TEXT(sandbox), TEXT(onto->id), TEXT(onto->image), TEXT(or_null(onto->layer))), err);
+}
+
+/* A write, so that it waits for a change that is still on its way. */
+int checkpoints_get_reset(struct db *db, const char *sandbox, struct checkpoint_row *ret,
+                          struct error *err)
+{
+    if (db_run(db, "UPDATE sandboxes SET resetting = resetting WHERE id = $1",
+               VALUES(TEXT(sandbox)), err) < 0)
+        return error_code(err);
+    return db_query(db,
+                    "SELECT " COLUMNS " FROM checkpoints"
+                    " WHERE id = (SELECT base FROM sandboxes WHERE id = $1 AND resetting = 1)",
+                    VALUES(TEXT(sandbox)), read_row, &(struct reading){ ret }, err);
 }
 
 int checkpoints_end_reset(struct db *db, const char *sandbox, struct error *err)

@@ -3,9 +3,10 @@
  *
  *   draft      being made, or only for the use of the call that made it
  *   listed     what its tenant sees, until it is deleted or expires
- *   hidden     deleted, or made for a fork
- *   needed     the same, and a sandbox or a release was found to need it; hidden again when one
- * goes condemned  to be forgotten
+ *   hidden     deleted, or made for a fork or as a save
+ *   needed     the same, and a sandbox or a release was found to need it; hidden again when
+ *              one goes
+ *   condemned  to be forgotten
  *
  * A sandbox's `base` is the checkpoint that it lies on, and its `head` the last that it was. When a
  * checkpoint leaves the list, its children get its parent, and a head goes back a step, but no
@@ -69,7 +70,8 @@ must_check int checkpoints_update(struct db *db, const char *id, const char *nam
                                   struct error *err);
 must_check int checkpoints_hide(struct db *db, const char *id, struct error *err);
 
-/* Condemns those that are not listed, lie under no sandbox and are not in `held`, a JSON array. */
+/* Condemns those that are not listed, lie under no sandbox and are not in `held`, a JSON array.
+ * On PostgreSQL that is NULL: the rows of copies.h say what is held, and saves are spared too. */
 must_check int checkpoints_condemn(struct db *db, const char *held, struct error *err);
 must_check int checkpoints_forget(struct db *db, const char *id, struct error *err);
 
@@ -81,6 +83,10 @@ must_check int checkpoints_kept(struct db *db, struct buf *ids, struct error *er
 /* Lays a sandbox on the checkpoint and its image, and notes that its own files have yet to go. */
 must_check int checkpoints_rebase(struct db *db, const char *sandbox,
                                   const struct checkpoint_row *onto, struct error *err);
+
+/* The checkpoint of a rebase that has not been ended. Returns how many it found. */
+must_check int checkpoints_get_reset(struct db *db, const char *sandbox, struct checkpoint_row *ret,
+                                     struct error *err);
 must_check int checkpoints_end_reset(struct db *db, const char *sandbox, struct error *err);
 
 /* What its sandbox could reach when it was made. Returns how many it found. */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "catalog/copies.h"
 #include "catalog/sandboxes.h"
 
 #define COMMITTED "state = 'committed'"
@@ -22,12 +23,13 @@ int layers_add(struct db *db, const struct layer_row *row, const char *parent, s
 int layers_commit(struct db *db, const struct layer_row *row, const char *cache_key,
                   const char *config, struct error *err)
 {
-    return db_run(db,
-                  "UPDATE layers SET " COMMITTED ", bytes = $2, cache_key = $3, config = $4,"
-                  " committed_ms = $5 WHERE id = $1",
-                  VALUES(TEXT(row->id), INT((int64_t)row->bytes), TEXT(cache_key), TEXT(config),
-                         INT(clock_wall_ms())),
-                  err);
+    int rows = db_run(db,
+                      "UPDATE layers SET " COMMITTED ", bytes = $2, cache_key = $3, config = $4,"
+                      " committed_ms = $5 WHERE id = $1 AND state = 'draft'",
+                      VALUES(TEXT(row->id), INT((int64_t)row->bytes), TEXT(cache_key), TEXT(config),
+                             INT(clock_wall_ms())),
+                      err);
+    return rows ? rows : error_set(err, EIO, "layer %s was given up while it was made", row->id);
 }
 
 static int read_layer(const struct db_row *row, void *context, maybe_unused struct error *err)
@@ -79,7 +81,8 @@ int layers_release(struct db *db, const char *id, int64_t keep_until_ms, struct 
 
 int layers_release_all(struct db *db, struct error *err)
 {
-    return db_run(db, "UPDATE layers SET holds = 0 WHERE holds <> 0", NULL, err);
+    return db_run(db, "UPDATE layers SET holds = 0 WHERE holds <> 0 AND this_node() = ''", NULL,
+                  err);
 }
 
 int layers_get_config(struct db *db, const char *id, json_t **ret, struct error *err)
@@ -118,16 +121,20 @@ int layers_chain(struct db *db, const char *id, struct buf *ids, bool *ret_on_ho
     return found(rows, err);
 }
 
-int layers_condemn(struct db *db, int64_t now_ms, struct buf *ids, struct error *err)
+#define CONDEMN_IF(unheld)                                                                         \
+    "UPDATE layers SET state = 'condemned'"                                                        \
+    " WHERE state <> 'condemned' AND " unheld " AND keep_until_ms <= $1"                           \
+    " AND NOT EXISTS (SELECT 1 FROM layers above WHERE above.parent = layers.id)"                  \
+    " AND NOT EXISTS (SELECT 1 FROM images WHERE layer = layers.id)"                               \
+    " AND NOT EXISTS (SELECT 1 FROM checkpoints WHERE layer = layers.id)"                          \
+    " AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE layer = layers.id)"
+
+int layers_condemn(struct db *db, int64_t now_ms, bool pins_have_rows, struct buf *ids,
+                   struct error *err)
 {
-    if (db_run(db,
-               "UPDATE layers SET state = 'condemned'"
-               " WHERE state <> 'condemned' AND holds = 0 AND keep_until_ms <= $1"
-               " AND NOT EXISTS (SELECT 1 FROM layers above WHERE above.parent = layers.id)"
-               " AND NOT EXISTS (SELECT 1 FROM images WHERE layer = layers.id)"
-               " AND NOT EXISTS (SELECT 1 FROM checkpoints WHERE layer = layers.id)"
-               " AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE layer = layers.id)",
-               VALUES(INT(now_ms)), err) < 0)
+    const char *sql =
+        pins_have_rows ? CONDEMN_IF("NOT " IS_PINNED("layers")) : CONDEMN_IF("holds = 0");
+    if (db_run(db, sql, VALUES(INT(now_ms)), err) < 0)
         return error_code(err);
     return db_query(db, "SELECT id FROM layers WHERE state = 'condemned' LIMIT $1",
                     VALUES(INT(db_room_for_ids(ids))), db_add_id, ids, err);

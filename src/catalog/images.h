@@ -38,8 +38,10 @@ must_check int layers_get_config(struct db *db, const char *id, json_t **ret, st
 must_check int layers_chain(struct db *db, const char *id, struct buf *ids, bool *ret_on_host,
                             struct error *err);
 
-/* Marks the layers that nothing needs, and appends the ids of marked ones while there is room. */
-must_check int layers_condemn(struct db *db, int64_t now_ms, struct buf *ids, struct error *err);
+/* Marks the layers that nothing needs, and appends the ids of marked ones while there is room.
+ * On PostgreSQL the count of holds means nothing, and the rows of copies.h stand for it. */
+must_check int layers_condemn(struct db *db, int64_t now_ms, bool pins_have_rows, struct buf *ids,
+                              struct error *err);
 must_check int layers_forget(struct db *db, const char *id, struct error *err);
 
 struct image_row {

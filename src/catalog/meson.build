@@ -6,6 +6,7 @@ catalog_files = files(
   'budgets.c',
   'checkpoints.c',
   'counters.c',
+  'copies.c',
   'db.c',
   'db_postgres.c',
   'db_sqlite.c',
@@ -47,6 +48,7 @@ postgres_files = files(
   'postgres/owners.sql',
   'postgres/quotas.sql',
   'postgres/depot.sql',
+  'postgres/copies.sql',
 )
 postgres_source = custom_target(
   'postgres', input: postgres_files, output: 'postgres_files.c', capture: true,

@@ -22,7 +22,9 @@ int setups_put(struct db *db, const char *tenant, const char *key, const char *c
                struct error *err)
 {
     if (setups_delete(db, tenant, key, err) < 0 ||
-        db_run(db, "INSERT INTO setups (tenant, key, checkpoint, used_ms) VALUES ($1, $2, $3, $4)",
+        db_run(db,
+               "INSERT INTO setups (tenant, key, checkpoint, used_ms) VALUES ($1, $2, $3, $4)"
+               " ON CONFLICT DO NOTHING", /* another has just made the same */
                VALUES(TEXT(tenant), TEXT(key), TEXT(checkpoint), INT(clock_wall_ms())), err) < 0)
         return error_code(err);
     return db_run(db,

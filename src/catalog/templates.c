@@ -24,10 +24,11 @@ int builds_add(struct db *db, const struct build_row *row, const char *tags, str
 
 int builds_begin(struct db *db, const char *id, struct error *err)
 {
-    return db_run(db,
-                  "UPDATE template_builds SET status = 'building', updated_ms = $2"
-                  " WHERE id = $1 AND status = 'waiting'",
-                  VALUES(TEXT(id), INT(clock_wall_ms())), err);
+    return db_run(
+        db,
+        "UPDATE template_builds SET status = 'building', updated_ms = $2, node = this_node()"
+        " WHERE id = $1 AND status = 'waiting'",
+        VALUES(TEXT(id), INT(clock_wall_ms())), err);
 }
 
 int builds_end(struct db *db, const char *id, const char *layer, const char *step,
@@ -41,17 +42,36 @@ int builds_end(struct db *db, const char *id, const char *layer, const char *ste
                   err);
 }
 
-int builds_fail_unfinished(struct db *db, struct error *err)
+/* $1 is a tenant, or NULL at start-up. */
+#define ORPHANED                                                                                   \
+    "tenant = coalesce($1, tenant) AND (adrift(node) OR ($1 IS NULL AND node = this_node()))"
+
+static int fail_orphans(struct db *db, const char *tenant, struct error *err)
 {
     if (db_run(db,
-               "DELETE FROM images WHERE (tenant, name) IN"
-               " (SELECT tenant, '" BUILD_DRAFT_PREFIX "' || id FROM template_builds)",
-               NULL, err) < 0)
+               "DELETE FROM images WHERE (tenant, name) IN (SELECT tenant,"
+               " '" BUILD_DRAFT_PREFIX "' || id FROM template_builds WHERE " ORPHANED ")",
+               VALUES(TEXT(tenant)), err) < 0)
         return error_code(err);
     return db_run(db,
-                  "UPDATE template_builds SET status = 'error', updated_ms = $1,"
-                  " reason = 'the server stopped during the build' WHERE status = 'building'",
-                  VALUES(INT(clock_wall_ms())), err);
+                  "UPDATE template_builds SET status = 'error', updated_ms = $2,"
+                  " reason = 'the server stopped during the build'"
+                  " WHERE status = 'building' AND " ORPHANED,
+                  VALUES(TEXT(tenant), INT(clock_wall_ms())), err);
+}
+
+int builds_fail_unfinished(struct db *db, struct error *err)
+{
+    return fail_orphans(db, NULL, err);
+}
+
+int builds_fail_lost(struct db *db, const char *tenant, struct error *err)
+{
+    int lost = db_run(db,
+                      "SELECT 1 FROM template_builds"
+                      " WHERE tenant = $1 AND status = 'building' AND adrift(node)",
+                      VALUES(TEXT(tenant)), err);
+    return lost > 0 ? fail_orphans(db, tenant, err) : lost;
 }
 
 static int append(json_t *list, json_t *item, struct error *err)

@@ -23,8 +23,11 @@ must_check int builds_begin(struct db *db, const char *id, struct error *err);
 must_check int builds_end(struct db *db, const char *id, const char *layer, const char *step,
                           const char *reason, struct error *err); /* "error" with no `layer` */
 
-/* At start-up: those that were "building". */
+/* At start-up: those that this node, or one that is lost, was "building". */
 must_check int builds_fail_unfinished(struct db *db, struct error *err);
+
+/* At any time: the tenant's, of nodes that are lost. */
+must_check int builds_fail_lost(struct db *db, const char *tenant, struct error *err);
 
 /* Appends an object with the columns of each, newest first. `id` may be NULL. */
 must_check int builds_list(struct db *db, const char *tenant, const char *template, const char *id,

@@ -4,7 +4,8 @@
 #include "catalog/db.h"
 
 #define VAULT_AUTHORITY "authority.pem"
-#define VAULT_LOGINS "logins.1" /* a directory */
+#define VAULT_LOGINS "logins.1"       /* a directory */
+#define VAULT_UPLOAD_KEY "upload-key" /* which one machine keeps only in memory */
 
 /* Before any of the rest. One machine has no vault, and keeps files. */
 void vault_open(struct db *db);

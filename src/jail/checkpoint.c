@@ -223,6 +223,7 @@ static const struct {
     [JAIL_FORGET] = { job_forget },
     [JAIL_COLLECT] = { job_collect },
     [JAIL_VERIFY] = { job_verify },
+    [JAIL_SURVEY] = { job_survey },
 };
 
 void job_run(const struct jail *jail, const struct jail_request *request, int socket, int stream)

@@ -23,7 +23,7 @@ typedef int job_handler(struct job *job, struct error *err);
 void job_run(const struct jail *jail, const struct jail_request *request, int socket, int stream);
 
 /* checkpoint_streams.c */
-job_handler job_changes, job_read, job_verify;
+job_handler job_changes, job_read, job_verify, job_survey;
 
 /* backup.c */
 job_handler job_store_layer, job_store_volume, job_dump, job_load;

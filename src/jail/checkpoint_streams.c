@@ -1,6 +1,7 @@
 /* The checkpoint requests that answer in frames; see wire/checkpoint.h. */
 #include "jail/checkpoint.h"
 
+#include "base/fs.h"
 #include "base/text.h"
 #include "jail/cache.h"
 #include "store/changes.h"
@@ -146,15 +147,41 @@ static int send_damage(const char *id, const char *path, const char *message, vo
     return send_fields(talk, CHECKPOINT_DAMAGE, err);
 }
 
-/* A list that cannot be read to its end has been reported as damage already. */
+static int send_holding(struct talk *talk, const char *id, enum jail_holding what,
+                        struct error *err)
+{
+    field_add_text(&talk->fields, CHANGE_ID, id);
+    field_add_number(&talk->fields, CHANGE_HOLDING, what);
+    return send_fields(talk, CHECKPOINT_PRESENT, err);
+}
+
+/* A list that cannot be read to its end is damage, which is for store_verify() to report. */
 static int send_present(struct talk *talk, struct error *err)
 {
-    for (struct root root = { 0 }; root_next(talk->job->view.store, &root, err) > 0;) {
-        field_add_text(&talk->fields, CHANGE_ID, root.id);
-        if (send_fields(talk, CHECKPOINT_PRESENT, err) < 0)
+    for (struct root root = { 0 }; root_next(talk->job->view.store, &root, err) > 0;)
+        if (send_holding(talk, root.id, HOLDING_ROOT, err) < 0)
             return error_code(err);
-    }
     return 0;
+}
+
+static int send_directory(struct talk *talk, const char *path, enum jail_holding what,
+                          struct error *err)
+{
+    cleanup(dir_done) DIR *dir = dir_open(AT_FDCWD, path);
+    if (!dir)
+        return error_sys(err, "open %s", path);
+    dir_foreach(entry, dir)
+        if (id_valid(entry->d_name) && send_holding(talk, entry->d_name, what, err) < 0)
+            return error_code(err);
+    return errno ? error_sys(err, "list %s", path) : 0;
+}
+
+int job_survey(struct job *job, struct error *err)
+{
+    cleanup(talk_done) struct talk talk = talk_make(job);
+    if (send_present(&talk, err) < 0 || send_directory(&talk, "drafts", HOLDING_SCRAPS, err) < 0)
+        return error_code(err);
+    return send_directory(&talk, "layers", HOLDING_LAYER, err);
 }
 
 /* Layers are not verified but dropped, so that the next start builds them from what was. */

@@ -199,6 +199,7 @@ static const struct {
     [JAIL_FORGET] = { 1, handle_checkpoint },
     [JAIL_COLLECT] = { 1, handle_checkpoint },
     [JAIL_VERIFY] = { 2, handle_checkpoint },
+    [JAIL_SURVEY] = { 2, handle_checkpoint },
     [JAIL_PAUSE] = { 1, handle_upkeep },
     [JAIL_RESUME] = { 1, handle_upkeep },
     [JAIL_THAW] = { 1, handle_upkeep },

@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "catalog/backup.h"
+#include "cluster/cluster.h"
 #include "sandbox/backup_format.h"
 #include "sandbox/checkpoint_internal.h"
 #include "sandbox/disk.h"
@@ -320,6 +321,12 @@ static int claim(struct engine *engine, struct error *err)
 int backup_take(struct engine *engine, const char *const *without, tar_sink *sink, void *context,
                 struct error *err)
 {
+    if (*cluster_node())
+        return error_set(err, EINVAL,
+                         "this server's catalog is on PostgreSQL: back that up with pg_dump, and "
+                         "%s. docs/cluster.md says in which order",
+                         cluster_is_shared() ? "the bucket with your object store's own tools"
+                                             : "the data directory while the server is stopped");
     if (disk_check_reserve(engine, err) < 0 || claim(engine, err) < 0)
         return error_code(err);
     struct backup backup = { engine, without, .checkpoints.limit = IDS_MAX };

@@ -1,20 +1,25 @@
-/* Making, finding and holding checkpoints. Holds are only in memory, so a crash releases them. */
+/* Making, finding and holding checkpoints. */
+#include "base/log.h"
 #include "base/text.h"
+#include "catalog/copies.h"
+#include "cluster/cluster.h"
+#include "sandbox/cache_internal.h"
 #include "sandbox/checkpoint_internal.h"
 #include "sandbox/disk.h"
+#include "sandbox/image.h"
+#include "sandbox/pins.h"
 
-#define HELD_TEXT_MAX (16 * MIB)
-
-/* Needs `holds_lock`, which must have been held since the row was read. */
+/* In the PINNING() in which the row was read or added. */
 static int hold(struct engine *engine, const struct checkpoint_row *row, json_t *env,
                 struct checkpoint **ret, struct error *err)
 {
-    struct checkpoint *checkpoint = malloc(sizeof(*checkpoint));
+    cleanup(mem_done) struct checkpoint *checkpoint = malloc(sizeof(*checkpoint));
     if (!checkpoint)
         return error_memory(err);
-    *checkpoint = (struct checkpoint){ engine, *row, json_incref(env), engine->held };
-    text_copy(checkpoint->held_id, sizeof(checkpoint->held_id), row->id);
-    *ret = engine->held = checkpoint;
+    if (pin_add(row->id, err) < 0)
+        return error_code(err);
+    *checkpoint = (struct checkpoint){ engine, *row, json_incref(env) };
+    *ret = take_ptr(&checkpoint);
     return 0;
 }
 
@@ -24,23 +29,7 @@ void checkpoint_done(struct checkpoint **pointer)
     if (!checkpoint)
         return;
     json_decref(checkpoint->env);
-    HOLD(&checkpoint->engine->holds_lock);
-    struct checkpoint **link = &checkpoint->engine->held;
-    while (*link != checkpoint)
-        link = &(*link)->next_held;
-    *link = checkpoint->next_held;
-}
-
-int checkpoint_condemn_unneeded(struct engine *engine, struct error *err)
-{
-    HOLD(&engine->holds_lock);
-    cleanup(buf_done) struct buf held = { .limit = HELD_TEXT_MAX };
-    buf_addc(&held, '[');
-    for (const struct checkpoint *each = engine->held; each; each = each->next_held)
-        buf_addf(&held, "\"%s\"%s", each->held_id, each->next_held ? "," : "");
-    buf_addc(&held, ']');
-    return buf_check(&held, err) < 0 ? error_code(err)
-                                     : checkpoints_condemn(engine->db, held.data, err);
+    pin_remove(checkpoint->row.id);
 }
 
 static int no_such_checkpoint(const char *id_or_name, struct error *err)
@@ -48,13 +37,21 @@ static int no_such_checkpoint(const char *id_or_name, struct error *err)
     return error_set(err, ESRCH, "there is no checkpoint %.*s", SANDBOX_NAME_MAX, id_or_name);
 }
 
+/* Passes on how many rows were found, unless another node has condemned the one meanwhile. */
+static int confirm(struct engine *engine, int count, const struct checkpoint_row *row,
+                   struct error *err)
+{
+    return count > 0 && pins_are_public() ? pins_add(engine->db, row->id, err) : count;
+}
+
 int checkpoint_find(struct engine *engine, const char *tenant, const char *sandbox,
                     const char *id_or_name, struct checkpoint **ret, struct error *err)
 {
-    HOLD(&engine->holds_lock);
+    PINNING();
     struct checkpoint_row row;
     cleanup(json_done) json_t *env = NULL;
     int count = checkpoints_get(engine->db, tenant, sandbox, id_or_name, &row, &env, err);
+    count = confirm(engine, count, &row, err);
     if (count <= 0)
         return count < 0 ? count : no_such_checkpoint(id_or_name, err);
     return hold(engine, &row, env, ret, err);
@@ -63,10 +60,11 @@ int checkpoint_find(struct engine *engine, const char *tenant, const char *sandb
 int checkpoint_find_kept(struct engine *engine, const char *id, struct checkpoint **ret,
                          struct error *err)
 {
-    HOLD(&engine->holds_lock);
+    PINNING();
     struct checkpoint_row row;
     cleanup(json_done) json_t *env = NULL;
     int count = checkpoints_get_kept(engine->db, id, &row, &env, err);
+    count = confirm(engine, count, &row, err);
     if (count <= 0)
         return count < 0 ? count : no_such_checkpoint(id, err);
     return hold(engine, &row, env, ret, err);
@@ -75,9 +73,10 @@ int checkpoint_find_kept(struct engine *engine, const char *id, struct checkpoin
 int checkpoint_find_last(struct sandbox *sandbox, struct checkpoint **ret, struct error *err)
 {
     struct engine *engine = sandbox->engine;
-    HOLD(&engine->holds_lock);
+    PINNING();
     struct checkpoint_row row;
     int count = checkpoints_get_head(engine->db, sandbox->row.id, &row, err);
+    count = confirm(engine, count, &row, err);
     *ret = NULL;
     return count <= 0 ? count : hold(engine, &row, NULL, ret, err);
 }
@@ -85,10 +84,19 @@ int checkpoint_find_last(struct sandbox *sandbox, struct checkpoint **ret, struc
 /* Later than any before it, so that a history is in order even if it grows within a millisecond. */
 static int64_t next_time(struct engine *engine)
 {
-    HOLD(&engine->holds_lock);
+    HOLD(&engine->lock);
     int64_t now = clock_wall_ms(), last = engine->last_checkpoint_ms;
     bool clock_was_set = last - now > 1000;
     return engine->last_checkpoint_ms = now > last || clock_was_set ? now : last + 1;
+}
+
+static int add_draft(struct engine *engine, const struct checkpoint_row *row, json_t *env,
+                     struct checkpoint **ret, struct error *err)
+{
+    PINNING();
+    if (checkpoints_add(engine->db, row, err) < 0)
+        return error_code(err);
+    return hold(engine, row, env, ret, err);
 }
 
 static int begin(struct engine *engine, const struct checkpoint_row *like, json_t *env,
@@ -97,10 +105,12 @@ static int begin(struct engine *engine, const struct checkpoint_row *like, json_
     struct checkpoint_row row = *like;
     random_id(row.id);
     row.created_ms = next_time(engine);
-    HOLD(&engine->holds_lock);
-    if (checkpoints_add(engine->db, &row, err) < 0)
+    cleanup(checkpoint_done) struct checkpoint *draft = NULL;
+    if (add_draft(engine, &row, env, &draft, err) < 0 ||
+        cache_note(engine, row.id, HOLDING_ROOT, err) < 0)
         return error_code(err);
-    return hold(engine, &row, env, ret, err);
+    *ret = take_ptr(&draft);
+    return 0;
 }
 
 int checkpoint_begin(struct engine *engine, const struct checkpoint_row *row,
@@ -121,25 +131,58 @@ int checkpoint_begin_of(struct sandbox *sandbox, struct checkpoint **ret, struct
     return begin(sandbox->engine, &row, sandbox->env, ret, err);
 }
 
-/* The jail keeps starts and stops out meanwhile, so the sandbox's lock is not needed. */
-int checkpoint_capture(struct sandbox *sandbox, struct checkpoint *draft, uint32_t flags,
-                       struct error *err)
+/* The checkpoint that its files most lately were, or empty. */
+static int find_latest(struct sandbox *sandbox, char ret[static ID_SIZE], struct error *err)
 {
+    struct db *db = sandbox->engine->db;
+    if (cluster_is_shared())
+        return copies_last_saved(db, sandbox->row.id, ret, err);
     struct checkpoint_row head = { 0 };
+    int count = checkpoints_get_head(db, sandbox->row.id, &head, err);
+    text_copy(ret, ID_SIZE, head.id);
+    return count;
+}
+
+static void warn_of_host_image(const struct sandbox *sandbox)
+{
+    static atomic_bool warned;
+    if (cluster_is_shared() && !sandbox->row.ephemeral && !atomic_exchange(&warned, true))
+        log_warn("sandbox %s lies on the image " IMAGE_HOST ", which is each node's own /usr and "
+                 "/etc: it finds the same programs after a move only if all nodes have the same "
+                 "packages. An imported image is the same everywhere",
+                 sandbox->row.id);
+}
+
+/* The jail keeps starts and stops out meanwhile, so the sandbox's lock is not needed. */
+static int store_files(struct sandbox *sandbox, struct checkpoint *draft, uint32_t flags,
+                       char ret_latest[static ID_SIZE], struct error *err)
+{
     struct jail_request request;
-    if (checkpoints_get_head(sandbox->engine->db, sandbox->row.id, &head, err) < 0 ||
-        checkpoint_request(draft, JAIL_CHECKPOINT, &request, err) < 0)
+    if (find_latest(sandbox, ret_latest, err) < 0 ||
+        checkpoint_request(draft, JAIL_CHECKPOINT, &request, err) < 0 ||
+        cache_fill(sandbox->engine, "", sandbox->row.base, err) < 0)
         return error_code(err);
+    if (!((flags | request.flags) & (JAIL_VOLATILE | JAIL_NO_HOST)))
+        warn_of_host_image(sandbox);
     request.flags |= flags;
     text_copy(request.id, sizeof(request.id), sandbox->row.id);
     text_copy(request.base, sizeof(request.base), sandbox->row.base);
-    text_copy(request.parent, sizeof(request.parent), head.id);
+    text_copy(request.parent, sizeof(request.parent), ret_latest);
     text_copy(request.target, sizeof(request.target), draft->row.id);
     cleanup(fd_done) int reply = jail_send(sandbox->engine, &request, -1, err);
     int r = reply < 0 ? reply : checkpoint_await(reply, draft, err);
     if (sandbox->deleted) /* it may have had no files left to store */
         return error_set(err, EIDRM, "the sandbox was deleted");
     return checkpoint_expected(r, err);
+}
+
+int checkpoint_capture(struct sandbox *sandbox, struct checkpoint *draft, uint32_t flags,
+                       struct error *err)
+{
+    char latest[ID_SIZE];
+    if (store_files(sandbox, draft, flags, latest, err) < 0)
+        return error_code(err);
+    return flags & JAIL_VOLATILE ? 0 : cache_put(draft, latest, err);
 }
 
 int checkpoint_check_room(struct engine *engine, const char *tenant, const char *sandbox,
@@ -193,12 +236,9 @@ static int settle_files(struct sandbox *sandbox, struct error *err)
 }
 
 /* Needs `history_lock`. */
-static int make_draft(struct sandbox *sandbox, uint32_t flags, struct checkpoint **ret,
-                      struct error *err)
+static int make_draft(struct sandbox *sandbox, struct checkpoint **ret, struct error *err)
 {
-    if (settle_files(sandbox, err) < 0 || checkpoint_begin_of(sandbox, ret, err) < 0)
-        return error_code(err);
-    return checkpoint_capture(sandbox, *ret, flags, err);
+    return settle_files(sandbox, err) ?: checkpoint_begin_of(sandbox, ret, err);
 }
 
 /* Files that cannot be compared are taken to differ. */
@@ -219,13 +259,16 @@ int checkpoint_create_if_changed(struct sandbox *sandbox, const struct checkpoin
         return error_code(err);
     HOLD(&sandbox->history_lock);
     cleanup(checkpoint_done) struct checkpoint *checkpoint = NULL;
+    char latest[ID_SIZE];
     if (disk_check_room(sandbox->engine, sandbox->row.tenant, err) < 0 ||
         checkpoint_check_room(sandbox->engine, sandbox->row.tenant, sandbox->row.id, err) < 0 ||
-        make_draft(sandbox, 0, &checkpoint, err) < 0)
+        make_draft(sandbox, &checkpoint, err) < 0 ||
+        store_files(sandbox, checkpoint, 0, latest, err) < 0)
         return error_code(err);
     if (since && same_files(since, checkpoint))
         checkpoint_done(&checkpoint);
-    else if (checkpoint_publish(checkpoint, label, err) < 0)
+    else if (cache_put(checkpoint, latest, err) < 0 ||
+             checkpoint_publish(checkpoint, label, err) < 0)
         return error_code(err);
     *ret = take_ptr(&checkpoint);
     return 0;
@@ -243,7 +286,8 @@ int checkpoint_create_hidden(struct sandbox *sandbox, bool durable, struct check
 {
     HOLD(&sandbox->history_lock);
     cleanup(checkpoint_done) struct checkpoint *checkpoint = NULL;
-    if (make_draft(sandbox, durable ? 0 : JAIL_VOLATILE, &checkpoint, err) < 0 ||
+    if (make_draft(sandbox, &checkpoint, err) < 0 ||
+        checkpoint_capture(sandbox, checkpoint, durable ? 0 : JAIL_VOLATILE, err) < 0 ||
         checkpoints_commit(sandbox->engine->db, &checkpoint->row, false, err) < 0)
         return error_code(err);
     *ret = take_ptr(&checkpoint);

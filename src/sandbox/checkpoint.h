@@ -21,8 +21,6 @@ struct checkpoint {
     struct engine *engine;
     struct checkpoint_row row;
     json_t *env; /* what it hands down, or NULL */
-    struct checkpoint *next_held;
-    char held_id[ID_SIZE]; /* for other threads, since its holder may read `row` anew */
 };
 
 struct checkpoint_label {
@@ -33,7 +31,7 @@ struct checkpoint_label {
     void *context;
 };
 
-/* Synced on return. Does not wake the sandbox. */
+/* Synced on return, and in the bucket if there is one. Does not wake the sandbox. */
 must_check int checkpoint_create(struct sandbox *sandbox, const struct checkpoint_label *label,
                                  struct checkpoint **ret, struct error *err);
 
@@ -44,7 +42,7 @@ must_check int checkpoint_create_if_changed(struct sandbox *sandbox,
                                             struct error *err);
 
 /* One that is not listed, and lasts while it is held or a sandbox lies on it. Unless `durable` it
- * is never synced, and is fit only for reading and for ephemeral sandboxes. */
+ * is never synced, stays on this node, and is fit only for reading and for ephemeral sandboxes. */
 must_check int checkpoint_create_hidden(struct sandbox *sandbox, bool durable,
                                         struct checkpoint **ret, struct error *err);
 

@@ -3,6 +3,7 @@
 #include "base/diff.h"
 #include "base/glob.h"
 #include "base/text.h"
+#include "sandbox/cache.h"
 #include "sandbox/checkpoint_internal.h"
 #include "wire/checkpoint.h"
 #include "wire/fields.h"
@@ -225,7 +226,8 @@ static int ask(const struct checkpoint *from, const struct checkpoint *to,
         return error_set(err, EINVAL, "the two sides lie on different images (%s and %s)",
                          from->row.image, to->row.image);
     struct jail_request request;
-    if (checkpoint_request(to, JAIL_CHANGES, &request, err) < 0)
+    if (checkpoint_request(to, JAIL_CHANGES, &request, err) < 0 ||
+        (from && cache_fill(to->engine, "", from->row.id, err) < 0))
         return error_code(err);
     text_copy(request.base, sizeof(request.base), from ? from->row.id : "");
     cleanup(buf_done) struct buf question = { .limit = (size_t)2 * PATH_MAX };

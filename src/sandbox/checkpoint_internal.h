@@ -10,7 +10,8 @@ must_check int checkpoint_begin(struct engine *engine, const struct checkpoint_r
                                 struct checkpoint **ret, struct error *err);
 
 /* The same for a checkpoint of the sandbox, and then the storing of its files. Both need its
- * `history_lock`, and that no restore is unfinished. */
+ * `history_lock`, and that no restore is unfinished. Without JAIL_VOLATILE, the second also puts
+ * them in the bucket, if there is one. */
 must_check int checkpoint_begin_of(struct sandbox *sandbox, struct checkpoint **ret,
                                    struct error *err);
 must_check int checkpoint_capture(struct sandbox *sandbox, struct checkpoint *draft, uint32_t flags,
@@ -23,12 +24,12 @@ must_check int checkpoint_check_room(struct engine *engine, const char *tenant, 
 must_check int checkpoint_publish(struct checkpoint *draft, const struct checkpoint_label *label,
                                   struct error *err);
 
-/* Condemns all that nothing needs or holds. */
-must_check int checkpoint_condemn_unneeded(struct engine *engine, struct error *err);
-
 /* checkpoint_link.c */
 
-/* A request about the checkpoint, with its image. */
+/* For a request about the whole store, whose id only has to be well formed. */
+struct jail_request store_request(enum jail_op op, uint32_t flags);
+
+/* A request about the checkpoint, with its image. The jail then has both. */
 must_check int checkpoint_request(const struct checkpoint *checkpoint, enum jail_op op,
                                   struct jail_request *ret, struct error *err);
 

@@ -1,15 +1,25 @@
 /* The daemon's side of the jail's checkpoint requests. */
 #include "base/text.h"
+#include "sandbox/cache.h"
 #include "sandbox/checkpoint_internal.h"
 #include "wire/checkpoint.h"
 
 #include <sys/socket.h>
+
+struct jail_request store_request(enum jail_op op, uint32_t flags)
+{
+    struct jail_request request = { .op = op, .flags = flags };
+    random_id(request.id);
+    return request;
+}
 
 int checkpoint_request(const struct checkpoint *checkpoint, enum jail_op op,
                        struct jail_request *ret, struct error *err)
 {
     const struct checkpoint_row *row = &checkpoint->row;
     *ret = jail_request_for(op, row->id);
+    if (cache_fill(checkpoint->engine, "", row->id, err) < 0)
+        return error_code(err);
     return image_add_layers(checkpoint->engine, row->image, row->layer, ret, err);
 }
 
@@ -23,6 +33,8 @@ int checkpoint_expected(int result, struct error *err)
 int checkpoint_prepare(struct engine *engine, const char *id, struct error *err)
 {
     struct jail_request request = jail_request_for(JAIL_PREPARE, id);
+    if (cache_fill(engine, "", id, err) < 0)
+        return error_code(err);
     return checkpoint_expected(jail_call(engine, &request, -1, err), err);
 }
 

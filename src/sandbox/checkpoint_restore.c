@@ -4,15 +4,50 @@
  * they count for nothing, and whoever needs the sandbox next removes them first. */
 #include "base/log.h"
 #include "base/text.h"
+#include "sandbox/cache.h"
 #include "sandbox/checkpoint_internal.h"
 #include "sandbox/disk.h"
 #include "sandbox/inventory.h"
+
+/* Calls under way may be reading the old config, so it stays for as long as the sandbox does. */
+static int adopt_base(struct sandbox *sandbox, const struct checkpoint_row *onto, struct error *err)
+{
+    struct sandbox_row *row = &sandbox->row;
+    if (!streq(row->image, onto->image) || !streq(row->layer, onto->layer)) {
+        cleanup(json_done) json_t *config = NULL;
+        if (image_load_config(sandbox->engine, onto->image, onto->layer, &config, err) < 0)
+            return error_code(err);
+        if (sandbox->config && !sandbox->old_configs)
+            sandbox->old_configs = json_array();
+        if (sandbox->config && json_array_append(sandbox->old_configs, sandbox->config) < 0)
+            return error_memory(err);
+        text_copy(row->image, sizeof(row->image), onto->image);
+        text_copy(row->layer, sizeof(row->layer), onto->layer);
+        json_decref(atomic_exchange(&sandbox->config, take_ptr(&config)));
+    }
+    text_copy(row->base, sizeof(row->base), onto->id);
+    row->resetting = true;
+    return 0;
+}
+
+/* The row has the last word: a change whose reply was lost may have been made all the same. */
+static int settle_doubt(struct sandbox *sandbox, struct error *err)
+{
+    struct checkpoint_row onto;
+    int decided = checkpoints_get_reset(sandbox->engine->db, sandbox->row.id, &onto, err);
+    if (decided < 0 || (decided && adopt_base(sandbox, &onto, err) < 0))
+        return error_code(err);
+    sandbox->base_in_doubt = false;
+    return 0;
+}
 
 int restore_finish(struct sandbox *sandbox, struct error *err)
 {
     struct engine *engine = sandbox->engine;
     if (sandbox->deleted)
         return error_set(err, EIDRM, "the sandbox was deleted");
+    if (sandbox->base_in_doubt && settle_doubt(sandbox, err) < 0)
+        return error_code(err);
     if (!sandbox->row.resetting)
         return 0;
     backup_rescue(sandbox->row.id);
@@ -27,29 +62,13 @@ int restore_finish(struct sandbox *sandbox, struct error *err)
     return 0;
 }
 
-/* Calls under way may be reading the old config, so it stays for as long as the sandbox does. */
 static int rebase(struct sandbox *sandbox, const struct checkpoint_row *onto, struct error *err)
 {
-    struct sandbox_row *row = &sandbox->row;
-    bool moves = !streq(row->image, onto->image) || !streq(row->layer, onto->layer);
-    cleanup(json_done) json_t *config = NULL;
-    if (moves && image_load_config(sandbox->engine, onto->image, onto->layer, &config, err) < 0)
+    sandbox->base_in_doubt = true;
+    if (checkpoints_rebase(sandbox->engine->db, sandbox->row.id, onto, err) < 0 ||
+        adopt_base(sandbox, onto, err) < 0)
         return error_code(err);
-    if (moves && sandbox->config) {
-        if (!sandbox->old_configs)
-            sandbox->old_configs = json_array();
-        if (json_array_append(sandbox->old_configs, sandbox->config) < 0)
-            return error_memory(err);
-    }
-    if (checkpoints_rebase(sandbox->engine->db, row->id, onto, err) < 0)
-        return error_code(err);
-    text_copy(row->base, sizeof(row->base), onto->id);
-    row->resetting = true;
-    if (moves) {
-        text_copy(row->image, sizeof(row->image), onto->image);
-        text_copy(row->layer, sizeof(row->layer), onto->layer);
-        json_decref(atomic_exchange(&sandbox->config, take_ptr(&config)));
-    }
+    sandbox->base_in_doubt = false;
     return 0;
 }
 
@@ -91,7 +110,8 @@ int sandbox_restore(struct sandbox *sandbox, const struct checkpoint *target,
                     char ret_undo[static ID_SIZE], struct error *err)
 {
     struct engine *engine = sandbox->engine;
-    if (disk_check_reserve(engine, err) < 0 || checkpoint_prepare(engine, target->row.id, err) < 0)
+    if (disk_check_reserve(engine, err) < 0 || cache_fill(engine, target->row.layer, "", err) < 0 ||
+        checkpoint_prepare(engine, target->row.id, err) < 0)
         return error_code(err);
     HOLD(&sandbox->history_lock);
     if (checkpoint_check_room(engine, sandbox->row.tenant, sandbox->row.id, err) < 0)

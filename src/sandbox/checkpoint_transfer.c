@@ -5,6 +5,7 @@
  *   bothy checkpoint 1
  *   {"name", "image", "on_host", "config"} */
 #include "base/text.h"
+#include "sandbox/cache_internal.h"
 #include "sandbox/checkpoint_internal.h"
 #include "sandbox/disk.h"
 #include "sandbox/image.h"
@@ -75,8 +76,7 @@ static int hold_image(const struct checkpoint *checkpoint, struct layer *ret, js
     struct engine *engine = checkpoint->engine;
     if (!*row->layer)
         return image_hold(engine, row->tenant, row->image, ret, ret_config, err);
-    ret->engine = engine;
-    if (layers_hold(engine->db, row->layer, &ret->row, err) < 0)
+    if (layer_hold(engine, row->layer, ret, err) < 0)
         return error_code(err);
     return layers_get_config(engine->db, row->layer, ret_config, err);
 }
@@ -93,7 +93,8 @@ int checkpoint_to_image(const struct checkpoint *checkpoint, const char *name, s
         return error_memory(err);
     struct jail_request request = jail_request_for(JAIL_EXTRACT, checkpoint->row.id);
     text_copy(request.target, sizeof(request.target), draft.row.id);
-    if (checkpoint_expected(jail_call(checkpoint->engine, &request, -1, err), err) < 0 ||
+    if (cache_fill(checkpoint->engine, "", checkpoint->row.id, err) < 0 ||
+        checkpoint_expected(jail_call(checkpoint->engine, &request, -1, err), err) < 0 ||
         layer_commit(&draft, NULL, config, err) < 0)
         return error_code(err);
     return image_put(&draft, name, err);
@@ -132,7 +133,8 @@ int checkpoint_export(const struct checkpoint *checkpoint, const struct checkpoi
 {
     cleanup(checkpoint_done) struct checkpoint *flat = NULL;
     cleanup(buf_done) struct buf out = { .limit = HEADER_MAX + PIECE_SIZE };
-    if ((*checkpoint->row.layer && flatten(checkpoint, &flat, err) < 0) ||
+    if (cache_fill(checkpoint->engine, "", checkpoint->row.id, err) < 0 ||
+        (*checkpoint->row.layer && flatten(checkpoint, &flat, err) < 0) ||
         write_header(checkpoint, &out, err) < 0)
         return error_code(err);
     struct jail_request request = jail_request_for(JAIL_EXPORT, (flat ? flat : checkpoint)->row.id);
@@ -310,7 +312,8 @@ int checkpoint_import(struct engine *engine, const struct checkpoint_upload *upl
         read_header(&reader, &header, err) < 0 ||
         make_image(engine, header, &row, &image, err) < 0 ||
         checkpoint_begin(engine, &row, &checkpoint, err) < 0 ||
-        store_bytes(checkpoint, &upload->allowed, &reader, err) < 0)
+        store_bytes(checkpoint, &upload->allowed, &reader, err) < 0 ||
+        cache_put(checkpoint, "", err) < 0)
         return error_code(err);
     const char *name = json_text(header, "name");
     struct checkpoint_label label = { sandbox_name_valid(name) ? name : NULL, upload->expires_s };

@@ -38,7 +38,6 @@ int engine_open(int data_fd, const struct engine_config *config, struct engine *
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .filling = PTHREAD_MUTEX_INITIALIZER,
         .disk.sampling = PTHREAD_MUTEX_INITIALIZER,
-        .holds_lock = PTHREAD_MUTEX_INITIALIZER,
         .upkeep_lock = PTHREAD_MUTEX_INITIALIZER,
     };
     struct engine *engine = &only;

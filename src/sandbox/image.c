@@ -2,6 +2,7 @@
 #include "sandbox/image.h"
 
 #include "base/text.h"
+#include "sandbox/cache_internal.h"
 #include "sandbox/internal.h"
 
 #include <ctype.h>
@@ -46,7 +47,7 @@ int image_hold(struct engine *engine, const char *tenant, const char *name, stru
     if (is_base(parsed)) {
         if (!(*ret_config = json_object()))
             return error_memory(err);
-    } else if (layers_hold_named(engine->db, tenant, parsed, &layer.row, err) < 0 ||
+    } else if (layer_hold_named(engine, tenant, parsed, &layer, err) < 0 ||
                layers_get_config(engine->db, layer.row.id, ret_config, err) < 0) {
         return err->code == ENOENT ? no_such_image(parsed, err) : error_code(err);
     }
@@ -136,7 +137,7 @@ int image_add_layers(struct engine *engine, const char *image, const char *layer
     memcpy(request->layers, buf_str(&ids), ids.len);
     request->layer_count = (uint32_t)(ids.len / ID_SIZE);
     request->flags |= on_host ? 0 : JAIL_NO_HOST;
-    return 0;
+    return cache_fill_layers(engine, ids.data, request->layer_count, err);
 }
 
 const char *sandbox_account(const struct sandbox *sandbox, const char *wanted)

@@ -19,6 +19,7 @@ struct layer {
     struct engine *engine;
     struct layer_row row;
     int64_t keep_until_ms; /* on the wall clock: how long it outlives the hold, if set */
+    char parent[ID_SIZE];  /* of a draft */
 };
 
 /* Checks a name, and drops ":latest" from it. With `own`, the bases' names are refused. */
@@ -52,9 +53,18 @@ must_check int layer_unpack(const struct layer *draft, bool whiteouts, struct ta
 /* Ends the sandbox's processes and takes its changes. It is then fit only to be deleted. */
 must_check int layer_seal(const struct layer *draft, struct sandbox *sandbox, struct error *err);
 
-/* The files are synced first. `cache_key` and `config` may be NULL. */
+/* The files are synced first, and put in the bucket if there is one.
+ * `cache_key` and `config` may be NULL. */
 must_check int layer_commit(struct layer *draft, const char *cache_key, const json_t *config,
                             struct error *err);
+
+/* A committed layer, by its id. -ENOENT for none. */
+must_check int layer_hold(struct engine *engine, const char *id, struct layer *ret,
+                          struct error *err);
+
+/* The top layer of the tenant's image. -ENOENT for none. */
+must_check int layer_hold_named(struct engine *engine, const char *tenant, const char *image,
+                                struct layer *ret, struct error *err);
 
 /* The newest layer that the tenant of `like` committed under that key. -ENOENT for none. */
 must_check int layer_find(const struct layer *like, const char *cache_key, struct layer *ret,

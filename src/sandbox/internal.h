@@ -2,7 +2,7 @@
  * directory; it holds the catalog, and in `sockets/` a socket for each sandbox that is awake.
  *
  * Locks are taken in this order: `filling` or `upkeep_lock`; a sandbox's history lock or boot lock,
- * then its lock; a pooled sandbox's; the engine's or `holds_lock`; the catalog's. */
+ * then its lock; a pooled sandbox's; the engine's or PINNING(); the catalog's. */
 #pragma once
 #include "archive/tar.h"
 #include "base/lock.h"
@@ -54,13 +54,11 @@ struct engine {
 
     pthread_mutex_t filling; /* held while a sandbox is being made for a pool */
 
-    pthread_mutex_t holds_lock;
-    struct checkpoint *held;
-    int64_t last_checkpoint_ms;
+    int64_t last_checkpoint_ms; /* under `lock` */
 
     pthread_mutex_t upkeep_lock; /* held to forget checkpoints and layers, and to check them */
     int64_t collected_ms;
-    bool has_garbage;
+    atomic_bool has_garbage;
     atomic_bool backing_up; /* set under that lock; none is forgotten meanwhile */
 };
 
@@ -83,6 +81,7 @@ struct sandbox {
     struct sandbox_row row;   /* but for `expires_ms`, `pause` and `used`, which grow stale */
     json_t *env;              /* an object of strings, or NULL */
     json_t *_Atomic config;   /* its image's, or NULL */
+    bool base_in_doubt;       /* a restore may or may not have changed its row; under its lock */
     json_t *old_configs;      /* those that restores have replaced, or NULL */
     _Atomic enum pause pause; /* changed under its lock; a paused sandbox is not `awake` */
     struct disk_state disk;
@@ -365,6 +364,8 @@ must_check int image_resolve(struct engine *engine, struct sandbox_row *row, str
 /* Leaves `ret` alone if the image has no config. */
 must_check int image_load_config(struct engine *engine, const char *image, const char *layer,
                                  json_t **ret, struct error *err);
+
+/* Names the image in a request. In a cluster, fetches its layers first: see cache_fill(). */
 must_check int image_add_layers(struct engine *engine, const char *image, const char *layer,
                                 struct jail_request *request, struct error *err);
 

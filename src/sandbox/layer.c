@@ -2,30 +2,55 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "sandbox/cache_internal.h"
 #include "sandbox/image.h"
 #include "sandbox/internal.h"
+#include "sandbox/pins.h"
 
 #include <sys/socket.h>
 
 #define COLLECT_BATCH 64
 #define UNPACK_STALL_MS (10L * 60 * 1000)
 
+/* In the PINNING() of the statement that has counted a hold on `row`, and given `result`. */
+static int take_hold(struct engine *engine, int result, const struct layer_row *row,
+                     struct layer *ret, struct error *err)
+{
+    if (result < 0)
+        return result;
+    if (pin_add(row->id, err) < 0) {
+        struct error second;
+        if (layers_release(engine->db, row->id, 0, &second) < 0)
+            log_warn("layer %s: %s", row->id, second.message);
+        return error_code(err);
+    }
+    *ret = (struct layer){ engine, *row };
+    return 0;
+}
+
+static int add_draft(const struct layer *parent, struct layer *ret, struct error *err)
+{
+    struct layer_row row = parent->row;
+    random_id(row.id);
+    row.depth++;
+    PINNING();
+    int r = layers_add(parent->engine->db, &row, *parent->row.id ? parent->row.id : NULL, err);
+    return take_hold(parent->engine, r, &row, ret, err);
+}
+
 int layer_begin(const struct layer *parent, struct layer *ret, struct error *err)
 {
     if (parent->row.depth >= IMAGE_LAYERS_MAX)
         return error_set(err, E2BIG, "an image may have %d layers: join some steps",
                          IMAGE_LAYERS_MAX);
-    struct db *db = parent->engine->db;
-    struct layer_row row = parent->row;
-    random_id(row.id);
-    row.depth++;
-    if (layers_add(db, &row, *parent->row.id ? parent->row.id : NULL, err) < 0)
-        return error_code(err);
-    struct layer draft = { parent->engine, row };
-    if (db_sync(db, err) < 0) { /* or a power cut could leave files without a row */
+    struct layer draft = { 0 };
+    /* Without the sync, a power cut could leave files without a row. */
+    if (add_draft(parent, &draft, err) < 0 || db_sync(draft.engine->db, err) < 0 ||
+        cache_note(draft.engine, draft.row.id, HOLDING_SCRAPS, err) < 0) {
         layer_done(&draft);
         return error_code(err);
     }
+    text_copy(draft.parent, sizeof(draft.parent), parent->row.id);
     *ret = draft;
     return 0;
 }
@@ -93,28 +118,45 @@ int layer_commit(struct layer *draft, const char *cache_key, const json_t *confi
     struct jail_request request = jail_request_for(JAIL_COMMIT, draft->row.id);
     struct jail_amount size;
     cleanup(fd_done) int reply = jail_send(draft->engine, &request, -1, err);
-    if (reply < 0 || jail_await(reply, &size, err) < 0)
+    if (reply < 0 || jail_await(reply, &size, err) < 0 || cache_put_layer(draft, err) < 0)
         return error_code(err);
     draft->row.bytes += size.bytes;
     return MIN(layers_commit(draft->engine->db, &draft->row, cache_key, text.data, err), 0);
 }
 
+int layer_hold(struct engine *engine, const char *id, struct layer *ret, struct error *err)
+{
+    PINNING();
+    struct layer_row row;
+    return take_hold(engine, layers_hold(engine->db, id, &row, err), &row, ret, err);
+}
+
+int layer_hold_named(struct engine *engine, const char *tenant, const char *image,
+                     struct layer *ret, struct error *err)
+{
+    PINNING();
+    struct layer_row row;
+    int r = layers_hold_named(engine->db, tenant, image, &row, err);
+    return take_hold(engine, r, &row, ret, err);
+}
+
 int layer_find(const struct layer *like, const char *cache_key, struct layer *ret,
                struct error *err)
 {
+    PINNING();
     struct layer_row row;
-    if (layers_hold_cached(like->engine->db, like->row.tenant, cache_key, &row, err) < 0)
-        return error_code(err);
-    *ret = (struct layer){ like->engine, row };
-    return 0;
+    int r = layers_hold_cached(like->engine->db, like->row.tenant, cache_key, &row, err);
+    return take_hold(like->engine, r, &row, ret, err);
 }
 
 void layer_done(struct layer *layer)
 {
     struct error err;
-    if (*layer->row.id &&
-        layers_release(layer->engine->db, layer->row.id, layer->keep_until_ms, &err) < 0)
-        log_warn("layer %s: %s", layer->row.id, err.message);
+    if (*layer->row.id) {
+        if (layers_release(layer->engine->db, layer->row.id, layer->keep_until_ms, &err) < 0)
+            log_warn("layer %s: %s", layer->row.id, err.message);
+        pin_remove(layer->row.id);
+    }
     *layer = (struct layer){ 0 };
 }
 
@@ -124,14 +166,13 @@ int layers_collect(struct engine *engine, struct error *err)
     cleanup(buf_done) struct buf ids = { .limit = (size_t)COLLECT_BATCH * ID_SIZE };
     while (!engine->stopping && !engine->backing_up) {
         buf_clear(&ids);
-        int count = layers_condemn(engine->db, clock_wall_ms(), &ids, err);
+        int count = layers_condemn(engine->db, clock_wall_ms(), pins_are_public(), &ids, err);
         if (count <= 0)
             return count;
         if (db_sync(engine->db, err) < 0) /* or a power cut could bring back a row without files */
             return error_code(err);
         for (size_t at = 0; at < ids.len; at += ID_SIZE) {
-            struct jail_request request = jail_request_for(JAIL_DROP, ids.data + at);
-            if (jail_call(engine, &request, -1, err) < 0 ||
+            if (cache_give_up(engine, JAIL_DROP, ids.data + at, err) < 0 ||
                 layers_forget(engine->db, ids.data + at, err) < 0)
                 return error_wrap(err, "remove layer %s", ids.data + at);
         }

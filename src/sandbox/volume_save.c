@@ -12,9 +12,6 @@
 
 #include <sys/socket.h>
 
-#pragma weak depot_put
-#pragma weak cache_fill
-
 static int scan(struct sandbox *keeper, struct checkpoint *draft, struct error *err)
 {
     cleanup(buf_done) struct buf users = { .limit = (size_t)JAIL_IDS_MAX * ID_SIZE };

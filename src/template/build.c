@@ -12,7 +12,8 @@
 
 #define LINE_MAX_BYTES 2000
 #define TURN_CHECK_MS 1000 /* for builds that end on other nodes */
-#define LINE_COST 64       /* what a line takes besides its text */
+#define OUTAGE_PAUSE_MS 1000
+#define LINE_COST 64 /* what a line takes besides its text */
 
 struct job {
     struct engine *engine;
@@ -226,6 +227,15 @@ static int publish(struct job *job, const char *draft, struct error *err)
     return builds_end(engine_catalog(job->engine), job->row.id, layer.row.id, "", "", err);
 }
 
+static int record_failure(const struct job *job, const char *draft, const char *reason,
+                          struct error *err)
+{
+    struct db *db = engine_catalog(job->engine);
+    if (images_delete(db, job->row.tenant, draft, err) < 0)
+        return error_code(err);
+    return builds_end(db, job->row.id, "", job->step, reason, err);
+}
+
 static void perform(struct job *job)
 {
     char draft[IMAGE_NAME_SIZE];
@@ -236,7 +246,11 @@ static void perform(struct job *job)
         return;
     if (say(job, "error", why.message, &err) < 0)
         log_warn("build %s: %s", job->row.id, err.message);
-    if (builds_end(engine_catalog(job->engine), job->row.id, "", job->step, why.message, &err) < 0)
+    /* Nobody else ends a build whose node lives, so this outlasts an outage. */
+    int r;
+    while ((r = record_failure(job, draft, why.message, &err)) == -ECOMM)
+        sleep_ms(OUTAGE_PAUSE_MS);
+    if (r < 0)
         log_warn("build %s: %s", job->row.id, err.message);
 }
 
@@ -265,6 +279,8 @@ int template_build_start(struct engine *engine, const struct build_row *row, con
 {
     if (!optional(plan, "fromImage") == !optional(plan, "fromTemplate"))
         return error_set(err, EINVAL, "a build takes either fromImage or fromTemplate");
+    if (templates_claim(row->tenant, err) < 0)
+        return error_code(err);
     cleanup(job_done) struct job *job = malloc(sizeof(*job));
     if (!job)
         return error_memory(err);

@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "base/text.h"
+#include "cluster/cluster.h"
 
 #include <sodium.h>
 
@@ -130,13 +131,32 @@ int template_choose(struct engine *engine, const char *tenant, const char *text,
     return no_such_template(text, err);
 }
 
+int templates_claim(const char *tenant, struct error *err)
+{
+    char claim[TENANT_SIZE + 16];
+    text_format(claim, sizeof(claim), "builds/%s", tenant);
+    if (cluster_claim(claim, err) < 0)
+        return error_code(err);
+    int r = cluster_may_take(err);
+    return r == -EREMOTE && cluster_unclaim(claim, err) < 0 ? error_code(err) : MIN(r, 0);
+}
+
+int template_builds(struct engine *engine, const char *tenant, const char *name, const char *id,
+                    json_t *list, struct error *err)
+{
+    struct db *db = engine_catalog(engine);
+    if (cluster_is_shared() && builds_fail_lost(db, tenant, err) < 0)
+        return error_code(err);
+    return builds_list(db, tenant, name, id, list, err);
+}
+
 int template_view(struct engine *engine, const char *tenant, const char *name,
                   struct template_view *ret, struct error *err)
 {
     struct db *db = engine_catalog(engine);
     cleanup(json_done) json_t *tags = json_array(), *builds = json_array();
     if (list_tags(db, tenant, name, tags, err) < 0 ||
-        builds_list(db, tenant, name, NULL, builds, err) < 0)
+        template_builds(engine, tenant, name, NULL, builds, err) < 0)
         return error_code(err);
     if (json_array_size(tags) + json_array_size(builds) == 0)
         return no_such_template(name, err);
@@ -204,6 +224,8 @@ int template_untag(struct engine *engine, const char *tenant, const char *name, 
 
 int template_delete(struct engine *engine, const char *tenant, const char *name, struct error *err)
 {
+    if (templates_claim(tenant, err) < 0)
+        return error_code(err);
     HOLD(&template_naming);
     struct db *db = engine_catalog(engine);
     cleanup(template_view_done) struct template_view view = { 0 };

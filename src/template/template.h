@@ -31,6 +31,14 @@ struct template_choice {
 must_check int template_choose(struct engine *engine, const char *tenant, const char *text,
                                struct template_choice *ret, struct error *err);
 
+/* In a cluster, one node at a time has a tenant's uploaded files and runs its builds. -EREMOTE if
+ * that is another. */
+must_check int templates_claim(const char *tenant, struct error *err);
+
+/* As builds_list(), once those whose node is lost have been marked as failed. */
+must_check int template_builds(struct engine *engine, const char *tenant, const char *name,
+                               const char *id, json_t *list, struct error *err);
+
 /* The objects of template_images(), each with its "tag" and a "build", and of builds_list(). */
 struct template_view {
     json_t *tags, *builds;

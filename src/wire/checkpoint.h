@@ -8,7 +8,8 @@
  *                 From it: FILE with NEW_MODE and NEW_SIZE, then DATA. Fails as open() would.
  *   JAIL_EXPORT   from the jail, and JAIL_IMPORT to it: unframed bytes.
  *   JAIL_VERIFY   from the jail: a DAMAGE for each thing that is wrong, and a PRESENT for each
- * checkpoint. */
+ *                 checkpoint.
+ *   JAIL_SURVEY   from the jail: a PRESENT for each checkpoint, layer and draft. */
 #pragma once
 #include "base/base.h"
 
@@ -23,7 +24,7 @@ enum checkpoint_frame {
     CHECKPOINT_FILE,
     CHECKPOINT_DATA,    /* raw */
     CHECKPOINT_DAMAGE,  /* MESSAGE; and ID and PATH, if it harms a checkpoint */
-    CHECKPOINT_PRESENT, /* ID */
+    CHECKPOINT_PRESENT, /* ID, and HOLDING: an enum jail_holding */
 };
 
 enum checkpoint_field {
@@ -32,6 +33,7 @@ enum checkpoint_field {
     CHANGE_SAME_CONTENT,
     CHANGE_ID,
     CHANGE_MESSAGE,
+    CHANGE_HOLDING,
 
     CHANGE_OLD_MODE = 16, /* st_mode */
     CHANGE_OLD_OWNER,

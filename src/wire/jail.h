@@ -48,6 +48,7 @@ enum jail_op {
     JAIL_FORGET,     /* gives up checkpoint `id`, if there is one. Running sandboxes are unharmed */
     JAIL_COLLECT, /* frees what no checkpoint needs, and layers unused for an hour. Ignores `id` */
     JAIL_VERIFY,  /* ~ checks every object. Ignores `id` */
+    JAIL_SURVEY,  /* ~ lists the checkpoints, layers and drafts that there are. Ignores `id` */
     JAIL_PAUSE,   /* freezes it until JAIL_RESUME. Both are -ESRCH if it has no processes */
     JAIL_RESUME,
     JAIL_THAW,    /* thaws what a worker that died has left frozen. Ignores `id` */
@@ -89,6 +90,13 @@ enum {
     JAIL_READ_ONLY = 1 << 6,
     JAIL_FORCE = 1 << 7, /* unmounts what is in use */
     JAIL_FLAGS_ALL = (1 << 8) - 1,
+};
+
+/* What the jail can have under one id. */
+enum jail_holding {
+    HOLDING_ROOT = 1 << 0, /* in the store */
+    HOLDING_LAYER = 1 << 1,
+    HOLDING_SCRAPS = 1 << 2, /* a draft, or whatever a failure may have left */
 };
 
 #define JAIL_GROUP_SIZE 64

@@ -1,7 +1,9 @@
 /* A build: it is asked for, its files are uploaded, it is started, and it is followed. */
 #include "api/e2b/templates.h"
 #include "api/fields.h"
+#include "base/lock.h"
 #include "base/text.h"
+#include "catalog/vault.h"
 #include "http/url.h"
 #include "sandbox/shape.h"
 #include "template/build.h"
@@ -66,8 +68,8 @@ static int find_build(struct call *call, json_t **ret, struct error *err)
     cleanup(json_done) json_t *found = json_array();
     const char *id = call_param(call, "build");
     call_note(call, "%s", id);
-    if (builds_list(engine_catalog(call->engine), call->tenant, call_param(call, "template"), id,
-                    found, err) < 0)
+    if (template_builds(call->engine, call->tenant, call_param(call, "template"), id, found, err) <
+        0)
         return error_code(err);
     *ret = json_incref(json_array_get(found, 0));
     return *ret ? 0 : error_set(err, ENOENT, "the template has no build '%.100s'", id);
@@ -119,31 +121,43 @@ int handle_e2b_build_status(struct call *call, struct error *err)
     return 0;
 }
 
-/* It is stored nowhere, so a restart ends every link. */
-static uint8_t link_key[crypto_auth_KEYBYTES];
+/* One machine stores it nowhere, so a restart ends every link. A cluster has its first node's. */
+static char link_key[crypto_auth_KEYBYTES + 1];
 
-static void make_link_key(void)
+static int make_link_key(struct error *err)
 {
-    random_bytes(link_key, sizeof(link_key));
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    HOLD(&lock);
+    if (*link_key)
+        return 0;
+    char own[sizeof(link_key)];
+    random_hex(own, sizeof(own) - 1);
+    cleanup(buf_done) struct buf agreed = { .limit = sizeof(own) };
+    if (vault_is_open() && (vault_put(VAULT_UPLOAD_KEY, 1, own, err) < 0 ||
+                            vault_get(VAULT_UPLOAD_KEY, &agreed, NULL, err) < 0))
+        return error_code(err);
+    text_copy(link_key, sizeof(link_key), agreed.len ? agreed.data : own);
+    return 0;
 }
 
-static void sign(const char *tenant, const char *hash, uint64_t expires_s,
-                 char ret[static SIGNATURE_SIZE])
+static int sign(const char *tenant, const char *hash, uint64_t expires_s,
+                char ret[static SIGNATURE_SIZE], struct error *err)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_link_key);
+    if (make_link_key(err) < 0)
+        return error_code(err);
     char text[256];
     uint8_t mac[crypto_auth_BYTES];
     text_format(text, sizeof(text), "%ju %s %s", (uintmax_t)expires_s, tenant, hash);
-    crypto_auth(mac, (const uint8_t *)text, strlen(text), link_key);
+    crypto_auth(mac, (const uint8_t *)text, strlen(text), (const uint8_t *)link_key);
     sodium_bin2hex(ret, SIGNATURE_SIZE, mac, sizeof(mac));
+    return 0;
 }
 
 int handle_e2b_upload_link(struct call *call, struct error *err)
 {
     struct template_name name;
     cleanup(template_view_done) struct template_view view = { 0 };
-    if (e2b_view_template(call, &name, &view, err) < 0)
+    if (templates_claim(call->tenant, err) < 0 || e2b_view_template(call, &name, &view, err) < 0)
         return error_code(err);
     const char *hash = call_param(call, "hash"), *host = http_header(call->request, "Host");
     const char *scheme = http_header(call->request, "X-Forwarded-Proto");
@@ -154,7 +168,8 @@ int handle_e2b_upload_link(struct call *call, struct error *err)
         return error_set(err, EINVAL, "the request has no Host to make a link from");
     uint64_t expires_s = (uint64_t)clock_wall_ms() / 1000 + LINK_LIFE_S;
     char signature[SIGNATURE_SIZE];
-    sign(call->tenant, hash, expires_s, signature);
+    if (sign(call->tenant, hash, expires_s, signature, err) < 0)
+        return error_code(err);
     json_t *url = json_sprintf("%s://%s/template-files/%s/%s?expires=%ju&signature=%s",
                                scheme && streq(scheme, "https") ? scheme : "http", host,
                                call->tenant, hash, (uintmax_t)expires_s, signature);
@@ -174,7 +189,8 @@ int e2b_admit_upload(struct call *call, struct bearer *bearer, struct error *err
     if (expires_s < (uint64_t)clock_wall_ms() / 1000)
         return error_set(err, EKEYREJECTED, "the link has expired");
     char signature[SIGNATURE_SIZE];
-    sign(tenant, call_param(call, "hash"), expires_s, signature);
+    if (sign(tenant, call_param(call, "hash"), expires_s, signature, err) < 0)
+        return error_code(err);
     if (!tenant_name_valid(tenant) || given.len != SIGNATURE_SIZE - 1 ||
         sodium_memcmp(given.data, signature, given.len) != 0)
         return error_set(err, EKEYREJECTED, "the link's signature is wrong");
@@ -190,7 +206,8 @@ static ssize_t read_body(void *request, const char **ret, struct error *err)
 
 int handle_e2b_upload_files(struct call *call, struct error *err)
 {
-    if (upload_store(call->engine, call->tenant, call_param(call, "hash"),
+    if (templates_claim(call->tenant, err) < 0 ||
+        upload_store(call->engine, call->tenant, call_param(call, "hash"),
                      (uint64_t)call->settings->max_upload_mb * MIB, read_body, call->request,
                      err) < 0)
         return error_code(err);

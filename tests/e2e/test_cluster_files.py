@@ -1,0 +1,250 @@
+"""Checkpoints, images and templates in a cluster: made on one node, and used on another."""
+
+import contextlib
+import os
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+
+import e2b
+
+from checkpointing import assert_sound, forget, post
+from e2b_support import pointed_at
+from harness import eventually
+from imaging import busybox, image_path, imported, layers_on_disk, member, oci, put, sh, tar
+
+MB = 1 << 20
+
+
+def store_of(node):
+    return contextlib.closing(sqlite3.connect(node.data_dir / "jail/store/objects.db", timeout=60))
+
+
+def roots(node):
+    with store_of(node) as store:
+        return {each for (each,) in store.execute("SELECT id FROM roots")}
+
+
+def read(node, checkpoint, name):
+    return node.request("GET", f"/v1/checkpoints/{checkpoint}/file/workspace/{name}")
+
+
+def checkpoint_with(sandbox, name, data):
+    sandbox.write(name, data)
+    return sandbox.checkpoint()
+
+
+def has_row(cluster, checkpoint):
+    return bool(cluster.sql(f"SELECT 1 FROM checkpoints WHERE id = '{checkpoint}'"))
+
+
+def spread(cluster, **fields):
+    """A sandbox, as its owner sees it, and then the other nodes."""
+    box = cluster.nodes[0].create(**fields)
+    owner = cluster.owner(box)
+    return owner.view(box), *cluster.others(owner)
+
+
+def test_another_node_reads_exports_diffs_and_restores(cluster):
+    box, b, c = spread(cluster)
+    first, second, third, fourth = (checkpoint_with(box, "a", f"{n}\n") for n in range(4))
+    assert not {first, second, third, fourth} & (roots(b) | roots(c))
+    assert "lies on the image host" in box.server.log
+
+    assert read(b, first, "a").body == b"0\n"
+    exported = b.request("GET", f"/v1/checkpoints/{second}/export").body
+    again = post(b, "/v1/checkpoints/import", exported)["id"]
+    assert read(c, again, "a").body == b"1\n"
+
+    there = c.create_here()
+    assert "-0\n+2\n" in c.get(f"{there.path}/diff", **{"from": first, "to": third})["diff"]
+    undo = there.restore(fourth)
+    assert there.fork().read("a") == b"3\n"
+    assert read(b, undo, "a").status == 404
+
+    post(b, f"/v1/checkpoints/{third}/image", {"name": "from-third"})
+    assert c.create(image="from-third").read("a") == b"2\n"
+    assert_sound(c)
+
+
+def test_layers_are_fetched_whole_and_dropped_everywhere(cluster):
+    a = cluster.nodes[0]
+    layers = [
+        tar(*busybox(), member("gone", b"x"), member("dir/old", b"x")),
+        tar(member(".wh.gone"), member("dir/.wh..wh..opq"), member("dir/new", b"y", uid=7)),
+    ]
+    top = imported(a, "layered", oci(layers))["id"]
+    box, b, _ = spread(cluster, image="layered")
+    assert top not in layers_on_disk(b)
+    there = b.create_here()
+    there.restore(checkpoint_with(box, "a", "mine"))
+    assert sh(there, "cat a; ls /gone /dir 2>/dev/null; stat -c %u /dir/new").split() == [
+        *("mine/dir:", "new", "7")
+    ]
+    assert top in layers_on_disk(b) - roots(b)
+    eventually(lambda: len(cluster.sql(f"SELECT 1 FROM copies WHERE id = '{top}'")) >= 2)
+
+    for each in a.get("/v1/checkpoints", sandbox=box.id)["checkpoints"]:
+        forget(a, each["id"])
+    assert a.request("DELETE", image_path("layered")).status == 204
+    box.delete()
+    post(a, "/v1/gc")
+    assert sh(there.fork(ephemeral=True, timeout_s=1), "cat /dir/new") == "y"
+    there.delete()
+    eventually(lambda: not any(top in layers_on_disk(node) for node in cluster.nodes))
+    assert not cluster.sql(f"SELECT 1 FROM layers WHERE id = '{top}'")
+
+
+def test_many_readers_fetch_once(cluster):
+    box, b, c = spread(cluster)
+    data = os.urandom(2 * MB)
+    made = checkpoint_with(box, "a", data)
+
+    def gets(node, readers):
+        before = cluster.objects.requests(cluster.bucket)["GET"]
+        with ThreadPoolExecutor(readers) as pool:
+            assert set(pool.map(lambda _: read(node, made, "a").body, range(readers))) == {data}
+        return cluster.objects.requests(cluster.bucket)["GET"] - before
+
+    assert gets(b, 1) == gets(c, 8) > 0
+    assert gets(c, 2) == 0
+
+
+def test_a_reader_keeps_what_another_node_deletes(cluster):
+    box, b, c = spread(cluster)
+    box.sh("head -c 16M /dev/urandom >a")
+    made, data = box.checkpoint(), box.read("a")
+    with b.stream("GET", f"/v1/checkpoints/{made}/file/workspace/a") as slow:
+        start = slow.read(1)
+        box.delete()
+        forget(c, made)
+        for node in cluster.nodes:
+            post(node, "/v1/gc")
+        assert has_row(cluster, made)
+        assert read(c, made, "a").status == 404
+        assert start + slow.read() == data
+    eventually(lambda: not any(made in roots(node) for node in cluster.nodes))
+
+
+def test_fsck_drops_a_damaged_copy_and_misses_no_original(cluster):
+    box, b, _ = spread(cluster)
+    data = os.urandom(4000)
+    made = checkpoint_with(box, "a", data)
+    assert read(b, made, "a").body == data
+    with store_of(b) as store, store:
+        spoil = "UPDATE objects SET data = zeroblob(4000) WHERE data = ?"
+        assert store.execute(spoil, (data,)).rowcount == 1
+    assert read(b, made, "a").json()["code"] == "checkpoint_damaged"
+    [damage] = post(b, "/v1/fsck")["damage"]
+    assert (damage["checkpoint"], "a copy on this node" in damage["message"]) == (made, True)
+    assert read(b, made, "a").body == data
+
+    cluster.sql(f"DELETE FROM depot_roots WHERE id = '{made}'")
+    try:
+        [damage] = post(b, "/v1/fsck")["damage"]
+        assert (damage["checkpoint"], damage["message"]) == (made, "the bucket lacks it")
+    finally:
+        box.delete()
+        forget(b, made)
+
+
+def test_a_save_is_not_charged_twice(cluster):
+    tenant = cluster.nodes[0].tenant("saver")
+    box = tenant.create()
+
+    def charged():
+        query = "SELECT coalesce(sum(stored), 0) FROM checkpoints WHERE tenant = 'saver'"
+        return int(cluster.sql(query)[0][0]) // MB
+
+    def saved():
+        return cluster.sql(f"SELECT saved FROM sandboxes WHERE id = '{box.id}'")[0][0]
+
+    box.sh("head -c 1M /dev/urandom >a")
+    box.post("/sleep")
+    eventually(saved)
+    save = saved()
+    post(cluster.nodes[1], "/v1/gc")
+    assert (has_row(cluster, save), charged()) == (True, 0)
+
+    box.sh("true")
+    listed = box.post("/checkpoints")
+    assert (listed["stored"] // MB, charged()) == (1, 1)
+    eventually(lambda: not has_row(cluster, save))
+    forget(tenant, listed["id"])
+    post(cluster.nodes[1], "/v1/gc")
+    assert (has_row(cluster, listed["id"]), charged()) == (True, 0)
+    box.delete()
+    eventually(lambda: not has_row(cluster, listed["id"]))
+    assert not cluster.sql(f"SELECT 1 FROM save_debts WHERE sandbox = '{box.id}'")
+
+
+def test_a_template_is_built_through_any_node(cluster, tmp_path):
+    (tmp_path / "one.txt").write_text("one\n")
+    plan = e2b.Template(file_context_path=tmp_path).from_base_image().copy("one.txt", "/one")
+    with pointed_at(cluster.front):
+        e2b.Template.build(plan, "everywhere")
+    assert sh(cluster.front.create(image="everywhere"), "cat /one") == "one\n"
+
+
+def test_a_backup_is_refused(cluster):
+    response = cluster.nodes[0].request("POST", "/v1/backup")
+    assert (response.status, b"pg_dump" in response.body) == (400, True)
+
+
+def test_a_small_cache_and_no_bucket(start_cluster):
+    cluster = start_cluster(2, settings={"node": {"cache_mb": 3, "lease_s": 30}})
+    box, b = spread(cluster)
+    a, files = box.server, [os.urandom(MB) for _ in range(4)]
+    made = [checkpoint_with(box, "a", data) for data in files]
+    for index in (3, 1, 0, 2):
+        assert read(b, made[index], "a").body == files[index]
+    eventually(lambda: roots(b) & set(made) == {made[0], made[2]})
+    eventually(lambda: roots(a) & set(made) == set(made[1:]))  # the last is its save
+
+    with b.cut_off(cluster.objects, refused=True), a.cut_off(cluster.objects, refused=True):
+        assert read(b, made[0], "a").body == files[0]
+        box.write("a", "latest")
+        calls = [
+            lambda: read(b, made[1], "a"),
+            lambda: box.request("POST", "/checkpoints"),
+            lambda: box.request("POST", "/restore", {"checkpoint": made[0]}),
+            lambda: put(b, "none", tar(member("a"))),
+        ]
+        with ThreadPoolExecutor() as pool:
+            for response in pool.map(lambda call: call(), calls):
+                assert (response.status, "Retry-After" in response.headers) == (503, True), response
+    assert len(a.get(f"{box.path}/checkpoints")["checkpoints"]) == len(made)
+    assert a.get("/v1/images")["images"] == []
+    assert box.read("a") == b"latest"
+    assert read(b, made[1], "a").body == files[1]
+
+    assert b.stop() == 0
+    forget(a, made[1])
+    eventually(lambda: post(a, "/v1/gc") and not has_row(cluster, made[1]))
+    assert made[1] in roots(b)
+    b.start()
+    eventually(lambda: made[1] not in roots(b))
+    assert_sound(b)
+
+
+def test_what_a_lost_node_was_making_is_given_up(start_cluster):
+    cluster = start_cluster(2)
+    with pointed_at(cluster.nodes[0]):
+        plan = e2b.Template().from_base_image().run_cmd("sleep 600")
+        build = e2b.Template.build_in_background(plan, "slow")
+    drafts = "SELECT name FROM layers JOIN nodes ON nodes.id = node WHERE state = 'draft'"
+    eventually(lambda: cluster.sql(drafts))
+    [a] = [node for node in cluster.nodes if [[node.name]] == cluster.sql(drafts)]
+    [b] = cluster.others(a)
+    box = a.create_here()
+    box.sh("head -c 1M /dev/urandom >a")
+    kept = box.checkpoint()
+
+    post(b, "/v1/gc")
+    assert cluster.sql(drafts)
+    with pointed_at(b):
+        assert e2b.Template.get_build_status(build).status == "building"
+        a.power_off()
+        eventually(lambda: e2b.Template.get_build_status(build).status == "error")
+        eventually(lambda: not cluster.sql(drafts))
+    assert len(read(b, kept, "a").body) == MB
+    assert_sound(b)
