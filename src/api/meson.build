@@ -30,6 +30,7 @@ api_files = files(
   'lifecycle.c',
   'mcp/session.c', 'mcp/tools.c', 'mcp/transport.c',
   'monitoring.c',
+  'nodes.c',
   'mounts.c',
   'openapi.c',
   'openapi_page.c',

@@ -5,6 +5,7 @@
 #include "api/route.h"
 #include "base/text.h"
 #include "catalog/figures.h"
+#include "cluster/cluster.h"
 #include "sandbox/disk.h"
 
 #define EXPOSITION_MAX (64 * KIB)
@@ -113,7 +114,7 @@ static int check_ready(struct engine *engine, struct error *err)
 {
     if (drain_status().begun)
         return error_set(err, EAGAIN, "the server is draining");
-    if (engine_health(engine, err) < 0)
+    if (engine_health(engine, err) < 0 || cluster_check(err) < 0)
         return error_code(err);
     if (disk_check_reserve(engine, err) < 0) /* its own message is not for strangers */
         return error_set(err, ENOSPC, "the server's disk is nearly full");
@@ -150,6 +151,8 @@ int handle_drain(struct call *call, struct error *err)
     if (wait && http_wait(call->request, drain_status().fd, NEVER, err) < 0)
         return error_code(err);
     struct drain_status status = drain_status();
+    if (wait && status.failure)
+        return error_set(err, ECOMM, "%s", status.failure->message);
     int64_t deadline_ms = clock_wall_ms() + status.deadline - clock_ms();
     http_respond_json(call->request, wait ? 200 : 202,
                       json_pack("{s:I, s:o}", "unfinished", (json_int_t)status.unfinished,

@@ -97,7 +97,7 @@ route_handler handle_deploy_rollback, handle_deploy_delete;
 route_handler handle_build_create, handle_build_list, handle_build_get, handle_build_send;
 route_handler handle_build_deploy;
 route_handler handle_ready, handle_prometheus, handle_metrics, handle_usage, handle_prices;
-route_handler handle_drain;
+route_handler handle_drain, handle_node_list, handle_node_drain;
 route_handler handle_gc, handle_fsck, handle_backup;
 route_handler handle_sandbox_budget, handle_sandbox_top_up, handle_tenant_budget;
 route_handler handle_tenant_top_up, handle_run_budget, handle_run_budget_set, handle_run_top_up;
@@ -106,7 +106,7 @@ route_handler handle_port_expose, handle_port_list, handle_port_revoke, handle_p
 route_handler handle_tunnel_create, handle_tunnel_delete;
 route_handler handle_mount, handle_unmount, handle_mount_list;
 
-extern const struct failure tool_failures[], lab_failures[], agent_failures[];
+extern const struct failure tool_failures[], lab_failures[], agent_failures[], node_failures[];
 
 /* The tool that a path or pattern ending in /tools/NAME or /git/NAME stands for, or NULL. */
 const struct tool *route_tool(const char *path);

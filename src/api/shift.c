@@ -14,6 +14,7 @@ static const struct {
     unsigned manner;
 } exceptions[] = {
     { "drain", WELCOME | ENDLESS },
+    { "node.drain", WELCOME | ENDLESS },
     { "process.logs", WELCOME | ENDLESS },
     { "process.wait", WELCOME | ENDLESS },
     { "agent.events", WELCOME | ENDLESS },

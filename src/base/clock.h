@@ -8,6 +8,7 @@
 
 int64_t clock_ms(void); /* monotonic */
 int64_t clock_us(void);
+int64_t clock_boot_ms(void); /* monotonic too, and goes on while the machine is suspended */
 int64_t clock_wall_ms(void); /* since 1970 */
 
 /* The time left as poll() takes it: -1 for NEVER, 0 once passed. */

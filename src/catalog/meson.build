@@ -16,6 +16,7 @@ catalog_files = files(
   'images.c',
   'keys.c',
   'labs.c',
+  'nodes.c',
   'pg_pool.c',
   'pg_schema.c',
   'pg_session.c',

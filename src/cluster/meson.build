@@ -1,5 +1,9 @@
 cluster_files = files(
   'cluster.c',
+  'identity.c',
+  'join.c',
+  'lease.c',
+  'roster.c',
   'settings.c',
 )
 cluster_dependencies = [catalog, metrics]

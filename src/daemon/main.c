@@ -8,7 +8,9 @@
 #include "catalog/counters.h"
 #include "catalog/templates.h"
 #include "catalog/vault.h"
-#include "cluster/cluster.h"
+#include "cluster/member.h"
+#include "daemon/handover.h"
+#include "daemon/keeper.h"
 #include "daemon/key.h"
 #include "daemon/notify.h"
 #include "daemon/options.h"
@@ -20,17 +22,20 @@
 #include "gateway/tether.h"
 #include "http/server.h"
 #include "repair/setup.h"
+#include "sandbox/depot.h"
 
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
 #endif
 
 #define EXIT_BAD_INPUT 2
 #define SETTLE_MS 500
+#define CLAIM_WAIT_MS 2000
 
 #ifdef __SANITIZE_THREAD__
 /* Before its atomic step, Jansson reads a count plainly, to see if the value is a constant. */
@@ -51,6 +56,12 @@ struct daemon {
     char address[LISTEN_ADDRESS_SIZE];
     unsigned calls_max; /* from sandboxes, at once */
     bool key_given;
+    bool is_ousted;
+    enum {
+        ECHO_NONE,
+        ECHO_FROM_KEEPER,
+        ECHO_FROM_OTHER
+    } echo; /* see signal_begins_drain() */
     int listen_fd, signal_fd, drained_fd;
 };
 
@@ -75,6 +86,9 @@ static int configure(struct daemon *d, struct error *err)
     if (!is_private(d))
         log_set_style(d->settings.log);
     net_settings_read_environment(&d->settings.network);
+    const char *objects = d->settings.cluster.objects;
+    if (*objects && depot_open(objects, err) < 0)
+        return error_code(err);
     secrets_forget_variables();
     const char *listen = is_private(d) ? "127.0.0.1:0" : options->listen;
     if (listen)
@@ -225,6 +239,16 @@ static int start_layers(struct daemon *d, struct error *err)
     return start_agents(api, err);
 }
 
+/* A server dies a moment after its keeper, whose death is all that the operator sees. */
+static int claim_data_dir(const struct daemon *d, struct error *err)
+{
+    int64_t deadline = clock_ms() + (cluster_is_shared() ? CLAIM_WAIT_MS : 0);
+    int fd;
+    while ((fd = data_dir_claim(d->data_dir, err)) == -EBUSY && clock_ms() < deadline)
+        sleep_ms(10);
+    return fd;
+}
+
 static int start(struct daemon *d, struct error *err)
 {
     d->api.settings = &d->settings;
@@ -235,19 +259,22 @@ static int start(struct daemon *d, struct error *err)
     if (d->signal_fd < 0 || share_out_descriptors(d, err) < 0)
         return error_code(err);
 
-    d->drained_fd = drain_open(err);
-    if (d->drained_fd < 0)
-        return d->drained_fd;
-
-    int data_fd = data_dir_claim(d->data_dir, err); /* held for the process's life */
-    if (data_fd < 0)
-        return data_fd;
+    cluster_configure(&d->settings.cluster, d->api.key, d->address);
+    int data_fd = claim_data_dir(d, err); /* held for the process's life */
+    if (data_fd < 0 || cluster_check_data_dir(data_fd, d->data_dir, err) < 0)
+        return error_code(err);
     if (!d->key_given && key_from_file(data_fd, d->api.key, err) < 0)
         return error_wrap(err, "%s", d->data_dir);
     d->listen_fd = listen_open(d->settings.listen, d->address, err);
-    if (d->listen_fd < 0)
-        return d->listen_fd;
-    return open_engine(d, data_fd, err) < 0 ? error_code(err) : start_layers(d, err);
+    if (d->listen_fd < 0 || (cluster_is_shared() && keeper_start(d->signal_fd, err) < 0))
+        return error_code(err);
+
+    if (open_engine(d, data_fd, err) < 0)
+        return error_code(err);
+    d->drained_fd = drain_open(cluster_is_shared() ? handover_prepare : NULL, d->api.engine, err);
+    if (d->drained_fd < 0 || start_layers(d, err) < 0)
+        return error_code(err);
+    return cluster_watch(handover_gauge, d->api.engine, err);
 }
 
 /* On stdout, and only if asked: the log is stderr, and a service's manager keeps both. */
@@ -271,6 +298,10 @@ static int announce(const struct daemon *d, struct error *err)
             return error_sys(err, "send the address");
         return 0;
     }
+    if (keeper_has_served()) {
+        log_info("serving again, with a new lease");
+        return 0;
+    }
     printf("bothy: listening on http://%s\n", d->address);
     if (d->key_given)
         printf("bothy: the API key is in " KEY_VARIABLE "\n");
@@ -279,23 +310,47 @@ static int announce(const struct daemon *d, struct error *err)
     int result = d->options.console_link ? announce_console(d, err) : 0;
     fflush(stdout);
     /* Only a warning: the variable may be meant for some program that started this one. */
-    if (result >= 0 && notify_ready(err) < 0)
+    if (result >= 0 && !keeper_tell_ready() && notify_ready(err) < 0)
         log_warn("%s", err->message);
     return result;
 }
 
-/* Takes the signal that has come. Any but the first SIGTERM stops the server at once. */
-static bool signal_begins_drain(const struct daemon *d)
+/* Takes the signal that has come. Any but the first SIGTERM stops the server at once. One that was
+ * sent to the keeper too comes twice, and counts once. */
+static bool signal_begins_drain(struct daemon *d)
 {
     struct signalfd_siginfo info;
     struct error err;
-    if (!d->settings.drain.on_sigterm || is_private(d) || drain_status().begun ||
+    if (!d->settings.drain.on_sigterm || is_private(d) ||
         read(d->signal_fd, &info, sizeof(info)) != sizeof(info) || info.ssi_signo != SIGTERM)
         return false;
+    bool from_keeper = keeper_is((pid_t)info.ssi_pid);
+    bool is_echo = d->echo == (from_keeper ? ECHO_FROM_KEEPER : ECHO_FROM_OTHER);
+    d->echo = ECHO_NONE;
+    if (drain_status().begun)
+        return is_echo;
+    d->echo = from_keeper ? ECHO_FROM_OTHER : ECHO_FROM_KEEPER;
     if (drain_begin(d->settings.drain.timeout_s, &err) == 0)
         return true;
     log_warn("cannot drain: %s", err.message);
     return false;
+}
+
+static void store_the_rest(struct daemon *d)
+{
+    net_stop(d->api.net);
+    recorder_stop(d->api.recorder);
+}
+
+/* Without its lease it can store nothing, so that goes last. */
+static int leave(struct daemon *d, struct error *err)
+{
+    int r = handover_evacuate(d->api.engine, err);
+    store_the_rest(d);
+    if (r == 0 && cluster_leave(err) < 0)
+        r = error_wrap(err, "all is saved, but the lease could not be given up");
+    drain_conclude(r < 0 ? err : NULL);
+    return r;
 }
 
 static int serve(struct daemon *d, struct error *err)
@@ -304,35 +359,51 @@ static int serve(struct daemon *d, struct error *err)
     enum {
         STOP_SIGNAL,
         STOP_OWNER_LEFT,
+        STOP_OUSTED,
         STOP_JAIL_DIED,
         STOP_DRAINED,
     };
     const int stop_fds[] = {
-        [STOP_SIGNAL] = d->signal_fd,
-        [STOP_OWNER_LEFT] = d->options.private_fd,
-        [STOP_JAIL_DIED] = engine_failure_fd(d->api.engine),
+        [STOP_SIGNAL] = d->signal_fd,        [STOP_OWNER_LEFT] = d->options.private_fd,
+        [STOP_OUSTED] = cluster_ousted_fd(), [STOP_JAIL_DIED] = engine_failure_fd(d->api.engine),
         [STOP_DRAINED] = d->drained_fd,
     };
     int result = announce(d, err);
     for (bool serves = result >= 0; serves;
          serves = result == STOP_SIGNAL && signal_begins_drain(d))
         result = http_server_run(&d->server, d->listen_fd, stop_fds, ARRAY_LEN(stop_fds), err);
+    if (result == STOP_OUSTED) { /* it could store nothing, and its sandboxes are frozen */
+        d->is_ousted = !drain_status().begun;
+        return error_set(err, ECOMM, "this node's lease has been revoked");
+    }
     if (result == STOP_JAIL_DIED)
         result = error_set(err, EHOSTDOWN, "bothy-jail has died, so no sandbox can be started");
 
+    shutdown(d->listen_fd, SHUT_RDWR); /* a keeper has it open too */
     fd_done(&d->listen_fd);
     agents_suspend(d->api.agents);
     journals_interrupt(d->api.journals);
     if (!is_private(d))
         monitor_stop(d->api.monitor);
-    engine_stop(d->api.engine);
+    bool leaves = result == STOP_DRAINED && cluster_is_shared();
+    if (leaves)
+        result = leave(d, err);
+    else
+        engine_stop(d->api.engine);
     /* Requests that the stop has failed get to say so. */
     http_server_settle(&d->server, clock_ms() + (is_private(d) ? 0 : SETTLE_MS));
-    if (!is_private(d)) {
-        net_stop(d->api.net);
-        recorder_stop(d->api.recorder);
-    }
+    if (!is_private(d) && !leaves)
+        store_the_rest(d);
     return result;
+}
+
+static int failure_status(const struct daemon *d, bool started, const struct error *err)
+{
+    if (!keeper_is(getppid()))
+        return EXIT_FAILURE;
+    return d->is_ousted                     ? EXIT_OUSTED
+           : !started && err->code == ECOMM ? EXIT_OUT_OF_REACH
+                                            : EXIT_FAILURE;
 }
 
 int main(int argc, char **argv)
@@ -349,12 +420,12 @@ int main(int argc, char **argv)
     if (is_private(&d))
         log_set_threshold(LOG_LEVEL_ERROR);
 
-    bool failed = start(&d, &err) < 0 || serve(&d, &err) < 0;
+    bool started = start(&d, &err) >= 0, failed = !started || serve(&d, &err) < 0;
     if (failed)
         log_error("%s", err.message);
 #ifdef __SANITIZE_ADDRESS__
     __lsan_do_leak_check(); /* _exit() would skip it. What a live thread holds is no leak. */
 #endif
     /* Not exit(): threads may still be inside libraries that its handlers would take apart. */
-    _exit(failed ? EXIT_FAILURE : EXIT_SUCCESS);
+    _exit(failed ? failure_status(&d, started, &err) : EXIT_SUCCESS);
 }

@@ -1,6 +1,6 @@
 daemon = declare_dependency(
   link_with: static_library(
-    'daemon', 'key.c', 'notify.c', 'options.c', 'settings_file.c', dependencies: api,
+    'daemon', 'handover.c', 'keeper.c', 'key.c', 'notify.c', 'options.c', 'settings_file.c', dependencies: api,
   ),
   dependencies: api,
 )

@@ -1,6 +1,7 @@
 /* bothy-guest: the first process of a sandbox. One thread and one loop own its commands and their
  * output. It has no tie to the daemon, which may come and go. */
 #include "guest/client.h"
+#include "guest/curfew.h"
 #include "guest/fusermount.h"
 #include "guest/spawn.h"
 #include "wire/guest.h"
@@ -88,13 +89,13 @@ static void turn(void)
             watches[i].handle(watches[i].subject, polled[i].revents);
 }
 
-int main(void)
+int main(int argc, maybe_unused char **argv)
 {
     if (getpid() != 1)
         return fusermount_main();
     spawn_init();
     /* Now nothing in the sandbox, root included, can trace the guest or open its descriptors. */
-    if (prctl(PR_SET_DUMPABLE, 0) < 0 ||
+    if (prctl(PR_SET_DUMPABLE, 0) < 0 || (argc > 1 && curfew_watch() < 0) ||
         close_range(GUEST_FD_LISTENER, ~0U, CLOSE_RANGE_CLOEXEC) < 0 ||
         fcntl(GUEST_FD_LISTENER, F_SETFL, O_NONBLOCK) < 0)
         return EXIT_FAILURE;

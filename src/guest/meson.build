@@ -5,7 +5,7 @@ guest_sources = files(
   'session.c', 'files.c', 'install.c', 'main.c', 'process.c', 'ring.c', 'spawn.c', 'tree.c',
   'fusermount.c', 'room.c', 'sockets.c', 'trust.c', 'volume.c', 'worker.c',
 ) + files(
-  'behalf.c', 'xattrs.c', 'tools/copy.c',
+  'behalf.c', 'curfew.c', 'xattrs.c', 'tools/copy.c',
 ) + files(
   'tools/entry.c', 'tools/glob.c', 'tools/grep.c', 'tools/list.c',
   'tools/matcher.c', 'tools/mismatch.c', 'tools/paths.c', 'tools/read.c', 'tools/tools.c',

@@ -23,7 +23,7 @@ struct http_server {
     atomic_uint connections, requests; /* now open; now being handled */
 };
 
-#define HTTP_STOP_FDS_MAX 4
+#define HTTP_STOP_FDS_MAX 8
 
 /* Accepts connections on `listen_fd` until one of `stop_fds` is readable or hung up, and returns
  * its index. A stop descriptor of -1 is ignored. Connections already open live on. */

@@ -21,6 +21,13 @@ static const struct {
     [true] = { "cgroup.freeze", "1", "0", "cgroup.events", "frozen 1" },
 };
 
+int freezer_set_home(const struct cgroups *cgroups, bool frozen, struct error *err)
+{
+    const __typeof__(*dialects) *dialect = &dialects[cgroups->v2];
+    return knob_write(cgroups_with(cgroups, CGROUP_FREEZER)->fd, dialect->knob, err, "%s",
+                      frozen ? dialect->freeze : dialect->thaw);
+}
+
 /* These three return 1 once all is still. */
 static int set_cgroup(const struct freezer *freezer, const struct hierarchy *h, bool frozen,
                       struct error *err)

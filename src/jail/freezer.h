@@ -21,5 +21,8 @@ struct freezer {
 /* Returns once nothing runs. -EBUSY, with everything thawed, if that takes over FREEZE_WAIT_MS. */
 must_check int freezer_freeze(struct freezer *freezer, struct error *err);
 
+/* The same for the cgroup above all sandboxes, without waiting. It overrides their own states. */
+must_check int freezer_set_home(const struct cgroups *cgroups, bool frozen, struct error *err);
+
 /* Success if the sandbox has gone. */
 must_check int freezer_thaw(struct freezer *freezer, struct error *err);

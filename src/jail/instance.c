@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "jail/curfew.h"
 #include "jail/layer.h"
 
 #include <signal.h>
@@ -111,7 +112,7 @@ static int kill_all(const struct cgroups *cgroups, const struct record *record, 
     struct freezer freezer = freezer_of(cgroups, record);
     if (!cgroups->v2 && cgroups_with(cgroups, CGROUP_FREEZER) && freezer_thaw(&freezer, err) < 0)
         return error_code(err);
-    if (fd_wait(pidfd, POLLIN, clock_ms() + DEATH_WAIT_MS, err) < 0)
+    if (curfew_await_death(cgroups, freezer.cgroup, pidfd, clock_ms() + DEATH_WAIT_MS, err) < 0)
         return error_wrap(err, "wait for process %d to die", record->pid);
     return 0;
 }

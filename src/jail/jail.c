@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "jail/curfew.h"
 #include "jail/ids.h"
 #include "jail/instance.h"
 #include "jail/quota.h"
@@ -130,7 +131,8 @@ static int recover(struct jail *jail, struct error *err)
     cleanup(cgroups_done) struct cgroups old = jail->cgroups;
     if (cgroups_reopen(&old, paths, err) < 0)
         cgroups_done(&old);
-    int running = instances_sweep(&old, false, err);
+    int running =
+        curfew_impose(&old, err) < 0 ? error_code(err) : instances_sweep(&old, false, err);
     if (running > 0 && old.count > 0) {
         struct cgroups fresh = jail->cgroups;
         jail->cgroups = old;
@@ -152,11 +154,15 @@ static int set_up(struct jail *jail, int data_fd, struct error *err)
     }
     if (enter_directory(jail, data_fd, err) < 0 || read_boot_id(jail, err) < 0)
         return error_code(err);
+    if (jail->leased &&
+        (curfew_open(&jail->cgroups, err) < 0 || (jail->curfew = curfew_file(O_RDONLY, err)) < 0))
+        return error_code(err);
     await_store_workers();
     jail->quotas = jail->privileged && quotas_available();
     int running = recover(jail, err);
-    if (running < 0 || write_boot_file(jail, err) < 0 || empty_directory("spares", err) < 0 ||
-        copy_guest(err) < 0 || filter_compile(&jail->filter, err) < 0 ||
+    if (running < 0 || curfew_impose(&jail->cgroups, err) < 0 || write_boot_file(jail, err) < 0 ||
+        empty_directory("spares", err) < 0 || copy_guest(err) < 0 ||
+        filter_compile(&jail->filter, err) < 0 ||
         host_image_refresh(&jail->host, jail->boot, err) < 0)
         return error_code(err);
     return running == 0 ? host_image_prune(&jail->host, err) : 0;
@@ -176,6 +182,8 @@ int jail_open(struct jail *jail, int data_fd, char *const *argv, struct error *e
 
 int jail_close(struct jail *jail, int data_fd, bool everything, struct error *err)
 {
+    if (curfew_impose(&jail->cgroups, err) < 0)
+        return error_code(err);
     int r = instances_sweep(&jail->cgroups, everything, err);
     cgroups_sweep(&jail->cgroups, true);
     if (r < 0 || !everything)

@@ -1,6 +1,7 @@
 /* The jail's working directory is `jail/` in the data directory, closed to all other users:
  *
  *   boot            the boot's id, and where the cgroups are
+ *   curfew.1        until when a node's sandboxes may run (see curfew.h)
  *   guest           the copy of bothy-guest that sandboxes run
  *   host/VERSION/   the host image, less /usr
  *   empty/          what lies under the layers of any other image
@@ -21,6 +22,8 @@
 struct jail {
     bool privileged; /* started by root */
     bool quotas;     /* see quota.h */
+    bool leased;     /* it is a node's, among others: see curfew.h */
+    int curfew;      /* if so, for guests */
     struct cgroups cgroups;
     struct filter filter;
     struct host_image host;

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "jail/checkpoint.h"
+#include "jail/curfew.h"
 #include "jail/graft.h"
 #include "jail/instance.h"
 #include "jail/layer.h"
@@ -53,7 +54,7 @@ static int handle_start(const struct jail_request *request, const struct packet_
         limits->processes < 1 || limits->processes > PROCESSES_MAX)
         return error_set(err, EINVAL, "a sandbox needs %d MB, 0.01 cores and 1 to %d processes",
                          MEMORY_MB_MIN, PROCESSES_MAX);
-    if (host_image_refresh(&jail.host, jail.boot, err) < 0)
+    if (curfew_check(err) < 0 || host_image_refresh(&jail.host, jail.boot, err) < 0)
         return error_code(err);
 
     /* The prefix keeps a group from being named like one of a cgroup's files. */
@@ -152,6 +153,8 @@ static int handle_checkpoint(const struct jail_request *request, const struct pa
 static int handle_upkeep(const struct jail_request *request, const struct packet_fds *fds,
                          struct error *err)
 {
+    if (request->op == JAIL_RESUME && curfew_check(err) < 0)
+        return error_code(err);
     if (request->op == JAIL_GAUGE) { /* a few reads that take no lock cost less than a fork */
         upkeep_run(&jail, request, fds->fd[0]);
         return 0;
@@ -253,13 +256,35 @@ static bool is_well_formed(const struct jail_request *request, const struct pack
     return nameless || is_id(request->id);
 }
 
+/* A daemon that has gone already is no failure. */
+static int greet(struct error *err)
+{
+    cleanup(packet_fds_done) struct packet_fds fds = { 0 };
+    if (jail.leased && (fds.fd[fds.count++] = curfew_file(O_RDWR, err)) < 0)
+        return error_code(err);
+    int r = packet_send(JAIL_FD_CONTROL, &(struct jail_reply){ 0 }, sizeof(struct jail_reply), &fds,
+                        err);
+    return r == -EPIPE ? 0 : r;
+}
+
+static int await_request(struct error *err)
+{
+    for (;;) {
+        int64_t refill = stock_refill(&jail), due;
+        if (curfew_keep(&jail.cgroups, &due, err) < 0)
+            return error_code(err);
+        due = MIN(due, refill);
+        if (due == NEVER || fd_wait(JAIL_FD_CONTROL, POLLIN, due, err) == 0)
+            return 0;
+    }
+}
+
 /* Until the daemon has gone, or sends what no honest daemon would. */
 static int serve(struct error *err)
 {
     for (;;) {
-        for (int64_t due; (due = stock_refill(&jail)) != NEVER;)
-            if (fd_wait(JAIL_FD_CONTROL, POLLIN, due, err) == 0)
-                break;
+        if (await_request(err) < 0)
+            return error_code(err);
         struct jail_request request;
         cleanup(packet_fds_done) struct packet_fds fds = { 0 };
         int r = packet_receive(JAIL_FD_CONTROL, &request, sizeof(request), &fds, err);
@@ -277,30 +302,34 @@ int main(int argc, char **argv)
     if (argc == 2 && streq(argv[1], "--doctor"))
         return doctor(argv);
     bool is_private = argc >= 2 && streq(argv[1], "--private");
-    bool logs_json = argc == 2 && streq(argv[1], "--json-log");
+    const char *mode = argc == 2 ? argv[1] : ""; /* one word, which is all that a scope passes on */
+    bool logs_json = streq(mode, "--json-log") || streq(mode, "--node-json-log");
+    jail.leased = streq(mode, "--node") || streq(mode, "--node-json-log");
+    bool has_mode = is_private || logs_json || jail.leased;
     log_set_style((struct log_settings){ .json = logs_json });
-    if ((argc != 1 && !is_private && !logs_json) || fcntl(JAIL_FD_DATA, F_GETFD) < 0) {
+    if ((argc != 1 && !has_mode) || fcntl(JAIL_FD_DATA, F_GETFD) < 0) {
         log_error("bothy-jail is started by `bothy serve`");
         return 2;
     }
 
     umask(0);
-    toolchains_offer(argv + 1 + is_private + logs_json);
+    toolchains_offer(argv + 1 + has_mode);
     struct error err;
     int r = jail_open(&jail, JAIL_FD_DATA, argv, &err);
     const char *weakness = cgroups_weakness(&jail.cgroups);
     if (r == 0 && weakness && !is_private)
         log_warn("weaker limits: %s. `bothy doctor` says why", weakness);
-    reply(JAIL_FD_CONTROL, r, &err);
-    if (r < 0)
+    if (r < 0) {
+        reply(JAIL_FD_CONTROL, r, &err);
         return EXIT_FAILURE;
+    }
 
     /* The jail ends when the daemon does, and tidies up first. No child's status matters. */
     static const int ignored[] = { SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM };
     for (size_t i = 0; i < ARRAY_LEN(ignored); i++)
         signal(ignored[i], SIG_IGN);
 
-    r = serve(&err);
+    r = greet(&err) < 0 ? error_code(&err) : serve(&err);
     if (r < 0)
         log_error("%s", err.message);
     if (jail_close(&jail, JAIL_FD_DATA, is_private, &err) < 0) {

@@ -6,6 +6,7 @@ jail_sources = files(
   'cgroup_home.c',
   'checkpoint.c',
   'checkpoint_streams.c',
+  'curfew.c',
   'doctor.c',
   'driver.c',
   'ferry.c',

@@ -186,11 +186,15 @@ static int become_guest(struct self *self, const struct order *order,
         [GUEST_FD_LEASE] = self->ids.lease >= 0 ? self->ids.lease : null,
         [GUEST_FD_BASE] = passed->count > 2 ? passed->fd[2] : null,
         [GUEST_FD_END] = self->guest,
+        [GUEST_FD_CURFEW] = self->jail->curfew,
     };
     for (int i = 0; i < WIRES; i++)
         fds[GUEST_FD_WIRES + i] = i < self->wires.count ? self->wires.fd[i] : null;
-    if (fds_arrange(fds, ARRAY_LEN(fds), 0) == 0 && fcntl(GUEST_FD_END, F_SETFD, FD_CLOEXEC) == 0)
-        fexecve(GUEST_FD_END, (char *[]){ "bothy-guest", NULL }, (char *[]){ NULL });
+    bool leased = self->jail->leased;
+    char *argv[] = { "bothy-guest", leased ? GUEST_ARG_CURFEW : NULL, NULL };
+    if (fds_arrange(fds, leased ? ARRAY_LEN(fds) : GUEST_FD_CURFEW, 0) == 0 &&
+        fcntl(GUEST_FD_END, F_SETFD, FD_CLOEXEC) == 0)
+        fexecve(GUEST_FD_END, argv, (char *[]){ NULL });
     _exit(EXIT_FAILURE);
 }
 
@@ -213,10 +217,10 @@ static int become_driver(const struct self *self, const struct order *order,
 static _Noreturn void live(struct self *self, int socket)
 {
     /* The jail may be holding another sandbox's listener, which must die with that sandbox. */
-    int kept[4 + HIERARCHIES_MAX] = { socket, self->ids.lease, self->ids.inside,
-                                      self->ids.on_disk };
+    int kept[5 + HIERARCHIES_MAX] = { socket, self->ids.lease, self->ids.inside, self->ids.on_disk,
+                                      self->jail->curfew };
     for (int i = 0; i < self->jail->cgroups.count; i++)
-        kept[4 + i] = self->jail->cgroups.at[i].fd;
+        kept[5 + i] = self->jail->cgroups.at[i].fd;
     fds_close_except(kept, ARRAY_LEN(kept));
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);

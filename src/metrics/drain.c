@@ -14,6 +14,11 @@ static atomic_bool closed;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct drain_status status = { .fd = -1, .deadline = NEVER };
+static int over_fd = -1;
+static struct {
+    void (*run)(void *context);
+    void *context;
+} preparation;
 
 /* The count comes before the last look, so a drain that has not seen it has been seen. */
 bool work_admit(void)
@@ -42,10 +47,24 @@ unsigned work_count(void)
     return working;
 }
 
-int drain_open(struct error *err)
+int drain_open(void (*prepare)(void *context), void *context, struct error *err)
 {
-    status.fd = eventfd(0, EFD_CLOEXEC);
-    return status.fd < 0 ? error_sys(err, "make an eventfd") : status.fd;
+    preparation.run = prepare;
+    preparation.context = context;
+    over_fd = eventfd(0, EFD_CLOEXEC);
+    status.fd = prepare && over_fd >= 0 ? eventfd(0, EFD_CLOEXEC) : over_fd;
+    return status.fd < 0 ? error_sys(err, "make an eventfd") : over_fd;
+}
+
+void drain_conclude(const struct error *failure)
+{
+    static struct error kept;
+    HOLD(&lock);
+    if (failure) {
+        kept = *failure;
+        status.failure = &kept;
+    }
+    eventfd_write(status.fd, 1);
 }
 
 static bool try_to_end(void)
@@ -58,6 +77,8 @@ static bool try_to_end(void)
 
 static void *await_work(maybe_unused void *context)
 {
+    if (preparation.run)
+        preparation.run(preparation.context);
     while (!try_to_end())
         sleep_ms(LOOK_MS);
     struct drain_status end = drain_status();
@@ -65,7 +86,7 @@ static void *await_work(maybe_unused void *context)
         log_warn("the drain's time is up; unfinished: %u", end.unfinished);
     else
         log_info("drained");
-    eventfd_write(end.fd, 1);
+    eventfd_write(over_fd, 1);
     return NULL;
 }
 

@@ -19,17 +19,22 @@ void work_begin(void);
 void work_end(void); /* for either */
 unsigned work_count(void);
 
-/* Once, before the next. Returns a descriptor that is readable when a drain is over. */
-must_check int drain_open(struct error *err);
+/* Once, before the next. Returns a descriptor that is readable when a drain is over. `prepare` is
+ * optional: a drain calls it first, on a thread of its own. */
+must_check int drain_open(void (*prepare)(void *context), void *context, struct error *err);
+
+/* With `prepare`, those who wait are told only by this how it ended. `failure` may be NULL. */
+void drain_conclude(const struct error *failure);
 
 /* If one has begun already, this can only bring its deadline forward. */
 must_check int drain_begin(uint32_t timeout_s, struct error *err);
 
 struct drain_status {
     bool begun, over;
-    int fd;              /* drain_open()'s */
-    int64_t deadline;    /* on clock_ms() */
-    unsigned unfinished; /* now or, once it is over, then */
+    int fd;                      /* readable once it is concluded */
+    const struct error *failure; /* then, or NULL */
+    int64_t deadline;            /* on clock_ms() */
+    unsigned unfinished;         /* now or, once it is over, then */
 };
 
 struct drain_status drain_status(void);

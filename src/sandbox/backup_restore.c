@@ -108,7 +108,7 @@ int backup_restore(int data_fd, int fd, struct buf *notes, struct error *err)
 {
     static struct engine engine; /* only ever a way to the jail */
     engine.single_id = geteuid() != 0;
-    engine.jail = jail_launch(data_fd, &(struct engine_config){ .private_fd = -1 }, err);
+    engine.jail = jail_launch(data_fd, &(struct engine_config){ .private_fd = -1 }, NULL, err);
     cleanup(backup_reader_done) struct backup_reader in = { fd };
     if (engine.jail < 0 || data_dir_enter(data_fd, err) < 0 || backup_read(&in, err) < 0 ||
         read_head(&engine, &in, err) < 0 || read_catalog(&in, err) < 0 ||

@@ -94,10 +94,16 @@ int data_dir_abandon(const struct reservation *dir, struct error *err)
 
 static int drop_root(int dir, struct error *err)
 {
+    /* A change of ids clears the signal that ties it to its parent. */
+    int death_signal = 0;
+    pid_t parent = getppid();
+    prctl(PR_GET_PDEATHSIG, &death_signal);
     if (fchown(dir, ID_DAEMON, ID_DAEMON) < 0 || setgroups(0, NULL) < 0 ||
         setresgid(ID_DAEMON, ID_DAEMON, ID_DAEMON) < 0 ||
         setresuid(ID_DAEMON, ID_DAEMON, ID_DAEMON) < 0)
         return error_sys(err, "give up root");
+    if (death_signal && (prctl(PR_SET_PDEATHSIG, death_signal) < 0 || getppid() != parent))
+        return error_set(err, ESRCH, "the server's parent has gone");
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
     prctl(PR_SET_DUMPABLE, 1); /* the sanitizers read this process's /proc entries */
 #endif

@@ -1,6 +1,6 @@
 #include "base/io.h"
 #include "base/log.h"
-#include "cluster/cluster.h"
+#include "cluster/member.h"
 #include "sandbox/internal.h"
 
 #include <sys/socket.h>
@@ -47,9 +47,12 @@ int engine_open(int data_fd, const struct engine_config *config, struct engine *
         engine->config.max_instances = instances_for_memory();
 
     bool is_private = config->private_fd >= 0;
-    engine->jail = jail_launch(data_fd, config, err);
-    if (engine->jail < 0 || data_dir_enter(data_fd, err) < 0 ||
-        db_open(CATALOG_FILE, !is_private, &engine->db, err) < 0)
+    cleanup(fd_done) int curfew = -1;
+    engine->jail = jail_launch(data_fd, config, cluster_is_shared() ? &curfew : NULL, err);
+    if (engine->jail < 0 || data_dir_enter(data_fd, err) < 0)
+        return error_code(err);
+    if (*cluster_settings()->catalog ? cluster_join(curfew, &engine->db, err) < 0
+                                     : db_open(CATALOG_FILE, !is_private, &engine->db, err) < 0)
         return error_code(err);
     *ret = engine;
     return 0;
@@ -63,6 +66,7 @@ void engine_observe(struct engine *engine, struct sandbox_observer *observer)
 
 int engine_thaw(maybe_unused struct engine *engine, struct error *err)
 {
+    cluster_lift_curfew();
     return cluster_check(err);
 }
 

@@ -136,8 +136,10 @@ must_check int data_dir_enter(int data_fd, struct error *err);
 
 /* jail_link.c */
 
-/* Returns the control socket, once the jail is ready. */
-must_check int jail_launch(int data_fd, const struct engine_config *config, struct error *err);
+/* Returns the control socket, once the jail is ready. With `ret_curfew` it is a node's jail, and
+ * that is the file of wire/curfew.h. */
+must_check int jail_launch(int data_fd, const struct engine_config *config, int *ret_curfew,
+                           struct error *err);
 
 struct jail_request jail_request_for(enum jail_op op, const char *id);
 

@@ -87,7 +87,7 @@ static _Noreturn void exec_jail(char **argv, int control, int data_fd, int priva
     _exit(127);
 }
 
-int jail_launch(int data_fd, const struct engine_config *config, struct error *err)
+int jail_launch(int data_fd, const struct engine_config *config, int *ret_curfew, struct error *err)
 {
     char program[PATH_MAX];
     cleanup(fd_done) int ours = -1;
@@ -99,6 +99,8 @@ int jail_launch(int data_fd, const struct engine_config *config, struct error *e
     char *argv[TOOLCHAINS_MAX + 3] = { program };
     if (config->private_fd >= 0)
         argv[1] = "--private";
+    else if (ret_curfew)
+        argv[1] = log_style().json ? "--node-json-log" : "--node";
     else if (log_style().json)
         argv[1] = "--json-log";
     for (size_t i = 0; config->toolchains && i < TOOLCHAINS_MAX && config->toolchains[i]; i++)
@@ -109,7 +111,14 @@ int jail_launch(int data_fd, const struct engine_config *config, struct error *e
     if (pid == 0)
         exec_jail(argv, theirs, data_fd, config->private_fd);
     fd_done(&theirs);
-    return jail_await(ours, NULL, err) < 0 ? error_code(err) : take_fd(&ours);
+    cleanup(packet_fds_done) struct packet_fds fds = { 0 };
+    if (jail_await_fds(ours, &fds, err) < 0)
+        return error_code(err);
+    if (ret_curfew && fds.count != 1)
+        return error_set(err, EPROTO, "bothy-jail is of another version");
+    if (ret_curfew)
+        *ret_curfew = fds.fd[--fds.count];
+    return take_fd(&ours);
 }
 
 int jail_send(struct engine *engine, const struct jail_request *request, int fd, struct error *err)

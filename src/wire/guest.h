@@ -19,7 +19,10 @@ enum {
     GUEST_FD_BASE,  /* likewise the layers of the checkpoint that it lies on */
     GUEST_FD_WIRES, /* for each that it lacks, something that is no socket */
     GUEST_FD_END = GUEST_FD_WIRES + WIRES,
+    GUEST_FD_CURFEW = GUEST_FD_END + 1, /* with the argument below: see curfew.h */
 };
+
+#define GUEST_ARG_CURFEW "--curfew"
 
 #define GUEST_FD_FUSE 3 /* instead, when it stands in for fusermount */
 

@@ -1,6 +1,7 @@
 /* What the daemon may ask of the jail. Both come from one build, so this is not versioned.
  *
- * The jail sends one reply on its control socket when it is ready. After that each request is one
+ * The jail sends one reply on its control socket when it is ready; a node's carries the file of
+ * curfew.h, during which starts and resumptions are -ECOMM. After that each request is one
  * packet, whose first descriptor is a socket for the one reply. Requests name sandboxes by id and
  * never by a host's path, and say nothing of how isolation is done. */
 #pragma once

@@ -5,7 +5,7 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Ok"}
         "503":
-          description: It is draining or stopping, or its disk is nearly full.
+          description: It is draining or stopping, its disk is nearly full, or it has lost touch with the database.
           content:
             application/json:
               schema:
@@ -109,16 +109,37 @@ paths:
       summary: Refuse new work, finish what is under way, and stop the server
       requestBody:
         content:
-          application/json:
-            schema:
-              type: object
-              additionalProperties: false
-              properties:
-                timeout_s: {type: integer, minimum: 0, maximum: 86400}
-                wait: {type: boolean, description: Answer when the drain is over.}
+          application/json: {schema: {$ref: "#/components/schemas/DrainRequest"}}
       responses:
         "200":
           description: It is over, and what is unfinished will be cut short.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Drain"}}}
+        "202":
+          description: It has begun.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Drain"}}}
+  /v1/nodes:
+    get:
+      summary: The nodes, in the order of their names
+      responses:
+        "200":
+          description: There are none if the catalog is on SQLite.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  nodes: {type: array, items: {$ref: "#/components/schemas/Node"}}
+  /v1/nodes/{node}/drain:
+    post:
+      summary: Drain a node, and leave its sandboxes to the others
+      parameters:
+        - {name: node, in: path, required: true, schema: {type: string}, description: Its name or id.}
+      requestBody:
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/DrainRequest"}}
+      responses:
+        "200":
+          description: Every sandbox has been saved, and the node has given up its lease.
           content: {application/json: {schema: {$ref: "#/components/schemas/Drain"}}}
         "202":
           description: It has begun.
@@ -129,6 +150,27 @@ components:
     Range: {name: range, in: query, schema: {enum: [1h, 24h, 7d, 30d], default: 1h}}
   schemas:
     Measure: {type: [number, "null"]}
+    Node:
+      type: object
+      properties:
+        id: {type: string}
+        name: {type: string}
+        address: {type: string}
+        state: {enum: [up, late, draining, lost]}
+        drained: {type: boolean, description: It is lost because it gave up its lease.}
+        fence: {type: [integer, "null"]}
+        awake: {type: integer}
+        max_instances: {type: integer}
+        disk_full: {type: boolean}
+        version: {type: string}
+        started_at: {$ref: "#/components/schemas/Time"}
+        seen_at: {$ref: "#/components/schemas/Time"}
+    DrainRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        timeout_s: {type: integer, minimum: 0, maximum: 86400}
+        wait: {type: boolean, description: Answer when the drain is over.}
     Drain:
       type: object
       properties:
