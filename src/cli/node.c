@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "cli/ask.h"
 #include "cli/commands.h"
 #include "cli/drain.h"
@@ -20,7 +21,13 @@ static void show_list(const json_t *answer)
         { "MAX", "max_instances" }, { "ADDRESS", "address" }, { "VERSION", "version" },
         { "SEEN", "seen_at" },
     };
-    print_table(columns, json_object_get(answer, "nodes"));
+    json_t *nodes = json_object_get(answer, "nodes"), *node;
+    size_t i;
+    json_array_foreach(nodes, i, node)
+        if (streq(json_text(node, "state"), "lost") &&
+            json_is_true(json_object_get(node, "drained")))
+            json_object_set_new(node, "state", json_string("drained"));
+    print_table(columns, nodes);
 }
 
 static int list_main(const struct invocation *in)
@@ -47,8 +54,8 @@ static const struct command actions[] = {
         .name = "node ls",
         .summary = "List the nodes",
         .flags = { FLAG_FOR_JSON },
-        .details = "A node is up; late, if it has missed a renewal of its lease; draining; or\n"
-                   "lost, once it has no lease.\n\n"
+        .details = "A node is up; late, if it has missed a renewal of its lease; draining, and\n"
+                   "then drained; or lost, once its lease has been revoked.\n\n"
                    "Example:\n"
                    "  bothy node ls --json\n",
         .run = list_main,

@@ -136,7 +136,7 @@ def test_credentials_are_renewed_under_an_open_file(sandbox, s3):
     eventually(lambda: sandbox.sh("test -e open").code == 0)
     mount(sandbox, prefix="/renewed", credentials=READER)
     assert sandbox.sh("mkdir /mnt/b/d").code == 1
-    assert states(sandbox) == [("/mnt/b", "failing")]
+    eventually(lambda: states(sandbox) == [("/mnt/b", "failing")])  # noted after it is answered
     mount(sandbox, prefix="/renewed")
     assert sandbox.sh("touch go; until [ -e shut ]; do sleep .02; done").code == 0
     assert (s3.read("renewed/late"), drivers(sandbox.server)) == (b"hi\n", before)

@@ -14,6 +14,8 @@ interface Node {
   name: string;
   address: string;
   state: "up" | "late" | "draining" | "lost";
+  /** Whether it gave up its lease of its own accord. */
+  drained: boolean;
   awake: number;
   max_instances: number;
   version: string;
@@ -34,7 +36,11 @@ const FACTS: Column<Node>[] = [
       </>
     ),
   },
-  { title: "State", cell: ({ state }) => <Pill tone={TONES[state]}>{state}</Pill> },
+  {
+    title: "State",
+    cell: ({ state, drained }) =>
+      state === "lost" && drained ? <Pill tone="plain">drained</Pill> : <Pill tone={TONES[state]}>{state}</Pill>,
+  },
   { title: "Version", cell: (node) => node.version },
   { title: "Last seen", cell: (node) => <When time={node.seen_at} /> },
   {
