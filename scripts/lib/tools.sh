@@ -95,17 +95,37 @@ install_promtool() {
         ln -sf "$PWD/.tools/prometheus/usr/bin/promtool" .tools/bin
 }
 
-# Likewise. Its libraries start nothing, and are installed.
+# Libraries start nothing, so they are installed. LLVM is only for PostgreSQL's JIT.
+install_libraries_of() {
+    local libraries
+    mapfile -t libraries < <(LC_ALL=C apt-cache depends "$1" |
+        sed -n '/libllvm/d; s/^ *Depends: lib/lib/p')
+    install_missing "${libraries[@]}"
+}
+
+# Unpacked, as caddy is.
 install_haproxy() {
     command -v haproxy >/dev/null && return 0
-    local libraries
     say "unpacking Debian's haproxy in .tools/haproxy"
     package_available haproxy || apt_get update
-    mapfile -t libraries < <(LC_ALL=C apt-cache depends haproxy | sed -n 's/^ *Depends: lib/lib/p')
-    install_missing "${libraries[@]}" && rm -rf .tools/haproxy && mkdir .tools/haproxy &&
+    install_libraries_of haproxy && rm -rf .tools/haproxy && mkdir .tools/haproxy &&
         (cd .tools/haproxy && apt-get -qq download haproxy &&
             dpkg-deb --fsys-tarfile ./*.deb | tar -x ./usr/sbin/haproxy && rm ./*.deb) &&
         ln -sf ../haproxy/usr/sbin/haproxy .tools/bin
+}
+
+# Likewise, with its client.
+install_postgresql() {
+    local package found=({,.tools/postgresql}/usr/lib/postgresql/*/bin/postgres)
+    [[ -e ${found[0]} || -e ${found[-1]} ]] && return 0
+    package_available postgresql || apt_get update
+    package=$(LC_ALL=C apt-cache depends postgresql | grep -om1 'postgresql-[0-9][0-9]*') || return
+    say "unpacking Debian's $package in .tools/postgresql"
+    install_libraries_of "$package" && install_libraries_of "${package/-/-client-}" &&
+        install_missing tzdata && rm -rf .tools/postgresql && mkdir .tools/postgresql &&
+        (cd .tools/postgresql && apt-get -qq download "$package" "${package/-/-client-}" &&
+            dpkg-deb --extract ./*client*.deb . && dpkg-deb --extract "$package"_*.deb . &&
+            rm -rf ./*.deb usr/share/locale usr/lib/postgresql/*/lib/{bitcode,llvmjit*})
 }
 
 # Only their packages, of which a test builds the image.
@@ -117,7 +137,7 @@ fetch_coding_clis() {
 
 install_cluster_tools() {
     mkdir -p .tools/bin
-    install_missing iproute2 postgresql && install_seaweedfs && install_haproxy
+    install_missing iproute2 && install_postgresql && install_seaweedfs && install_haproxy
 }
 
 install_tools() {
@@ -135,6 +155,7 @@ install_tools() {
     install_caddy || status=1
     install_promtool || status=1
     install_haproxy || status=1
+    install_postgresql || status=1
     install_clang_tool clang-format || status=1
     install_clang_tool clang-tidy || status=1
     wait "$fetching" || status=1

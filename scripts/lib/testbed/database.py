@@ -7,17 +7,19 @@ import signal
 import subprocess
 from pathlib import Path
 
-from .machine import Machine, MissingError, wait_for
+from .machine import ROOT, Machine, MissingError, wait_for
 
+UNPACKED = ROOT / ".tools/postgresql"
 USER = "bothy"
 AS_NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")  # it refuses root
 
 
 def programs() -> Path:
-    found = Path("/usr/lib/postgresql").glob("*/bin/postgres")
-    if newest := max(found, key=lambda path: float(path.parts[-3]), default=None):
-        return newest.parent
-    raise MissingError("needs PostgreSQL, which scripts/test installs")
+    for top in (UNPACKED, Path("/")):
+        found = top.glob("usr/lib/postgresql/*/bin/postgres")
+        if newest := max(found, key=lambda path: float(path.parts[-3]), default=None):
+            return newest.parent
+    raise MissingError("needs PostgreSQL, which scripts/test unpacks")
 
 
 class Database:
@@ -26,6 +28,9 @@ class Database:
     def __init__(self, durable: bool = False) -> None:
         self.programs, self.durable = programs(), durable
         self.machine = Machine()
+        if self.programs.is_relative_to(UNPACKED):  # where its user may not be let in
+            shutil.copytree(UNPACKED / "usr", self.machine.home / "usr", symlinks=True)
+            self.programs = self.machine.home / self.programs.relative_to(UNPACKED)
         self.data = self.machine.home / "data"
         self.password = secrets.token_hex(8)
         self.numbers = itertools.count(1)
