@@ -63,7 +63,7 @@ static inline void pg_result_done(PGresult **result)
 }
 
 /* ---- pg_pool.c. Sessions are opened when needed. While the database is out of reach one caller
- * at a time tries it, and the others fail at once. */
+ * at a time tries it, and the others soon fail. */
 
 struct pg_pool {
     struct pg_options options;
@@ -73,7 +73,8 @@ struct pg_pool {
     pthread_cond_t changed;
     struct pg_identity identity;
     struct pg_session *idle;
-    int count;       /* idle, in use or being opened */
+    int count; /* idle, in use or being opened */
+    int opening;
     int64_t open_ms; /* no session is opened before then */
     bool down;
     struct error why; /* it is down */

@@ -4,6 +4,7 @@
 #include "catalog/pg.h"
 
 #define REOPEN_MS 100 /* after a failure to connect */
+#define GRACE_MS 500  /* in which a database that is down may turn out to be back */
 
 static void discard(struct pg_pool *pool, struct pg_session *session)
 {
@@ -46,18 +47,20 @@ static int open_session(struct pg_pool *pool, struct pg_session **ret, struct er
 {
     const struct pg_identity identity = pool->identity;
     pool->count++;
+    pool->opening++;
     if (pool->down)
         pool->open_ms = NEVER;
     pthread_mutex_unlock(&pool->lock);
     int r = pg_session_open(&pool->options, &identity, ret, err);
     pthread_mutex_lock(&pool->lock);
+    pool->opening--;
     pool->open_ms = r < 0 ? clock_ms() + REOPEN_MS : 0;
     if (r < 0) {
         pool->count--;
         pool->why = *err;
     }
     /* With others at work, it may only have run out of connections. */
-    pool->down = r < 0 && (pool->down || pool->count == 0);
+    pool->down = r < 0 && (pool->down || pool->count == pool->opening);
     pthread_cond_broadcast(&pool->changed);
     return r;
 }
@@ -65,25 +68,24 @@ static int open_session(struct pg_pool *pool, struct pg_session **ret, struct er
 int pg_pool_take(struct pg_pool *pool, int64_t deadline, struct pg_session **ret, struct error *err)
 {
     HOLD(&pool->lock);
+    const int64_t grace = clock_ms() + GRACE_MS;
     while (!(*ret = take_idle(pool))) {
-        int64_t now = clock_ms();
-        bool may_open = now >= pool->open_ms;
-        if (pool->down && !may_open) {
+        const int64_t now = clock_ms(), last = pool->down ? MIN(grace, deadline) : deadline;
+        if (now >= last && !pool->down)
+            return error_set(err, ECOMM, "the database is too slow: no connection came free");
+        if (now >= last) {
             *err = pool->why;
             return error_code(err);
         }
-        if (now >= deadline)
-            return error_set(err, ECOMM, "the database is too slow: no connection came free");
-        if (may_open && pool->count < pool->size) {
-            if (open_session(pool, ret, err) == 0)
-                return 0;
-            if (pool->down)
-                return error_code(err);
-            continue;
+        if (now < pool->open_ms || pool->count == pool->size) {
+            struct timespec until =
+                deadline_timespec(now < pool->open_ms ? MIN(last, pool->open_ms) : last);
+            pthread_cond_clockwait(&pool->changed, &pool->lock, CLOCK_MONOTONIC, &until);
+        } else if (open_session(pool, ret, err) == 0) {
+            return 0;
+        } else if (pool->down) {
+            return error_code(err);
         }
-        struct timespec until =
-            deadline_timespec(may_open ? deadline : MIN(deadline, pool->open_ms));
-        pthread_cond_clockwait(&pool->changed, &pool->lock, CLOCK_MONOTONIC, &until);
     }
     return 0;
 }

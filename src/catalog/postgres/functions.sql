@@ -23,8 +23,8 @@ BEGIN
   RETURN NULL;
 END $$;
 
--- Run after every change of the schema, so that no table is forgotten. A trigger's own statements
--- follow one that has been checked.
+-- Run with every change of the schema, on all the tables that it has made. A trigger's own
+-- statements follow one that has been checked.
 CREATE PROCEDURE fence_tables() LANGUAGE plpgsql AS $$
 DECLARE
   fenced regclass;
