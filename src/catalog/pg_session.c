@@ -37,6 +37,8 @@ static int lose(struct pg_session *session, const char *why, struct error *err)
 {
     session->lost = true;
     why = why ?: PQerrorMessage(session->connection);
+    const char *reason = strstr(why, " failed: "); /* after an address, which is not for clients */
+    why = reason ? reason + strlen(" failed: ") : why;
     return error_set(err, ECOMM, "the database is out of reach: %.*s", (int)strcspn(why, "\n"),
                      why);
 }

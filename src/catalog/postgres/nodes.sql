@@ -13,7 +13,7 @@ CREATE TABLE nodes (
   id TEXT COLLATE "C" PRIMARY KEY,
   name TEXT COLLATE "C" NOT NULL DEFAULT '',
   address TEXT COLLATE "C" NOT NULL DEFAULT '',
-  version TEXT NOT NULL DEFAULT '',
+  version TEXT COLLATE "C" NOT NULL DEFAULT '',
   last_fence BIGINT NOT NULL DEFAULT 0,
   started_ms BIGINT NOT NULL DEFAULT 0,
   seen_ms BIGINT NOT NULL DEFAULT 0, -- of the last renewal, once the lease has gone
@@ -33,9 +33,9 @@ CREATE TABLE leases (
   node TEXT COLLATE "C" NOT NULL UNIQUE,
   expires timestamptz NOT NULL,
   length_ms BIGINT NOT NULL DEFAULT 0,
-  place TEXT NOT NULL DEFAULT '', -- see struct lease
-  key_digest TEXT NOT NULL DEFAULT '',
-  objects TEXT NOT NULL DEFAULT ''
+  place TEXT COLLATE "C" NOT NULL DEFAULT '', -- see struct lease
+  key_digest TEXT COLLATE "C" NOT NULL DEFAULT '',
+  objects TEXT COLLATE "C" NOT NULL DEFAULT ''
 ) WITH (fillfactor = 50);
 COMMENT ON TABLE leases IS 'unfenced';
 
