@@ -2,6 +2,8 @@
 #include "agent/internal.h"
 #include "agent/proposer.h"
 #include "base/text.h"
+#include "cluster/cluster.h"
+#include "sandbox/owner.h"
 
 static const struct agent_kind *const kinds[] = {
     &build_kind, &chat_kind, &delegate_kind, &improve_kind, &repair_kind,
@@ -18,6 +20,26 @@ const struct agent_kind *agent_kind_named(const char *name)
 static int no_such_agent(const char *id_or_name, struct error *err)
 {
     return error_set(err, ENOENT, "there is no agent %.*s", SANDBOX_NAME_MAX, id_or_name);
+}
+
+/* Returns 1 if it has been taken over, so that the row is out of date. */
+static int claim(const struct agent_row *row, struct error *err)
+{
+    return streq(row->node, cluster_node())   ? 0
+           : cluster_claim(row->tie, err) < 0 ? error_code(err)
+                                              : 1;
+}
+
+/* Once it is this node's, no other writes to it. */
+static int read_own(struct db *db, const char *id, struct agent_row *ret, struct error *err)
+{
+    int found = agent_rows_get(db, NULL, id, ret, err);
+    int taken = found > 0 ? claim(ret, err) : 0;
+    if (taken)
+        found = taken < 0 ? taken : agent_rows_get(db, NULL, id, ret, err);
+    if (found <= 0)
+        return found < 0 ? found : no_such_agent(id, err);
+    return streq(ret->node, cluster_node()) ? 0 : cluster_refer(ret->node, err);
 }
 
 /* Needs the registry's lock. The row is read under it, so that no other copy can be newer. */
@@ -37,9 +59,8 @@ static int hold(struct agents *agents, const char *id, struct agent **ret, struc
     *agent = (struct agent){ agents, .handles = 1, .turnstile = PTHREAD_MUTEX_INITIALIZER,
                              .lock = PTHREAD_MUTEX_INITIALIZER };
     const struct agent_row *row = &agent->row;
-    int found = agent_rows_get(agents->db, NULL, id, &agent->row, err);
-    if (found <= 0)
-        return found < 0 ? found : no_such_agent(id, err);
+    if (read_own(agents->db, id, &agent->row, err) < 0)
+        return error_code(err);
     agent->kind = agent_kind_named(row->kind);
     if (!agent->kind)
         return error_set(err, ENOTSUP, "agent %s is of an unknown kind, %s", id, row->kind);
@@ -53,10 +74,19 @@ static int hold(struct agents *agents, const char *id, struct agent **ret, struc
     return 0;
 }
 
-int agent_open(struct agents *agents, const char *id, struct agent **ret, struct error *err)
+static int look_up(struct agents *agents, const char *id, struct agent **ret, struct error *err)
 {
     HOLD(&agents->lock);
     return hold(agents, id, ret, err);
+}
+
+int agent_open(struct agents *agents, const char *id, struct agent **ret, struct error *err)
+{
+    cleanup(agent_done) struct agent *agent = NULL;
+    if (look_up(agents, id, &agent, err) < 0 || agent_recall(agent, err) < 0)
+        return error_code(err);
+    *ret = take_ptr(&agent);
+    return 0;
 }
 
 void agent_done(struct agent **pointer)
@@ -83,7 +113,7 @@ int agent_find(struct agents *agents, const char *tenant, const char *id_or_name
     int found = agent_rows_get(agents->db, tenant, id_or_name, &row, err);
     if (found <= 0)
         return found < 0 ? found : no_such_agent(id_or_name, err);
-    return agent_open(agents, row.id, ret, err);
+    return claim(&row, err) < 0 ? error_code(err) : agent_open(agents, row.id, ret, err);
 }
 
 int agent_draft(const char *tenant, const char *name, const struct agent_kind *kind,
@@ -95,6 +125,7 @@ int agent_draft(const char *tenant, const char *name, const struct agent_kind *k
     int64_t now = clock_wall_ms();
     *ret = (struct agent_row){ .lends = kind->lends_sandbox, .created_ms = now, .updated_ms = now };
     random_id(ret->id);
+    text_copy(ret->tie, sizeof(ret->tie), ret->id);
     text_copy(ret->tenant, sizeof(ret->tenant), tenant);
     text_copy(ret->name, sizeof(ret->name), name ?: "");
     text_copy(ret->kind, sizeof(ret->kind), kind->name);
@@ -104,14 +135,32 @@ int agent_draft(const char *tenant, const char *name, const struct agent_kind *k
 static int find_namesake(struct agents *agents, const struct agent_order *order, struct agent **ret,
                          struct error *err)
 {
-    cleanup(agent_done) struct agent *agent = NULL;
-    if (agent_find(agents, order->tenant, order->name, &agent, err) < 0)
-        return error_code(err);
-    if (agent->kind != order->kind)
+    struct agent_row row;
+    int found = agent_rows_get(agents->db, order->tenant, order->name, &row, err);
+    if (found <= 0)
+        return found < 0 ? found : no_such_agent(order->name, err);
+    if (!streq(row.kind, order->kind->name))
         return error_set(err, EEXIST, "there is an agent named %s already, of the kind %s",
-                         order->name, agent->kind->name);
-    *ret = take_ptr(&agent);
-    return 0;
+                         order->name, row.kind);
+    if (order->must_be_new)
+        return error_set(err, EEXIST, "there is an agent named %s already", order->name);
+    if (order->parent && !streq(row.parent, order->parent->id))
+        return error_set(err, EEXIST, "that name is taken: choose another");
+    return agent_open(agents, row.id, ret, err);
+}
+
+/* It must be where its parent is, or the sandbox that it is given or borrows. */
+static int choose_tie(struct agents *agents, const struct agent_order *order, const json_t *spec,
+                      char ret[static TIE_SIZE], struct error *err)
+{
+    if (order->parent) {
+        agent_tie(order->parent, ret);
+        return 0;
+    }
+    if (!cluster_is_shared())
+        return 0;
+    return order->sandbox ? sandbox_tie(order->sandbox, ret, err)
+                          : home_find_tie(agents->config.kit.engine, order->tenant, spec, ret, err);
 }
 
 int agent_create(struct agents *agents, const struct agent_order *order, struct agent **ret,
@@ -130,6 +179,8 @@ int agent_create(struct agents *agents, const struct agent_order *order, struct 
     int r = order->name ? find_namesake(agents, order, ret, err) : -ENOENT;
     if (r != -ENOENT)
         return r;
+    if (choose_tie(agents, order, spec, row.tie, err) < 0)
+        return error_code(err);
     r = agent_rows_add(agents->db, &row, spec, agents->config.settings->max_per_tenant, NULL, err);
     if (r == -EEXIST && order->name)
         return find_namesake(agents, order, ret, err);
@@ -151,6 +202,12 @@ const char *agent_name(const struct agent *agent)
 const char *agent_tenant(const struct agent *agent)
 {
     return agent->tenant;
+}
+
+void agent_tie(struct agent *agent, char ret[static TIE_SIZE])
+{
+    HOLD(&agent->lock);
+    text_copy(ret, TIE_SIZE, agent->row.tie);
 }
 
 struct agent *agent_parent(const struct agent *agent)

@@ -6,7 +6,8 @@
  *   -EBUSY   not during a turn
  *   -EMLINK  the tenant has too many agents
  *   -EFBIG   its trace is full
- *   -EAGAIN  too many agents are at work, or too many messages wait */
+ *   -EAGAIN  too many agents are at work, or too many messages wait
+ *   -EREMOTE another node has it. One that is adrift is taken over, with all that shares its tie */
 #pragma once
 #include "agent/settings.h"
 #include "catalog/agents.h"
@@ -45,6 +46,7 @@ struct agent_order {
     struct agent *parent; /* optional: its trace gets a copy of this one's events */
     /* Optional: a sandbox that the caller has filled, which becomes the agent's own. */
     struct sandbox *sandbox;
+    bool must_be_new; /* a name that is taken is -EEXIST */
 };
 
 /* Both give a handle. The first returns 1 if it made the agent, and 0 if the tenant had one of that
@@ -58,6 +60,8 @@ void agent_done(struct agent **pointer);
 const char *agent_id(const struct agent *agent);
 const char *agent_name(const struct agent *agent);
 const char *agent_tenant(const struct agent *agent);
+void agent_tie(struct agent *agent,
+               char ret[static TIE_SIZE]);             /* for the sandboxes that it makes */
 struct agent *agent_parent(const struct agent *agent); /* borrowed; NULL if it has none */
 const struct agent_kind *agent_kind(const struct agent *agent);
 const struct agents_config *agent_config(const struct agent *agent);

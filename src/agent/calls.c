@@ -176,6 +176,13 @@ static int admit(struct step *step, struct call *call, struct error *err)
     return 0;
 }
 
+/* A later call counted on the files that the earlier ones left. A child has files of its own. */
+static bool is_undermined(const struct step *step, const struct call *call, struct tool_facts facts)
+{
+    return step->reply < step->turn->files_reset && (offer_named(call->name) || facts.writes) &&
+           (call->progress == CALL_STARTED || (call->progress == CALL_ALLOWED && call->index > 0));
+}
+
 /* ---- Running. */
 
 static void key_of(const struct step *step, const struct call *call, char ret[static KEY_SIZE])
@@ -202,6 +209,10 @@ static int run(struct step *step, struct call *call, struct error *err)
 {
     struct turn *turn = step->turn;
     struct tool_facts facts = toolbox_facts(turn->toolbox, call->name);
+    if (is_undermined(step, call, facts))
+        return store_failure(step, call,
+                             call->progress == CALL_STARTED ? "Interrupted: " : "Not run: ",
+                             "the sandbox's machine was lost during this step.", err);
     char key[KEY_SIZE];
     key_of(step, call, key);
     const struct tool_use use = { turn,
@@ -364,6 +375,7 @@ int calls_answer(struct turn *turn, const json_t *reply, struct failures *failur
     }
     replay(&step);
     if (run_all(&step, err) < 0) {
+        turn_excuses(turn, err);
         give_up(&step, err);
         return error_code(err);
     }

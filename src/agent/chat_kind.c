@@ -47,9 +47,11 @@ static int take_turn(struct turn *turn, struct error *err)
         return error_code(err);
     int r = turn_converse(turn, json_text(turn_message(turn), "text"), NULL, err);
     struct error second;
-    if (!turn_is_suspended(turn) && compare(turn, r < 0 ? &second : err) < 0)
-        return error_code(err);
-    return r;
+    if (turn_is_suspended(turn) || compare(turn, &second) == 0)
+        return r;
+    if (turn_excuses(turn, &second) || r == 0)
+        *err = second;
+    return error_code(err);
 }
 
 const struct agent_kind chat_kind = {

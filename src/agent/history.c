@@ -17,6 +17,7 @@
 enum entry_kind {
     PROMPT,
     REPLY,
+    NOTICE, /* which may come between a reply and its results, and is told after them */
     RESULT,
     COMPACTED,
     REWOUND,
@@ -25,7 +26,7 @@ enum entry_kind {
 };
 
 static const char *const event_types[ENTRY_KINDS] = {
-    "prompt", "reply", "tool_result", "compacted", "rewound", "cleared",
+    "prompt", "reply", "recovered", "tool_result", "compacted", "rewound", "cleared",
 };
 
 /* Entries are a tree, because a rewind may go to what an earlier rewind left behind. The
@@ -103,6 +104,8 @@ static json_t *value_of(enum entry_kind kind, const json_t *data)
     case PROMPT:
         return json_array_size(content) ? json_pack("{sssO}", "role", "user", "content", content)
                                         : user_message(json_object_get(data, "text"));
+    case NOTICE:
+        return user_message(json_object_get(data, "text"));
     case REPLY:
         return json_incref(json_object_get(data, "message"));
     case RESULT:
@@ -206,7 +209,7 @@ static int path_of(const struct history *history, struct path *ret, struct error
 static json_t *result_for(const struct path *path, size_t reply, const json_t *call)
 {
     const char *id = json_text(call, "id");
-    for (size_t i = reply + 1; i < path->count && path->at[i]->kind == RESULT; i++)
+    for (size_t i = reply + 1; i < path->count && path->at[i]->kind > REPLY; i++)
         if (streq(json_text(path->at[i]->value, "call"), id))
             return json_incref(path->at[i]->value);
     return json_pack("{ss ss ss s[{ssss}] sb}", "role", "tool", "call", id, "name",

@@ -15,8 +15,8 @@ struct history {
 
 void history_done(struct history *history);
 
-/* Whether events of that type matter here: prompt, reply, tool_result, compacted, rewound and
- * cleared. Others need not be parsed. */
+/* Whether events of that type matter here: prompt, reply, tool_result, recovered, compacted,
+ * rewound and cleared. Others need not be parsed. */
 bool history_wants(const char *type);
 
 /* In order of number, those that were later rewound included. Keeps a reference to `data`, which

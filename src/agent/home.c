@@ -2,7 +2,9 @@
  * never taken for it, and one that was made just before a crash is found again. */
 #include "agent/internal.h"
 #include "base/text.h"
+#include "cluster/cluster.h"
 #include "sandbox/inventory.h"
+#include "sandbox/owner.h"
 #include "sandbox/rest.h"
 
 #define OWNER_KEY "agent"
@@ -51,21 +53,77 @@ int agent_sandbox(struct agent *agent, struct sandbox **ret, struct error *err)
     return r == -ENOENT ? error_set(err, EIDRM, "the agent's sandbox has been deleted") : r;
 }
 
+int home_find_tie(struct engine *engine, const char *tenant, const json_t *spec,
+                  char ret[static TIE_SIZE], struct error *err)
+{
+    const char *borrowed = json_string_value(json_object_get(spec, "sandbox"));
+    cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
+    if (!borrowed)
+        return 0;
+    return sandbox_find(engine, tenant, borrowed, &sandbox, err) ?: sandbox_tie(sandbox, ret, err);
+}
+
+/* It goes with a tie of its own, and joins the sandbox's there. Having no sandbox and no turn, it
+ * has no children either. */
+int home_follow(struct agent *agent, struct error *err)
+{
+    const struct agent_row row = agent_snapshot(agent);
+    cleanup(json_done) json_t *spec = NULL;
+    char tie[TIE_SIZE], node[ID_SIZE];
+    if (!cluster_is_shared() || *row.sandbox || row.sent > row.ended)
+        return 0;
+    int r = agent_spec(agent, &spec, err)
+                ?: home_find_tie(engine_of(agent), row.tenant, spec, tie, err);
+    if (r != -EREMOTE)
+        return r == -ECOMM ? r : 0; /* the turn tells of any other failure */
+    text_copy(node, sizeof(node), cluster_referral());
+    random_id(tie);
+    HOLD(&agent->lock);
+    return agent_retie(agent, tie, node, err) ?: cluster_refer(node, err);
+}
+
+static int join(struct agent *agent, struct sandbox *sandbox, struct error *err)
+{
+    char tie[TIE_SIZE];
+    if (sandbox_tie(sandbox, tie, err) < 0)
+        return error_code(err);
+    HOLD(&agent->lock);
+    return streq(tie, agent->row.tie) ? 0 : agent_retie(agent, tie, cluster_node(), err);
+}
+
+static int borrow(struct agent *agent, const char *name, struct sandbox **ret, struct error *err)
+{
+    cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
+    int r = sandbox_find(engine_of(agent), agent->tenant, name, &sandbox, err);
+    if (r == -EREMOTE)
+        return error_set(err, EIDRM,
+                         "the sandbox %s has just been replaced: send the message again", name);
+    if (r < 0 || (cluster_is_shared() && join(agent, sandbox, err) < 0) ||
+        adopt(agent, sandbox, err) < 0)
+        return error_code(err);
+    *ret = take_ptr(&sandbox);
+    return 0;
+}
+
 int home_make(struct agent *agent, struct sandbox_spec spec, struct sandbox **ret,
               struct error *err)
 {
-    char name[SANDBOX_NAME_SIZE];
+    char name[SANDBOX_NAME_SIZE], tie[TIE_SIZE];
     cleanup(json_done) json_t *metadata = json_deep_copy(spec.metadata) ?: json_object();
     if (json_object_set_new(metadata, OWNER_KEY, json_string(agent->id)) < 0)
         return error_memory(err);
     spec.tenant = agent->tenant;
     spec.keeper = NULL;
+    agent_tie(agent, tie);
+    spec.tie = tie;
     spec.name = name;
     spec.metadata = metadata;
     for (int choice = 0; choice < NAME_CHOICES; choice++) {
         cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
         choose_name(agent, choice, name);
         int own = sandbox_create(engine_of(agent), &spec, &sandbox, err);
+        if (own == -EREMOTE) /* a stranger of that name, since its own is wherever it is */
+            continue;
         if (own >= 0)
             own = is_own(agent, sandbox, err);
         if (own < 0 || (own && adopt(agent, sandbox, err) < 0))
@@ -87,7 +145,7 @@ static int delete_unless_gone(struct agent *agent, const char *id_or_name, bool 
         r = if_marked ? is_own(agent, sandbox, err) : 1;
     if (r > 0)
         r = sandbox_delete(sandbox, err);
-    return r == -ENOENT || r == -EIDRM ? 0 : r;
+    return r == -ENOENT || r == -EIDRM || (r == -EREMOTE && if_marked) ? 0 : r;
 }
 
 int home_give_up(struct agent *agent, struct error *err)
@@ -128,14 +186,8 @@ static int open_home(struct turn *turn, const struct sandbox_spec *given, struct
     if (r != -ENOENT)
         return r;
     const char *borrowed = json_string_value(json_object_get(turn->spec, "sandbox"));
-    if (borrowed) {
-        cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
-        if (sandbox_find(engine_of(agent), agent->tenant, borrowed, &sandbox, err) < 0 ||
-            adopt(agent, sandbox, err) < 0)
-            return error_code(err);
-        turn->sandbox = take_ptr(&sandbox);
-        return 0;
-    }
+    if (borrowed)
+        return borrow(agent, borrowed, &turn->sandbox, err);
     if (given)
         return home_make(agent, *given, &turn->sandbox, err);
     struct sandbox_spec spec;
@@ -162,6 +214,8 @@ int turn_await_room(struct turn *turn, room_taker *take, void *context, struct e
     int64_t deadline = clock_ms() + patience_s * INT64_C(1000);
     for (int64_t wait_ms = ROOM_WAIT_LEAST_MS;; wait_ms = MIN(2 * wait_ms, ROOM_WAIT_MOST_MS)) {
         int r = take(turn, context, err);
+        if (r < 0 && turn_excuses(turn, err))
+            return turn_check(turn, err);
         if (r != -EAGAIN)
             return r;
         if (clock_ms() >= deadline)

@@ -18,8 +18,6 @@ struct agents {
     int suspended_fd; /* readable from then on */
     atomic_uint workers;
 
-    pthread_mutex_t admission;
-
     pthread_mutex_t lock; /* over the registry */
     struct agent *held;
 };
@@ -36,6 +34,7 @@ struct agent {
 
     pthread_mutex_t lock; /* over the rest */
     struct agent_row row; /* as it is stored */
+    bool in_doubt;        /* or perhaps not, so nothing is written until agent_recall() */
     bool has_worker;
     struct turn *turn; /* the one under way */
     struct trace_reader *readers;
@@ -72,12 +71,20 @@ struct event {
     json_t *data;
     const json_t *notes; /* optional: they make it a record; see catalog/agents.h */
     bool wipes;          /* every earlier event goes */
+    uint32_t busy_max;   /* optional: -EAGAIN if the tenant has so many agents at work */
 };
 
 /* These two need the agent's lock, and make `row`, a changed copy of its own, the agent's. */
 must_check int agent_save(struct agent *agent, const struct agent_row *row, struct error *err);
 must_check int trace_append(struct agent *agent, struct agent_row row, const struct event *event,
                             struct error *err);
+
+/* A write that got no answer may have been made. This finds out, for it and its parent. */
+must_check int agent_recall(struct agent *agent, struct error *err);
+
+/* Needs the agent's lock. Gives it and its children another tie, and with that perhaps a node. */
+must_check int agent_retie(struct agent *agent, const char *tie, const char *node,
+                           struct error *err);
 
 bool trace_is_full(const struct agents *agents, const struct agent_row *row);
 
@@ -103,6 +110,14 @@ must_check int agent_each_child(struct agent *agent, child_action *act, int64_t 
                                 struct error *err);
 
 /* ---- home.c: the agent's sandbox. */
+
+/* The tie of the sandbox that `spec` borrows. Leaves `ret` alone if it borrows none. */
+must_check int home_find_tie(struct engine *engine, const char *tenant, const json_t *spec,
+                             char ret[static TIE_SIZE], struct error *err);
+
+/* Needs the turnstile. If it has yet to borrow a sandbox that another node has, it goes there:
+ * -EREMOTE. */
+must_check int home_follow(struct agent *agent, struct error *err);
 
 /* Makes one of its own, or finds the one that a crash left half recorded. */
 must_check int home_make(struct agent *agent, struct sandbox_spec spec, struct sandbox **ret,
@@ -142,15 +157,19 @@ struct turn {
     struct turn_limits limits;
     _Atomic int64_t deadline;
     atomic_bool stopped;
-    int stopped_fd; /* readable from then on */
+    atomic_bool paused;
+    int stopped_fd;      /* readable once it is either */
+    struct error outage; /* that paused it */
 
     json_t *records; /* what an earlier server stored of it */
     size_t replayed;
     bool in_stage, stage_again;
+    int64_t files_reset; /* an event: what was done to files before it may have been lost */
 
     struct sandbox *sandbox;
     bool sandbox_is_gone;
-    bool unsaved; /* its files may differ from the last checkpoint */
+    bool unsaved;     /* its files may differ from the last checkpoint */
+    bool save_failed; /* the last time */
     struct rest rest;
     int64_t thought_ms; /* how long the last reply took */
 
@@ -172,7 +191,7 @@ struct turn {
     struct agent_totals recorded; /* as much as the agent's row includes */
 };
 
-/* Runs the agent's next turn. It has ended unless this fails. */
+/* Runs the agent's next turn. It has ended unless this fails; -ECOMM if an outage paused it. */
 must_check int turn_take(struct agent *agent, struct error *err);
 
 /* Needs the agent's lock. */
@@ -200,6 +219,11 @@ int64_t turn_tokens_left(struct turn *turn);
 /* An error as a record keeps it: the message in its data, and the code in its notes. */
 json_t *error_show(const struct error *err);
 must_check int error_replay(const json_t *record, struct error *err);
+
+/* ---- recovery.c */
+
+/* At the start of a turn: records a loss of files, unless the trace has it already. */
+must_check int recovery_notice(struct turn *turn, struct error *err);
 
 /* ---- rest.c: what goes on while the turn has no use for its sandbox. */
 

@@ -18,6 +18,7 @@ static int store_prompt(struct turn *turn, const char *prompt, struct error *err
     if (json_array_size(files) &&
         (turn_sandbox(turn, NULL, &sandbox, err) < 0 ||
          attachments_place(sandbox, files, turn->number, err) < 0 ||
+         turn_secure_files(turn, sandbox, err) < 0 ||
          attachments_content(json_string_value(text), files, turn->number, &content, err) < 0))
         return error_code(err);
     json_t *data = json_pack("{sO sO*}", "text", text, "content", content);
@@ -52,6 +53,7 @@ static int replay_halt(struct turn *turn, const json_t *record, struct error *er
 static int halt(struct turn *turn, enum ending ending, struct error *err)
 {
     const struct error why = *err;
+    turn_excuses(turn, &why);
     if (turn_check(turn, err) < 0 ||
         turn_record(turn, "halted", "none", json_pack("{so}", "error", error_show(&why)),
                     json_pack("{si si}", "code", why.code, "ending", (int)ending), err) < 0)

@@ -12,6 +12,7 @@ agent_files = files(
   'mcp_spec.c',
   'mcp_stdio.c',
   'meter.c',
+  'recovery.c',
   'spec.c',
   'toolbox.c',
 )

@@ -64,10 +64,13 @@ void turn_save_files(struct turn *turn)
     if (!turn->sandbox || !turn->unsaved || turn_is_suspended(turn))
         return;
     turn->unsaved = false;
-    if (save(turn, &err) == 0 || err.code == EIDRM || turn_is_suspended(turn))
+    turn->save_failed = save(turn, &err) < 0;
+    if (!turn->save_failed || err.code == EIDRM || turn_is_suspended(turn))
         return;
+    turn->unsaved = err.code == ECOMM;
     if (turn_report(turn, "checkpoint_failed", "none", json_pack("{so}", "error", error_show(&err)),
-                    &err) < 0)
+                    &err) < 0 &&
+        !turn_is_suspended(turn))
         log_warn("agent %s: %s", turn->agent->id, err.message);
 }
 

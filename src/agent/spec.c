@@ -196,7 +196,7 @@ static SPEC_CHECKER(check_sandbox)
     int r = sandbox_find(config->kit.engine, tenant, json_string_value(value), &sandbox, err);
     if (r == -ENOENT)
         return error_set(err, EINVAL, "there is no sandbox \"%.128s\"", json_string_value(value));
-    return r;
+    return r == -EREMOTE ? 0 : r; /* the agent goes to it */
 }
 
 static const struct spec_field common_fields[] = {

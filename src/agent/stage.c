@@ -35,8 +35,11 @@ static int run(struct turn *turn, const struct stage *stage, bool again, json_t 
     bool failed = stage->run(turn, stage->context, again, &result, &failure) < 0;
     turn->in_stage = false;
     turn->unsaved |= !streq(stage->runtime, "none");
-    /* What it made of a stopping server's errors is not to be believed. */
-    if ((failed || turn_is_suspended(turn)) && turn_check(turn, err) < 0)
+    /* What it made of the errors of an outage or a stopping server is not to be believed. */
+    if (failed)
+        turn_excuses(turn, &failure);
+    if (((failed || turn_is_suspended(turn)) && turn_check(turn, err) < 0) ||
+        (!streq(stage->runtime, "none") && turn_secure_files(turn, turn->sandbox, err) < 0))
         return error_code(err);
     if (!failed && !result)
         result = json_object();

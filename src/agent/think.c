@@ -17,7 +17,8 @@ static const char default_system[] =
 static int load_history(struct turn *turn, struct error *err)
 {
     const struct record_query query = {
-        turn->agent->id, "[\"prompt\", \"reply\", \"tool_result\", \"compacted\", \"rewound\"]"
+        turn->agent->id,
+        "[\"prompt\", \"reply\", \"tool_result\", \"compacted\", \"rewound\", \"recovered\"]"
     };
     cleanup(json_done) json_t *records = NULL;
     HOLD(&turn->lock);
@@ -252,7 +253,8 @@ static int store_reply(struct turn *turn, const struct chat_reply *reply, int64_
                   "ms", (json_int_t)ms,
                   "truncated", reply->truncated ? json_true() : NULL);
     /* clang-format on */
-    int64_t number = turn_record(turn, "reply", "model", json_incref(data), json_object(), err);
+    json_t *notes = json_pack("{sb}", "saved", !turn->unsaved && !turn->save_failed);
+    int64_t number = turn_record(turn, "reply", "model", json_incref(data), notes, err);
     if (number < 0)
         return error_code(err);
     *ret = json_pack("{sI sO}", "number", (json_int_t)number, "data", data);

@@ -27,7 +27,7 @@ struct agent_tool {
      * has a thread, and may use the turn's accessors, turn_report(), turn_wait() and
      * turn_is_suspended(), but not its memory, turn_sandbox(), stages or conversations. */
     unsigned (*at_once)(const json_t *spec);
-    /* `answer` is ready to be added to. -ECANCELED is passed up, and any other error is told to the
-     * model as a failed answer. */
+    /* `answer` is ready to be added to. -ECANCELED and -ECOMM are passed up, and any other error is
+     * told to the model as a failed answer. */
     int (*run)(const struct tool_use *use, struct answer *answer, struct error *err);
 };

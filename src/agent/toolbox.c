@@ -102,9 +102,12 @@ static int call_offer(const struct offer *offer, const struct tool_use *use, str
         .again = use->again,
     };
     toolkit_call(&turn_config(use->turn)->kit, offer, use->arguments, &caller, answer);
-    /* What a stopping server did to the call is not its result. */
-    if (answer->error && !lending.fatal.code && turn_is_suspended(use->turn))
-        return error_set(err, ECANCELED, "the server is stopping");
+    /* What an outage or a stopping server did to the call is not its result. */
+    if (answer->error && !lending.fatal.code) {
+        error_format(err, answer->error, "%s was cut short by an outage", offer->name);
+        if (turn_excuses(use->turn, err))
+            return error_set(err, ECANCELED, "the turn is suspended");
+    }
     *err = lending.fatal;
     return -lending.fatal.code;
 }
@@ -117,11 +120,11 @@ static int run_offer(maybe_unused const struct toolbox *box, const struct entry 
 
 /* ---- The rest */
 
-/* Passes a cancellation up, and tells the model of any other error. */
+/* Passes a cancellation or an outage up, and tells the model of any other error. */
 static int tell_failure(struct answer *answer, const struct error *err)
 {
-    if (err->code == ECANCELED)
-        return -ECANCELED;
+    if (err->code == ECANCELED || err->code == ECOMM)
+        return error_code(err);
     answer->failed = true;
     buf_addf(&answer->text, "%s%s", answer->text.len ? "\n" : "", err->message);
     return 0;

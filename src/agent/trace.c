@@ -2,6 +2,7 @@
  * are one transaction. */
 #include "agent/internal.h"
 #include "base/text.h"
+#include "cluster/cluster.h"
 
 #include <sys/eventfd.h>
 
@@ -14,6 +15,7 @@ struct entry {
     struct stored_event stored;
     struct buf data, notes;
     bool wipes;
+    uint32_t busy_max;
     const struct entry *copy; /* optional */
 };
 
@@ -58,16 +60,28 @@ static int entry_fill(struct entry *entry, const struct event *event, struct err
         return error_wrap(err, "store a %s event", event->type);
     note_gist(row, event);
     entry->wipes = event->wipes;
+    entry->busy_max = event->busy_max;
     row->size = (event->wipes ? 0 : row->size) + (int64_t)(entry->data.len + entry->notes.len);
     entry->stored = (struct stored_event){ ++row->events, event->turn, event->type,
                                            entry->notes.data, entry->data.data };
     return 0;
 }
 
+/* In the event's own transaction, so that two cannot both take the tenant's last place. */
+static int check_place(struct db *db, const struct entry *entry, struct error *err)
+{
+    int busy = agent_rows_count_busy(db, entry->row.tenant, err);
+    if (busy >= 0 && (uint32_t)busy >= entry->busy_max)
+        return error_set(err, EAGAIN, "the tenant has its limit of %u agents at work",
+                         entry->busy_max);
+    return busy;
+}
+
 static int store(struct db *db, void *context, struct error *err)
 {
     for (const struct entry *entry = context; entry; entry = entry->copy)
-        if ((entry->wipes && agent_events_remove(db, entry->row.id, err) < 0) ||
+        if ((entry->busy_max && check_place(db, entry, err) < 0) ||
+            (entry->wipes && agent_events_remove(db, entry->row.id, err) < 0) ||
             agent_events_add(db, entry->row.id, &entry->stored, err) < 0 ||
             agent_rows_save(db, &entry->row, err) < 0)
             return error_code(err);
@@ -81,12 +95,55 @@ static void announce(struct agent *agent, const struct agent_row *row)
         eventfd_write(reader->fd, 1);
 }
 
+static int check_sure(const struct agent *agent, struct error *err)
+{
+    return agent->in_doubt ? error_set(err, ECOMM, "the catalog has been out of reach") : 0;
+}
+
+/* `result` is that of writing `row`. */
+static int conclude(struct agent *agent, const struct agent_row *row, int result)
+{
+    agent->in_doubt |= result == -ECOMM;
+    if (result >= 0)
+        announce(agent, row);
+    return MIN(result, 0);
+}
+
 int agent_save(struct agent *agent, const struct agent_row *row, struct error *err)
 {
-    if (agent_rows_save(agent->agents->db, row, err) < 0)
+    return conclude(agent, row,
+                    check_sure(agent, err) ?: agent_rows_save(agent->agents->db, row, err));
+}
+
+int agent_retie(struct agent *agent, const char *tie, const char *node, struct error *err)
+{
+    struct agent_row row = agent->row;
+    text_copy(row.tie, sizeof(row.tie), tie);
+    text_copy(row.node, sizeof(row.node), node);
+    int r = conclude(agent, &row,
+                     check_sure(agent, err) ?: agent_rows_retie(agent->agents->db, &row, err));
+    agent->in_doubt |= !streq(agent->row.node, cluster_node());
+    return r;
+}
+
+static int recall(struct agent *agent, struct error *err)
+{
+    HOLD(&agent->lock);
+    if (!agent->in_doubt)
+        return 0;
+    struct agent_row row = agent->row; /* which stays if it has been removed */
+    if (agent_rows_await(agent->agents->db, agent->id, &row, err) < 0)
         return error_code(err);
-    announce(agent, row);
+    if (!streq(row.node, cluster_node()))
+        return cluster_refer(row.node, err);
+    agent->in_doubt = false;
+    announce(agent, &row);
     return 0;
+}
+
+int agent_recall(struct agent *agent, struct error *err)
+{
+    return recall(agent, err) ?: agent->parent ? recall(agent->parent, err) : 0;
 }
 
 bool trace_is_full(const struct agents *agents, const struct agent_row *row)
@@ -100,6 +157,8 @@ static int store_with_copy(struct agent *child, struct entry *entry, const struc
     struct agent *parent = child->parent;
     struct db *db = child->agents->db;
     HOLD(&parent->lock);
+    if (check_sure(parent, err) < 0)
+        return error_code(err);
     if (parent->row.deleted || trace_is_full(parent->agents, &parent->row))
         return db_transact(db, store, entry, err);
     cleanup(json_done) json_t *data =
@@ -113,22 +172,18 @@ static int store_with_copy(struct agent *child, struct entry *entry, const struc
     entry->copy = &copy;
     int r = db_transact(db, store, entry, err);
     entry->copy = NULL;
-    if (r == 0)
-        announce(parent, &copy.row);
-    return r;
+    return conclude(parent, &copy.row, r);
 }
 
 int trace_append(struct agent *agent, struct agent_row row, const struct event *event,
                  struct error *err)
 {
     cleanup(entry_done) struct entry entry = { row };
-    if (entry_fill(&entry, event, err) < 0)
+    if (check_sure(agent, err) < 0 || entry_fill(&entry, event, err) < 0)
         return error_code(err);
     int r = agent->parent ? store_with_copy(agent, &entry, event, err)
                           : db_transact(agent->agents->db, store, &entry, err);
-    if (r == 0)
-        announce(agent, &entry.row);
-    return r;
+    return conclude(agent, &entry.row, r);
 }
 
 int trace_last(struct agent *agent, struct record_query query, json_t **ret, struct error *err)
@@ -217,6 +272,8 @@ int trace_read(struct trace_reader *reader, run_entry_visitor *visit, void *cont
     trace_drain(reader);
     if (agent->row.deleted)
         return error_set(err, ENOENT, "the agent has been deleted");
+    if (!streq(agent->row.node, cluster_node()))
+        return error_set(err, ECOMM, "the agent has moved to another node");
     int count = agent_events_read(agent->agents->db, agent->id, reader->after, READ_AT_ONCE,
                                   visit_entry, &(struct visit){ reader, visit, context }, err);
     if (count < 0)

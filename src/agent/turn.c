@@ -2,6 +2,7 @@
 #include "agent/internal.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cluster/cluster.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -68,7 +69,20 @@ void turn_conclude(struct turn *turn, bool good, json_t *result)
 
 bool turn_is_suspended(const struct turn *turn)
 {
-    return turn->agent->agents->suspended;
+    return turn->paused || turn->agent->agents->suspended;
+}
+
+/* Without a lease its sandbox is frozen, so any failure may be due to that. A turn that is to stop
+ * waits for nothing. */
+bool turn_excuses(struct turn *turn, const struct error *failure)
+{
+    struct error outage = *failure;
+    if ((outage.code == ECOMM || cluster_check(&outage) < 0) && !turn->stopped &&
+        !atomic_exchange(&turn->paused, true)) {
+        turn->outage = outage;
+        eventfd_write(turn->stopped_fd, 1);
+    }
+    return turn_is_suspended(turn);
 }
 
 void turn_ask_to_stop(struct turn *turn)
@@ -80,7 +94,8 @@ void turn_ask_to_stop(struct turn *turn)
 int turn_check(const struct turn *turn, struct error *err)
 {
     if (turn_is_suspended(turn))
-        return error_set(err, ECANCELED, "the server is stopping");
+        return error_set(err, ECANCELED,
+                         turn->paused ? "the turn is paused" : "the server is stopping");
     if (turn->stopped)
         return error_set(err, ECANCELED, "the turn was stopped");
     if (clock_ms() >= turn->deadline)
@@ -205,6 +220,8 @@ int64_t turn_record(struct turn *turn, const char *type, const char *runtime, js
     HOLD(&turn->lock);
     int64_t number =
         store_record(turn, (struct event){ type, runtime, turn->number, own_data }, own_notes, err);
+    if (number < 0 && turn_excuses(turn, err))
+        return turn_check(turn, err);
     if (number > 0 && turn->has_history && history_wants(type) &&
         history_add(&turn->history, number, type, own_data, err) < 0)
         return error_code(err);
@@ -220,8 +237,9 @@ int turn_report(struct turn *turn, const char *type, const char *runtime, json_t
     HOLD(&agent->lock);
     if (trace_is_full(agent->agents, &agent->row))
         return 0;
-    return trace_append(agent, agent->row, &(struct event){ type, runtime, turn->number, own },
-                        err);
+    int r =
+        trace_append(agent, agent->row, &(struct event){ type, runtime, turn->number, own }, err);
+    return r < 0 && turn_excuses(turn, err) ? turn_check(turn, err) : r;
 }
 
 const json_t *turn_replay(struct turn *turn, const char *type)
@@ -339,6 +357,8 @@ static int store_end(struct turn *turn, json_t *data, json_t *notes, struct erro
 
 static int end(struct turn *turn, struct error *why, struct error *err)
 {
+    if (why->code)
+        turn_excuses(turn, why);
     enum ending ending = judge(turn, why);
     if (turn->has_conversed && !turn->agent->kind->lends_sandbox)
         turn_save_files(turn);
@@ -347,6 +367,8 @@ static int end(struct turn *turn, struct error *why, struct error *err)
         cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
         turn->sandbox_is_gone = agent_sandbox(turn->agent, &sandbox, err) == -EIDRM;
     }
+    if (turn->paused)
+        return error_set(err, ECOMM, "%s", turn->outage.message);
     if (turn_is_suspended(turn))
         return turn_check(turn, err);
     HOLD(&turn->lock);
@@ -406,7 +428,8 @@ int turn_take(struct agent *agent, struct error *err)
     struct error why = { 0 };
     if (!turn.message)
         why = *err;
-    else if (begin(&turn, &why) == 0 && agent->kind->turn(&turn, &why) >= 0)
+    else if (begin(&turn, &why) == 0 && recovery_notice(&turn, &why) == 0 &&
+             agent->kind->turn(&turn, &why) >= 0)
         why.code = 0;
     toolbox_done(&turn.toolbox);
     model_done(&turn.model);

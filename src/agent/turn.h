@@ -1,7 +1,7 @@
 /* A turn, as a kind of agent sees it. A kind's `turn` is straight-line code that is run again from
- * the top after a restart. What it does to the world goes in stages and conversations, each of
- * which is stored as it ends and is not done again. So it must ask for the same ones, in the same
- * order, given the same results.
+ * the top after a restart, an outage or a move to another node. What it does to the world goes in
+ * stages and conversations, each of which is stored as it ends and is not done again. So it must
+ * ask for the same ones, in the same order, given the same results.
  *
  * Any call here may fail with -ECANCELED, which the kind passes up: the turn was stopped, is out of
  * time, or is to be resumed later. */
@@ -93,8 +93,18 @@ must_check int turn_report(struct turn *turn, const char *type, const char *runt
 /* As fd_wait() for reading, while watching for a reason to give up. `fd` may be -1. */
 must_check int turn_wait(struct turn *turn, int fd, int64_t deadline, struct error *err);
 
-/* Whether -ECANCELED means that a later server will resume the turn: leave its processes alone. */
+/* Whether -ECANCELED means that the turn will be resumed: leave its processes alone. */
 bool turn_is_suspended(const struct turn *turn);
+
+/* Ask before a failure is kept as a result. If it comes of an outage of the catalog or the bucket,
+ * the turn is suspended until that is over. Returns whether it is suspended. */
+bool turn_excuses(struct turn *turn, const struct error *failure);
+
+/* In a cluster, sees to it that the files so far outlast the node. `sandbox` may be NULL. */
+must_check int turn_secure_files(struct turn *turn, struct sandbox *sandbox, struct error *err);
+
+/* In a stage that is run again: whether files were lost with a node since its first try began. */
+bool turn_lost_files(const struct turn *turn);
 
 /* Sets what `turn_ended` and the description carry as `result`, even if the turn then fails. Takes
  * `result`. Unless `good`, the turn ends as failed, and result's "error" says why. */

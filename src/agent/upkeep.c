@@ -1,7 +1,9 @@
 /* The ends of agents, and the reconciliation that resumes turns, takes back lent sandboxes,
- * finishes deletions and removes agents that have been left for too long. */
+ * finishes deletions, removes agents that have been left for too long, and takes over from lost
+ * nodes. */
 #include "agent/internal.h"
 #include "base/log.h"
+#include "cluster/share.h"
 
 #include <sys/eventfd.h>
 
@@ -110,6 +112,12 @@ static int expire(struct agent *agent, struct error *err)
     return stale ? agent_delete(agent, err) : 0;
 }
 
+static void complain(const char *subject, const struct error *err)
+{
+    if (err->code != ENOENT && err->code != EREMOTE && err->code != ECOMM)
+        log_warn("agent %s: %s", subject, err->message);
+}
+
 static void for_each(struct agents *agents, const struct buf *ids,
                      int (*act)(struct agent *agent, struct error *err))
 {
@@ -117,16 +125,32 @@ static void for_each(struct agents *agents, const struct buf *ids,
         cleanup(agent_done) struct agent *agent = NULL;
         struct error err;
         int r = agent_open(agents, ids->data + at, &agent, &err) ?: act(agent, &err);
-        if (r < 0 && r != -ENOENT && !agents->suspended)
-            log_warn("agent %s: %s", ids->data + at, err.message);
+        if (r < 0 && !agents->suspended)
+            complain(ids->data + at, &err);
     }
+}
+
+/* Only this node's share of those that have something to do. The rest wait to be asked for. */
+static int take_over(struct agents *agents, struct error *err)
+{
+    cleanup(buf_done) struct buf ids = { .limit = (size_t)AT_ONCE_MOST * ID_SIZE };
+    if (agent_rows_stranded(agents->db, &ids, err) < 0)
+        return error_code(err);
+    for (size_t at = 0; at < ids.len && !agents->suspended; at += ID_SIZE) {
+        cleanup(agent_done) struct agent *agent = NULL;
+        if (cluster_is_my_share(ids.data + at) &&
+            agent_open(agents, ids.data + at, &agent, err) < 0)
+            complain(ids.data + at, err);
+    }
+    return 0;
 }
 
 static int reconcile(struct agents *agents, bool prune, struct error *err)
 {
     cleanup(buf_done) struct buf unsettled = { .limit = (size_t)AT_ONCE_MOST * ID_SIZE };
     cleanup(buf_done) struct buf stale = { .limit = unsettled.limit };
-    if (agent_rows_unsettled(agents->db, &unsettled, err) < 0 ||
+    if ((cluster_is_shared() && take_over(agents, err) < 0) ||
+        agent_rows_unsettled(agents->db, &unsettled, err) < 0 ||
         (prune && agent_rows_stale(agents->db, stale_before(agents), &stale, err) < 0))
         return error_code(err);
     for_each(agents, &unsettled, settle);
@@ -144,7 +168,7 @@ static void finish_rewinds(struct agents *agents)
 {
     cleanup(buf_done) struct buf ids = { .limit = (size_t)AT_ONCE_MOST * ID_SIZE };
     struct error err;
-    if (agent_rows_unrestored(agents->db, &ids, &err) < 0)
+    if (agent_rows_unrestored(agents->db, &ids, &err) < 0 && err.code != ECOMM)
         log_warn("look after the agents: %s", err.message);
     for_each(agents, &ids, finish_rewind);
 }
@@ -152,13 +176,14 @@ static void finish_rewinds(struct agents *agents)
 static void *keep_reconciling(void *context)
 {
     struct agents *agents = context;
-    finish_rewinds(agents);
     for (int64_t prune_at = 0;; sleep_ms(RECONCILE_EVERY_MS)) {
         struct error err;
         bool prune = clock_ms() >= prune_at;
+        if (prune && (prune_at == 0 || cluster_is_shared()))
+            finish_rewinds(agents);
         if (prune)
             prune_at = clock_ms() + PRUNE_EVERY_MS;
-        if (reconcile(agents, prune, &err) < 0)
+        if (reconcile(agents, prune, &err) < 0 && err.code != ECOMM)
             log_warn("look after the agents: %s", err.message);
     }
     return NULL;
@@ -173,7 +198,6 @@ int agents_start(const struct agents_config *config, struct agents **ret, struct
     if (!agents)
         return error_memory(err);
     *agents = (struct agents){ *config, engine_catalog(config->kit.engine), .suspended_fd = fd,
-                               .admission = PTHREAD_MUTEX_INITIALIZER,
                                .lock = PTHREAD_MUTEX_INITIALIZER };
     if (thread_start_detached(keep_reconciling, agents, err) < 0)
         return error_code(err);

@@ -10,12 +10,42 @@
 #define MESSAGE_ID_MAX 256
 #define REASON_MAX (16 * KIB)
 #define CHILDREN_MAX 1000000
+#define PAUSE_LEAST_MS 250
+#define PAUSE_MOST_MS 4000
 
 static bool goes_on(struct agent *agent, bool able)
 {
     HOLD(&agent->lock);
     agent->has_worker = able && agent->row.sent > agent->row.ended && !agent->agents->suspended;
     return agent->has_worker;
+}
+
+static void report_pause(struct agent *agent, const struct error *outage)
+{
+    cleanup(json_done) json_t *data = json_pack("{so si}", "why", error_show(outage), "wait_ms", 0);
+    struct error err; /* the turn will meet it too */
+    HOLD(&agent->lock);
+    const struct event event = { "retrying", "none", agent->row.ended + 1, data };
+    maybe_unused int r =
+        agent->row.sent > agent->row.ended ? trace_append(agent, agent->row, &event, &err) : 0;
+}
+
+/* The turn has given up where it was, as for a restart, and goes on in the same way. */
+static int sit_out(struct agent *agent, int64_t *wait_ms, struct error *err)
+{
+    const struct error outage = *err;
+    bool is_news = *wait_ms == PAUSE_LEAST_MS;
+    if (is_news)
+        log_warn("agent %s: its turn is paused: %s", agent->id, outage.message);
+    int r;
+    do {
+        if (fd_wait(agent->agents->suspended_fd, POLLIN, clock_ms() + *wait_ms, err) != -ETIMEDOUT)
+            return error_set(err, ECANCELED, "the server is stopping");
+        *wait_ms = MIN(2 * *wait_ms, PAUSE_MOST_MS);
+    } while ((r = agent_recall(agent, err)) == -ECOMM);
+    if (r == 0 && is_news)
+        report_pause(agent, &outage);
+    return r;
 }
 
 /* A turn whose end cannot be stored is taken up again by the next reconciliation. */
@@ -25,9 +55,14 @@ static void *work(void *context)
     struct agents *agents = agent->agents;
     struct error err;
     int r = 0;
-    while (goes_on(agent, r == 0))
-        if ((r = turn_take(agent, &err)) < 0 && !agents->suspended)
+    for (int64_t wait_ms = PAUSE_LEAST_MS; goes_on(agent, r == 0);) {
+        if ((r = turn_take(agent, &err)) == -ECOMM)
+            r = sit_out(agent, &wait_ms, &err);
+        else
+            wait_ms = PAUSE_LEAST_MS;
+        if (r < 0 && !agents->suspended)
             log_warn("agent %s: %s", agent->id, err.message);
+    }
     if (!agents->suspended)
         home_rest(agent);
     agents->workers--;
@@ -108,13 +143,7 @@ static int check_room(struct agent *agent, struct error *err)
                          settings->max_trace_mb);
     if (row->sent - row->ended > QUEUED_MAX)
         return error_set(err, EAGAIN, "%d messages are waiting already", QUEUED_MAX);
-    if (row->sent > row->ended || agent->parent)
-        return 0;
-    int busy = agent_rows_count_busy(agent->agents->db, agent->tenant, err);
-    if (busy >= (int)settings->max_working)
-        return error_set(err, EAGAIN, "the tenant has its limit of %u agents at work",
-                         settings->max_working);
-    return MIN(busy, 0);
+    return 0;
 }
 
 /* Returns the turn of an earlier message with the same notes, or 0. */
@@ -147,17 +176,12 @@ static int64_t enqueue(struct agent *agent, const json_t *message, struct error 
         return twin;
     HOLD(&agent->lock);
     struct agent_row row = agent->row;
-    const struct event event = { "message", "none", ++row.sent, data, notes };
+    struct event event = { "message", "none", row.sent + 1, data, notes };
+    if (row.sent++ == row.ended && !agent->parent)
+        event.busy_max = agent_config(agent)->settings->max_working;
     if (check_room(agent, err) < 0 || trace_append(agent, row, &event, err) < 0)
         return error_code(err);
     return row.sent;
-}
-
-/* One at a time, so that two cannot both take the tenant's last place. */
-static int64_t admit(struct agent *agent, const json_t *message, struct error *err)
-{
-    HOLD(&agent->agents->admission);
-    return enqueue(agent, message, err);
 }
 
 int agent_send(struct agent *agent, const json_t *message, int64_t *ret_turn, struct error *err)
@@ -165,7 +189,7 @@ int agent_send(struct agent *agent, const json_t *message, int64_t *ret_turn, st
     if (check_message(agent, message, err) < 0)
         return error_code(err);
     HOLD(&agent->turnstile);
-    int64_t turn = agent_check_alive(agent, err) ?: rewind_finish(agent, err) ?: admit(agent, message, err);
+    int64_t turn = agent_check_alive(agent, err) ?: home_follow(agent, err) ?: rewind_finish(agent, err) ?: enqueue(agent, message, err);
     if (turn < 0)
         return error_code(err);
     struct error later; /* reconciliation tries again */

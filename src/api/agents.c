@@ -118,16 +118,18 @@ static int begin(struct call *call, const struct agent_request *request, struct 
                  struct trace_window *ret_window, struct error *err)
 {
     cleanup(json_done) json_t *spec = json_copy(request->body);
-    struct agent_order order = { call->tenant, NULL, request->kind, spec,
-                                 .sandbox = request->sandbox };
+    struct agent_order order = { call->tenant,
+                                 NULL,
+                                 request->kind,
+                                 spec,
+                                 .sandbox = request->sandbox,
+                                 .must_be_new = request->must_be_new || request->sandbox };
     if (!spec)
         return error_memory(err);
     if (field_text(request->body, "name", &order.name, err) < 0)
         return error_code(err);
     json_object_del(spec, "name");
     int made = agent_create(call->api->agents, &order, ret, err);
-    if (made == 0 && (request->must_be_new || request->sandbox))
-        return error_set(err, EEXIST, "there is an agent named %s already", order.name);
     if (made < 0 || !request->message || post_message(*ret, request->message, ret_window, err) == 0)
         return made;
     struct error left;

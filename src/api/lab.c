@@ -106,11 +106,9 @@ int handle_lab_run(struct call *call, struct error *err)
     return sse_end(&sse, err);
 }
 
-int handle_lab_stop(struct call *call, maybe_unused struct error *err)
+int handle_lab_stop(struct call *call, struct error *err)
 {
-    lab_run_stop(call->api->lab, call->visit);
-    call_respond_ok(call);
-    return 0;
+    return respond_ok_unless(call, lab_run_stop(call->api->lab, call->visit, err));
 }
 
 typedef int document_maker(struct lab *lab, const struct lab_visit *visit, json_t **ret,

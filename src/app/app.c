@@ -1,6 +1,7 @@
 /* What callers ask of an app. They change its row, and the supervisor does the rest. */
 #include "app/internal.h"
 #include "base/text.h"
+#include "cluster/cluster.h"
 #include "sandbox/inventory.h"
 #include "sandbox/rest.h"
 
@@ -37,6 +38,8 @@ static int wake(struct supervisor *supervisor, struct sandbox *sandbox, const ch
     int r = sandbox_ping(sandbox, &why);
     if (r == 0 || r == -ECONNRESET) /* the next call starts it again */
         return 1;
+    if (r == -ECOMM) /* which says nothing of the app */
+        return error_set(err, ECOMM, "%s", why.message);
     cleanup(grip_done) struct grip grip = { 0 };
     if (grip_take(supervisor, sandbox, name, &grip, err) < 0)
         return error_code(err);
@@ -183,7 +186,8 @@ static const char *status_of(const struct app_row *row, const struct sandbox_inf
 struct description {
     struct supervisor *supervisor;
     const struct sandbox_info *sandbox;
-    const char *only; /* optional */
+    const char *only;  /* optional */
+    bool is_elsewhere; /* then only its row can tell whether it is up */
     json_t *apps;
 };
 
@@ -193,7 +197,8 @@ static int describe(const struct app_row *row, void *context, struct error *err)
     if (all->only && !streq(all->only, row->name))
         return 0;
     /* A crash reaches the row first. */
-    bool up = row->state == APP_RUNNING && app_is_up(all->supervisor, row->sandbox, row->port);
+    bool up = row->state == APP_RUNNING &&
+              (all->is_elsewhere || app_is_up(all->supervisor, row->sandbox, row->port));
     const char *status = status_of(row, all->sandbox, up);
     int64_t failed_ms = 0;
     bool recovered = timestamp_parse(json_text(row->failure, "at"), &failed_ms) &&
@@ -225,10 +230,16 @@ static int describe_some(struct supervisor *supervisor, struct sandbox *sandbox,
     cleanup(json_done) json_t *apps = json_array();
     if (inventory_of(sandbox, &own, err) < 0 ||
         apps_list(supervisor->db, sandbox_id(sandbox), describe,
-                  &(struct description){ supervisor, own.items, only, apps }, err) < 0)
+                  &(struct description){ supervisor, own.items, only, false, apps }, err) < 0)
         return error_code(err);
     *ret = take_ptr(&apps);
     return 0;
+}
+
+static int take_only(const json_t *found, json_t **ret, struct error *err)
+{
+    *ret = json_incref(json_array_get(found, 0));
+    return *ret ? 0 : error_set(err, ESRCH, "the sandbox has no such app");
 }
 
 int app_describe(struct supervisor *supervisor, struct sandbox *sandbox, const char *name,
@@ -237,8 +248,21 @@ int app_describe(struct supervisor *supervisor, struct sandbox *sandbox, const c
     cleanup(json_done) json_t *found = NULL;
     if (describe_some(supervisor, sandbox, name, &found, err) < 0)
         return error_code(err);
-    *ret = json_incref(json_array_get(found, 0));
-    return *ret ? 0 : error_set(err, ESRCH, "the sandbox has no such app");
+    return take_only(found, ret, err);
+}
+
+int app_describe_remote(struct supervisor *supervisor, const struct sandbox_row *sandbox,
+                        const char *name, json_t **ret, struct error *err)
+{
+    struct node node;
+    int has_lease = cluster_find_node(sandbox->node, &node, err);
+    const struct sandbox_info info = { *sandbox, .awake = has_lease > 0 && sandbox->awake_there };
+    cleanup(json_done) json_t *found = json_array();
+    if (has_lease < 0 ||
+        apps_list(supervisor->db, sandbox->id, describe,
+                  &(struct description){ supervisor, &info, name, true, found }, err) < 0)
+        return error_code(err);
+    return take_only(found, ret, err);
 }
 
 int app_describe_all(struct supervisor *supervisor, struct sandbox *sandbox, json_t **ret,

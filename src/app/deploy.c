@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 
+#define SWEPT_AT_ONCE 100000
 #define START_SLACK_MS 15000 /* for the check that finds its time to be up */
 
 int release_find_sandbox(struct deploys *deploys, const struct release_row *row,
@@ -13,21 +14,54 @@ int release_find_sandbox(struct deploys *deploys, const struct release_row *row,
                              *row->sandbox ? row->sandbox : row->id, ret, err);
 }
 
+static bool is_launching(struct deploys *deploys, const char *id)
+{
+    HOLD(&deploys->launching);
+    for (struct launch *each = LIST_FIRST(&deploys->launches); each; each = LIST_NEXT(each, link))
+        if (streq(each->id, id))
+            return true;
+    return false;
+}
+
+static void launch_begin(struct launch *launch)
+{
+    random_id(launch->id);
+    HOLD(&launch->deploys->launching);
+    LIST_INSERT_HEAD(&launch->deploys->launches, launch, link);
+}
+
+static void launch_done(struct launch *launch)
+{
+    HOLD(&launch->deploys->launching);
+    LIST_REMOVE(launch, link);
+}
+
+int releases_sweep(struct deploys *deploys, struct error *err)
+{
+    cleanup(buf_done) struct buf ids = { .limit = (size_t)SWEPT_AT_ONCE * ID_SIZE };
+    cleanup(json_done) json_t *cut_short =
+        failure_to_launch(&(struct error){ EINTR, "the server stopped during the deploy" });
+    int r = releases_unfinished(deploys->db, &ids, err);
+    for (size_t at = 0; r >= 0 && at < ids.len; at += ID_SIZE)
+        if (!is_launching(deploys, ids.data + at))
+            r = releases_fail(deploys->db, ids.data + at, cut_short, err);
+    return MIN(r, 0);
+}
+
 int deploys_start(struct supervisor *supervisor, struct previews *previews, struct deploys **ret,
                   struct error *err)
 {
     static struct deploys only = {
         .naming = PTHREAD_MUTEX_INITIALIZER,
         .sweeping = PTHREAD_MUTEX_INITIALIZER,
-        .routing = PTHREAD_MUTEX_INITIALIZER,
+        .launching = PTHREAD_MUTEX_INITIALIZER,
+        .routing = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
     };
     only.supervisor = supervisor;
     only.previews = previews;
     only.engine = supervisor->engine;
     only.db = supervisor->db;
-    cleanup(json_done) json_t *cut_short =
-        failure_to_launch(&(struct error){ EINTR, "the server stopped during the deploy" });
-    if (releases_fail(only.db, NULL, cut_short, err) < 0)
+    if (releases_sweep(&only, err) < 0 || (db_is_postgres(only.db) && upkeep_start(&only, err) < 0))
         return error_code(err);
     visitors_expect(&only);
     drain_soon(&only);
@@ -38,7 +72,6 @@ int deploys_start(struct supervisor *supervisor, struct previews *previews, stru
 static int open_release(struct deploys *deploys, struct release_row *row, struct error *err)
 {
     HOLD(&deploys->naming);
-    random_id(row->id);
     row->created_ms = clock_wall_ms();
     row->port = (uint16_t)spec_number(row->spec, "port");
     *row->sandbox = '\0';
@@ -84,13 +117,6 @@ static int bring_up(struct deploys *deploys, struct release_row *row,
     return 0;
 }
 
-static int move_traffic(struct deploys *deploys, const struct release_row *row, uint32_t drain_s,
-                        struct error *err)
-{
-    HOLD(&deploys->routing);
-    return releases_promote(deploys->db, row, clock_wall_ms() + drain_s * INT64_C(1000), err);
-}
-
 /* Records the failure that is in the row, or else in `err`. */
 static int give_up(struct deploys *deploys, struct release_row *row, struct error *err)
 {
@@ -115,10 +141,18 @@ static int release(struct deploys *deploys, struct release_row *row,
 {
     text_copy(row->checkpoint, sizeof(row->checkpoint), checkpoint->row.id);
     text_copy(row->image, sizeof(row->image), checkpoint->row.image);
+    cleanup(launch_done) struct launch launch = { deploys };
+    launch_begin(&launch);
+    text_copy(row->id, sizeof(row->id), launch.id);
     if (open_release(deploys, row, err) < 0)
         return error_code(err);
-    if (bring_up(deploys, row, checkpoint, err) <= 0 ||
-        move_traffic(deploys, row, drain_s, err) < 0)
+    if (bring_up(deploys, row, checkpoint, err) <= 0)
+        return give_up(deploys, row, err);
+    int r = releases_promote(deploys->db, row, clock_wall_ms() + drain_s * INT64_C(1000), err);
+    if (r == -ECOMM)
+        return error_wrap(err, "release %lld of %s may or may not have taken the traffic",
+                          (long long)row->number, row->name);
+    if (r < 0)
         return give_up(deploys, row, err);
     drain_soon(deploys);
     return db_sync(deploys->db, err);
@@ -209,9 +243,21 @@ static int unname(struct deploys *deploys, const char *tenant, const char *name,
     return count == 0 ? error_set(err, ESRCH, "there is no such deploy") : 0;
 }
 
+/* Its requests are to be cut, and only the node that serves them can. */
+static int check_serves(struct deploys *deploys, const char *tenant, const char *name,
+                        struct error *err)
+{
+    cleanup(release_row_done) struct release_row live = { 0 };
+    cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
+    int r = releases_get(deploys->db, tenant, name, 0, &live, err);
+    if (r > 0)
+        r = release_find_sandbox(deploys, &live, &sandbox, err);
+    return r == -ENOENT ? 0 : r;
+}
+
 int deploy_remove(struct deploys *deploys, const char *tenant, const char *name, struct error *err)
 {
-    if (unname(deploys, tenant, name, err) < 0)
+    if (check_serves(deploys, tenant, name, err) < 0 || unname(deploys, tenant, name, err) < 0)
         return error_code(err);
     drain_now(deploys);
     return db_sync(deploys->db, err);

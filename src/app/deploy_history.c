@@ -1,6 +1,7 @@
 /* What deploys there are, and what became of their releases. */
 #include "app/deploy_internal.h"
 #include "base/text.h"
+#include "cluster/cluster.h"
 #include "sandbox/image.h"
 
 #define HOST_WARNING                                                                               \
@@ -58,17 +59,30 @@ static int add_release(const struct release_row *row, void *context, struct erro
     return failed ? error_memory(err) : 0;
 }
 
+static int describe_app(struct deploys *deploys, const struct release_row *live, json_t **ret,
+                        struct error *err)
+{
+    struct sandbox_row row;
+    if (cluster_is_shared()) {
+        if (sandboxes_get(deploys->db, NULL, NULL, live->sandbox, &row, err) < 0)
+            return error_code(err);
+        if (!streq(row.node, cluster_node()))
+            return app_describe_remote(deploys->supervisor, &row, RELEASE_APP, ret, err);
+    }
+    cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
+    return release_find_sandbox(deploys, live, &sandbox, err)
+               ?: app_describe(deploys->supervisor, sandbox, RELEASE_APP, ret, err);
+}
+
 /* A release that is replaced meanwhile has no app to show. */
 static int add_app(struct deploys *deploys, const char *tenant, json_t *deploy, struct error *err)
 {
     cleanup(release_row_done) struct release_row live = { 0 };
-    cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
     cleanup(json_done) json_t *app = NULL;
     int r = releases_get(deploys->db, tenant, json_text(deploy, "name"), 0, &live, err);
     if (r <= 0)
         return r;
-    if ((r = release_find_sandbox(deploys, &live, &sandbox, err)) < 0 ||
-        (r = app_describe(deploys->supervisor, sandbox, RELEASE_APP, &app, err)) < 0)
+    if ((r = describe_app(deploys, &live, &app, err)) < 0)
         return r == -ENOENT || r == -EIDRM || r == -ESRCH ? 0 : r;
     if (json_object_set(deploy, "status", json_object_get(app, "status")) < 0 ||
         json_object_set(deploy, "app", app) < 0)

@@ -4,9 +4,17 @@
 #include "catalog/releases.h"
 
 #include <stdatomic.h>
+#include <sys/queue.h>
 
 #define DEPLOY_KEEPER "deploy"
 #define RELEASE_APP "main"
+
+/* A release that a thread is bringing up. */
+struct launch {
+    struct deploys *deploys;
+    char id[ID_SIZE];
+    LIST_ENTRY(launch) link;
+};
 
 struct deploys {
     struct supervisor *supervisor;
@@ -19,14 +27,25 @@ struct deploys {
     pthread_mutex_t sweeping; /* held to remove spent sandboxes */
     atomic_uint sweeps_asked; /* while it is not 0, a thread does that */
 
-    /* A request holds its release's sandbox before this is released. So once traffic has moved,
-     * the old sandbox's handles are all that is left to drain. */
-    pthread_mutex_t routing;
+    pthread_mutex_t launching;
+    LIST_HEAD(, launch) launches;
+
+    /* A request has this for reading until it holds its release's sandbox. So whoever sees that
+     * traffic has moved, and then has it for writing, has only that sandbox's handles to wait for.
+     */
+    pthread_rwlock_t routing;
 };
 
 /* deploy.c. -ENOENT if it has none. */
 must_check int release_find_sandbox(struct deploys *deploys, const struct release_row *row,
                                     struct sandbox **ret, struct error *err);
+
+/* Fails the releases that nobody is bringing up any more. */
+must_check int releases_sweep(struct deploys *deploys, struct error *err);
+
+/* upkeep.c. Looks after what outages and other nodes leave to this one. */
+
+must_check int upkeep_start(struct deploys *deploys, struct error *err);
 
 /* drain.c */
 

@@ -26,7 +26,9 @@ static int retire(struct deploys *deploys, const struct release_row *row, struct
     cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
     int r = release_find_sandbox(deploys, row, &sandbox, err);
     if (r < 0 && r != -ENOENT)
-        return r;
+        return r == -EREMOTE ? 0 : r; /* its own node sees to it */
+    pthread_rwlock_wrlock(&deploys->routing);
+    pthread_rwlock_unlock(&deploys->routing);
     if (sandbox && clock_wall_ms() < row->drain_until_ms && sandbox_is_shared(sandbox))
         return 1;
     /* Without the sync, a power cut could bring back a live release without its files. */
@@ -46,7 +48,7 @@ static int sweep(struct deploys *deploys)
     int found, wait_ms = 0;
     while ((found = releases_next_spent(deploys->db, row.id, &row, &err)) > 0) {
         int r = retire(deploys, &row, &err);
-        if (r < 0)
+        if (r < 0 && r != -ECOMM)
             log_warn("release %s: %s", row.id, err.message);
         wait_ms = MAX(wait_ms, r < 0 ? RETRY_MS : r * PERIOD_MS);
     }

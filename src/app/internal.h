@@ -43,6 +43,11 @@ struct supervisor {
     unsigned turns; /* under way */
 };
 
+/* app.c. From the catalog alone, for a sandbox that is not this node's, and is not to become so. */
+
+must_check int app_describe_remote(struct supervisor *supervisor, const struct sandbox_row *sandbox,
+                                   const char *name, json_t **ret, struct error *err);
+
 /* spec.c */
 
 int64_t spec_number(const json_t *spec, const char *field);

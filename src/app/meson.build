@@ -10,9 +10,10 @@ app_files = files(
   'spec.c',
   'supervisor.c',
   'turn.c',
+  'upkeep.c',
   'visitor.c',
 )
-app_dependencies = [dependency('libpcre2-8'), preview, sandbox]
+app_dependencies = [dependency('libpcre2-8'), cluster, preview, sandbox]
 app = declare_dependency(
   link_with: static_library('app', app_files, dependencies: app_dependencies),
   dependencies: app_dependencies,

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cluster/cluster.h"
 #include "sandbox/rest.h"
 
 #include <sys/epoll.h>
@@ -144,10 +145,12 @@ int app_take_turn(struct app *app, struct error *err)
         r = app_turn_run(&turn, err);
     thread_tiptoe(false);
 
-    bool at_rest = r == -ENOTCONN || r == -EIDRM || (r < 0 && !turn.row.spec && r == -ESRCH) ||
-                   (r == -ENOENT && !turn.sandbox);
+    bool at_rest = r == -ENOTCONN || r == -EIDRM || r == -EREMOTE ||
+                   (r < 0 && !turn.row.spec && r == -ESRCH) || (r == -ENOENT && !turn.sandbox);
+    if (r == -ECOMM) /* its sandbox may have been frozen meanwhile */
+        app->sick = (struct sickness){ 0 };
     if (r < 0) {
-        turn.up = false;
+        turn.up &= r == -ECOMM;
         turn.next_ms = at_rest ? NEVER : clock_ms() + RETRY_MS;
     }
     close_turn(&turn, doubts);
@@ -161,7 +164,7 @@ static void *run_turn(void *context)
     pthread_mutex_lock(&app->lock);
     int r = app_take_turn(app, &err);
     pthread_mutex_unlock(&app->lock);
-    if (r < 0 && r != -ECONNRESET)
+    if (r < 0 && r != -ECONNRESET && r != -ECOMM)
         log_warn("sandbox %s: app %s: %s", app->sandbox, app->name, err.message);
 
     HOLD(&app->supervisor->lock);
@@ -257,11 +260,27 @@ static void on_wired(void *context, struct sandbox *sandbox, maybe_unused struct
         log_warn("sandbox %s: its apps: %s", sandbox_id(sandbox), err.message);
 }
 
+/* Returns whether it had any. */
+static bool unsettle_all(struct supervisor *supervisor, const char *id)
+{
+    HOLD(&supervisor->lock);
+    bool any = false;
+    apps_of(app, supervisor, id)
+    {
+        unsettle(app);
+        any = true;
+    }
+    return any;
+}
+
+/* Apps that a drain stops are to go on elsewhere. */
 static void on_stopped(void *context, const char *id)
 {
     struct supervisor *supervisor = context;
-    HOLD(&supervisor->lock);
-    apps_of(app, supervisor, id) unsettle(app);
+    struct error err;
+    if (unsettle_all(supervisor, id) && cluster_is_shared() && cluster_may_take(&err) < 0 &&
+        revivals_add(supervisor->db, id, &err) < 0)
+        log_warn("sandbox %s: its apps will wait for a request: %s", id, err.message);
 }
 
 int supervisor_start(struct engine *engine, struct supervisor **ret, struct error *err)

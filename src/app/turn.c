@@ -2,6 +2,7 @@
  * anywhere, even by the server's death, and the next goes on from what it finds. */
 #include "app/internal.h"
 #include "base/text.h"
+#include "cluster/cluster.h"
 #include "metrics/figures.h"
 
 #include <fcntl.h>
@@ -120,6 +121,8 @@ static int examine(struct turn *turn, struct error *err)
         return health;
     if (health_is_good(health))
         return note_health(turn, err);
+    if (cluster_check(err) < 0)
+        return error_code(err);
     if (!is_past_hope(turn))
         return 0;
     if (look(turn, err) < 0) /* the check itself may have caused an error */
@@ -186,7 +189,8 @@ static int start_process(struct turn *turn, struct error *err)
 static int launch(struct turn *turn, struct error *err)
 {
     int r = start_process(turn, err);
-    if (r == -ENOTCONN || r == -ECONNRESET || r == -EIDRM) /* no fault of the app's */
+    if (r == -ENOTCONN || r == -ECONNRESET || r == -EIDRM ||
+        r == -ECOMM) /* no fault of the app's */
         return r;
     return r < 0 ? fail(turn, failure_to_launch(err), err) : adopt(turn, err);
 }

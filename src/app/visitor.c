@@ -78,7 +78,7 @@ static enum preview_answer on_arrival(void *context, const struct preview_target
     int r = apps_get(deploys->db, sandbox, NULL, target->port, &row, &err);
     if (r == 0)
         r = await(deploys, target, &row, &err);
-    if (r < 0 && r != -ESRCH)
+    if (r < 0 && r != -ESRCH && r != -ECOMM)
         log_warn("sandbox %s: the app on port %u: %s", sandbox, target->port, err.message);
     return r < 0 ? PREVIEW_PASS : r > 0 ? PREVIEW_GO : tell(&row, target, notice);
 }
@@ -92,6 +92,18 @@ static enum preview_answer on_refusal(void *context, const struct preview_target
     return on_arrival(deploys, target, notice);
 }
 
+/* Returns how many it found. */
+static int find_live(struct deploys *deploys, const char *name, struct release_row *live,
+                     struct sandbox **ret, struct error *err)
+{
+    pthread_rwlock_rdlock(&deploys->routing);
+    int found = releases_route(deploys->db, name, live, err);
+    if (found > 0 && release_find_sandbox(deploys, live, ret, err) < 0)
+        found = error_code(err);
+    pthread_rwlock_unlock(&deploys->routing);
+    return found;
+}
+
 static enum preview_answer resolve(void *context, const char *label,
                                    maybe_unused const struct http_request *request,
                                    struct preview_target *ret, struct preview_notice *notice)
@@ -100,11 +112,12 @@ static enum preview_answer resolve(void *context, const char *label,
     struct release_row live = { 0 };
     struct sandbox *sandbox = NULL;
     struct error err;
-    HOLD(&deploys->routing);
-    int found = releases_route(deploys->db, label, &live, &err);
+    int found = find_live(deploys, label, &live, &sandbox, &err);
+    if (found == -ENOENT) /* another node has just retired it, and removed its sandbox */
+        found = find_live(deploys, label, &live, &sandbox, &err);
     if (found == 0)
         return PREVIEW_PASS;
-    if (found < 0 || release_find_sandbox(deploys, &live, &sandbox, &err) < 0) {
+    if (found < 0) {
         log_warn("deploy %s: %s", label, err.message);
         *notice = (struct preview_notice){ 502, "error", "The deploy cannot be reached" };
         return PREVIEW_NOTICE;

@@ -134,16 +134,29 @@ static int carry_out(struct mounts *mounts, struct sandbox *sandbox, const struc
     return r;
 }
 
+/* Why this thread's last on_wired() could not learn the mounts; its code is 0 if it could. */
+static _Thread_local struct error unread;
+
 static void on_wired(void *context, struct sandbox *sandbox, maybe_unused struct packet_fds *wires)
 {
     struct mounts *mounts = context;
     cleanup(mount_rows_done) struct mount_rows rows = { 0 };
     struct error err;
-    if (mount_rows_get(mounts->db, sandbox_id(sandbox), &rows, &err) < 0)
-        log_warn("sandbox %s: its mounts: %s", sandbox_id(sandbox), err.message);
+    unread.code = 0;
+    if (mount_rows_get(mounts->db, sandbox_id(sandbox), &rows, &unread) < 0)
+        log_warn("sandbox %s: its mounts: %s", sandbox_id(sandbox), unread.message);
     for (const struct mount_row *row = rows.at; row < rows.at + rows.count; row++)
         if (!find_working(mounts, row->id) && carry_out(mounts, sandbox, row, &err) < 0)
             log_warn("sandbox %s: mount %s: %s", sandbox_id(sandbox), row->path, err.message);
+}
+
+/* Without its mounts, what it wrote there would be taken to be in the bucket. */
+static int on_started(maybe_unused void *context, maybe_unused struct sandbox *sandbox,
+                      struct error *err)
+{
+    *err = unread;
+    unread.code = 0;
+    return -err->code;
 }
 
 int mounts_start(struct engine *engine, struct net *net, const struct bindings *bindings,
@@ -157,7 +170,7 @@ int mounts_start(struct engine *engine, struct net *net, const struct bindings *
         engine_catalog(engine),
         net,
         bindings,
-        .observer = { mounts, .wired = on_wired, .stopping = stop_drivers },
+        .observer = { mounts, .started = on_started, .wired = on_wired, .stopping = stop_drivers },
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     engine_observe(engine, &mounts->observer);
@@ -251,7 +264,7 @@ static int remove_one(struct sandbox *sandbox, void *context, struct error *err)
 /* A file's errno, such as ENOENT, must not pass for the sandbox's. */
 static int failed(const char *verb, const char *path, struct error *err)
 {
-    static const int kept[] = { EINVAL, EAGAIN, EIDRM, EHOSTDOWN };
+    static const int kept[] = { EINVAL, EAGAIN, EIDRM, EHOSTDOWN, ECOMM };
     int code = EIO;
     for (size_t i = 0; i < ARRAY_LEN(kept); i++)
         code = err->code == kept[i] ? kept[i] : code;

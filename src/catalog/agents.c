@@ -7,7 +7,8 @@
 #define COLUMNS                                                                                    \
     "id, tenant, name, kind, parent, sandbox, checkpoint, lends, waiting, deleted, created_ms, "   \
     "updated_ms, sent, ended, stopped, events, size, steps, input_tokens, output_tokens, cpu_ms, " \
-    "memory_mb_ms, unrestored, title, status"
+    "memory_mb_ms, unrestored, title, status, node, tie"
+#define WITHIN_REACH "(node = this_node() OR adrift(node))"
 #define STATE                                                                                      \
     "CASE WHEN ended >= sent THEN 'idle' WHEN waiting = 1 THEN 'waiting' ELSE 'working' END"
 #define UNSETTLED                                                                                  \
@@ -45,7 +46,9 @@ static int read_row(const struct db_row *row, void *context, maybe_unused struct
         *numbers[i] = db_int(row, column++);
     ret->unrestored = db_int(row, column++);
     text_copy(ret->title, sizeof(ret->title), db_text(row, column++));
-    text_copy(ret->status, sizeof(ret->status), db_text(row, column));
+    text_copy(ret->status, sizeof(ret->status), db_text(row, column++));
+    text_copy(ret->node, sizeof(ret->node), db_text(row, column++));
+    text_copy(ret->tie, sizeof(ret->tie), db_text(row, column));
     return 0;
 }
 
@@ -81,14 +84,14 @@ static int add(struct db *db, void *context, struct error *err)
 {
     struct addition *a = context;
     struct agent_row *row = &a->row;
-    int added =
-        db_run(db,
-               "INSERT INTO agents (id, tenant, name, kind, parent, lends, created_ms)"
-               " SELECT $1, $2, nullif($3, ''), $4, $5, $6, $7"
-               " WHERE (SELECT count(*) FROM agents WHERE tenant = $2) < $8",
-               VALUES(TEXT(row->id), TEXT(row->tenant), TEXT(row->name), TEXT(row->kind),
-                      TEXT(row->parent), INT(row->lends), INT(row->created_ms), INT(a->max)),
-               err);
+    int added = db_run(db,
+                       "INSERT INTO agents (id, tenant, name, kind, parent, lends, created_ms, tie)"
+                       " SELECT $1, $2, nullif($3, ''), $4, $5, $6, $7, $9"
+                       " WHERE (SELECT count(*) FROM agents WHERE tenant = $2) < $8",
+                       VALUES(TEXT(row->id), TEXT(row->tenant), TEXT(row->name), TEXT(row->kind),
+                              TEXT(row->parent), INT(row->lends), INT(row->created_ms), INT(a->max),
+                              TEXT(row->tie)),
+                       err);
     if (added == 0)
         return error_set(err, EMLINK, "the tenant has its limit of %jd agents: delete some",
                          (intmax_t)a->max);
@@ -122,6 +125,12 @@ int agent_rows_save(struct db *db, const struct agent_row *row, struct error *er
                   err);
 }
 
+int agent_rows_retie(struct db *db, const struct agent_row *row, struct error *err)
+{
+    return db_run(db, "UPDATE agents SET tie = $2, node = $3 WHERE id = $1 OR parent = $1",
+                  VALUES(TEXT(row->id), TEXT(row->tie), TEXT(row->node)), err);
+}
+
 int agent_rows_remove(struct db *db, const char *id, struct error *err)
 {
     return db_run(db, "DELETE FROM agents WHERE id = $1", VALUES(TEXT(id)), err);
@@ -137,6 +146,12 @@ int agent_rows_get(struct db *db, const char *tenant, const char *id_or_name, st
                              " ORDER BY id = $2 DESC LIMIT 1"
                            : "SELECT " COLUMNS " FROM agents WHERE id = $2",
                     VALUES(TEXT(tenant), TEXT(id_or_name)), read_row, &ret, err);
+}
+
+int agent_rows_await(struct db *db, const char *id, struct agent_row *ret, struct error *err)
+{
+    return db_query(db, "UPDATE agents SET events = events WHERE id = $1 RETURNING " COLUMNS,
+                    VALUES(TEXT(id)), read_row, &ret, err);
 }
 
 int agent_rows_get_spec(struct db *db, const char *id, json_t **ret, struct error *err)
@@ -187,21 +202,32 @@ int agent_rows_children(struct db *db, const char *parent, struct buf *ids, stru
 
 int agent_rows_unsettled(struct db *db, struct buf *ids, struct error *err)
 {
-    return db_query(db, "SELECT id FROM agents WHERE " UNSETTLED " LIMIT $1",
+    return db_query(db, "SELECT id FROM agents WHERE " UNSETTLED " AND node = this_node() LIMIT $1",
+                    VALUES(INT(db_room_for_ids(ids))), db_add_id, ids, err);
+}
+
+int agent_rows_stranded(struct db *db, struct buf *ids, struct error *err)
+{
+    return db_query(db,
+                    "SELECT DISTINCT coalesce(nullif(parent, ''), id) FROM agents WHERE " UNSETTLED
+                    " AND waiting = 0 AND adrift(node) LIMIT $1",
                     VALUES(INT(db_room_for_ids(ids))), db_add_id, ids, err);
 }
 
 int agent_rows_unrestored(struct db *db, struct buf *ids, struct error *err)
 {
-    return db_query(db, "SELECT id FROM agents WHERE unrestored = 1 AND deleted = 0 LIMIT $1",
+    return db_query(db,
+                    "SELECT id FROM agents WHERE unrestored = 1 AND deleted = 0 AND " WITHIN_REACH
+                    " LIMIT $1",
                     VALUES(INT(db_room_for_ids(ids))), db_add_id, ids, err);
 }
 
 int agent_rows_stale(struct db *db, int64_t before_ms, struct buf *ids, struct error *err)
 {
-    return db_query(
-        db, "SELECT id FROM agents WHERE updated_ms < $1 AND " STATE " <> 'working' LIMIT $2",
-        VALUES(INT(before_ms), INT(db_room_for_ids(ids))), db_add_id, ids, err);
+    return db_query(db,
+                    "SELECT id FROM agents WHERE updated_ms < $1 AND " STATE
+                    " <> 'working' AND " WITHIN_REACH " LIMIT $2",
+                    VALUES(INT(before_ms), INT(db_room_for_ids(ids))), db_add_id, ids, err);
 }
 
 int agent_events_add(struct db *db, const char *agent, const struct stored_event *event,

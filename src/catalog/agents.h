@@ -24,6 +24,7 @@ struct agent_row {
     int64_t sent, ended, stopped; /* the last turn that has a message, has ended, or is to stop */
     int64_t events, size;         /* the last one's number; the bytes of all */
     struct agent_totals totals;
+    char node[ID_SIZE], tie[TIE_SIZE]; /* see sandbox/owner.h. Saving the row changes neither */
 };
 
 /* -EEXIST if the name is taken; -EMLINK if the tenant has `max` already. With an `origin`, it gets
@@ -31,11 +32,16 @@ struct agent_row {
 must_check int agent_rows_add(struct db *db, const struct agent_row *row, const json_t *spec,
                               int64_t max, const char *origin, struct error *err);
 must_check int agent_rows_save(struct db *db, const struct agent_row *row, struct error *err);
+must_check int agent_rows_retie(struct db *db, const struct agent_row *row, struct error *err);
 must_check int agent_rows_remove(struct db *db, const char *id, struct error *err);
 
 /* Returns how many it found. With no `tenant` it takes only an id, and finds deleted ones too. */
 must_check int agent_rows_get(struct db *db, const char *tenant, const char *id_or_name,
                               struct agent_row *ret, struct error *err);
+
+/* The same by id, once any transaction that is changing it has ended. */
+must_check int agent_rows_await(struct db *db, const char *id, struct agent_row *ret,
+                                struct error *err);
 
 must_check int agent_rows_get_spec(struct db *db, const char *id, json_t **ret, struct error *err);
 must_check int agent_rows_set_spec(struct db *db, const char *id, const json_t *spec,
@@ -58,10 +64,13 @@ const char *agent_row_state(const struct agent_row *row);
 must_check int agent_rows_count_busy(struct db *db, const char *tenant, struct error *err);
 
 /* These append ids, ID_SIZE bytes each, for as many as `ids` has room. An agent is unsettled if it
- * has a turn to run, a sandbox to give back, or a deletion to finish. */
+ * has a turn to run, a sandbox to give back, or a deletion to finish; only this node's are given.
+ * The stranded are the same among those adrift, less any that waits for a person, and with a
+ * child's parent in its place. The last two give this node's and those adrift. */
 must_check int agent_rows_children(struct db *db, const char *parent, struct buf *ids,
                                    struct error *err);
 must_check int agent_rows_unsettled(struct db *db, struct buf *ids, struct error *err);
+must_check int agent_rows_stranded(struct db *db, struct buf *ids, struct error *err);
 must_check int agent_rows_unrestored(struct db *db, struct buf *ids, struct error *err);
 must_check int agent_rows_stale(struct db *db, int64_t before_ms, struct buf *ids,
                                 struct error *err);

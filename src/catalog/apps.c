@@ -104,6 +104,33 @@ int apps_remove(struct db *db, const struct app_row *row, struct error *err)
                   err);
 }
 
+int revivals_add(struct db *db, const char *sandbox, struct error *err)
+{
+    return db_run(db,
+                  "INSERT INTO revivals SELECT sandbox FROM apps WHERE sandbox = $1 LIMIT 1"
+                  " ON CONFLICT DO NOTHING",
+                  VALUES(TEXT(sandbox)), err);
+}
+
+int revivals_remove(struct db *db, const char *sandbox, struct error *err)
+{
+    return db_run(db, "DELETE FROM revivals WHERE sandbox = $1", VALUES(TEXT(sandbox)), err);
+}
+
+#define WANTED_ON(nodes)                                                                           \
+    " AND " nodes " AND deleted = 0 AND ephemeral = 0 AND pause = 0"                               \
+    " AND EXISTS (SELECT 1 FROM apps WHERE sandbox = id AND state <= $2)"
+#define LISTED "SELECT id FROM sandboxes WHERE id IN (SELECT sandbox FROM revivals)"
+
+int revivals_due(struct db *db, bool adrift, struct buf *ids, struct error *err)
+{
+    static const char lost[] =
+        LISTED WANTED_ON("adrift(node)") " UNION SELECT id FROM sandboxes"
+                                         " WHERE awake = 1" WANTED_ON("adrift(node)") " LIMIT $1";
+    return db_query(db, adrift ? lost : LISTED WANTED_ON("node = this_node()") " LIMIT $1",
+                    VALUES(INT(db_room_for_ids(ids)), INT(APP_RUNNING)), db_add_id, ids, err);
+}
+
 void app_log_done(struct app_log *log)
 {
     buf_done(&log->text);

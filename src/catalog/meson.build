@@ -50,6 +50,7 @@ postgres_files = files(
   'postgres/quotas.sql',
   'postgres/depot.sql',
   'postgres/copies.sql',
+  'postgres/runs.sql',
 )
 postgres_source = custom_target(
   'postgres', input: postgres_files, output: 'postgres_files.c', capture: true,

@@ -125,6 +125,8 @@ int host_names_claim(struct db *db, const char *tenant, const char *name, struct
 
 int host_names_release(struct db *db, const char *tenant, const char *name, struct error *err)
 {
-    return db_run(db, "DELETE FROM host_names WHERE name = $1 AND tenant = $2 AND preview = ''",
+    return db_run(db,
+                  "DELETE FROM host_names WHERE name = $1 AND tenant = $2 AND preview = ''"
+                  " AND NOT EXISTS (SELECT 1 FROM releases WHERE tenant = $2 AND name = $1)",
                   VALUES(TEXT(name), TEXT(tenant)), err);
 }

@@ -53,6 +53,14 @@ static int check_quiet(struct db *db, const char *tenant, const char *name, stru
     return rows > 0 ? error_set(err, EBUSY, "a deploy of %s is under way", name) : rows;
 }
 
+/* Another node may have removed the deploy since the name was claimed. */
+static int check_named(struct db *db, const struct release_row *row, struct error *err)
+{
+    int rows = db_run(db, "SELECT 1 FROM host_names" THIS_DEPLOY,
+                      VALUES(TEXT(row->tenant), TEXT(row->name)), err);
+    return rows ? rows : error_set(err, EBUSY, "%s is being removed", row->name);
+}
+
 static int add(struct db *db, void *context, struct error *err)
 {
     struct release_row *row = context;
@@ -64,8 +72,8 @@ static int add(struct db *db, void *context, struct error *err)
                         VALUES(TEXT(row->tenant), TEXT(row->name)), err);
     if (others >= DEPLOYS_MAX)
         return error_set(err, EMLINK, "the tenant has its limit of %d deploys", DEPLOYS_MAX);
-    if (others < 0 || check_quiet(db, row->tenant, row->name, err) < 0 ||
-        db_json_text(&spec, row->spec, err) < 0)
+    if (others < 0 || check_named(db, row, err) < 0 ||
+        check_quiet(db, row->tenant, row->name, err) < 0 || db_json_text(&spec, row->spec, err) < 0)
         return error_code(err);
     return db_query(
         db,
@@ -153,6 +161,14 @@ int releases_promote(struct db *db, const struct release_row *row, int64_t drain
     return db_transact(db, promote, &(struct promotion){ row, drain_until_ms }, err);
 }
 
+int releases_unfinished(struct db *db, struct buf *ids, struct error *err)
+{
+    return db_query(db,
+                    "SELECT id FROM releases WHERE state = 'deploying'"
+                    " AND (node = this_node() OR adrift(node)) LIMIT $1",
+                    VALUES(INT(db_room_for_ids(ids))), db_add_id, ids, err);
+}
+
 int releases_fail(struct db *db, const char *id, const json_t *failure, struct error *err)
 {
     cleanup(buf_done) struct buf text = { 0 };
@@ -160,20 +176,32 @@ int releases_fail(struct db *db, const char *id, const json_t *failure, struct e
         return error_code(err);
     return db_run(db,
                   "UPDATE releases SET state = 'failed', checkpoint = NULL, failure = $2"
-                  " WHERE state = 'deploying' AND id = coalesce($1, id)",
+                  " WHERE state = 'deploying' AND id = $1",
                   VALUES(TEXT(id), TEXT(text.data)), err);
+}
+
+struct removal {
+    const char *tenant, *name;
+    int count;
+};
+
+static int remove_all(struct db *db, void *context, struct error *err)
+{
+    struct removal *removal = context;
+    if (check_quiet(db, removal->tenant, removal->name, err) < 0)
+        return error_code(err);
+    /* Marked as having a sandbox, each is settled, and so forgotten. */
+    return removal->count =
+               db_run(db,
+                      "UPDATE releases SET state = 'removed', name = '', has_sandbox = 1,"
+                      " drain_until_ms = 0" THIS_DEPLOY " AND name <> ''",
+                      VALUES(TEXT(removal->tenant), TEXT(removal->name)), err);
 }
 
 int releases_remove(struct db *db, const char *tenant, const char *name, struct error *err)
 {
-    const struct db_value *values = VALUES(TEXT(tenant), TEXT(name));
-    if (check_quiet(db, tenant, name, err) < 0)
-        return error_code(err);
-    /* Marked as having a sandbox, each is settled, and so forgotten. */
-    return db_run(db,
-                  "UPDATE releases SET state = 'removed', name = '', has_sandbox = 1,"
-                  " drain_until_ms = 0" THIS_DEPLOY " AND name <> ''",
-                  values, err);
+    struct removal removal = { tenant, name };
+    return db_transact(db, remove_all, &removal, err) < 0 ? error_code(err) : removal.count;
 }
 
 int releases_next_spent(struct db *db, const char *after, struct release_row *ret,

@@ -31,7 +31,7 @@ struct release_row {
 void release_row_done(struct release_row *row);
 
 /* Gives it its number and, unless it is a copy, the live one as `previous`. -EBUSY while another is
- * deploying, -EMLINK past DEPLOYS_MAX. */
+ * deploying or if the tenant does not hold the name, -EMLINK past DEPLOYS_MAX. */
 must_check int releases_add(struct db *db, struct release_row *row, struct error *err);
 
 /* With a `number` of 0, the live one. Returns how many it found. */
@@ -53,7 +53,10 @@ must_check int releases_list(struct db *db, const char *tenant, const char *name
 must_check int releases_promote(struct db *db, const struct release_row *row,
                                 int64_t drain_until_ms, struct error *err);
 
-/* Gives up its checkpoint. With `id` NULL, of all that are deploying. */
+/* Those that are deploying, on this node or adrift: as many ids as `ids` has room for. */
+must_check int releases_unfinished(struct db *db, struct buf *ids, struct error *err);
+
+/* Gives up its checkpoint, if it is still deploying. */
 must_check int releases_fail(struct db *db, const char *id, const json_t *failure,
                              struct error *err);
 

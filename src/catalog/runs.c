@@ -3,6 +3,7 @@
 #include "base/clock.h"
 
 #define LAST_NUMBER "(SELECT coalesce(max(number), 0) FROM run_events WHERE run = runs.id)"
+#define UNENDED "state = '" RUN_RUNNING "' AND (node = this_node() OR adrift(node))"
 #define PRUNED_AT_ONCE 4096
 
 int runs_add(struct db *db, struct run_shelf shelf, const char *id, const char *about,
@@ -46,23 +47,36 @@ int runs_end(struct db *db, const struct run_row *row, int64_t size, const struc
     return db_transact(db, end, &(struct ending){ row, size, last }, err);
 }
 
-static int interrupt(struct db *db, void *data, struct error *err)
+int runs_unended(struct db *db, struct buf *ids, struct error *err)
 {
-    if (db_run(db,
-               "INSERT INTO run_events SELECT id, " LAST_NUMBER " + 1, '" RUN_INTERRUPTED "', $1"
-               " FROM runs WHERE state = '" RUN_RUNNING "'",
-               VALUES(TEXT(data)), err) < 0)
-        return error_code(err);
-    return db_run(db,
-                  "UPDATE runs SET state = '" RUN_INTERRUPTED "', ended_ms = $1,"
-                  " size = (SELECT sum(length(data)) FROM run_events WHERE run = runs.id)"
-                  " WHERE state = '" RUN_RUNNING "'",
-                  VALUES(INT(clock_wall_ms())), err);
+    return db_query(db, "SELECT id FROM runs WHERE " UNENDED " LIMIT $1",
+                    VALUES(INT(db_room_for_ids(ids))), db_add_id, ids, err);
 }
 
-int runs_interrupt(struct db *db, const char *data, struct error *err)
+struct interruption {
+    const char *id, *data;
+};
+
+static int interrupt(struct db *db, void *context, struct error *err)
 {
-    return db_transact(db, interrupt, (void *)data, err);
+    const struct interruption *i = context;
+    int added =
+        db_run(db,
+               "INSERT INTO run_events SELECT id, " LAST_NUMBER " + 1, '" RUN_INTERRUPTED "', $2"
+               " FROM runs WHERE id = $1 AND " UNENDED,
+               VALUES(TEXT(i->id), TEXT(i->data)), err);
+    if (added <= 0)
+        return added;
+    return db_run(db,
+                  "UPDATE runs SET state = '" RUN_INTERRUPTED "', ended_ms = $2,"
+                  " size = (SELECT sum(length(data)) FROM run_events WHERE run = runs.id)"
+                  " WHERE id = $1",
+                  VALUES(TEXT(i->id), INT(clock_wall_ms())), err);
+}
+
+int runs_interrupt(struct db *db, const char *id, const char *data, struct error *err)
+{
+    return db_transact(db, interrupt, &(struct interruption){ id, data }, err);
 }
 
 struct visit {
@@ -74,13 +88,13 @@ struct visit {
 static int visit_row(const struct db_row *row, void *context, struct error *err)
 {
     const struct visit *visit = context;
-    const struct run_row run = { db_text(row, 0), db_text(row, 1), db_text(row, 2),
-                                 db_int(row, 3),  db_int(row, 4),  db_int(row, 5) };
+    const struct run_row run = { db_text(row, 0), db_text(row, 1), db_text(row, 2), db_int(row, 3),
+                                 db_int(row, 4),  db_int(row, 5),  db_text(row, 6) };
     return visit->row(&run, visit->context, err);
 }
 
 #define SELECT(which)                                                                              \
-    "SELECT id, state, about, created_ms, ended_ms, " LAST_NUMBER " FROM runs"                     \
+    "SELECT id, state, about, created_ms, ended_ms, " LAST_NUMBER ", node FROM runs"               \
     " WHERE tenant = $1 AND kind = $2 AND " which
 
 int runs_list(struct db *db, const struct run_selection *s, run_visitor *visit, void *context,

@@ -18,6 +18,7 @@ struct run_row {
     const char *id, *state;
     const char *about; /* a JSON object */
     int64_t created_ms, ended_ms, events;
+    const char *node;
 };
 
 struct run_entry {
@@ -37,8 +38,10 @@ must_check int runs_append(struct db *db, const char *id, const struct run_entry
 must_check int runs_end(struct db *db, const struct run_row *row, int64_t size,
                         const struct run_entry *last, struct error *err);
 
-/* Ends every run that is running, with an event that has `data`. */
-must_check int runs_interrupt(struct db *db, const char *data, struct error *err);
+/* Both concern only runs that are running, on this node or adrift. The first appends ids, ID_SIZE
+ * bytes each, for as many as `ids` has room. The second ends one, with an event that has `data`. */
+must_check int runs_unended(struct db *db, struct buf *ids, struct error *err);
+must_check int runs_interrupt(struct db *db, const char *id, const char *data, struct error *err);
 
 struct run_selection {
     struct run_shelf shelf;

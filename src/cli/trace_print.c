@@ -78,6 +78,9 @@ static void tell_event(const char *who, const char *type, const json_t *data)
         complain("%s%s", who, json_is_true(json_object_get(data, "allow")) ? "allowed" : "denied");
     else if (streq(type, "compacted"))
         complain("%ssummarised the older history, to fit the model", who);
+    else if (streq(type, "recovered"))
+        complain("%sits node was lost; its files are as they were at %s", who,
+                 json_text(data, "files_from"));
     else if (streq(type, "rewound"))
         complain("%srewound to event %lld", who, count_at(data, "to"));
     else if (streq(type, "cleared"))

@@ -5,6 +5,7 @@ cluster_files = files(
   'lease.c',
   'roster.c',
   'settings.c',
+  'share.c',
 )
 cluster_dependencies = [catalog, metrics]
 cluster = declare_dependency(

@@ -66,7 +66,8 @@ int lab_enter(struct lab *lab, const struct lab_knock *knock, struct lab_visit *
 {
     struct guesser who = guesser_of(knock->address, knock->agent);
     struct lab_row event;
-    if (lab_check_name(knock->name, err) < 0 || check_code(lab, knock->code, &who, &event, err) < 0)
+    if (lab_check_name(knock->name, err) < 0 ||
+        check_code(lab, knock->code, &who, &event, err) < 0 || lab_check_here(event.id, err) < 0)
         return error_code(err);
 
     struct lab_visit known;
@@ -107,7 +108,9 @@ int lab_recover(struct lab *lab, const char *pass, struct lab_visit *ret, struct
         return error_set(err, EKEYREVOKED,
                          "that pass opens nothing here: it may have expired, been revoked, or been "
                          "replaced by a later download");
-    return result < 0 ? result : sign_in(lab, owner.id, ret, err);
+    if (result < 0 || lab_check_here(owner.lab, err) < 0)
+        return error_code(err);
+    return sign_in(lab, owner.id, ret, err);
 }
 
 int lab_pass_issue(struct lab *lab, const struct lab_visit *visit, json_t **ret, struct error *err)

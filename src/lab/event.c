@@ -2,6 +2,7 @@
 #include "lab/internal.h"
 
 #include "base/text.h"
+#include "cluster/cluster.h"
 
 #include <ctype.h>
 
@@ -32,6 +33,11 @@ int lab_check_open(const struct lab_row *event, struct error *err)
     timestamp_format(early ? event->opens_ms : event->closes_ms, when);
     return error_set(err, ESHUTDOWN, "this event %s on %.10s at %.5s UTC",
                      early ? "opens" : "closed", when, when + strlen("2026-01-31T"));
+}
+
+int lab_check_here(const char *event, struct error *err)
+{
+    return cluster_claim(event, err) < 0 ? error_code(err) : 0;
 }
 
 int lab_check_name(const char *name, struct error *err)
@@ -212,10 +218,12 @@ int lab_event_change(struct lab *lab, struct lab_row *event, const struct lab_ch
 
 int lab_event_delete(struct lab *lab, const struct lab_row *event, struct error *err)
 {
-    if (labs_remove(lab->db, event->id, err) < 0)
+    if (lab_check_here(event->id, err) < 0 || labs_remove(lab->db, event->id, err) < 0)
         return error_code(err);
     queue_stop_all(&lab->queue, event->id);
-    return forget_tokens(lab, event, err) < 0 ? error_code(err) : db_sync(lab->db, err);
+    if (forget_tokens(lab, event, err) < 0 || cluster_unclaim(event->id, err) < 0)
+        return error_code(err);
+    return db_sync(lab->db, err);
 }
 
 int lab_event_describe(struct lab *lab, const struct lab_row *event, json_t **ret,

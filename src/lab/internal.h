@@ -32,6 +32,10 @@ must_check int lab_probe(struct lab *lab, bool afresh, struct error *err);
 const char *lab_model(const struct lab_row *event);
 struct budget_scope lab_scope(const struct lab_row *event);
 must_check int lab_check_open(const struct lab_row *event, struct error *err);
+
+/* An event's runs are all on one node, whose queue alone knows of them. -EREMOTE on any other. */
+must_check int lab_check_here(const char *event, struct error *err);
+
 must_check int lab_check_name(const char *name, struct error *err);
 
 /* The code in lower case, without spaces and hyphens. False if it cannot be one. */

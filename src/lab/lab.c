@@ -47,5 +47,7 @@ int lab_probe(struct lab *lab, bool afresh, struct error *err)
             lab->probed.code = 0;
         lab->probe_due = clock_ms() + PROBE_LASTS_MS;
     }
-    return lab->probed.code ? error_set(err, EHOSTDOWN, "%s", lab->probed.message) : 0;
+    if (!lab->probed.code)
+        return 0;
+    return error_set(err, lab->probed.code == ECOMM ? ECOMM : EHOSTDOWN, "%s", lab->probed.message);
 }

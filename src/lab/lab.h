@@ -148,4 +148,4 @@ bool lab_run_news(struct lab_run *run, json_t **ret);
 void lab_run_done(struct lab_run **pointer);
 
 /* Stops the participant's run, if there is one, and waits briefly for it to end. */
-void lab_run_stop(struct lab *lab, const struct lab_visit *visit);
+must_check int lab_run_stop(struct lab *lab, const struct lab_visit *visit, struct error *err);

@@ -36,7 +36,7 @@ static int add_participant(struct lab *lab, const struct lab_row *event,
 
 int lab_roster(struct lab *lab, const struct lab_row *event, json_t **ret, struct error *err)
 {
-    return list_each(lab, event, add_participant, ret, err);
+    return lab_check_here(event->id, err) ?: list_each(lab, event, add_participant, ret, err);
 }
 
 int lab_top_up(struct lab *lab, const struct lab_row *event, int64_t number, int64_t runs,

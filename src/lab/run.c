@@ -7,6 +7,9 @@
 
 #include <sys/eventfd.h>
 
+#define OUTAGE_WAIT_MS 60000
+#define OUTAGE_RETRY_MS 250
+
 struct lab_run {
     struct lab *lab;
     struct lab_visit visit;
@@ -83,6 +86,17 @@ static int refresh(struct lab_run *run, struct error *err)
     return 0;
 }
 
+/* So that an outage costs neither a result nor a refund. Returns whether there was one. */
+static bool await_catalog(struct lab_run *run)
+{
+    struct error err;
+    bool waited = false;
+    for (int64_t deadline = clock_ms() + OUTAGE_WAIT_MS;
+         refresh(run, &err) == -ECOMM && clock_ms() < deadline; waited = true)
+        sleep_ms(OUTAGE_RETRY_MS);
+    return waited;
+}
+
 static int no_runs_left(struct error *err)
 {
     return error_set(err, EDQUOT, "you have no runs left; the host can give you more");
@@ -135,8 +149,9 @@ static int settle(struct lab_run *run, struct error *err)
 {
     struct db *db = run->lab->db;
     const char *participant = run->visit.participant.id;
+    bool outage = await_catalog(run);
     if (!run->repair.baseline.outcomes) {
-        bool broken = !is_stopped(run) && lab_probe(run->lab, true, err) < 0;
+        bool broken = outage || (!is_stopped(run) && lab_probe(run->lab, true, err) < 0);
         return broken ? participants_spend(db, participant, -1, err) : 0;
     }
     cleanup(json_done) json_t *result = lab_result_json(&run->repair, status_of(run));
@@ -183,6 +198,7 @@ static int perform(struct lab_run *run, struct error *err)
     cleanup(checkpoint_done) struct checkpoint *prepared = NULL;
     if (prepare(&steps, &full->task, run->settings, &prepared, err) < 0) {
         struct error second; /* the first says more */
+        await_catalog(run);
         maybe_unused int undone =
             participants_spend(run->lab->db, run->visit.participant.id, -1, &second);
         return error_code(err);
@@ -248,7 +264,8 @@ int lab_run_start(struct lab *lab, const struct lab_visit *visit, const char *ap
     run->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (run->wake_fd < 0)
         return error_sys(err, "make an eventfd");
-    if (lab_settings_save(lab, visit, app, settings, err) < 0 ||
+    if (lab_check_here(visit->event.id, err) < 0 ||
+        lab_settings_save(lab, visit, app, settings, err) < 0 ||
         lab_app_find(lab, visit->event.id, app, &run->about, err) < 0 ||
         lab_settings(lab, visit->participant.id, run->about, &run->settings, err) < 0)
         return error_code(err);
@@ -281,8 +298,11 @@ void lab_run_done(struct lab_run **pointer)
     fd_done(&run->wake_fd);
 }
 
-void lab_run_stop(struct lab *lab, const struct lab_visit *visit)
+int lab_run_stop(struct lab *lab, const struct lab_visit *visit, struct error *err)
 {
+    if (lab_check_here(visit->event.id, err) < 0)
+        return error_code(err);
     queue_stop_all(&lab->queue, visit->participant.id);
     queue_has(&lab->queue, visit->participant.id);
+    return 0;
 }

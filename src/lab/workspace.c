@@ -60,6 +60,8 @@ static json_t *sandboxes_json(struct lab *lab)
 int lab_workspace(struct lab *lab, const struct lab_visit *visit, json_t **ret, struct error *err)
 {
     const struct lab_row *event = &visit->event;
+    if (lab_check_here(event->id, err) < 0)
+        return error_code(err);
     bool running = queue_has(&lab->queue, visit->participant.id); /* first: it may wait */
     struct participant_row me;
     cleanup(json_done) json_t *apps = NULL, *guide = NULL;

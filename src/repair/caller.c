@@ -74,7 +74,7 @@ static int await(struct caller *c, const char *mark, int64_t deadline, struct bu
     while (!ret->len) {
         if (take_answer(&c->answers, mark, ret))
             return 0;
-        if (run_check(c->run, err) < 0)
+        if (run_check_timing(c->run, err) < 0)
             return error_code(err);
         int64_t now = clock_ms();
         struct process_event event;

@@ -59,7 +59,7 @@ static int run_line(const struct caller *caller, struct sandbox *sandbox, const 
         return error_code(err);
     while (!ret->out.error) {
         struct process_event event;
-        if (run_check(caller->run, err) < 0)
+        if (run_check_timing(caller->run, err) < 0)
             return error_code(err);
         int result = process_next(process, clock_ms() + RUN_POLL_MS, &event, err);
         if (result == -ETIMEDOUT)

@@ -1,5 +1,7 @@
 #include "repair/run.h"
 
+#include "cluster/cluster.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -16,6 +18,11 @@ int run_check(const struct run *run, struct error *err)
     if (clock_ms() >= run->deadline)
         return error_set(err, ETIME, "the run reached its time limit (repair.run_timeout_s)");
     return 0;
+}
+
+int run_check_timing(const struct run *run, struct error *err)
+{
+    return run_check(run, err) ?: cluster_check(err);
 }
 
 void run_progress(const struct run *run, const char *format, ...)

@@ -27,6 +27,10 @@ struct run {
  * any thread. */
 must_check int run_check(const struct run *run, struct error *err);
 
+/* The same, while a program is being timed: -ECOMM if it is frozen for want of a lease, since it
+ * would then seem to hang. */
+must_check int run_check_timing(const struct run *run, struct error *err);
+
 /* Moves the deadline on by the time that the set-up took, which has a limit of its own. */
 static inline void run_extend(struct run *run, int64_t ms)
 {

@@ -154,7 +154,7 @@ static int run_script(struct setup *s, struct sandbox *sandbox, const char *user
     s->status = 0;
     if (process_start(sandbox, &spec, &process, err) < 0)
         return error_wrap(err, "start the set-up");
-    for (int64_t start = clock_ms(), told = start; run_check(&s->run, err) == 0;) {
+    for (int64_t start = clock_ms(), told = start; run_check_timing(&s->run, err) == 0;) {
         struct process_event event;
         int result = process_next(process, clock_ms() + RUN_POLL_MS, &event, err);
         if (result < 0 && result != -ETIMEDOUT)

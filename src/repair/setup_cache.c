@@ -97,7 +97,8 @@ struct checkpoint *setup_cache_get(const struct run *run, const char *key)
     if ((cache_dir >= 0 ? get_file : get_row)(run, key, &found, &err) < 0 &&
         run_check(run, &stopped) == 0) {
         run_progress(run, "set-up: the cached one cannot be used: %s", err.message);
-        setup_cache_drop(run, key);
+        if (err.code != ECOMM)
+            setup_cache_drop(run, key);
     }
     return found;
 }

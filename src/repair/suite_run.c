@@ -118,7 +118,7 @@ static int collect(struct job *job, struct process *process, struct error *err)
     struct buf *output = &job->run->output;
     int64_t deadline = clock_ms() + job->limit_ms;
     for (bool done = false; !job->channel.error;) {
-        if (run_check(job->plan->run, err) < 0)
+        if (run_check_timing(job->plan->run, err) < 0)
             return error_code(err);
         if (!deadline_left(deadline)) {
             job->run->timed_out = !done;

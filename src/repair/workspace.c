@@ -97,9 +97,9 @@ int workspace_create(const struct run *run, struct sandbox_spec spec, struct san
     spec.ephemeral = true;
     while (run_check(run, err) == 0) {
         int result = sandbox_create(run->engine, &spec, ret, err);
-        if (result != -EAGAIN)
+        if (result != -EAGAIN && result != -ECOMM)
             return result;
-        sleep_ms(CAPACITY_RETRY_MS);
+        sleep_ms(result == -ECOMM ? RUN_POLL_MS : CAPACITY_RETRY_MS);
     }
     return error_code(err);
 }

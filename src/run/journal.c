@@ -4,12 +4,18 @@
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cluster/share.h"
 
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 
 #define READ_AT_ONCE 64
 #define PRUNE_EVERY_MS 60000
+#define SWEEP_EVERY_MS 1000
+#define SWEPT_AT_ONCE 100000
+#define OUTAGE_WAIT_MS 300000
+#define OUTAGE_RETRY_MS 250
+#define CUT_OFF "{\"message\":\"the server stopped before the run had ended\"}"
 #define DAY_MS ((int64_t)24 * 60 * 60 * 1000)
 
 struct journals {
@@ -44,24 +50,61 @@ static int prune(const struct journals *journals, struct error *err)
 static void *keep_pruning(void *journals)
 {
     for (struct error err;; sleep_ms(PRUNE_EVERY_MS))
-        if (prune(journals, &err) < 0)
+        if (cluster_is_my_share("old runs") && prune(journals, &err) < 0 && err.code != ECOMM)
             log_warn("remove old runs: %s", err.message);
+    return NULL;
+}
+
+/* Needs the lock. */
+static struct journal *find_live(const struct journals *journals, const char *id)
+{
+    struct journal *journal = journals->live;
+    while (journal && !streq(journal->id, id))
+        journal = journal->next;
+    return journal;
+}
+
+static bool has_writer(struct journals *journals, const char *id)
+{
+    HOLD(&journals->lock);
+    return find_live(journals, id);
+}
+
+/* Ends the runs that nobody will. A writer comes before its row, and goes after its end. */
+static int sweep(struct journals *journals, struct error *err)
+{
+    cleanup(buf_done) struct buf ids = { .limit = (size_t)SWEPT_AT_ONCE * ID_SIZE };
+    if (runs_unended(journals->db, &ids, err) < 0)
+        return error_code(err);
+    for (size_t at = 0; at < ids.len; at += ID_SIZE)
+        if (!has_writer(journals, ids.data + at) &&
+            runs_interrupt(journals->db, ids.data + at, CUT_OFF, err) < 0)
+            return error_code(err);
+    return 0;
+}
+
+static void *keep_sweeping(void *journals)
+{
+    for (struct error err;;) {
+        sleep_ms(SWEEP_EVERY_MS);
+        if (sweep(journals, &err) < 0 && err.code != ECOMM)
+            log_warn("end abandoned runs: %s", err.message);
+    }
     return NULL;
 }
 
 int journals_start(struct db *db, const struct journal_settings *settings, struct journals **ret,
                    struct error *err)
 {
-    static const char why[] = "{\"message\":\"the server stopped before the run had ended\"}";
     cleanup(mem_done) struct journals *journals = malloc(sizeof(*journals));
     if (!journals)
         return error_memory(err);
     *journals = (struct journals){ db, settings, .lock = PTHREAD_MUTEX_INITIALIZER };
-    if (settings && (runs_interrupt(db, why, err) < 0 ||
-                     thread_start_detached(keep_pruning, journals, err) < 0))
+    if (settings &&
+        (sweep(journals, err) < 0 || thread_start_detached(keep_pruning, journals, err) < 0))
         return error_code(err);
     *ret = take_ptr(&journals);
-    return 0;
+    return db_is_postgres(db) ? thread_start_detached(keep_sweeping, *ret, err) : 0;
 }
 
 void journals_interrupt(struct journals *journals)
@@ -85,6 +128,22 @@ static void wake_readers(const struct journal *journal)
         eventfd_write(r->fd, 1);
 }
 
+/* With an `end`, the event is the last. A try that got no answer may have been made all the same.
+ */
+static int store(struct journal *journal, const struct run_entry *entry, const struct run_row *end,
+                 struct error *err)
+{
+    struct journals *journals = journal->journals;
+    int64_t size = (int64_t)(journal->size + strlen(entry->data));
+    int64_t deadline = clock_ms() + (journal->events ? OUTAGE_WAIT_MS : 0);
+    for (bool in_doubt = false;; in_doubt = true, sleep_ms(OUTAGE_RETRY_MS)) {
+        int r = end ? runs_end(journals->db, end, size, entry, err)
+                    : runs_append(journals->db, journal->id, entry, err);
+        if (r != -ECOMM || journals->interrupted || clock_ms() >= deadline)
+            return r == -EEXIST && in_doubt ? 0 : MIN(r, 0);
+    }
+}
+
 static int append(struct journal *journal, const char *type, const json_t *data, struct error *err)
 {
     cleanup(buf_done) struct buf text = { 0 };
@@ -95,7 +154,7 @@ static int append(struct journal *journal, const char *type, const json_t *data,
                          journal->size + text.len > JOURNAL_SIZE_MAX;
     if (journal->truncated)
         entry = (struct run_entry){ entry.number, "truncated", "{}" };
-    if (runs_append(journal->journals->db, journal->id, &entry, err) < 0)
+    if (store(journal, &entry, NULL, err) < 0)
         return error_code(err);
     journal->events++;
     journal->size += strlen(entry.data);
@@ -176,14 +235,11 @@ bool journal_stop_asked(const struct journal *journal)
 static int write_end(struct journal *journal, const char *state, const json_t *about,
                      const char *type, const json_t *data, struct error *err)
 {
-    struct db *db = journal->journals->db;
     cleanup(buf_done) struct buf about_text = { 0 }, text = { 0 };
-    if (encode(&about_text, about, err) < 0 || encode(&text, data, err) < 0 ||
-        runs_end(db, &(struct run_row){ journal->id, state, about_text.data },
-                 (int64_t)(journal->size + text.len),
-                 &(struct run_entry){ journal->events + 1, type, text.data }, err) < 0)
+    if (encode(&about_text, about, err) < 0 || encode(&text, data, err) < 0)
         return error_code(err);
-    return 0;
+    return store(journal, &(struct run_entry){ journal->events + 1, type, text.data },
+                 &(struct run_row){ journal->id, state, about_text.data }, err);
 }
 
 void journal_end(struct journal *journal, bool cut_short, const json_t *about, const char *type,
@@ -194,7 +250,7 @@ void journal_end(struct journal *journal, bool cut_short, const json_t *about, c
         state = journal->stop_asked && !journal->failure.code ? RUN_STOPPED : RUN_INTERRUPTED;
     struct error err;
     int result = write_end(journal, state, about, type, data, &err);
-    if (result < 0 && result != -ENOENT) {
+    if (result < 0 && result != -ENOENT && result != -ECOMM) {
         cleanup(json_done) json_t *why =
             json_pack("{ss+}", "message", "the run's end could not be recorded: ", err.message);
         result = write_end(journal, RUN_INTERRUPTED, why, RUN_INTERRUPTED, why, &err);
@@ -219,9 +275,7 @@ static int look_up(const struct journal_reader *reader, run_visitor *visit, void
 static void attach(struct journal_reader *reader)
 {
     HOLD(&reader->journals->lock);
-    struct journal *journal = reader->journals->live;
-    while (journal && !streq(journal->id, reader->id))
-        journal = journal->next;
+    struct journal *journal = find_live(reader->journals, reader->id);
     if (!journal)
         return;
     reader->was_live = true;
@@ -236,10 +290,12 @@ static bool is_live(const struct journal_reader *reader)
     return reader->live;
 }
 
-static int count_events(const struct run_row *row, void *ret, maybe_unused struct error *err)
+/* -EREMOTE if it is running, and not here. */
+static int count_events(const struct run_row *row, void *context, struct error *err)
 {
-    *(int64_t *)ret = row->events;
-    return 0;
+    struct journal_reader *reader = context;
+    reader->events = row->events;
+    return reader->was_live || !streq(row->state, RUN_RUNNING) ? 0 : cluster_refer(row->node, err);
 }
 
 int journal_open(struct journals *journals, struct run_shelf shelf, const char *id,
@@ -251,7 +307,12 @@ int journal_open(struct journals *journals, struct run_shelf shelf, const char *
     *ret = (struct journal_reader){ fd, .journals = journals, .shelf = shelf };
     text_copy(ret->id, sizeof(ret->id), id_valid(id) ? id : "");
     attach(ret);
-    return look_up(ret, count_events, &ret->events, err);
+    int r = look_up(ret, count_events, ret, err);
+    if (r != -EREMOTE)
+        return r;
+    if (runs_interrupt(journals->db, ret->id, CUT_OFF, err) < 0) /* if it has no writer */
+        return error_code(err);
+    return look_up(ret, count_events, ret, err);
 }
 
 void journal_close(struct journal_reader *reader)

@@ -12,8 +12,9 @@
 struct journals;
 struct journal;
 
-/* Marks the runs that an earlier server left as interrupted, and begins pruning. `settings` is
- * borrowed for the process's life; it is NULL for a catalog that does not outlive the process. */
+/* Marks as interrupted the runs that an earlier server or a lost node left, and begins pruning.
+ * `settings` is borrowed for the process's life; it is NULL for a catalog that does not outlive the
+ * process. */
 must_check int journals_start(struct db *db, const struct journal_settings *settings,
                               struct journals **ret, struct error *err);
 
@@ -27,7 +28,7 @@ must_check int journal_begin(struct journals *journals, struct run_shelf shelf, 
                              struct journal **ret, struct error *err);
 const char *journal_id(const struct journal *journal);
 
-/* If the event cannot be written, the run is asked to stop. */
+/* Waits out an outage, up to a limit. If the event cannot be written, the run is asked to stop. */
 void journal_add(struct journal *journal, const char *type, const json_t *data);
 
 bool journal_stop_asked(const struct journal *journal);
@@ -38,7 +39,8 @@ bool journal_stop_asked(const struct journal *journal);
 void journal_end(struct journal *journal, bool cut_short, const json_t *about, const char *type,
                  const json_t *data);
 
-/* ---- Readers. A run on another shelf is as none: -ENOENT. */
+/* ---- Readers. A run on another shelf is as none: -ENOENT. One that is under way on another
+ * node is to be read there: -EREMOTE. */
 
 struct journal_reader {
     int fd;         /* readable when there may be more */

@@ -1,4 +1,4 @@
 journal = declare_dependency(
-  link_with: static_library('run', 'journal.c', dependencies: catalog),
-  dependencies: catalog,
+  link_with: static_library('run', 'journal.c', dependencies: cluster),
+  dependencies: cluster,
 )

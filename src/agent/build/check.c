@@ -49,7 +49,10 @@ static int take_step(struct turn *turn, struct sandbox *sandbox, struct step ste
 static int make_trial(struct turn *turn, void *context, struct error *err)
 {
     struct trial *trial = context;
-    const struct sandbox_spec spec = { turn_tenant(turn), .ephemeral = true, .from = trial->files };
+    char tie[TIE_SIZE];
+    agent_tie(turn_agent(turn), tie);
+    const struct sandbox_spec spec = { turn_tenant(turn), .tie = tie, .ephemeral = true,
+                                       .from = trial->files };
     if (!trial->sandbox &&
         sandbox_create(turn_config(turn)->kit.engine, &spec, &trial->sandbox, err) < 0)
         return error_code(err);

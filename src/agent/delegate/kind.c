@@ -300,7 +300,7 @@ static int collect(struct turn *turn, void *context, maybe_unused bool again, js
         count_tokens(job, sandbox, job->prepared, &usage, &lost) == 0 &&
         keep_turn(job, sandbox, &lost) == 0)
         lost.code = 0;
-    if (lost.code == ECANCELED || turn_is_suspended(turn))
+    if (lost.code == ECANCELED || turn_excuses(turn, &lost))
         return error_set(err, ECANCELED, "the turn was cut short");
 
     const struct agent_totals spent = { count_at(usage, "calls"),

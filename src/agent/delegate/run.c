@@ -254,6 +254,8 @@ static int attach(const struct run *run, struct process **ret, struct error *err
         int r = process_watch(run->sandbox, run->id, &for_exit, ret, err);
         if (r != -ESRCH)
             return r;
+        if (turn_lost_files(run->turn)) /* and with them any sign that it had started */
+            return error_set(err, ECONNRESET, "the node that ran it was lost");
         if ((r = was_started(run, err)) != 0)
             return r < 0 ? r : error_set(err, ECONNRESET, "the sandbox died");
     }
@@ -384,11 +386,13 @@ int run_program(struct turn *turn, struct sandbox *sandbox, struct run_order *or
 
     struct error late;
     int r = follow(&run, err);
+    if (r < 0)
+        turn_excuses(turn, err);
     if (sandbox && !turn_is_suspended(turn) && finish(&run, r < 0 ? &late : err) < 0 && r == 0)
         r = error_code(err);
     text_copy(order->conversation, CONVERSATION_ID_SIZE, run.reading.conversation);
-    if (r == -ECANCELED || turn_is_suspended(turn))
-        return r == -ECANCELED ? r : error_set(err, ECANCELED, "the server is stopping");
+    if (r == -ECANCELED || turn_is_suspended(turn) || (r < 0 && turn_excuses(turn, err)))
+        return r == -ECANCELED ? r : error_set(err, ECANCELED, "the turn is suspended");
     *ret = verdict(&run, r < 0 ? err : NULL);
     return *ret ? 0 : error_memory(err);
 }

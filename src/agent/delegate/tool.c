@@ -134,15 +134,11 @@ static int check_allowed(const json_t *delegates, const char *program, struct er
     return error_set(err, EINVAL, "you may delegate only to: %s", buf_str(&names));
 }
 
-/* Agents' names are the tenant's, so one may be taken by a stranger. */
-static int check_same(struct agent *child, const struct agent *parent, const char *program,
-                      struct error *err)
+static int check_same(struct agent *child, const char *program, struct error *err)
 {
     cleanup(json_done) json_t *shown = NULL;
     if (agent_describe(child, &shown, err) < 0)
         return error_code(err);
-    if (!streq(json_text(shown, "parent"), agent_id(parent)))
-        return error_set(err, EEXIST, "that name is taken: choose another");
     const char *has = json_text(json_object_get(shown, "spec"), "program");
     if (!streq(has, program))
         return error_set(err, EEXIST, "the delegate of that name is %s: choose another name", has);
@@ -172,7 +168,7 @@ static int open_child(struct turn *turn, const json_t *arguments, struct agent *
     const struct agent_order order = { turn_tenant(turn), name, &delegate_kind, spec, parent };
     cleanup(agent_done) struct agent *child = NULL;
     int made = agent_create(turn_agents(turn), &order, &child, err);
-    if (made < 0 || (!made && check_same(child, parent, program, err) < 0))
+    if (made < 0 || (!made && check_same(child, program, err) < 0))
         return error_code(err);
     *ret = take_ptr(&child);
     return 0;
@@ -285,7 +281,8 @@ static int write_patch(struct turn *turn, void *context, struct error *err)
     cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
     if (agent_sandbox(turn_agent(turn), &sandbox, err) < 0 ||
         sandbox_write_file(sandbox, patch->path, json_string_value(patch->text),
-                           json_string_length(patch->text), 0, err) < 0)
+                           json_string_length(patch->text), 0, err) < 0 ||
+        turn_secure_files(turn, sandbox, err) < 0)
         return error_code(err);
     struct error busy;
     maybe_unused int r = sandbox_nap(sandbox, &busy);

@@ -75,6 +75,9 @@ static int take_room(struct turn *turn, void *context, struct error *err)
 int improve_create(struct turn *turn, struct sandbox_spec spec, struct sandbox **ret,
                    struct error *err)
 {
+    char tie[TIE_SIZE];
+    agent_tie(turn_agent(turn), tie);
+    spec.tie = tie;
     spec.tenant = turn_tenant(turn);
     spec.ephemeral = true;
     return turn_await_room(turn, take_room, &(struct order){ spec, ret }, err);

@@ -132,6 +132,7 @@ interface AgentEvents {
   tool_result: Omit<Call, "arguments"> & ToolResult;
   checkpoint: { id: string };
   checkpoint_failed: { error: string };
+  recovered: { text: string };
   compacted: { summary: string };
   halted: { error: string };
   warning: { why: string };

@@ -198,6 +198,9 @@ export class Trace {
       case "checkpoint_failed":
         note("warn", `No checkpoint was made: ${data.error}`);
         break;
+      case "recovered":
+        note("warn", "Its node was lost, and its files are as they were last saved", data.text);
+        break;
       case "warning":
         note("warn", data.why);
         break;
