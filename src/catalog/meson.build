@@ -17,6 +17,7 @@ catalog_files = files(
   'keys.c',
   'labs.c',
   'nodes.c',
+  'migration.c',
   'pg_pool.c',
   'pg_schema.c',
   'pg_session.c',
@@ -34,6 +35,7 @@ catalog_files = files(
   'schema_early.c',
   'setups.c',
   'signins.c',
+  'table_copy.c',
   'templates.c',
   'traffic.c',
   'usage.c',
@@ -51,6 +53,7 @@ postgres_files = files(
   'postgres/depot.sql',
   'postgres/copies.sql',
   'postgres/runs.sql',
+  'postgres/migration.sql',
 )
 postgres_source = custom_target(
   'postgres', input: postgres_files, output: 'postgres_files.c', capture: true,

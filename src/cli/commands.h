@@ -6,6 +6,7 @@ extern const struct command command_improve;
 extern const struct command command_app;
 extern const struct command command_apply;
 extern const struct command command_backup;
+extern const struct command command_migrate;
 extern const struct command command_build;
 extern const struct command command_checkpoint;
 extern const struct command command_cp;

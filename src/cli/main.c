@@ -18,7 +18,7 @@ static const struct command *const commands[] = {
     &command_mcp,        &command_apply,   &command_image,        &command_remote,
     &command_services,   &command_serve,   &command_console,      &command_drain,
     &command_node,       &command_key,     &command_gc,           &command_fsck,
-    &command_backup,     &command_doctor,  &command_env,
+    &command_backup,     &command_migrate, &command_doctor,       &command_env,
 };
 
 static void print_overview(FILE *to)

@@ -15,7 +15,7 @@ cli_sources = files(
   'mount.c',
   'services.c',
   'network.c',
-  'backup.c', 'checkpoint.c', 'history.c',
+  'backup.c', 'checkpoint.c', 'history.c', 'migrate.c',
   'app.c', 'deploy.c',
   'mcp.c', 'mcp_bridge.c', 'connect_kept.c',
   'apply.c', 'project.c', 'project_apply.c', 'project_changes.c',

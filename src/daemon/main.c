@@ -12,6 +12,7 @@
 #include "daemon/handover.h"
 #include "daemon/keeper.h"
 #include "daemon/key.h"
+#include "daemon/migrate.h"
 #include "daemon/notify.h"
 #include "daemon/options.h"
 #include "daemon/restore.h"
@@ -417,6 +418,8 @@ int main(int argc, char **argv)
         log_error("%s", err.message);
         return EXIT_BAD_INPUT;
     }
+    if (d.options.migrate)
+        return migrate_main(&d.settings.cluster, d.data_dir);
     if (is_private(&d))
         log_set_threshold(LOG_LEVEL_ERROR);
 

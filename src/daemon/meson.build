@@ -4,4 +4,4 @@ daemon = declare_dependency(
   ),
   dependencies: api,
 )
-daemon_sources = files('main.c', 'restore.c')
+daemon_sources = files('main.c', 'migrate.c', 'restore.c')

@@ -8,6 +8,7 @@ struct options {
     const char *restore;                    /* a backup, to restore instead of serving */
     int private_fd;                         /* -1 unless given */
     bool console_link;
+    bool migrate; /* instead of serving */
 };
 
 must_check int options_parse(int argc, char **argv, struct options *ret, struct error *err);

@@ -41,6 +41,7 @@ sandbox_files = files(
   'memento.c',
   'metrics.c',
   'owner.c',
+  'migrate.c',
   'path.c',
   'pins.c',
   'pool.c',

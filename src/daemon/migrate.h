@@ -1,0 +1,6 @@
+/* `bothy migrate`, in place of serving. */
+#pragma once
+#include "cluster/settings.h"
+
+/* Returns the exit status. */
+int migrate_main(const struct cluster_settings *cluster, const char *data_dir);
