@@ -225,7 +225,9 @@ def test_the_audit_log_is_one_log(pair):
     views = [node.tenant("busy") for node in pair.nodes]
     at_once(lambda view: view.get("/v1/images"), views * 60)
     at_once(lambda node: node.request("GET", "/v1/images", key="wrong"), pair.nodes * 15)
-    numbers = "SELECT count(*), count(DISTINCT number), max(number) FROM audit WHERE tenant = 'busy'"
+    numbers = (
+        "SELECT count(*), count(DISTINCT number), max(number) FROM audit WHERE tenant = 'busy'"
+    )
     eventually(lambda: pair.sql(numbers) == [["120"] * 3])
     for node in pair.nodes:
         node.get("/v1/audit")  # which writes what it has

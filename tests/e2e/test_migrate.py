@@ -57,7 +57,11 @@ def test_everything_moves_and_the_old_server_stays_whole(start_server, start_clu
         wrote = seen.messages[-1].role == "tool"
         return Reply("Done.") if wrote else Reply(calls=[tool_call("exec", command="echo x >>log")])
 
-    with Scripted() as models, chatgpt.serve(chatgpt.ChatGPT) as gpt, chatgpt.serve(Provider) as gpt.api:
+    with (
+        Scripted() as models,
+        chatgpt.serve(chatgpt.ChatGPT) as gpt,
+        chatgpt.serve(Provider) as gpt.api,
+    ):
         login = chatgpt.Login("aged", -1)
         gpt.logins = {"aged": login}
         settings = {"services": {"aged": service(gpt, login.auth_json())}}
@@ -190,7 +194,9 @@ def schema_steps():
     """Released steps are never edited, so the first N are the catalog of version N."""
     steps = [""]
     for name in ("schema_early.c", "schema.c"):
-        table = (ROOT / "src/catalog" / name).read_text().partition("[] = {")[2].partition("\n};")[0]
+        table = (
+            (ROOT / "src/catalog" / name).read_text().partition("[] = {")[2].partition("\n};")[0]
+        )
         for token in re.findall(r'/\*.*?\*/|"(?:[^"\\]|\\.)*"|,', table, re.DOTALL):
             if token == ",":
                 steps.append("")
