@@ -2,7 +2,6 @@
 
 #include "base/data_dir.h"
 #include "base/log.h"
-#include "sandbox/depot.h"
 #include "sandbox/migrate.h"
 
 #include <signal.h>
@@ -37,10 +36,6 @@ int migrate_main(const struct cluster_settings *cluster, const char *data_dir)
     if (!*cluster->objects) {
         log_error("migrate needs the cluster's settings catalog and objects: give --config, or "
                   "BOTHY_CATALOG and BOTHY_OBJECTS");
-        return EXIT_BAD_INPUT;
-    }
-    if (depot_open(cluster->objects, &err) < 0) {
-        log_error("%s", err.message);
         return EXIT_BAD_INPUT;
     }
     if (signal(SIGPIPE, SIG_IGN) == SIG_ERR

@@ -2,5 +2,5 @@
 #pragma once
 #include "cluster/settings.h"
 
-/* Returns the exit status. */
+/* After depot_open(), if `objects` is set. Returns the exit status. */
 int migrate_main(const struct cluster_settings *cluster, const char *data_dir);

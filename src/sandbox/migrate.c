@@ -326,7 +326,7 @@ int migrate_data_dir(const char *path, const char *catalog, struct migration_rep
         return data_fd;
     m.old.single_id = m.new.single_id = geteuid() != 0;
     m.old.jail = m.new.jail =
-        jail_launch(data_fd, &(struct engine_config){ .private_fd = -1 }, err);
+        jail_launch(data_fd, &(struct engine_config){ .private_fd = -1 }, NULL, err);
     if (m.old.jail < 0)
         return m.old.jail;
     int r = data_dir_enter(data_fd, err);
