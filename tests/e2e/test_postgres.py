@@ -39,7 +39,12 @@ def test_the_unit_tests_pass_on_it(name):
     with contextlib.closing(postgres.Catalog()) as catalog:
         env = {**os.environ, "BOTHY_TEST_DATABASE": catalog.url}
         done = subprocess.run(
-            [BUILD / program], env=env, capture_output=True, text=True, timeout=2 * WAIT, check=False
+            [BUILD / program],
+            env=env,
+            capture_output=True,
+            text=True,
+            timeout=2 * WAIT,
+            check=False,
         )
     check_sanitizers(done.stderr)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -65,7 +70,7 @@ def prepare(db, statement):
 def test_every_statement_can_be_planned(db):
     statements, refused = catalog_statements(), []
     assert len(statements) > 200
-    db.execute("SET plan_cache_mode = force_generic_plan")
+    db.execute("SET plan_cache_mode = force_generic_plan; SET bothy.fence = -1")
     for statement in statements:
         try:
             assert len(statement.types or range(99)) >= statement.parameters, "too few values"

@@ -24,7 +24,10 @@ static int set_up(maybe_unused void **state)
     if (db_connect(url, DB_WAIT_MS, &db, &err) < 0)
         fail_msg("%s", err.message);
     db_set_node(db, "", DB_UNFENCED);
-    return db_run(db, "TRUNCATE audit, sandboxes, sandbox_labels, keys, traffic RESTART IDENTITY",
+    return db_run(db,
+                  "DO 'BEGIN DELETE FROM audit; DELETE FROM keys; DELETE FROM traffic;"
+                  " DELETE FROM sandbox_labels; DELETE FROM sandboxes;"
+                  " ALTER TABLE audit ALTER serial RESTART; END'",
                   NULL, &err);
 }
 

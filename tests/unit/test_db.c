@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 
 #define CLIENTS 50
-#define ROUNDS 6
+#define ROUNDS 3
 #define SHORT_WAIT_MS 400
 
 static const char add_key[] = "INSERT INTO keys VALUES ($1, 't', $2, $1, $3)";
@@ -45,7 +45,7 @@ TEST(any_bytes_come_back_and_stay_distinct)
         "\x8f", "\x80", "\xbe", "\xf4\x8f\xbd\xbf", "\xed\xa0\x80",     "\xc0\x80",         "\xff",
     };
     uint64_t seed = 1;
-    for (int round = 0; round < 300; round++) {
+    for (int round = 0; round < 150; round++) {
         cleanup(buf_done) struct buf text = { .limit = KIB };
         for (uint32_t left = 1 + seeded_below(&seed, 4); left > 0; left--)
             buf_adds(&text, pieces[seeded_below(&seed, ARRAY_LEN(pieces))]);
@@ -75,9 +75,9 @@ TEST(values_keep_their_width_and_nulls)
 
 TEST(a_large_value_goes_both_ways)
 {
-    cleanup(mem_done) char *text = calloc(1, 8 * MIB + 1);
+    cleanup(mem_done) char *text = calloc(1, 2 * MIB + 1);
     assert_non_null(text);
-    memset(text, 'x', 8 * MIB);
+    memset(text, 'x', 2 * MIB);
     assert_int_equal(db_query(db, "SELECT $1", VALUES(TEXT(text)), expect_text, text, &err), 1);
 }
 

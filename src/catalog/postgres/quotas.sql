@@ -15,7 +15,7 @@ CREATE TABLE seats (
 -- The last batch that each node wrote, so that one whose reply was lost is not written twice.
 CREATE TABLE audit_batches (
   node TEXT COLLATE "C" PRIMARY KEY,
-  batch TEXT NOT NULL
+  batch TEXT COLLATE "C" NOT NULL
 );
 
 -- One row: until when some node was there to count. See catalog/figures.h.
@@ -26,5 +26,5 @@ INSERT INTO watch VALUES (0);
 CREATE TABLE vault (
   path TEXT COLLATE "C" PRIMARY KEY,
   edition BIGINT NOT NULL,
-  content TEXT NOT NULL
+  content TEXT COLLATE "C" NOT NULL
 );
