@@ -12,6 +12,7 @@
 #define CANCEL_CHECK_MS 250
 #define SWEEP_EVERY_MS (INT64_C(60) * 60 * 1000)
 #define UPKEEP_MS 1000
+#define OUTAGE_PAUSE_MS 250 /* in which those who queued for the lock are refused without a try */
 #define OWED_MAX 100000 /* settlements; no call can begin in an outage, so there are far fewer */
 
 struct settlement {
@@ -27,6 +28,7 @@ struct budgets {
     pthread_cond_t changed; /* there may be more room */
     int64_t sweep_due;
     struct buf owed; /* each struct settlement that an outage has held up */
+    int64_t next_try;
 };
 
 static const char *const kind_names[] = {
@@ -47,16 +49,21 @@ static int settle(struct db *db, void *context, struct error *err)
 static int owe(struct budgets *budgets, const struct settlement *settlement, struct error *err)
 {
     buf_add(&budgets->owed, settlement, sizeof(*settlement));
+    budgets->next_try = clock_ms() + OUTAGE_PAUSE_MS;
     return buf_check(&budgets->owed, err);
 }
 
 static int pay_what_is_owed(struct budgets *budgets, struct error *err)
 {
     struct buf *owed = &budgets->owed;
+    if (owed->len > 0 && clock_ms() < budgets->next_try)
+        return error_set(err, ECOMM, "the database is out of reach");
     while (owed->len > 0) {
         size_t last = owed->len - sizeof(struct settlement);
-        if (db_transact(budgets->db, settle, owed->data + last, err) < 0)
+        if (db_transact(budgets->db, settle, owed->data + last, err) < 0) {
+            budgets->next_try = clock_ms() + OUTAGE_PAUSE_MS;
             return error_code(err);
+        }
         buf_truncate(owed, last);
         pthread_cond_broadcast(&budgets->changed);
     }

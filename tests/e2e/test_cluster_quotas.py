@@ -103,6 +103,19 @@ def test_only_a_lost_nodes_holds_are_forfeited(start_cluster, backend):
     assert call(boxes[a], CHAT, ask()).json() == SPENT
 
 
+@contextlib.contextmanager
+def database_shut(cluster):
+    """An outage that takes no time to notice, and leaves other clusters alone."""
+    allow = f"ALTER DATABASE {cluster.catalog} ALLOW_CONNECTIONS"
+    sessions = f"pg_stat_activity WHERE datname = '{cluster.catalog}' AND usesysid IS NOT NULL"
+    cluster.database.sql(f"{allow} false; SELECT pg_terminate_backend(pid) FROM {sessions}")
+    eventually(lambda: not cluster.database.sql(f"SELECT 1 FROM {sessions}"))
+    try:
+        yield
+    finally:
+        cluster.database.sql(f"{allow} true")
+
+
 def test_what_an_outage_holds_up_is_settled_and_recorded_after_it(pair, backend):
     a, b = pair.nodes
     put_run(a, "outage", 1000)
@@ -114,20 +127,20 @@ def test_what_an_outage_holds_up_is_settled_and_recorded_after_it(pair, backend)
     with a.stream("POST", f"{box.path}/exec", {"argv": argv}) as running:
         seen = events(running)
         next(seen)
-        with a.cut_off(pair.database, refused=True):
+        with database_shut(pair):
             backend.api.gates["outage"].set()
             head = b"".join(data for name, data in seen if name == "stdout")
             assert b" 503 " in head
             assert b"Retry-After" in head
-            assert (account(b, "outage"), len(backend.api.seen)) == ((0, 0, 1000), sent)
-    eventually(lambda: account(b, "outage") == (17, 0, 0))
+            assert len(backend.api.seen) == sent
+    for node in pair.nodes:
+        eventually(lambda node=node: account(node, "outage") == (17, 0, 0))
 
     def results():
         found = b.get("/v1/audit", sandbox=box.id, operation="model.call")["entries"]
         return sorted(each["result"] for each in found)
 
     eventually(lambda: results() == ["ok", "unavailable"])
-    eventually(lambda: account(a, "outage"))
 
 
 def test_a_login_is_renewed_once_for_all_nodes(pair, backend):
