@@ -12,37 +12,18 @@
     "WITH gone AS (DELETE FROM depot_packs WHERE put IS NOT NULL AND (" which ") RETURNING *)"     \
     " INSERT INTO depot_trash (id, bytes, twice) SELECT id, bytes, 1 FROM gone"
 
-struct identity {
-    char id[ID_SIZE];
-    bool marked;
-};
-
-static int read_identity(const struct db_row *row, void *context, maybe_unused struct error *err)
+int depot_id_get(struct db *db, char ret[static ID_SIZE], struct error *err)
 {
-    struct identity *identity = context;
-    text_copy(identity->id, ID_SIZE, db_text(row, 0));
-    identity->marked = db_int(row, 1);
-    return 0;
+    cleanup(buf_done) struct buf id = { .limit = ID_SIZE };
+    int rows = db_query(db, "SELECT id FROM depot", NULL, db_add_id, &id, err);
+    text_copy(ret, ID_SIZE, buf_str(&id));
+    return rows;
 }
 
-int depot_identify(struct db *db, char ret[static ID_SIZE], struct error *err)
+int depot_id_propose(struct db *db, const char *id, struct error *err)
 {
-    struct identity identity = { 0 };
-    char fresh[ID_SIZE];
-    random_id(fresh);
-    if (db_query(db,
-                 "WITH made AS (INSERT INTO depot (id) SELECT $1"
-                 " WHERE NOT EXISTS (SELECT FROM depot) RETURNING id, marked)"
-                 " SELECT id, marked FROM depot UNION ALL SELECT id, marked FROM made",
-                 VALUES(TEXT(fresh)), read_identity, &identity, err) < 0)
-        return error_code(err);
-    memcpy(ret, identity.id, ID_SIZE);
-    return identity.marked;
-}
-
-int depot_note_marked(struct db *db, struct error *err)
-{
-    return db_run(db, "UPDATE depot SET marked = 1", NULL, err);
+    return db_run(db, "INSERT INTO depot (id) SELECT $1 WHERE NOT EXISTS (SELECT FROM depot)",
+                  VALUES(TEXT(id)), err);
 }
 
 void depot_root_done(struct depot_root *root)

@@ -9,9 +9,9 @@
 #define DEPOT_HASH_SIZE 32
 #define DEPOT_BATCH 64
 
-/* The depot's id, which is made if need be. Returns whether the bucket has been given its mark. */
-must_check int depot_identify(struct db *db, char ret[static ID_SIZE], struct error *err);
-must_check int depot_note_marked(struct db *db, struct error *err);
+/* The first returns whether the depot has an id. The second, whether this one has become it. */
+must_check int depot_id_get(struct db *db, char ret[static ID_SIZE], struct error *err);
+must_check int depot_id_propose(struct db *db, const char *id, struct error *err);
 
 struct pack_row {
     char id[ID_SIZE];

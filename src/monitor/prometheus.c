@@ -1,6 +1,7 @@
 /* No label holds anything that a user chose, so the number of series is fixed. */
 #include "metrics/drain.h"
 #include "monitor/internal.h"
+#include "s3/client.h"
 
 #define BUCKET_STRIDE 2 /* every series costs the scraper */
 
@@ -121,6 +122,11 @@ void monitor_expose(struct monitor *monitor, struct buf *out)
     add_total(out, "catalog_statements", catalog.statements, "Statements run on the catalog.");
     add_total(out, "catalog_conflicts", catalog.conflicts,
               "Statements and transactions that met another, and were run again.");
+    struct s3_counts bucket = s3_counts();
+    add_total(out, "bucket_requests", bucket.requests, "Requests to a cluster's bucket.");
+    add_total(out, "bucket_failures", bucket.failures, "Those of them that failed.");
+    add_total(out, "bucket_sent_bytes", bucket.sent, "What was put in it.");
+    add_total(out, "bucket_received_bytes", bucket.received, "What was fetched from it.");
     add_cost(out, monitor->prices, "sandbox_cost", figures.of, "What all sandboxes cost.");
     add_cost(out, monitor->prices, "preview_cost", figures.of + FIGURE_PREVIEWED,
              "What sandboxes cost while they had a preview.");

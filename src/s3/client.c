@@ -6,6 +6,8 @@
 #include "base/lock.h"
 #include "s3/exchange.h"
 
+#include <stdatomic.h>
+
 #define IDLE_MAX 16 /* connections */
 #define REQUEST_MAX_MS (10 * 60 * 1000)
 #define SILENCE_MAX_MS 30000
@@ -27,6 +29,15 @@ struct s3 {
     int64_t verdict_ms;
     struct error outage; /* code 0 while it is taken to be up */
 };
+
+static struct {
+    _Atomic int64_t requests, failures, sent, received;
+} counts;
+
+struct s3_counts s3_counts(void)
+{
+    return (struct s3_counts){ counts.requests, counts.failures, counts.sent, counts.received };
+}
 
 int s3_open(const char *url, struct s3 **ret, struct error *err)
 {
@@ -95,27 +106,45 @@ static void probe(struct s3 *s3)
     pthread_cond_broadcast(&s3->probed);
 }
 
-/* Without `in_doubt`, a bucket that was up is taken to be up still. */
-static int check_up(struct s3 *s3, bool in_doubt, struct error *err)
+static int verdict(const struct s3 *s3, struct error *err)
 {
-    HOLD(&s3->lock);
-    if (!in_doubt && !s3->outage.code)
-        return 0;
-    struct timespec until =
-        deadline_timespec(clock_ms() + (s3->outage.code ? PROBE_SHARED_MS : PROBE_MAX_MS));
+    return s3->outage.code ? error_set(err, ECOMM, "%s", s3->outage.message) : 0;
+}
+
+/* Needs the lock. There is one probe at a time; others wait that long for what it finds. */
+static void reconsider(struct s3 *s3, int wait_ms)
+{
+    struct timespec until = deadline_timespec(clock_ms() + wait_ms);
     if (!s3->probing && clock_ms() - s3->verdict_ms >= VERDICT_LASTS_MS)
         probe(s3);
     while (s3->probing)
         if (pthread_cond_clockwait(&s3->probed, &s3->lock, CLOCK_MONOTONIC, &until) != 0)
             break;
-    return s3->outage.code ? error_set(err, ECOMM, "%s", s3->outage.message) : 0;
+}
+
+/* Before a request: a bucket that was down may be back. */
+static int check_back(struct s3 *s3, struct error *err)
+{
+    HOLD(&s3->lock);
+    if (s3->outage.code)
+        reconsider(s3, PROBE_SHARED_MS);
+    return verdict(s3, err);
+}
+
+/* For a request in trouble: a bucket that was up may be gone. */
+static int check_there(struct s3 *s3, struct error *err)
+{
+    HOLD(&s3->lock);
+    if (!s3->outage.code)
+        reconsider(s3, 2 * PROBE_MAX_MS);
+    return verdict(s3, err);
 }
 
 static bool is_worth_waiting(void *s3, int64_t silent_ms)
 {
     struct error why;
     return silent_ms < SILENCE_SUSPECT_MS ||
-           (silent_ms < SILENCE_MAX_MS && check_up(s3, true, &why) == 0);
+           (silent_ms < SILENCE_MAX_MS && check_there(s3, &why) == 0);
 }
 
 static int try_once(struct s3 *s3, const struct s3_request *request, struct error *err)
@@ -125,6 +154,10 @@ static int try_once(struct s3 *s3, const struct s3_request *request, struct erro
         return error_memory(err);
     int r = s3_exchange(easy, &s3->place, request, err);
     give_back(s3, easy);
+    counts.requests++;
+    counts.failures += r < 0;
+    counts.sent += r == 0 && request->body ? (int64_t)request->body->len : 0;
+    counts.received += r == 0 ? (int64_t)request->len : 0;
     return r;
 }
 
@@ -134,9 +167,9 @@ static int perform(struct s3 *s3, struct s3_request request, struct error *err)
     request.limit_ms = REQUEST_MAX_MS;
     request.is_worth_waiting = is_worth_waiting;
     request.context = s3;
+    if (check_back(s3, err) < 0)
+        return error_code(err);
     for (size_t tries = 0;; tries++) {
-        if (check_up(s3, tries > 1, err) < 0)
-            return error_code(err);
         int r = try_once(s3, &request, err);
         if (r == -EACCES)
             return error_wrap(err, "the bucket %s cannot be used", s3->place.bucket);
@@ -145,6 +178,8 @@ static int perform(struct s3 *s3, struct s3_request request, struct error *err)
         if (tries >= (r == -EAGAIN ? ARRAY_LEN(retry_after_ms) : 1))
             return error_set(err, ECOMM, "the bucket is out of reach: %s", err->message);
         sleep_ms(retry_after_ms[tries]);
+        if ((r == -ETIMEDOUT || tries > 0) && check_there(s3, err) < 0)
+            return error_code(err);
     }
 }
 

@@ -19,3 +19,10 @@ must_check int s3_get(struct s3 *s3, const char *key, uint64_t offset, size_t le
 
 /* Succeeds if there was none. */
 must_check int s3_delete(struct s3 *s3, const char *key, struct error *err);
+
+/* Of the whole process. Each try is a request; probes are not counted. */
+struct s3_counts {
+    int64_t requests, failures, sent, received;
+};
+
+struct s3_counts s3_counts(void);

@@ -30,6 +30,23 @@ int depot_open(const char *url, struct error *err)
     return 0;
 }
 
+static const char *mark_of(const char *id, char ret[static KEY_SIZE])
+{
+    text_format(ret, KEY_SIZE, "%s/mark", id);
+    return ret;
+}
+
+/* The mark comes first, so that whoever learns the id can look for it. */
+static int propose_id(struct engine *engine, struct error *err)
+{
+    char id[ID_SIZE], key[KEY_SIZE];
+    random_id(id);
+    if (s3_put(depot.s3, mark_of(id, key), &(struct buf){ MARK, strlen(MARK) }, err) < 0)
+        return error_code(err);
+    int chosen = depot_id_propose(engine->db, id, err);
+    return chosen == 0 ? s3_delete(depot.s3, key, err) : chosen;
+}
+
 /* A node with another bucket would upload what no other can find, and take every pack for lost. */
 static int check_mark(const char *key, struct error *err)
 {
@@ -51,13 +68,10 @@ static int connect_depot(struct engine *engine, struct error *err)
     if (!depot.s3)
         return error_set(err, ENOTSUP, "no bucket is set");
     char id[ID_SIZE], key[KEY_SIZE];
-    int marked = depot_identify(engine->db, id, err);
-    if (marked < 0)
-        return marked;
-    text_format(key, sizeof(key), "%s/mark", id);
-    const struct buf mark = { (char *)MARK, strlen(MARK) };
-    if (marked ? check_mark(key, err) < 0
-               : s3_put(depot.s3, key, &mark, err) < 0 || depot_note_marked(engine->db, err) < 0)
+    int found = depot_id_get(engine->db, id, err);
+    if (found == 0 && (found = propose_id(engine, err)) >= 0)
+        found = depot_id_get(engine->db, id, err);
+    if (found < 0 || check_mark(mark_of(id, key), err) < 0)
         return error_code(err);
     HOLD(&depot.lock);
     if (!depot.ready)
@@ -132,12 +146,13 @@ int ferry_open(struct engine *engine, enum jail_op op, const char *id, struct ja
     return 0;
 }
 
-int ferry_explain(struct jail_stream *stream, int result, struct error *err)
+int ferry_conclude(struct jail_stream *stream, int result, struct error *err)
 {
-    if (result != -ECONNRESET && result != -EPIPE)
+    shutdown(stream->channel.fd, result < 0 ? SHUT_RDWR : SHUT_WR);
+    bool is_ours = result < 0 && result != -ECONNRESET && result != -EPIPE;
+    struct error echo;
+    int theirs = jail_await(stream->reply, NULL, is_ours ? &echo : err);
+    if (is_ours)
         return result;
-    shutdown(stream->channel.fd, SHUT_RDWR);
-    if (jail_await(stream->reply, NULL, err) < 0)
-        return error_code(err);
-    return error_set(err, EIO, "bothy-jail hung up too soon");
+    return theirs == 0 && result < 0 ? error_set(err, EIO, "bothy-jail hung up too soon") : theirs;
 }

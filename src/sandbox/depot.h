@@ -24,7 +24,8 @@ must_check int depot_get(struct engine *engine, const char *id, struct error *er
 /* Gives the root up, if there is one. Only the catalog is touched. */
 must_check int depot_drop(struct engine *engine, const char *id, struct error *err);
 
-/* Deletes the packs that no root needs. Any number of nodes may, at once. */
+/* Deletes the packs that no root needs. Any number of nodes may, at once. `ret_bytes` may be NULL.
+ */
 must_check int depot_collect(struct engine *engine, uint64_t *ret_bytes, struct error *err);
 
 /* Reads everything back from the bucket, and calls `damaged` for each root that is not whole. */

@@ -1,8 +1,6 @@
 #include "base/text.h"
 #include "sandbox/depot_internal.h"
 
-#include <sys/socket.h>
-
 #define GAP_MAX (128 * KIB) /* that is cheaper to download than to ask around */
 
 /* A block, and where it lies. */
@@ -153,23 +151,24 @@ static int fetch_part(size_t number, void *context, struct error *err)
                       pack_fetch(pack->id, &part->index, part->chosen, pass_on, g, err), err);
 }
 
-static int download(struct get *g, struct error *err)
+static int absent(int rows, const char *id, struct error *err)
 {
+    return rows < 0 ? rows : error_set(err, ENOENT, "the bucket has no checkpoint %s", id);
+}
+
+static int download(struct get *g, const char *id, struct error *err)
+{
+    int rows = depot_roots_get(g->engine->db, NULL, id, &g->root, err);
+    if (rows <= 0)
+        return absent(rows, id, err);
     size_t count = g->root.need_count;
     if (!(g->parts = calloc(count + 1, sizeof(*g->parts))))
         return error_memory(err);
     if ((count > 0 && depot_ready(g->engine, err) < 0) ||
         errands_run(load_part, count, g, err) < 0 || tell_needs(g, err) < 0 ||
-        hear_lacking(g, err) < 0 || errands_run(fetch_part, count, g, err) < 0 ||
-        ferry_flush(&g->stream.channel, &g->batch, err) < 0)
+        hear_lacking(g, err) < 0 || errands_run(fetch_part, count, g, err) < 0)
         return error_code(err);
-    shutdown(g->stream.channel.fd, SHUT_WR);
-    return jail_await(g->stream.reply, NULL, err);
-}
-
-static int absent(int rows, const char *id, struct error *err)
-{
-    return rows < 0 ? rows : error_set(err, ENOENT, "the bucket has no checkpoint %s", id);
+    return ferry_flush(&g->stream.channel, &g->batch, err);
 }
 
 int depot_get(struct engine *engine, const char *id, struct error *err)
@@ -185,12 +184,10 @@ int depot_get(struct engine *engine, const char *id, struct error *err)
     int r = jail_stream_next(&g.stream, &ask, NULL, err);
     if (r <= 0)
         return r;
-    if ((r = depot_roots_get(engine->db, NULL, id, &g.root, err)) <= 0)
-        return absent(r, id, err);
-    if ((r = ferry_explain(&g.stream, download(&g, err), err)) != -EUCLEAN)
+    if ((r = ferry_conclude(&g.stream, download(&g, id, err), err)) != -EUCLEAN)
         return r;
     /* The packs of a root that has been dropped meanwhile have every right to be gone. */
     if ((r = depot_roots_has(engine->db, id, err)) <= 0)
         return absent(r, id, err);
-    return error_wrap(err, "checkpoint %s is damaged in the bucket", id);
+    return error_wrap(err, "it is damaged in the bucket");
 }

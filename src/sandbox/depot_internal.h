@@ -26,8 +26,9 @@ must_check int pack_blame(struct engine *engine, const struct pack_row *pack, in
 must_check int ferry_open(struct engine *engine, enum jail_op op, const char *id,
                           struct jail_stream *ret, struct error *err);
 
-/* Passes `result` on, but where that is only the jail hanging up, gives the jail's reason. */
-must_check int ferry_explain(struct jail_stream *stream, int result, struct error *err);
+/* Ends the stream and awaits the reply. Passes on a `result` that is a failure, unless that is only
+ * the jail hanging up: then the jail's reason is the better one. */
+must_check int ferry_conclude(struct jail_stream *stream, int result, struct error *err);
 
 /* depot_index.c. Every put needs the indexes of the packs before it, so they are kept on disk. */
 

@@ -162,11 +162,10 @@ static bool is_unchanged(const struct put *p)
     return memcmp(p->root.tree, p->like.tree, sizeof(p->root.tree)) == 0;
 }
 
-static int upload(struct put *p, const char *id, struct error *err)
+static int upload(struct put *p, struct error *err)
 {
     struct ferry_root told;
-    if (ferry_open(p->engine, JAIL_OFFER, id, &p->stream, err) < 0 ||
-        ferry_receive_root(&p->stream.channel, &told, err) < 0)
+    if (ferry_receive_root(&p->stream.channel, &told, err) < 0)
         return error_code(err);
     memcpy(p->root.tree, told.tree, sizeof(told.tree));
     if (is_unchanged(p)) {
@@ -195,7 +194,9 @@ static int try_put(struct engine *engine, const char *tenant, const char *id, co
     random_id(p.id);
     if (like && *like && depot_roots_get(engine->db, tenant, like, &p.like, err) < 0)
         return error_code(err);
-    int r = ferry_explain(&p.stream, upload(&p, id, err), err);
+    if (ferry_open(engine, JAIL_OFFER, id, &p.stream, err) < 0)
+        return error_code(err);
+    int r = ferry_conclude(&p.stream, upload(&p, err), err);
     if (r == 0)
         r = depot_roots_add(engine->db, tenant, id, p.id, &p.root, err);
     struct error second;

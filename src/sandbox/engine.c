@@ -1,6 +1,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "cluster/member.h"
+#include "sandbox/depot.h"
 #include "sandbox/internal.h"
 
 #include <sys/socket.h>
@@ -73,6 +74,8 @@ int engine_thaw(maybe_unused struct engine *engine, struct error *err)
 int engine_start(struct engine *engine, struct error *err)
 {
     bool is_private = engine->config.private_fd >= 0;
+    if (cluster_is_shared() && depot_start(engine, err) < 0)
+        return error_code(err);
     if (reconcile_recover(engine, err) < 0 || (!is_private && try_sandbox(engine, err) < 0) ||
         reconcile_start(engine, err) < 0 || (!is_private && pool_start(engine, err) < 0))
         return error_code(err);

@@ -29,6 +29,7 @@ unit_tests = [
   ['openapi', api],
   ['services', gateway],
   ['bucket', bucket],
+  ['depot', sandbox],
   ['tar', archive],
   ['app_errors', app],
 ]

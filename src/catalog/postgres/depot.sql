@@ -2,8 +2,7 @@
 
 -- One row. Its id is part of every key, so clusters that share a prefix never meet.
 CREATE TABLE depot (
-  id TEXT COLLATE "C" PRIMARY KEY,
-  marked BIGINT NOT NULL DEFAULT 0
+  id TEXT COLLATE "C" PRIMARY KEY
 );
 
 CREATE TABLE depot_packs (
