@@ -1,6 +1,7 @@
 /* Reads the audit log. */
 #include "api/bearer.h"
 #include "api/paging.h"
+#include "api/peers.h"
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -74,6 +75,20 @@ static int read_selection(const struct call *call, const struct paging *paging,
     return read_time(paging, "until", &ret->until_ms, err);
 }
 
+static int flush(struct recorder *recorder, struct error *err)
+{
+    bearers_await_answered(); /* a call is recorded just after its answer has left */
+    return recorder_flush(recorder, err);
+}
+
+static int answer(void *api, maybe_unused const json_t *question, maybe_unused json_t **ret,
+                  struct error *err)
+{
+    return flush(((const struct api *)api)->recorder, err);
+}
+
+struct link_service audit_service = { "audit", .answer = answer };
+
 int handle_audit_list(struct call *call, struct error *err)
 {
     static const char *const filters[] = {
@@ -85,10 +100,9 @@ int handle_audit_list(struct call *call, struct error *err)
         read_selection(call, &paging, &selection, err) < 0)
         return error_code(err);
 
-    bearers_await_answered(); /* a call is recorded just after its answer has left */
     cleanup(json_done) json_t *items = json_array();
     struct page page = { items, paging.limit };
-    if (recorder_flush(call->recorder, err) < 0 ||
+    if (link_ask_all(audit_service.name, NULL, NULL, err) < 0 || flush(call->recorder, err) < 0 ||
         audit_list(engine_catalog(call->engine), &selection, collect, &page, err) < 0)
         return error_code(err);
     paging_respond(call, "entries", items, page.next_cursor);

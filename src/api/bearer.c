@@ -1,5 +1,6 @@
 #include "api/bearer.h"
 
+#include "api/peers.h"
 #include "api/signin.h"
 #include "base/base64.h"
 #include "base/lock.h"
@@ -7,6 +8,10 @@
 #include "http/url.h"
 
 #define ANSWERED_WAIT_MS 250
+/* In a cluster, for a node that was not told of a revocation. */
+#define KNOWN_MS 1000
+#define REVIEW_MS 5000
+#define REVIEWED_MAX 65536
 
 const struct key_row operators_key = { OPERATOR_KEY_ID, DEFAULT_TENANT };
 
@@ -18,6 +23,7 @@ static uint64_t dismissals;
 static struct known {
     char digest[KEY_DIGEST_SIZE];
     struct key_row key;
+    int64_t until;
 } known[256];
 
 /* How long this takes depends on nothing but what was offered. */
@@ -83,32 +89,36 @@ static bool enter_if_known(struct bearer *bearer, const char *digest, uint64_t *
 {
     HOLD(&lock);
     *ret_dismissals = dismissals;
-    if (!streq(place_of(digest)->digest, digest))
+    const struct known *place = place_of(digest);
+    if (!streq(place->digest, digest) || (place->until != NEVER && place->until <= clock_ms()))
         return false;
-    enter(bearer, &place_of(digest)->key);
+    enter(bearer, &place->key);
     return true;
 }
 
 /* Unless a key, which may be this one, has been revoked since it was read. */
-static void remember(const char *digest, const struct key_row *key, uint64_t dismissals_before)
+static bool enter_as_read(struct bearer *bearer, const struct known *read,
+                          uint64_t dismissals_before)
 {
     HOLD(&lock);
     if (dismissals != dismissals_before)
-        return;
-    text_copy(place_of(digest)->digest, KEY_DIGEST_SIZE, digest);
-    place_of(digest)->key = *key;
+        return false;
+    *place_of(read->digest) = *read;
+    enter(bearer, &read->key);
+    return true;
 }
 
 static int enter_as_tenant(struct db *db, const char *secret, struct bearer *bearer,
                            struct error *err)
 {
-    char digest[KEY_DIGEST_SIZE];
-    key_digest(secret, digest);
-    for (uint64_t before; !enter_if_known(bearer, digest, &before);) {
-        struct key_row key;
-        if (keys_find(db, digest, &key, err) < 0)
+    key_digest(secret, bearer->digest);
+    for (uint64_t before; !enter_if_known(bearer, bearer->digest, &before);) {
+        struct known read = { .until = cluster_is_shared() ? clock_ms() + KNOWN_MS : NEVER };
+        memcpy(read.digest, bearer->digest, KEY_DIGEST_SIZE);
+        if (keys_find(db, read.digest, &read.key, err) < 0)
             return error_code(err);
-        remember(digest, &key, before);
+        if (enter_as_read(bearer, &read, before))
+            break;
     }
     return 0;
 }
@@ -201,8 +211,101 @@ void bearers_sign_out(const struct bearer *bearer)
     HOLD(&lock);
     dismissals++;
     for (struct bearer *each = LIST_FIRST(&present); each; each = LIST_NEXT(each, link))
-        if (each != bearer && streq(each->signin.digest, bearer->signin.digest))
+        if (each == bearer)
+            each->is_leaving = true;
+        else if (streq(each->signin.digest, bearer->signin.digest))
             http_cut(each->request);
+}
+
+/* A key's digest has the kind SIGNIN_NONE. */
+static struct signin credential_of(const struct bearer *bearer)
+{
+    struct signin shown = bearer->signin;
+    if (shown.kind == SIGNIN_NONE && *bearer->key.id)
+        memcpy(shown.digest, bearer->digest, KEY_DIGEST_SIZE);
+    return shown;
+}
+
+static int compare_credentials(const void *a, const void *b)
+{
+    return strcmp(((const struct signin *)a)->digest, ((const struct signin *)b)->digest);
+}
+
+static void list_credentials(struct buf *list)
+{
+    HOLD(&lock);
+    dismissals++;
+    memset(known, 0, sizeof(known));
+    for (const struct bearer *each = LIST_FIRST(&present); each; each = LIST_NEXT(each, link)) {
+        struct signin shown = credential_of(each);
+        if (*shown.digest && shown.kind != SIGNIN_LINK && !each->is_leaving)
+            buf_add(list, &shown, sizeof(shown));
+    }
+}
+
+static void cut_bearers_of(const struct signin *gone)
+{
+    HOLD(&lock);
+    for (struct bearer *each = LIST_FIRST(&present); each; each = LIST_NEXT(each, link)) {
+        struct signin shown = credential_of(each);
+        if (streq(shown.digest, gone->digest) && !each->is_leaving)
+            http_cut(each->request);
+    }
+}
+
+/* Cuts each call whose key or session the catalog no longer has. */
+static int review(const struct api *api, struct error *err)
+{
+    struct db *db = engine_catalog(api->engine);
+    cleanup(buf_done) struct buf list = { .limit = REVIEWED_MAX * sizeof(struct signin) };
+    list_credentials(&list);
+    struct signin *shown = (void *)list.data;
+    size_t count = list.len / sizeof(*shown);
+    if (count > 0)
+        qsort(shown, count, sizeof(*shown), compare_credentials);
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0 && streq(shown[i].digest, shown[i - 1].digest))
+            continue;
+        struct key_row key;
+        int r = shown[i].kind == SIGNIN_NONE ? keys_find(db, shown[i].digest, &key, err)
+                                             : signins_present(db, &shown[i], &key, err);
+        if (r == -ENOENT)
+            cut_bearers_of(&shown[i]);
+        else if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static int answer(void *api, maybe_unused const json_t *question, maybe_unused json_t **ret,
+                  struct error *err)
+{
+    return review(api, err);
+}
+
+struct link_service bearers_service = { "bearers", .answer = answer };
+
+static void *keep_reviewing(void *api)
+{
+    for (;;) {
+        struct error ignored; /* an outage, which others report */
+        sleep_ms(REVIEW_MS);
+        review(api, &ignored);
+    }
+    return NULL;
+}
+
+int bearers_watch(struct api *api, struct error *err)
+{
+    return thread_start_detached(keep_reviewing, api, err);
+}
+
+void bearers_tell_others(void)
+{
+    int64_t forgotten = clock_ms() + KNOWN_MS;
+    struct error ignored;
+    if (link_ask_all(bearers_service.name, NULL, NULL, &ignored) != 0)
+        sleep_ms(deadline_left(forgotten));
 }
 
 void bearers_evict(const char *id)

@@ -12,9 +12,11 @@ extern const struct key_row operators_key;
 struct bearer {
     struct http_request *request;
     int64_t arrived_us;
-    struct key_row key;   /* empty for a stranger */
-    struct signin signin; /* what it showed in the key's place, if anything */
+    struct key_row key;           /* empty for a stranger */
+    struct signin signin;         /* what it showed in the key's place, if anything */
+    char digest[KEY_DIGEST_SIZE]; /* of the tenant's key, if it showed that */
     bool is_operator;
+    bool is_leaving;     /* this is the call that ended its session */
     const char *sandbox; /* the id of the one whose own token it bears, or NULL */
     LIST_ENTRY(bearer) link;
 };
@@ -33,7 +35,13 @@ void bearers_dismiss(const char *key_id);
 /* The same for the other calls of this bearer's session. */
 void bearers_sign_out(const struct bearer *bearer);
 
-/* The same for each that came with this sandbox's token. */
+/* After either of those: has the other nodes do likewise. On return none admits it any more. */
+void bearers_tell_others(void);
+
+/* For a cluster: cuts such calls within seconds, also if this node was not told. */
+must_check int bearers_watch(struct api *api, struct error *err);
+
+/* Cuts each call that came with this sandbox's token. */
 void bearers_evict(const char *id);
 
 /* Waits, briefly, for the end of every call whose client may have its answer already. */

@@ -1,6 +1,8 @@
 #include "api/call.h"
+#include "api/placement.h"
 #include "base/text.h"
 #include "http/url.h"
+#include "sandbox/owner.h"
 #include "sandbox/port.h"
 
 #include <stdarg.h>
@@ -119,12 +121,24 @@ static bool may_wake(const struct call *call)
     return !call->must_not_wake && !(wake && streq(wake, "false"));
 }
 
+void call_found(struct call *call, const struct sandbox *sandbox)
+{
+    text_copy(call->sandbox_id, sizeof(call->sandbox_id), sandbox_id(sandbox));
+    int64_t from_ms = cluster_is_shared() ? sandbox_recovery(sandbox).from_ms : 0;
+    if (!from_ms || call->told_recovery)
+        return;
+    char time[TIMESTAMP_SIZE];
+    timestamp_format(from_ms, time);
+    http_add_header(call->request, "Bothy-Recovered", time);
+    call->told_recovery = true;
+}
+
 int call_find_sandbox(struct call *call, struct sandbox **ret, struct error *err)
 {
     int result = sandbox_find(call->engine, call->tenant, call_param(call, "sandbox"), ret, err);
     if (result < 0)
         return result == -ENOENT && call_check_id(call, err) < 0 ? error_code(err) : result;
-    text_copy(call->sandbox_id, sizeof(call->sandbox_id), sandbox_id(*ret));
+    call_found(call, *ret);
     if (may_wake(call) || sandbox_is_awake(*ret))
         return 0;
     sandbox_leave(ret);
@@ -135,9 +149,9 @@ int call_create_sandbox(struct call *call, struct sandbox_spec *spec, struct san
                         struct error *err)
 {
     spec->tenant = call->tenant;
-    if (sandbox_create(call->engine, spec, ret, err) < 0)
+    if (placement_create(call, spec, ret, err) < 0)
         return error_code(err);
-    text_copy(call->sandbox_id, sizeof(call->sandbox_id), sandbox_id(*ret));
+    call_found(call, *ret);
     return 0;
 }
 

@@ -33,6 +33,7 @@ struct call {
         struct buf value;
     } params[CALL_PARAMS_MAX];
     struct remote_draft made_remote; /* goes again if the handler fails */
+    bool told_recovery;
 
     /* For the audit log. */
     const char *key_id;
@@ -67,6 +68,9 @@ must_check int call_query_count(const struct call *call, const char *name, uint6
 
 /* Reads the body as a JSON object (see fields.h). No body at all counts as {}. */
 must_check int call_read_object(struct call *call, json_t **ret, struct error *err);
+
+/* Notes the call's sandbox for the audit log, and tells the client if it has lost files. */
+void call_found(struct call *call, const struct sandbox *sandbox);
 
 /* The sandbox that `:sandbox` names. If there is none, the first fails with -ENOENT, and the second
  * starts one of that name; both only if it has the form of the bridge's ids, and else -EINVAL. */

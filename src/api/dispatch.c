@@ -4,10 +4,12 @@
 #include "api/e2b/templates.h"
 #include "api/e2b/volumes.h"
 #include "api/lab_access.h"
+#include "api/placement.h"
 #include "api/shift.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "http/url.h"
+#include "link/link.h"
 #include "sandbox/disk.h"
 
 #define REQUEST_ID_HEADER "X-Request-Id"
@@ -122,7 +124,8 @@ static void report(struct call *call, const struct route *routes, const struct r
         call->shift->refused ? &drain_failure : failure_of(route->failures, err->code);
     call->failure = failure->code;
     /* The pattern and not the path, which is the user's own business. */
-    if (http_responded(call->request) || (failure->status >= 500 && !call->shift->refused))
+    bool is_expected = call->shift->refused || err->code == ECOMM; /* an outage is logged once */
+    if (http_responded(call->request) || (failure->status >= 500 && !is_expected))
         log_warn("%s %s: %s", route->method, route->pattern, err->message);
     if (http_responded(call->request))
         return;
@@ -198,6 +201,42 @@ static void call_done(struct call *call)
         buf_done(&call->params[i].value);
 }
 
+/* A refusal that is this node's alone gives way to another node's answer. */
+static int check_fitness(struct call *call, const struct route *route, struct error *err)
+{
+    if (shift_begin(call->shift, route, err) < 0)
+        return placement_divert(call, err);
+    if (http_body_limit(call->request, body_limit(call->api, route), err) < 0)
+        return error_code(err);
+    if (route->body_limit == BODY_UPLOAD && disk_check_reserve(call->engine, err) < 0)
+        return placement_divert(call, err);
+    return 0;
+}
+
+static int run(struct call *call, const struct route *route, struct error *err)
+{
+    const char *sandbox = call->tenant ? call_param(call, "sandbox") : "";
+    if (link_recall(call->request, call->tenant, sandbox, err) < 0 ||
+        check_fitness(call, route, err) < 0 || placement_begin(call, route, err) < 0)
+        return error_code(err);
+    if (route->handle(call, err) >= 0)
+        return 0;
+    remote_withdraw(call->api->remotes, call->tenant, &call->made_remote);
+    return call->shift->refused ? placement_divert(call, err) : placement_retry(call, route, err);
+}
+
+/* A drain waits for it as for work done here, since the client's connection is here. */
+static int pass_on(struct call *call, const struct route *route, struct error *err)
+{
+    static const struct link_passage command = {
+        .last_event = "event: error\ndata: {\"error\":\"the sandbox's node was lost\","
+                      "\"code\":\"exec_transport_error\"}\n\n",
+    };
+    sandbox_leave(&call->sandbox);
+    shift_pass_on(call->shift, route);
+    return link_pass(call->request, route->handle == handle_exec ? &command : NULL, err);
+}
+
 /* `routes` is the table that the route is in. */
 static void serve(const struct api *api, struct http_request *request, const struct route *routes,
                   const struct route *route, const struct match *match)
@@ -216,6 +255,8 @@ static void serve(const struct api *api, struct http_request *request, const str
         e2b_add_headers(request);
     else if (text_after(route->pattern, "/v1/sandbox"))
         http_add_header(request, "Bothy-Runtime", runtime_name(route->runtime));
+    if (cluster_is_shared())
+        http_add_header(request, NODE_HEADER, link_self()->name);
     char id[REQUEST_ID_MAX + 1];
     name_request(request, id);
     log_set_request(id);
@@ -223,12 +264,11 @@ static void serve(const struct api *api, struct http_request *request, const str
     cleanup(bearer_done) struct bearer bearer = { .request = request, .arrived_us = clock_us() };
     struct error err;
     if (decode_params(&call, match, &err) < 0 ||
-        admit(api, route, &bearer, &pass, &call, &err) < 0 ||
-        shift_begin(&shift, route, &err) < 0 ||
-        http_body_limit(request, body_limit(api, route), &err) < 0 ||
-        (route->body_limit == BODY_UPLOAD && disk_check_reserve(api->engine, &err) < 0) ||
-        route->handle(&call, &err) < 0) {
-        remote_withdraw(api->remotes, call.tenant, &call.made_remote);
+        admit(api, route, &bearer, &pass, &call, &err) < 0 || run(&call, route, &err) < 0) {
+        if (err.code == EREMOTE && pass_on(&call, route, &err) == 0) {
+            log_set_request(NULL);
+            return; /* whichever node answers it records it */
+        }
         report(&call, routes, route, &err);
     }
     if (route->access != ACCESS_PUBLIC && !is_lab_access(route->access))
@@ -277,9 +317,8 @@ static bool serve_outside(const struct api *api, struct http_request *request)
     return serve_from(api, request, api_routes) || serve_from(api, request, e2b_control_routes);
 }
 
-void api_handle(struct http_request *request, void *context)
+static void dispatch(const struct api *api, struct http_request *request)
 {
-    const struct api *api = context;
     struct e2b_address address;
     bool addressed = e2b_address_of(api, request, &address);
     const struct route *inside = addressed ? e2b_routes_at(address.port) : NULL;
@@ -292,4 +331,14 @@ void api_handle(struct http_request *request, void *context)
         static const char text[] = "404 Not Found";
         http_respond(request, 404, "text/plain; charset=utf-8", text, strlen(text));
     }
+}
+
+void api_handle(struct http_request *request, void *context)
+{
+    bool is_shared = cluster_is_shared();
+    if (is_shared && link_receive(request))
+        return;
+    do
+        dispatch(context, request);
+    while (is_shared && link_again(request));
 }

@@ -27,6 +27,7 @@ static const struct failure common[] = {
     { EAGAIN, 503, "capacity_exceeded" },
     { ECOMM, 503, "unavailable" },
     { EREMOTE, 503, "unavailable" }, /* if it could not be passed on */
+    { ENETRESET, 503, "node_lost" },
     { ENOSPC, 507, "disk_full" },
     { EDQUOT, 507, "disk_full" },
     { 0, 500, "internal_error" },

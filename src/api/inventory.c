@@ -3,6 +3,7 @@
 
 #include "api/access_fields.h"
 #include "api/paging.h"
+#include "api/peers.h"
 #include "api/ports.h"
 #include "base/text.h"
 #include "cluster/cluster.h"
@@ -171,28 +172,37 @@ static int read_metadata(json_t *query, json_t **ret, struct error *err)
     return 0;
 }
 
-/* Null if it cannot be had: one sandbox that is going, or has no cgroup, must not fail the list. */
-static json_t *describe_use_now(struct call *call, const struct sandbox_info *info)
+static int read_use(struct sandbox *sandbox, json_t **ret, struct error *err)
 {
-    cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
     struct sample sample;
-    struct error ignored;
-    if (!info->awake ||
-        sandbox_find(call->engine, call->tenant, info->row.id, &sandbox, &ignored) < 0 ||
-        sandbox_last_sample(sandbox, &sample, &ignored) <= 0)
-        return json_null();
-    return describe_sample(&sample);
+    int found = sandbox_last_sample(sandbox, &sample, err);
+    if (found > 0)
+        *ret = describe_sample(&sample);
+    return found;
 }
 
-static int add_details(struct call *call, const struct sandbox_info *info, json_t *description,
+/* One sandbox that is going, or has no cgroup, must not fail the list. */
+struct survey use_survey = { { "use" }, read_use, .lenient = true };
+
+static int add_details(struct call *call, const struct inventory *inventory, json_t *items,
                        struct error *err)
 {
-    json_t *ports = NULL;
-    if (describe_ports(call, info->row.id, &ports, err) < 0)
+    cleanup(json_done) json_t *awake = json_array(), *uses = json_object();
+    for (size_t i = 0; i < json_array_size(items); i++)
+        if (inventory->items[i].awake &&
+            json_array_append_new(awake, json_string(inventory->items[i].row.id)) < 0)
+            return error_memory(err);
+    if (survey_take(&use_survey, call->tenant, awake, uses, err) < 0)
         return error_code(err);
-    if (json_object_set_new(description, "ports", ports) < 0 ||
-        json_object_set_new(description, "use", describe_use_now(call, info)) < 0)
-        return error_memory(err);
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        const char *id = inventory->items[i].row.id;
+        json_t *item = json_array_get(items, i), *ports = NULL;
+        if (describe_ports(call, id, &ports, err) < 0)
+            return error_code(err);
+        if (json_object_set_new(item, "ports", ports) < 0 ||
+            json_object_set(item, "use", json_object_get(uses, id) ?: json_null()) < 0)
+            return error_memory(err);
+    }
     return 0;
 }
 
@@ -203,12 +213,11 @@ static int respond_with_page(struct call *call, const struct inventory *inventor
     if (call_query_flag(call, "details", &details, err) < 0)
         return error_code(err);
     cleanup(json_done) json_t *items = json_array();
-    for (size_t i = 0; i < MIN(inventory->count, limit); i++) {
+    for (size_t i = 0; i < MIN(inventory->count, limit); i++)
         if (json_array_append_new(items, describe(&inventory->items[i])) < 0)
             return error_memory(err);
-        if (details && add_details(call, &inventory->items[i], json_array_get(items, i), err) < 0)
-            return error_code(err);
-    }
+    if (details && add_details(call, inventory, items, err) < 0)
+        return error_code(err);
     if (details)
         http_add_header(call->request, "Cache-Control", "no-store");
     char cursor[PAGING_PLACE_SIZE] = "";

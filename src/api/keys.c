@@ -78,6 +78,7 @@ int handle_key_revoke(struct call *call, struct error *err)
     if (keys_remove(db, id, err) < 0)
         return error_code(err);
     bearers_dismiss(id);
+    bearers_tell_others();
     if (db_sync(db, err) < 0)
         return error_code(err);
     http_respond(call->request, 204, NULL, NULL, 0);

@@ -2,8 +2,10 @@
 #include "api/access_fields.h"
 #include "api/fields.h"
 #include "api/inventory.h"
+#include "api/offshoot.h"
 #include "base/text.h"
 #include "sandbox/checkpoint.h"
+#include "sandbox/inventory.h"
 
 #define ABSENT UINT64_MAX
 
@@ -68,6 +70,34 @@ int handle_sandbox_create(struct call *call, struct error *err)
     return 0;
 }
 
+static int check_name_free(struct call *call, const char *name, struct error *err)
+{
+    cleanup(sandbox_leave) struct sandbox *other = NULL;
+    int r = name ? sandbox_find(call->engine, call->tenant, name, &other, err) : -ENOENT;
+    if (r == 0 || r == -EREMOTE)
+        return error_set(err, EEXIST, "there is a sandbox named %s already", name);
+    return r == -ENOENT ? 0 : r;
+}
+
+/* What sandbox_fork() does, after it has failed with `err`. */
+static int fork_elsewhere(struct call *call, struct sandbox *parent, struct sandbox_spec spec,
+                          char ret_id[static ID_SIZE], struct error *err)
+{
+    cleanup(inventory_done) struct inventory own = { 0 };
+    cleanup(checkpoint_done) struct checkpoint *point = NULL;
+    char node[ID_SIZE];
+    if (offshoot_find_place(call, &spec, node, err) < 0 ||
+        check_name_free(call, spec.name, err) < 0 || inventory_of(parent, &own, err) < 0 ||
+        checkpoint_create_hidden(parent, true, &point, err) < 0)
+        return error_code(err);
+    uint32_t idle_s = (uint32_t)own.items->row.idle_s;
+    if (!spec.idle_s && own.items->row.idle_s != IDLE_OF_SERVER)
+        spec.idle_s = &idle_s;
+    spec.metadata = spec.metadata ? spec.metadata : own.items->metadata;
+    spec.from = point;
+    return offshoot_create(call, node, &spec, ret_id, err);
+}
+
 int handle_sandbox_fork(struct call *call, struct error *err)
 {
     cleanup(json_done) json_t *body = NULL, *access = NULL;
@@ -80,10 +110,15 @@ int handle_sandbox_fork(struct call *call, struct error *err)
         return error_code(err);
     struct sandbox_spec spec = { .ephemeral = sandbox_is_ephemeral(parent), .access = access };
     uint32_t idle_s;
-    if (read_spec(body, &spec, &idle_s, err) < 0 || sandbox_fork(parent, &spec, &child, err) < 0)
+    char id[ID_SIZE];
+    if (read_spec(body, &spec, &idle_s, err) < 0)
         return error_code(err);
-    call_note(call, "%s", sandbox_id(child));
-    http_respond_json(call->request, 200, json_pack("{s:s}", "id", sandbox_id(child)));
+    if (sandbox_fork(parent, &spec, &child, err) == 0)
+        text_copy(id, sizeof(id), sandbox_id(child));
+    else if (fork_elsewhere(call, parent, spec, id, err) < 0)
+        return error_code(err);
+    call_note(call, "%s", id);
+    http_respond_json(call->request, 200, json_pack("{s:s}", "id", id));
     return 0;
 }
 

@@ -86,13 +86,12 @@ int handle_remote_delete(struct call *call, struct error *err)
     return 0;
 }
 
-int handle_remote_git(struct call *call, maybe_unused struct error *err)
+int handle_remote_git(struct call *call, struct error *err)
 {
     const char *endpoint = strchr(call->request->path + strlen("/v1/remotes/"), '/');
     const struct remote_request request = { call->request, call->tenant, call_param(call, "remote"),
                                             endpoint };
-    call->failure = remote_serve(call->api->remotes, &request);
-    return 0;
+    return remote_serve(call->api->remotes, &request, &call->failure, err);
 }
 
 int remote_field_read(struct call *call, json_t *given, json_t **ret, struct error *err)

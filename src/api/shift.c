@@ -78,6 +78,13 @@ int shift_begin(struct shift *shift, const struct route *route, struct error *er
     return manner & WELCOME ? 0 : shift_claim_work(shift, err);
 }
 
+void shift_pass_on(struct shift *shift, const struct route *route)
+{
+    shift->refused = false;
+    if (!shift->counted && !(manner_of(route) & ENDLESS))
+        shift->counted = work_admit();
+}
+
 int shift_claim_work(struct shift *shift, struct error *err)
 {
     shift->refused = shift->late;

@@ -102,6 +102,7 @@ int handle_signout(struct call *call, struct error *err)
     if (signins_remove(db, &call->bearer->signin, err) < 0)
         return error_code(err);
     bearers_sign_out(call->bearer);
+    bearers_tell_others();
     if (db_sync(db, err) < 0)
         return error_code(err);
     http_respond(call->request, 204, NULL, NULL, 0);

@@ -118,6 +118,8 @@ static enum preview_answer resolve(void *context, const char *label,
     if (found == 0)
         return PREVIEW_PASS;
     if (found < 0) {
+        if (err.code == EREMOTE || err.code == ECOMM)
+            return preview_explain(&err, notice);
         log_warn("deploy %s: %s", label, err.message);
         *notice = (struct preview_notice){ 502, "error", "The deploy cannot be reached" };
         return PREVIEW_NOTICE;

@@ -18,6 +18,7 @@ catalog_files = files(
   'labs.c',
   'nodes.c',
   'migration.c',
+  'mcp.c',
   'pg_pool.c',
   'pg_schema.c',
   'pg_session.c',
@@ -54,6 +55,7 @@ postgres_files = files(
   'postgres/copies.sql',
   'postgres/runs.sql',
   'postgres/migration.sql',
+  'postgres/mcp.sql',
 )
 postgres_source = custom_target(
   'postgres', input: postgres_files, output: 'postgres_files.c', capture: true,

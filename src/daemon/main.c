@@ -1,5 +1,6 @@
 /* bothyd: the server. All that needs privilege or a host path happens before engine_open(). */
 #include "api/e2b/e2b.h"
+#include "api/peers.h"
 #include "api/signin.h"
 #include "base/data_dir.h"
 #include "base/io.h"
@@ -217,6 +218,8 @@ static int start_layers(struct daemon *d, struct error *err)
         return error_code(err);
     tethers_start(api->engine);
     e2b_start(api->engine);
+    if (peers_start(api, err) < 0)
+        return error_code(err);
     const struct grants *grants =
         grants_start(api->engine, api->net, api->budgets, api->gateway, d->settings.services);
     intercept_start(api->engine, api->net, grants, &d->hooks);

@@ -1,6 +1,7 @@
 /* The life of one connection: requests in turn, and a close that does not lose the last answer. */
 #include "http/connection.h"
 #include "base/io.h"
+#include "base/text.h"
 
 #include <netdb.h>
 #include <sys/socket.h>
@@ -41,6 +42,7 @@ static bool serve_request(struct http_server *server, struct connection *c)
     if (!http_responded(&c->request))
         http_respond_error(&c->request, 500, "internal_error", "the request was not answered");
     server->requests--;
+    buf_done(&c->kept);
     return c->now.writing == WRITING_DONE && c->now.keep_alive && drain_body(c);
 }
 
@@ -68,6 +70,17 @@ const char *http_peer(struct http_request *request)
                                   0, NI_NUMERICHOST) != 0))
         return "unknown";
     return c->peer;
+}
+
+void http_set_peer(struct http_request *request, const char *peer)
+{
+    struct connection *c = connection_of(request);
+    text_copy(c->peer, sizeof(c->peer), peer);
+}
+
+void *http_memo(struct http_request *request)
+{
+    return connection_of(request)->memo;
 }
 
 int http_take_over(struct http_request *request, int status, struct iovec *ret_early)

@@ -33,6 +33,8 @@ struct exchange {
     bool http_1_0;
     bool keep_alive;
     bool taken_over;
+    bool keeps;       /* see http_body_keep() */
+    size_t kept_read; /* how much of `kept` has been handed out */
 
     enum writing writing;
     int status;
@@ -54,6 +56,8 @@ struct connection {
     struct buf head;       /* the target, then names and values in turn, each ending in a NUL */
     struct buf extra;      /* lines from http_add_header() */
     struct buf reply_head; /* until it is sent */
+    struct buf kept;       /* the start of the body */
+    _Alignas(max_align_t) char memo[HTTP_MEMO_SIZE];
 };
 
 static inline struct connection *connection_of(struct http_request *request)
@@ -70,6 +74,9 @@ must_check int request_read_head(struct connection *c, struct error *err);
 
 /* Whether what is left of the body is so little that reading it beats a new connection. */
 bool request_drainable(const struct connection *c);
+
+/* Whether any of the body is yet to be handed out. */
+bool request_has_more(const struct connection *c);
 
 /* http_body_read() of what has come already, so that 0 need not be the end. */
 must_check ssize_t request_read_ready(struct connection *c, const char **ret, struct error *err);

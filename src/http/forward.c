@@ -112,7 +112,7 @@ static void write_request_head(struct passage *p)
     struct buf *out = &p->out;
     buf_adds(out, request->method);
     buf_addc(out, ' ');
-    buf_adds(out, request->path);
+    buf_adds(out, p->forward->path ? p->forward->path : request->path);
     if (request->query[-1] == '\0') /* where the '?' was: a query may be there and empty */
         buf_addc(out, '?');
     buf_adds(out, request->query);
@@ -147,7 +147,7 @@ static int take_body(struct passage *p, struct error *err)
         buf_add(&p->out, piece, (size_t)n);
     if (chunked && n > 0)
         buf_adds(&p->out, "\r\n");
-    p->has_more = p->client->now.reading != READING_DONE;
+    p->has_more = request_has_more(p->client);
     if (chunked && !p->has_more)
         buf_adds(&p->out, "0\r\n\r\n");
     return 0;
@@ -198,7 +198,8 @@ static void write_reply_head(const struct passage *p, struct buf *out)
     buf_addc(out, ' ');
     buf_adds(out, buf_str(&reply->head));
     buf_adds(out, "\r\n");
-    buf_add(out, p->client->extra.data, p->client->extra.len);
+    if (!p->forward->verbatim)
+        buf_add(out, p->client->extra.data, p->client->extra.len);
     const char *listed = reply_header(reply, "Connection");
     for (struct http_field field = { 0 }; http_reply_next_header(reply, &field);)
         if (!is_for_one_hop(field.name, listed))
@@ -300,6 +301,14 @@ static int begin_response(struct passage *p, struct error *err)
     return 0;
 }
 
+static void note_tail(char *tail, const char *piece, size_t len)
+{
+    for (size_t i = len - MIN(len, 2); tail && i < len; i++) {
+        tail[0] = tail[1];
+        tail[1] = piece[i];
+    }
+}
+
 static int pass_body(struct passage *p, char *data, size_t len, struct error *err)
 {
     struct http_reply *reply = &p->reply;
@@ -309,6 +318,7 @@ static int pass_body(struct passage *p, char *data, size_t len, struct error *er
         return error_code(err);
     p->finished = reply->has_ended || !has_body(p);
     p->reusable = reply->keep_alive && (size_t)used == len && !is_sending(p) && !p->unheard;
+    note_tail(p->forward->ret_tail, reply->piece, reply->piece_len);
     return p->finished ? http_stream_end(request, reply->piece, reply->piece_len, err)
                        : http_stream_send(request, reply->piece, reply->piece_len, err);
 }
@@ -366,10 +376,10 @@ static int wait_and_pull(struct passage *p, struct error *err)
     return fds[1].revents & ~POLLOUT ? pull(p, MSG_DONTWAIT, err) : 0;
 }
 
-static bool is_repeatable(const struct connection *c)
+static bool is_repeatable(const struct passage *p)
 {
-    uint8_t method = c->parser.method;
-    return c->request.length == 0 &&
+    uint8_t method = p->client->parser.method;
+    return !p->forward->once && p->client->request.length == 0 &&
            (method == HTTP_GET || method == HTTP_HEAD || method == HTTP_OPTIONS);
 }
 
@@ -378,7 +388,7 @@ static int prepare_socket(const struct passage *p, struct error *err)
     int fd = p->forward->fd;
     if (p->forward->kept) {
         /* What cannot be sent twice is worth a look first. */
-        bool quiet = is_repeatable(p->client) ||
+        bool quiet = is_repeatable(p) ||
                      (recv(fd, &(char){ 0 }, 1, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN);
         return quiet ? 0 : error_set(err, ESTALE, "the server has closed the connection");
     }
@@ -408,7 +418,7 @@ int http_forward(struct http_request *request, const struct forward *forward, st
     while (!p.finished) {
         if (push(&p, err) == 0 && wait_and_pull(&p, err) == 0)
             continue;
-        if (forward->kept && is_repeatable(p.client) && !http_responded(request) &&
+        if (forward->kept && is_repeatable(&p) && !http_responded(request) &&
             (err->code == ECONNRESET || err->code == EPROTO))
             err->code = ESTALE;
         /* To such a client a plain close would be the end of the body. */

@@ -15,6 +15,10 @@ struct forward {
     int idle_ms; /* without a byte either way */
 
     /* The rest is optional. To add to the reply, use http_add_header(). */
+    bool once;         /* -ESTALE only if nothing was sent, even of a GET */
+    bool verbatim;     /* the reply gets nothing of http_add_header()'s */
+    const char *path;  /* in place of the request's */
+    char *ret_tail;    /* the last two bytes of the reply's body that were passed on */
     const char *lines; /* added to the request; each ends in CRLF */
     forward_editor *edit_request, *edit_reply;
     bool (*count)(void *context, enum relay_way way, size_t len); /* as in `struct relay` */

@@ -16,6 +16,7 @@
 
 #define HTTP_HEAD_MAX (64 * KIB)
 #define HTTP_HEADERS_MAX 100
+#define HTTP_KEPT_MAX (64 * MIB)
 #define HTTP_LENGTH_UNKNOWN UINT64_MAX
 
 struct http_request {
@@ -40,6 +41,15 @@ bool http_next_header(const struct http_request *request, struct http_field *fie
 /* The client's numeric address, or "unknown". */
 const char *http_peer(struct http_request *request);
 
+/* For what another server has passed on: whose it was, and taking out a header of that hop's. The
+ * second voids what http_header() has given. */
+void http_set_peer(struct http_request *request, const char *peer);
+void http_remove_header(struct http_request *request, const char *name);
+
+/* The handler's own memory, which lasts as long as the connection and is zero at first. */
+#define HTTP_MEMO_SIZE 256
+void *http_memo(struct http_request *request);
+
 /* In place of reading the body and responding: lends the blocking socket, which is closed when the
  * handler returns. `ret_early` is what has been received beyond the head, still in its framing.
  * `status` is only for http_status(). */
@@ -60,11 +70,18 @@ must_check ssize_t http_body_read(struct http_request *request, const char **ret
 /* Appends the rest of the body to `out`. */
 must_check int http_body_read_all(struct http_request *request, struct buf *out, struct error *err);
 
+/* From the first call on, what http_body_read_all() reads is kept, up to HTTP_KEPT_MAX. The second
+ * returns whether the request can be handled anew: no response is begun, and all that was read of
+ * the body was kept. If so, the body is back at its start, with no limit. */
+void http_body_keep(struct http_request *request);
+must_check bool http_rewind(struct http_request *request);
+
 /* ---- The response. */
 
 /* Adds a header to the response to come. A name or value that could break out of its line turns
  * that response into a 500. */
 void http_add_header(struct http_request *request, const char *name, const char *value);
+void http_forget_added_headers(struct http_request *request);
 
 /* A whole response in one send. `type` may be NULL. A failure just closes the connection, since
  * nobody is left to tell. */

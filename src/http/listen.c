@@ -1,6 +1,8 @@
 #include "http/listen.h"
+#include "base/io.h"
 #include "base/text.h"
 
+#include <fcntl.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -83,17 +85,21 @@ static void addresses_done(struct addrinfo **list)
         freeaddrinfo(take_ptr(list));
 }
 
-int listen_open(const char *address, char ret_bound[static LISTEN_ADDRESS_SIZE], struct error *err)
+static int resolve(const char *address, struct addrinfo **ret, struct error *err)
 {
     struct endpoint endpoint;
     if (split(address, &endpoint, err) < 0)
         return error_code(err);
-
-    cleanup(addresses_done) struct addrinfo *list = NULL;
     struct addrinfo hints = { .ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM };
-    int result = getaddrinfo(endpoint.host, endpoint.port, &hints, &list);
-    if (result != 0)
-        return error_set(err, EADDRNOTAVAIL, "listen on %s: %s", address, gai_strerror(result));
+    int result = getaddrinfo(endpoint.host, endpoint.port, &hints, ret);
+    return result == 0 ? 0 : error_set(err, EADDRNOTAVAIL, "%s", gai_strerror(result));
+}
+
+int listen_open(const char *address, char ret_bound[static LISTEN_ADDRESS_SIZE], struct error *err)
+{
+    cleanup(addresses_done) struct addrinfo *list = NULL;
+    if (resolve(address, &list, err) < 0)
+        return error_wrap(err, "listen on %s", address);
 
     /* A name's other addresses are for when this machine lacks one, not for when it is taken. */
     cleanup(fd_done) int fd = listen_at(list);
@@ -104,4 +110,29 @@ int listen_open(const char *address, char ret_bound[static LISTEN_ADDRESS_SIZE],
     if (describe(fd, ret_bound, err) < 0)
         return error_code(err);
     return take_fd(&fd);
+}
+
+/* Likewise. */
+static int dial_at(const struct addrinfo *at, int64_t deadline)
+{
+    cleanup(fd_done) int fd = socket(at->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || (connect(fd, at->ai_addr, at->ai_addrlen) < 0 && errno != EINPROGRESS))
+        return -1;
+    struct error ignored;
+    int failure = ETIMEDOUT;
+    if (fd_wait(fd, POLLOUT, deadline, &ignored) >= 0)
+        getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){ sizeof(failure) });
+    errno = failure;
+    return failure || fcntl(fd, F_SETFL, 0) < 0 ? -1 : take_fd(&fd);
+}
+
+int listen_dial(const char *address, int64_t deadline, struct error *err)
+{
+    cleanup(addresses_done) struct addrinfo *list = NULL;
+    if (resolve(address, &list, err) < 0)
+        return error_code(err);
+    int fd = dial_at(list, deadline);
+    for (struct addrinfo *at = list->ai_next; at && fd < 0; at = at->ai_next)
+        fd = dial_at(at, deadline);
+    return fd < 0 ? error_sys(err, "connect") : fd;
 }

@@ -174,6 +174,21 @@ const char *http_header(const struct http_request *request, const char *name)
     return value;
 }
 
+void http_remove_header(struct http_request *request, const char *name)
+{
+    struct buf *head = &connection_of(request)->head;
+    for (struct http_field field = { 0 }, before = field; http_next_header(request, &field);
+         before = field) {
+        if (strcasecmp(field.name, name) != 0)
+            continue;
+        size_t start = (size_t)(field.name - head->data);
+        size_t end = (size_t)(next_text(field.value) - head->data);
+        memmove(head->data + start, head->data + end, head->len - end);
+        buf_truncate(head, head->len - (end - start));
+        field = before;
+    }
+}
+
 /* Either way `query` ends where the target did, so that the headers follow it. */
 static void split_target(struct connection *c)
 {
@@ -316,6 +331,12 @@ ssize_t http_body_read(struct http_request *request, const char **ret, struct er
     struct connection *c = connection_of(request);
     if (c->now.reading == READING_FAILED)
         return error_set(err, EBADMSG, "the request's body is broken");
+    if (c->now.kept_read < c->kept.len) {
+        size_t len = MIN(c->kept.len - c->now.kept_read, BODY_READ_SIZE);
+        *ret = c->kept.data + c->now.kept_read;
+        c->now.kept_read += len;
+        return (ssize_t)len;
+    }
     c->now.piece_len = 0;
     if (parse_piece(c, err) < 0) {
         c->now.reading = READING_FAILED;
@@ -337,9 +358,42 @@ ssize_t request_read_ready(struct connection *c, const char **ret, struct error 
     return 0;
 }
 
+bool request_has_more(const struct connection *c)
+{
+    return c->now.reading != READING_DONE || c->now.kept_read < c->kept.len;
+}
+
+void http_body_keep(struct http_request *request)
+{
+    struct connection *c = connection_of(request);
+    c->now.keeps = c->request.length <= HTTP_KEPT_MAX || c->request.length == HTTP_LENGTH_UNKNOWN;
+    c->kept.limit = HTTP_KEPT_MAX;
+}
+
+bool http_rewind(struct http_request *request)
+{
+    struct connection *c = connection_of(request);
+    if (http_responded(request) || c->now.reading == READING_FAILED ||
+        c->kept.len != c->now.body_len)
+        return false;
+    c->now.kept_read = 0;
+    c->now.body_limit = UINT64_MAX;
+    return true;
+}
+
+/* Only a piece that follows straight on from what is kept. */
+static void keep(struct connection *c, const char *piece, size_t len)
+{
+    if (!c->now.keeps || c->kept.len + len != c->now.body_len)
+        return;
+    buf_add(&c->kept, piece, len);
+    c->now.kept_read = c->kept.len;
+}
+
 int http_body_read_all(struct http_request *request, struct buf *out, struct error *err)
 {
-    uint64_t limit = MIN(connection_of(request)->now.body_limit, out->limit - out->len);
+    struct connection *c = connection_of(request);
+    uint64_t limit = MIN(c->now.body_limit, out->limit - out->len);
     if (http_body_limit(request, limit, err) < 0)
         return error_code(err);
     for (;;) {
@@ -348,5 +402,6 @@ int http_body_read_all(struct http_request *request, struct buf *out, struct err
         if (n <= 0)
             return n < 0 ? error_code(err) : buf_check(out, err);
         buf_add(out, piece, (size_t)n);
+        keep(c, piece, (size_t)n);
     }
 }

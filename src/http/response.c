@@ -62,6 +62,11 @@ void http_add_header(struct http_request *request, const char *name, const char 
     add_line(&connection_of(request)->extra, name, value);
 }
 
+void http_forget_added_headers(struct http_request *request)
+{
+    buf_clear(&connection_of(request)->extra);
+}
+
 bool http_responded(const struct http_request *request)
 {
     return ((const struct connection *)request)->now.writing != WRITING_NOT_BEGUN;

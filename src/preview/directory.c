@@ -55,18 +55,18 @@ static uint64_t present_era(struct previews *previews)
     return previews->era;
 }
 
-int directory_look_up(struct previews *previews, const char *label, struct preview_row *ret,
+int directory_look_up(struct previews *previews, const char *label, struct known *ret,
                       struct error *err)
 {
-    struct known fresh = { .era = present_era(previews) };
-    int found = find_row(engine_catalog(previews->engine), label, &fresh.row, err);
-    if (found <= 0)
-        return found;
-    memcpy(fresh.label, label, PREVIEW_LABEL_SIZE);
-    *ret = fresh.row;
+    ret->era = present_era(previews);
+    memcpy(ret->label, label, PREVIEW_LABEL_SIZE);
+    return find_row(engine_catalog(previews->engine), label, &ret->row, err);
+}
+
+void directory_remember(struct previews *previews, const struct known *known)
+{
     HOLD(&previews->lock);
-    *slot_of(previews, label) = fresh;
-    return 1;
+    *slot_of(previews, known->label) = *known;
 }
 
 /* For a label whose meaning has changed. */

@@ -55,12 +55,13 @@ bool address_parse(const struct previews *previews, const char *host,
 /* Whether the label begins as "PORT-ID" does. */
 bool label_parse(const char *label, uint16_t *ret_port, char ret_id[static ID_SIZE]);
 
-/* directory.c: both return whether there is such a preview, of a label that is padded with NULs.
- * The first asks only memory. */
+/* directory.c: the first two return whether there is such a preview, of a label that is padded
+ * with NULs. The first asks only memory, which has what the third has been given. */
 
 bool directory_recall(struct previews *previews, const char *label, struct preview_row *ret);
-must_check int directory_look_up(struct previews *previews, const char *label,
-                                 struct preview_row *ret, struct error *err);
+must_check int directory_look_up(struct previews *previews, const char *label, struct known *ret,
+                                 struct error *err);
+void directory_remember(struct previews *previews, const struct known *known);
 
 /* door.c: connections to one port of one sandbox, kept for a moment between requests. */
 

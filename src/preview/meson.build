@@ -7,7 +7,7 @@ preview_files = files(
   'serve.c',
   'settings.c',
 )
-preview_dependencies = [http, sandbox]
+preview_dependencies = [http, link, sandbox]
 preview = declare_dependency(
   link_with: static_library('preview', preview_files, dependencies: preview_dependencies),
   dependencies: preview_dependencies,

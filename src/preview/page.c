@@ -22,6 +22,10 @@ static const struct reason {
     { EUSERS, 503, "busy", "This preview is too busy", .retry = true },
     { EAGAIN, 503, "no_capacity", "There is no room to wake this sandbox",
       "The machine is running all the sandboxes that it may.", true },
+    { ECOMM, 503, "unavailable", "The sandbox is out of reach for now",
+      "It should be back in a moment.", true },
+    { ENETRESET, 503, "node_lost", "The sandbox's machine was lost",
+      "The request may or may not have been carried out." },
     { ENOTCONN, 502, "paused", "The sandbox is paused", "Its owner can resume it." },
     { EBADMSG, 400, "bad_request", "The request is malformed" },
     /* Other messages are for the operator, and a visitor may be anybody. */

@@ -93,7 +93,12 @@ enum preview_answer {
     PREVIEW_PASS,   /* not this hook's business */
     PREVIEW_GO,     /* connect to the target */
     PREVIEW_NOTICE, /* show the notice */
+    PREVIEW_REFER,  /* only from resolve(): pass the request to cluster_referral() */
 };
+
+/* The answer for a target that could not be found: a referral, or a notice that is fit for any
+ * visitor. It logs what that leaves out. */
+enum preview_answer preview_explain(const struct error *err, struct preview_notice *notice);
 
 /* For a caller who has found the target, and keeps its handle. Returns false, with a notice and no
  * response, if the request did not get through. */

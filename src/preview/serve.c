@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "http/forward.h"
+#include "link/link.h"
 #include "metrics/figures.h"
 #include "preview/internal.h"
 #include "sandbox/port.h"
@@ -46,6 +47,11 @@ static enum preview_answer explain(const struct error *err, struct preview_notic
     return PREVIEW_NOTICE;
 }
 
+enum preview_answer preview_explain(const struct error *err, struct preview_notice *notice)
+{
+    return err->code == EREMOTE ? PREVIEW_REFER : explain(err, notice);
+}
+
 static enum preview_answer ask_hooks(struct visit *visit, struct preview_notice *notice)
 {
     for (const struct preview_hooks *each = visit->previews->hooks; each; each = each->next) {
@@ -62,26 +68,42 @@ static enum preview_answer ask_hooks(struct visit *visit, struct preview_notice 
     return PREVIEW_PASS;
 }
 
+static int find_target(struct visit *visit, const struct preview_row *row, struct error *err)
+{
+    cleanup(sandbox_done) struct sandbox *sandbox = NULL;
+    if (sandbox_find(visit->previews->engine, row->tenant, row->sandbox, &sandbox, err) < 0)
+        return error_code(err);
+    /* Anybody of the tenant's may have given a sandbox the deleted one's id for a name. */
+    if (!streq(sandbox_id(sandbox), row->sandbox))
+        return error_set(err, ENOENT, "its sandbox is gone");
+    visit->target = (struct preview_target){ take_ptr(&sandbox), row->port, row->keep_host,
+                                             .named = *row->name };
+    return 0;
+}
+
+/* Only this node's sandboxes' previews are remembered, since only it can revoke those. But the name
+ * of one that went with its sandbox may have been taken on another. */
 static enum preview_answer resolve(struct visit *visit, struct preview_notice *notice)
 {
     struct previews *previews = visit->previews;
-    struct preview_row row;
+    struct known known;
     struct error err;
-    if (!directory_recall(previews, visit->label, &row)) {
-        enum preview_answer answer = ask_hooks(visit, notice);
-        if (answer != PREVIEW_PASS)
-            return answer;
-        int found = directory_look_up(previews, visit->label, &row, &err);
-        if (found <= 0)
-            return explain(found < 0 ? &err : &(struct error){ ENOENT }, notice);
+    if (directory_recall(previews, visit->label, &known.row)) {
+        int r = find_target(visit, &known.row, &err);
+        if (r != -ENOENT)
+            return r < 0 ? preview_explain(&err, notice) : PREVIEW_GO;
     }
-    visit->target =
-        (struct preview_target){ .port = row.port, .keep_host = row.keep_host, .named = *row.name };
-    if (sandbox_find(previews->engine, row.tenant, row.sandbox, &visit->target.sandbox, &err) < 0)
-        return explain(&err, notice);
-    /* Anybody of the tenant's may have given a sandbox the deleted one's id for a name. */
-    if (!streq(sandbox_id(visit->target.sandbox), row.sandbox))
+    if (link_recall(visit->request, "/preview", visit->label, &err) < 0)
+        return PREVIEW_REFER;
+    enum preview_answer answer = ask_hooks(visit, notice);
+    if (answer != PREVIEW_PASS)
+        return answer;
+    int found = directory_look_up(previews, visit->label, &known, &err);
+    if (found == 0)
         return explain(&(struct error){ ENOENT }, notice);
+    if (found < 0 || find_target(visit, &known.row, &err) < 0)
+        return preview_explain(&err, notice);
+    directory_remember(previews, &known);
     return PREVIEW_GO;
 }
 
@@ -209,10 +231,15 @@ bool previews_serve(struct previews *previews, struct http_request *request)
     visit_begin(&visit);
     enum preview_answer answer =
         streq(request->method, "CONNECT") ? explain(&no_proxy, &notice) : resolve(&visit, &notice);
+    struct error err;
     if (answer == PREVIEW_GO)
         answer = go_in(&visit, &notice);
-    count_outcome(request, answer == PREVIEW_GO ? NULL : &notice);
-    if (answer != PREVIEW_GO)
+    else if (answer == PREVIEW_REFER && link_pass(request, NULL, &err) < 0 &&
+             !http_responded(request))
+        answer = explain(&err, &notice);
+    if (answer != PREVIEW_REFER)
+        count_outcome(request, answer == PREVIEW_GO ? NULL : &notice);
+    if (answer == PREVIEW_NOTICE)
         notice_respond(request, &notice);
     visit_end(&visit);
     return true;

@@ -1,5 +1,6 @@
 /* What the files of this layer share. */
 #pragma once
+#include "link/link.h"
 #include "remote/remote.h"
 #include "sandbox/process.h"
 
@@ -16,6 +17,7 @@ struct remotes {
     unsigned finds[FIND_SLOTS]; /* how often remotes have been found, by a hash of their tenant */
     struct gateway_route route;
     struct sandbox_observer observer;
+    struct link_service finder, server; /* for other nodes' sandboxes */
 };
 
 /* grant.c */
@@ -48,3 +50,6 @@ must_check int repository_run(struct sandbox *remote, const struct job *job, str
 
 /* Answers with the error, or if it is too late for that, logs it. Returns its code. */
 const char *git_refuse(struct http_request *request, const struct error *why);
+
+/* The first code that goes with the status of another node's answer. NULL for 200. */
+const char *git_failure_of(int status);

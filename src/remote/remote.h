@@ -61,5 +61,7 @@ struct remote_request {
 };
 
 /* Answers one request of git's smart HTTP protocol, from a caller who may have that remote. A
- * failure is answered too, in the plain text that git shows. Returns its code, or NULL. */
-const char *remote_serve(struct remotes *remotes, const struct remote_request *request);
+ * failure is answered too, in the plain text that git shows, and `ret_failure` is then its code.
+ * All but -EREMOTE, which is returned. */
+must_check int remote_serve(struct remotes *remotes, const struct remote_request *request,
+                            const char **ret_failure, struct error *err);

@@ -4,6 +4,7 @@
 #include "http/url.h"
 #include "remote/internal.h"
 #include "sandbox/disk.h"
+#include "sandbox/owner.h"
 #include "sandbox/transfer.h"
 
 #define TYPE_SIZE 64
@@ -28,7 +29,9 @@ static const struct refusal {
     { ECONNABORTED, 408, "client_gone" }, { EMSGSIZE, 413, "payload_too_large" },
     { EREMOTEIO, 409, "git_failed" },     { ENOPKG, 409, "git_missing" },
     { EAGAIN, 503, "capacity_exceeded" }, { ENOSPC, 507, "disk_full" },
-    { EDQUOT, 507, "disk_full" },         { 0, 502, "remote_error" },
+    { EDQUOT, 507, "disk_full" },         { ECOMM, 503, "unavailable" },
+    { EREMOTE, 503, "unavailable" },      { ENETRESET, 503, "node_lost" },
+    { 0, 502, "remote_error" },
 };
 
 struct exchange {
@@ -49,11 +52,19 @@ const char *git_refuse(struct http_request *request, const struct error *why)
         return row->code;
     char line[ERROR_MESSAGE_MAX + 1];
     text_format(line, sizeof(line), "%s\n", why->message);
-    if (why->code == EAGAIN)
+    if (row->status == 503)
         http_add_header(request, "Retry-After", "1");
     http_add_header(request, "X-Content-Type-Options", "nosniff");
     http_respond(request, row->status, "text/plain; charset=utf-8", line, strlen(line));
     return row->code;
+}
+
+const char *git_failure_of(int status)
+{
+    const struct refusal *row = refusals;
+    while (row->error != 0 && row->status != status)
+        row++;
+    return status == 200 ? NULL : row->code;
 }
 
 static void media_type(const struct exchange *exchange, const char *kind,
@@ -80,14 +91,17 @@ static int send_output(void *context, const char *data, size_t len, struct error
     return http_stream_send(http, data, len, err);
 }
 
-/* Git takes a push as done only when the response has ended, which is after it is on the disk. */
+/* Git takes a push as done only when the response has ended, which is after it is on the disk,
+ * and in a cluster's bucket. */
 static int answer(struct exchange *exchange, struct job job, struct error *err)
 {
     job.version_2 = exchange->version_2;
     job.client = exchange->http;
     job.output = send_output;
     job.context = exchange;
-    if (repository_run(exchange->remote, &job, err) < 0 || send_output(exchange, NULL, 0, err) < 0)
+    if (repository_run(exchange->remote, &job, err) < 0 ||
+        (job.writes && sandbox_save(exchange->remote, err) < 0) ||
+        send_output(exchange, NULL, 0, err) < 0)
         return error_code(err);
     return http_stream_end(exchange->http, NULL, 0, err);
 }
@@ -192,8 +206,11 @@ static int serve(struct remotes *remotes, const struct remote_request *request, 
                            : fetch(&exchange, err);
 }
 
-const char *remote_serve(struct remotes *remotes, const struct remote_request *request)
+int remote_serve(struct remotes *remotes, const struct remote_request *request,
+                 const char **ret_failure, struct error *err)
 {
-    struct error err;
-    return serve(remotes, request, &err) < 0 ? git_refuse(request->http, &err) : NULL;
+    int r = serve(remotes, request, err);
+    if (r < 0 && r != -EREMOTE)
+        *ret_failure = git_refuse(request->http, err);
+    return r == -EREMOTE ? r : 0;
 }

@@ -236,6 +236,7 @@ int pool_get_stats(struct engine *engine, const char *name, struct pool_stats *r
         .target = tenant->config.warm_pool,
         .assigned = (uint32_t)assigned,
         .max_instances = own > 0 ? MIN(own, shared) : shared,
+        .own_limit = own,
     };
     return 0;
 }

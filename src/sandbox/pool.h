@@ -9,6 +9,7 @@ struct pool_stats {
     uint32_t warm, target;
     uint32_t assigned;      /* the tenant's sandboxes that are awake */
     uint32_t max_instances; /* the lower of its limit and the server's */
+    uint32_t own_limit;     /* the first of those; 0 for none */
 };
 
 must_check int pool_get_stats(struct engine *engine, const char *tenant, struct pool_stats *ret,

@@ -76,13 +76,9 @@ class Node(Server):
 
     def create_here(self, **fields):
         """A sandbox that this node owns, wherever the cluster would rather put one."""
-        elsewhere = []
-        while (made := self.create(**fields)) and self.get(made.path)["node"] != self.name:
-            elsewhere.append(made)  # kept for now, so that there is less room there
-            assert len(elsewhere) < 50, f"nothing is placed on {self.name}"
-        for each in elsewhere:
-            each.delete()
-        return made
+        made = self.request("POST", "/v1/sandbox", fields, headers={"Bothy-Node": self.name})
+        assert (made.status, made.headers["Bothy-Node"]) == (200, self.name), made
+        return Sandbox(self, made.json()["id"])
 
     def cut_off(self, *others, refused=False):
         return self.machine.cut_off(*(other.machine for other in others), refused=refused)

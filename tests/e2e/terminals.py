@@ -14,7 +14,7 @@ class Terminal:
     def __init__(self, sandbox, headers=None, **query):
         server = sandbox.server
         self.socket = connect(
-            f"ws://127.0.0.1:{server.port}{sandbox.path}/pty?{urlencode(query)}",
+            f"ws://{server.address}:{server.port}{sandbox.path}/pty?{urlencode(query)}",
             additional_headers={"Authorization": f"Bearer {server.key}", **(headers or {})},
             proxy=None,
             close_timeout=1,

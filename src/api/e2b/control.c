@@ -39,13 +39,18 @@ int e2b_find(struct call *call, struct sandbox **ret, struct error *err)
     return r;
 }
 
+int e2b_add_row(struct call *call, struct e2b_row *row, const char *request, struct error *err)
+{
+    random_hex(row->token, sizeof(row->token) - 1);
+    random_hex(row->traffic_token, sizeof(row->traffic_token) - 1);
+    return e2b_rows_add(engine_catalog(call->engine), row, request, err) < 0 ? error_code(err) : 0;
+}
+
 int e2b_enrol(struct call *call, struct sandbox *sandbox, struct e2b_row *row, const char *request,
               struct error *err)
 {
     text_copy(row->id, sizeof(row->id), sandbox_id(sandbox));
-    random_hex(row->token, sizeof(row->token) - 1);
-    random_hex(row->traffic_token, sizeof(row->traffic_token) - 1);
-    if (e2b_rows_add(engine_catalog(call->engine), row, request, err) < 0)
+    if (e2b_add_row(call, row, request, err) < 0)
         return error_code(err);
     return sandbox_meter(sandbox, err);
 }

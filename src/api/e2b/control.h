@@ -49,3 +49,7 @@ json_t *e2b_network_describe(struct sandbox *sandbox, const struct e2b_row *row)
 must_check int e2b_snapshot_find(const struct call *call, const char *id, struct checkpoint **ret,
                                  struct error *err);
 must_check int e2b_snapshot_delete(const struct call *call, const char *id, struct error *err);
+
+/* What e2b_enrol() stores, for a sandbox that another node has. `row` has its id. */
+must_check int e2b_add_row(struct call *call, struct e2b_row *row, const char *request,
+                           struct error *err);

@@ -2,6 +2,8 @@
 #include "api/e2b/control.h"
 #include "api/e2b/volumes.h"
 #include "api/fields.h"
+#include "api/offshoot.h"
+#include "api/placement.h"
 #include "base/text.h"
 #include "sandbox/access.h"
 #include "sandbox/rest.h"
@@ -126,7 +128,7 @@ static int fulfil(struct call *call, struct order *order, const char *request, s
 {
     cleanup(sandbox_discard) struct sandbox *sandbox = NULL;
     order->spec.tenant = call->tenant;
-    if (sandbox_create(call->engine, &order->spec, &sandbox, err) < 0 ||
+    if (placement_create(call, &order->spec, &sandbox, err) < 0 ||
         e2b_enrol(call, sandbox, &order->row, request, err) < 0 ||
         (*order->template.build &&
          builds_count_spawn(engine_catalog(call->engine), order->template.build, err) < 0))
@@ -162,11 +164,26 @@ int handle_e2b_create(struct call *call, struct error *err)
     return 0;
 }
 
+static int make_fork(struct call *call, struct order *order, struct error *err)
+{
+    cleanup(sandbox_discard) struct sandbox *child = NULL;
+    char node[ID_SIZE];
+    order->spec.tenant = call->tenant;
+    if (sandbox_create(call->engine, &order->spec, &child, err) < 0)
+        return offshoot_find_place(call, &order->spec, node, err)
+                   ?: offshoot_create(call, node, &order->spec, order->row.id, err)
+                   ?: e2b_add_row(call, &order->row, NULL, err);
+    if (e2b_enrol(call, child, &order->row, NULL, err) < 0)
+        return error_code(err);
+    sandbox_done(&child);
+    return 0;
+}
+
 /* Each succeeds or fails by itself. */
 static json_t *fork_once(struct call *call, struct order *order)
 {
     struct error err;
-    if (fulfil(call, order, NULL, &err) == 0)
+    if (make_fork(call, order, &err) == 0)
         return json_pack("{s:o}", "sandbox", e2b_describe_handle(call, &order->row));
     return json_pack("{s:{s:i, s:o}}", "error", "code", failure_of(NULL, err.code)->status,
                      "message", json_lossy(err.message, strlen(err.message)));

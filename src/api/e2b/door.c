@@ -3,6 +3,7 @@
 #include "api/e2b/connect.h"
 #include "api/e2b/signature.h"
 #include "base/text.h"
+#include "link/link.h"
 #include "sandbox/image.h"
 #include "sandbox/rest.h"
 
@@ -66,6 +67,8 @@ static int identify(const struct call *call, enum access access, struct e2b_row 
     const struct http_request *request = call->request;
     struct e2b_address address = { 0 };
     e2b_address_of(call->api, request, &address);
+    if (link_recall(call->request, "", address.id, err) < 0)
+        return error_code(err);
     if (access == ACCESS_E2B_SIGNED && !*address.id && !http_header(request, "E2b-Sandbox-Id"))
         return signature_find_sandbox(db, request, row, err);
     if (e2b_rows_get(db, address.id, row, err) < 0)
@@ -94,6 +97,7 @@ int e2b_admit(struct call *call, enum access access, struct bearer *bearer, stru
     /* Another sandbox may have a deleted one's id for a name. */
     if (!streq(sandbox_id(call->sandbox), row->id))
         return not_found(err);
+    call_found(call, call->sandbox);
     return sandbox_is_paused(call->sandbox) ? sandbox_ping(call->sandbox, err) : 0;
 }
 

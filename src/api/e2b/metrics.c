@@ -2,6 +2,7 @@
 #include "sandbox/metrics.h"
 
 #include "api/e2b/control.h"
+#include "api/peers.h"
 #include "base/text.h"
 #include "http/url.h"
 
@@ -57,32 +58,24 @@ static int read_latest(struct sandbox *sandbox, json_t **ret, struct error *err)
     return *ret ? 0 : error_memory(err);
 }
 
-/* One that is unknown, or has no sample, is left out. */
-static int add_latest(const struct call *call, const char *id, json_t *all, struct error *err)
-{
-    cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
-    json_t *latest = NULL;
-    if (!id_valid(id))
-        return 0;
-    if (sandbox_find(call->engine, call->tenant, id, &sandbox, err) < 0 ||
-        read_latest(sandbox, &latest, err) < 0)
-        return err->code == ENOENT || err->code == EIDRM ? 0 : error_code(err);
-    return latest && json_object_set_new(all, id, latest) < 0 ? error_memory(err) : 0;
-}
+struct survey e2b_metrics_survey = { { "e2b-metrics" }, read_latest };
 
+/* One that is unknown, or has no sample, is left out. */
 int handle_e2b_latest_metrics(struct call *call, struct error *err)
 {
     cleanup(buf_done) struct buf ids = { .limit = HTTP_HEAD_MAX };
-    cleanup(json_done) json_t *all = json_object();
+    cleanup(json_done) json_t *all = json_object(), *valid = json_array();
     if (url_query_get(call->request->query, "sandbox_ids", &ids, err) < 0)
         return error_code(err);
     int count = 0;
     for (char *rest = ids.data, *id; (id = strsep(&rest, ","));) {
         if (++count > E2B_PAGE_MAX)
             return error_set(err, EINVAL, "sandbox_ids may have %d ids", E2B_PAGE_MAX);
-        if (add_latest(call, id, all, err) < 0)
-            return error_code(err);
+        if (id_valid(id) && json_array_append_new(valid, json_string(id)) < 0)
+            return error_memory(err);
     }
+    if (survey_take(&e2b_metrics_survey, call->tenant, valid, all, err) < 0)
+        return error_code(err);
     http_respond_json(call->request, 200, json_pack("{s:O}", "sandboxes", all));
     return 0;
 }

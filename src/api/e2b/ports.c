@@ -2,6 +2,7 @@
 #include "api/e2b/door.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "link/link.h"
 
 #define PORT_MARK "${PORT}"
 
@@ -57,11 +58,18 @@ void e2b_serve_port(const struct api *api, struct http_request *request,
     struct error err;
     if (http_header(request, "E2b-Sandbox-Id")) /* or a cache would take it for the API's page */
         http_add_header(request, "Vary", "E2b-Sandbox-Id, E2b-Sandbox-Port");
-    int r = e2b_rows_get(engine_catalog(api->engine), address->id, &row, &err);
+    int r = link_recall(request, "", address->id, &err)
+                ?: e2b_rows_get(engine_catalog(api->engine), address->id, &row, &err);
     if (r == 0 && !row.is_public && !e2b_token_given(request, header, row.traffic_token)) {
         refuse(request, address, 403, "The sandbox needs its token in E2B-Traffic-Access-Token");
     } else if (r == 0 && (r = sandbox_find_any(api->engine, row.id, &sandbox, &err)) == 0) {
         pass_on(api, request, address, &row, sandbox);
+    } else if (r == -EREMOTE &&
+               ((r = link_pass(request, NULL, &err)) == 0 || http_responded(request))) {
+        return;
+    } else if (r == -ECOMM || r == -ENETRESET) {
+        http_add_header(request, "Retry-After", "1");
+        refuse(request, address, 503, "The sandbox is out of reach for now");
     } else {
         if (r != -ENOENT)
             log_warn("sandbox %s: %s", address->id, err.message);

@@ -16,7 +16,9 @@ struct exchange {
     struct call *call;
     struct mcp_session *session;
     bool may_stream;
-    struct sse sse; /* begun only once a call has taken a while: until then `request` is NULL */
+    bool has_worked;  /* a tool has been called */
+    bool is_referred; /* before that, the sandbox turned out to be another node's */
+    struct sse sse;   /* begun only once a call has taken a while: until then `request` is NULL */
 };
 
 /* Whole responses. The first takes over `result`, and is an internal error if that is NULL. */

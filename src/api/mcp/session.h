@@ -1,28 +1,25 @@
-/* MCP sessions, which last as long as the process at most. Safe from any thread.
+/* MCP sessions. On one machine they last as long as the process at most. In a cluster they are in
+ * the catalog, and each is served where its sandbox is. Safe from any thread.
  *
  * A session works in the sandbox that it names, or else in one of its own, which goes with it. That
  * one also has a timeout, renewed with use, so it goes even if the session is never ended. */
 #pragma once
-#include "base/json.h"
-#include "sandbox/sandbox.h"
-
-#define MCP_SESSIONS_MAX 1024 /* of a tenant */
-#define MCP_IDLE_S (24 * 60 * 60)
+#include "api/call.h"
+#include "catalog/mcp.h"
 
 struct mcp_session;
 
 /* `sandbox` and `image` may be empty. At the limit, the longest unused session that has no sandbox
  * of its own gives way; failing that, -EAGAIN. */
-must_check int mcp_session_begin(const char *tenant, const char *sandbox, const char *image,
-                                 struct mcp_session **ret, struct error *err);
+must_check int mcp_session_begin(const struct call *call, const char *sandbox, const char *image,
+                                 char ret_id[static ID_SIZE], struct error *err);
 
-/* NULL if the tenant has none such. */
-struct mcp_session *mcp_session_find(const char *tenant, const char *id);
-
-const char *mcp_session_id(const struct mcp_session *session);
+/* Leaves `ret` alone if the tenant has none such. -EREMOTE if another node has its sandbox. */
+must_check int mcp_session_find(const struct call *call, const char *id, struct mcp_session **ret,
+                                struct error *err);
 
 /* Makes it if need be. If the session's own has gone, that is -EIDRM once. */
-must_check int mcp_session_sandbox(struct mcp_session *session, struct engine *engine,
+must_check int mcp_session_sandbox(struct mcp_session *session, struct call *call,
                                    struct sandbox **ret, struct error *err);
 
 void mcp_session_cancel(struct mcp_session *session, const json_t *request_id);

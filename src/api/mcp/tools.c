@@ -47,10 +47,12 @@ struct running {
 static int give_sandbox(void *context, struct sandbox **ret, struct error *err)
 {
     const struct running *running = context;
-    struct call *call = running->exchange->call;
-    if (mcp_session_sandbox(running->exchange->session, call->engine, ret, err) < 0)
-        return error_code(err);
-    text_copy(call->sandbox_id, sizeof(call->sandbox_id), sandbox_id(*ret));
+    struct exchange *exchange = running->exchange;
+    int r = mcp_session_sandbox(exchange->session, exchange->call, ret, err);
+    exchange->is_referred = r == -EREMOTE && !exchange->has_worked;
+    if (r < 0)
+        return r;
+    call_found(exchange->call, *ret);
     return 0;
 }
 
@@ -158,6 +160,9 @@ json_t *mcp_call_tool(struct exchange *exchange, json_t *id, const json_t *param
     int64_t began_us = clock_us();
     toolkit_call(&exchange->call->api->kit, offer, arguments,
                  &(struct tool_caller){ give_sandbox, watch, &running }, &answer);
+    if (exchange->is_referred)
+        return NULL;
+    exchange->has_worked = true;
     audit(&running, offer, &answer, clock_us() - began_us);
     if (mcp_session_cancelled(exchange->session, id, running.began))
         return NULL;

@@ -7,7 +7,6 @@
 
 #define SESSION_HEADER "Mcp-Session-Id"
 #define BATCH_MAX 32
-#define IMAGE_NAME_LIMIT 512
 
 static const char *const versions[] = { "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05" };
 
@@ -64,23 +63,25 @@ static int check_origin(const struct call *call, struct error *err)
     return error_set(err, ENOKEY, "only a page on localhost may call /mcp");
 }
 
-/* Returns NULL once it has refused the request. */
-static struct mcp_session *join(struct call *call, json_t *id)
+/* Leaves `ret` alone if it has refused the request. */
+static int join(struct call *call, json_t *id, struct mcp_session **ret, struct error *err)
 {
     const char *version = http_header(call->request, "MCP-Protocol-Version");
     const char *name = http_header(call->request, SESSION_HEADER);
-    struct mcp_session *session = NULL;
     char message[128];
     if (version && !version_known(version)) {
         text_format(message, sizeof(message), "this server speaks MCP %s to %s, and not %.32s",
                     versions[ARRAY_LEN(versions) - 1], versions[0], version);
-        refuse(call, 400, id, RPC_INVALID, message);
-    } else if (!name) {
-        refuse(call, 400, id, RPC_INVALID, "there is no " SESSION_HEADER ": send initialize first");
-    } else if (!(session = mcp_session_find(call->tenant, name))) {
-        refuse(call, 404, id, RPC_INVALID, "the session has ended: send initialize again");
+        return refuse(call, 400, id, RPC_INVALID, message);
     }
-    return session;
+    if (!name)
+        return refuse(call, 400, id, RPC_INVALID,
+                      "there is no " SESSION_HEADER ": send initialize first");
+    if (mcp_session_find(call, name, ret, err) < 0)
+        return error_code(err);
+    return *ret
+               ? 0
+               : refuse(call, 404, id, RPC_INVALID, "the session has ended: send initialize again");
 }
 
 static int initialize(struct call *call, json_t *id, const json_t *params, struct error *err)
@@ -94,16 +95,16 @@ static int initialize(struct call *call, json_t *id, const json_t *params, struc
     const char *sandbox = json_text(query, "sandbox"), *image = json_text(query, "image");
     if (json_object_get(query, "sandbox") && !sandbox_name_valid(sandbox))
         return error_set(err, EINVAL, "sandbox must be the name or the id of one");
-    if (strlen(image) > IMAGE_NAME_LIMIT)
+    if (strlen(image) >= MCP_IMAGE_SIZE)
         return error_set(err, EINVAL, "the image's name is too long");
-    cleanup(mcp_session_done) struct mcp_session *session = NULL;
-    if (mcp_session_begin(call->tenant, sandbox, image, &session, err) < 0)
+    char session[ID_SIZE];
+    if (mcp_session_begin(call, sandbox, image, session, err) < 0)
         return error_code(err);
     json_t *result = json_pack("{s:s, s:{s:{}}, s:{s:s, s:s}, s:s}", "protocolVersion",
                                version_known(wanted) ? wanted : versions[0], "capabilities",
                                "tools", "serverInfo", "name", "bothy", "version", BOTHY_VERSION,
                                "instructions", toolkit_instructions);
-    http_add_header(call->request, SESSION_HEADER, mcp_session_id(session));
+    http_add_header(call->request, SESSION_HEADER, session);
     http_respond_json(call->request, 200, rpc_result(id, result));
     return 0;
 }
@@ -156,7 +157,7 @@ static json_t *answer(struct exchange *exchange, const json_t *message)
 static json_t *answer_batch(struct exchange *exchange, const json_t *messages)
 {
     cleanup(json_done) json_t *replies = json_array();
-    for (size_t i = 0; i < json_array_size(messages); i++) {
+    for (size_t i = 0; i < json_array_size(messages) && !exchange->is_referred; i++) {
         const json_t *message = json_array_get(messages, i);
         json_t *reply = is_message(message)
                             ? answer(exchange, message)
@@ -193,14 +194,16 @@ static int serve(struct call *call, const json_t *body, struct error *err)
     const char *accept = http_header(call->request, "Accept");
     cleanup(exchange_done) struct exchange exchange = {
         .call = call,
-        .session = join(call, id_in(body, "id")),
         .may_stream = id_in(body, "id") && *json_text(body, "method") && accept &&
                       strcasestr(accept, "text/event-stream"),
     };
+    int r = join(call, id_in(body, "id"), &exchange.session, err);
     if (!exchange.session)
-        return 0;
+        return r;
     cleanup(json_done) json_t *reply =
         (json_is_array(body) ? answer_batch : answer)(&exchange, body);
+    if (exchange.is_referred)
+        return error_set(err, EREMOTE, "another node has the session's sandbox");
     /* A request must get a body, and a stream is the only kind that can be empty. */
     if (!reply && exchange.may_stream && !exchange.sse.request)
         exchange.sse = sse_begin(call->request);
@@ -249,9 +252,10 @@ int handle_mcp_delete(struct call *call, struct error *err)
 {
     if (check_origin(call, err) < 0)
         return error_code(err);
-    cleanup(mcp_session_done) struct mcp_session *session = join(call, NULL);
+    cleanup(mcp_session_done) struct mcp_session *session = NULL;
+    int r = join(call, NULL, &session, err);
     if (!session)
-        return 0;
+        return r;
     if (mcp_session_end(session, call->engine, err) < 0)
         return error_code(err);
     http_respond(call->request, 204, NULL, NULL, 0);
