@@ -149,9 +149,15 @@ int snapshots_list(struct db *db, const struct snapshot_selection *selection,
         read_snapshot, &ret, err);
 }
 
-int snapshots_put(struct db *db, const char *tenant, const struct snapshot_row *row,
-                  struct error *err)
+struct naming {
+    const char *tenant;
+    const struct snapshot_row *row;
+};
+
+static int replace_snapshot(struct db *db, void *context, struct error *err)
 {
+    const char *tenant = ((const struct naming *)context)->tenant;
+    const struct snapshot_row *row = ((const struct naming *)context)->row;
     struct snapshot_row old;
     int had = snapshots_get(db, tenant, row->name, &old, err);
     if (had < 0 || db_run(db,
@@ -160,4 +166,10 @@ int snapshots_put(struct db *db, const char *tenant, const struct snapshot_row *
                           VALUES(TEXT(tenant), TEXT(row->name), TEXT(row->checkpoint)), err) < 0)
         return error_code(err);
     return had ? checkpoints_hide(db, old.checkpoint, err) : 0;
+}
+
+int snapshots_put(struct db *db, const char *tenant, const struct snapshot_row *row,
+                  struct error *err)
+{
+    return db_transact(db, replace_snapshot, &(struct naming){ tenant, row }, err);
 }

@@ -230,6 +230,8 @@ static void show_freed(const json_t *answer)
 {
     printf("freed %lld objects, of %lld bytes\n", count_of(answer, "objects"),
            count_of(answer, "bytes"));
+    if (json_object_get(answer, "bucket_bytes"))
+        printf("freed %lld bytes in the bucket\n", count_of(answer, "bucket_bytes"));
 }
 
 static int gc_main(const struct invocation *in)

@@ -8,6 +8,7 @@
 #include "sandbox/checkpoint_internal.h"
 #include "sandbox/disk.h"
 #include "sandbox/inventory.h"
+#include "sandbox/owner.h"
 
 /* Calls under way may be reading the old config, so it stays for as long as the sandbox does. */
 static int adopt_base(struct sandbox *sandbox, const struct checkpoint_row *onto, struct error *err)
@@ -112,6 +113,9 @@ int sandbox_restore(struct sandbox *sandbox, const struct checkpoint *target,
     struct engine *engine = sandbox->engine;
     if (disk_check_reserve(engine, err) < 0 || cache_fill(engine, target->row.layer, "", err) < 0 ||
         checkpoint_prepare(engine, target->row.id, err) < 0)
+        return error_code(err);
+    /* So that a bucket that is out of reach is found out while the processes still run. */
+    if (sandbox_save(sandbox, err) < 0)
         return error_code(err);
     HOLD(&sandbox->history_lock);
     if (checkpoint_check_room(engine, sandbox->row.tenant, sandbox->row.id, err) < 0)

@@ -203,6 +203,7 @@ def test_a_small_cache_and_no_bucket(start_cluster):
     with b.cut_off(cluster.objects, refused=True), a.cut_off(cluster.objects, refused=True):
         assert read(b, made[0], "a").body == files[0]
         box.write("a", "latest")
+        box.sh("setsid sleep 600 &>/dev/null &")
         calls = [
             lambda: read(b, made[1], "a"),
             lambda: box.request("POST", "/checkpoints"),
@@ -215,6 +216,7 @@ def test_a_small_cache_and_no_bucket(start_cluster):
     assert len(a.get(f"{box.path}/checkpoints")["checkpoints"]) == len(made)
     assert a.get("/v1/images")["images"] == []
     assert box.read("a") == b"latest"
+    assert box.sh("grep -qx sleep /proc/*/comm").code == 0
     assert read(b, made[1], "a").body == files[1]
 
     assert b.stop() == 0

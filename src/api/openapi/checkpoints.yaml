@@ -192,6 +192,7 @@ paths:
                 properties:
                   checkpoints: {type: integer}
                   objects: {type: integer}
+                  bucket_bytes: {type: integer, description: Only in a cluster.}
                   bytes: {type: integer}
   /v1/backup:
     post:
