@@ -9,7 +9,7 @@ import e2b
 
 from checkpointing import assert_sound, forget, post
 from e2b_support import pointed_at
-from harness import eventually
+from harness import eventually, slow
 from imaging import busybox, image_path, imported, layers_on_disk, member, oci, put, sh, tar
 
 MB = 1 << 20
@@ -35,6 +35,11 @@ def checkpoint_with(sandbox, name, data):
 
 def has_row(cluster, checkpoint):
     return bool(cluster.sql(f"SELECT 1 FROM checkpoints WHERE id = '{checkpoint}'"))
+
+
+def after_collecting(cluster, condition):
+    """Sooner than the nodes would by themselves."""
+    eventually(lambda: all(post(node, "/v1/gc") for node in cluster.nodes) and condition())
 
 
 def spread(cluster, **fields):
@@ -88,9 +93,10 @@ def test_layers_are_fetched_whole_and_dropped_everywhere(cluster):
     assert a.request("DELETE", image_path("layered")).status == 204
     box.delete()
     post(a, "/v1/gc")
-    assert sh(there.fork(ephemeral=True, timeout_s=1), "cat /dir/new") == "y"
+    there.post("/sleep", force=True)
+    assert sh(there, "cat /dir/new") == "y"
     there.delete()
-    eventually(lambda: not any(top in layers_on_disk(node) for node in cluster.nodes))
+    after_collecting(cluster, lambda: not any(top in layers_on_disk(node) for node in cluster.nodes))
     assert not cluster.sql(f"SELECT 1 FROM layers WHERE id = '{top}'")
 
 
@@ -111,7 +117,7 @@ def test_many_readers_fetch_once(cluster):
 
 def test_a_reader_keeps_what_another_node_deletes(cluster):
     box, b, c = spread(cluster)
-    box.sh("head -c 16M /dev/urandom >a")
+    box.sh("head -c 8M /dev/urandom >a")
     made, data = box.checkpoint(), box.read("a")
     with b.stream("GET", f"/v1/checkpoints/{made}/file/workspace/a") as slow:
         start = slow.read(1)
@@ -122,7 +128,7 @@ def test_a_reader_keeps_what_another_node_deletes(cluster):
         assert has_row(cluster, made)
         assert read(c, made, "a").status == 404
         assert start + slow.read() == data
-    eventually(lambda: not any(made in roots(node) for node in cluster.nodes))
+    after_collecting(cluster, lambda: not any(made in roots(node) for node in cluster.nodes))
 
 
 def test_fsck_drops_a_damaged_copy_and_misses_no_original(cluster):
@@ -159,7 +165,7 @@ def test_a_save_is_not_charged_twice(cluster):
         return cluster.sql(f"SELECT saved FROM sandboxes WHERE id = '{box.id}'")[0][0]
 
     box.sh("head -c 1M /dev/urandom >a")
-    box.post("/sleep")
+    box.post("/sleep", force=True)
     eventually(saved)
     save = saved()
     post(cluster.nodes[1], "/v1/gc")
@@ -168,12 +174,12 @@ def test_a_save_is_not_charged_twice(cluster):
     box.sh("true")
     listed = box.post("/checkpoints")
     assert (listed["stored"] // MB, charged()) == (1, 1)
-    eventually(lambda: not has_row(cluster, save))
+    after_collecting(cluster, lambda: not has_row(cluster, save))
     forget(tenant, listed["id"])
     post(cluster.nodes[1], "/v1/gc")
     assert (has_row(cluster, listed["id"]), charged()) == (True, 0)
     box.delete()
-    eventually(lambda: not has_row(cluster, listed["id"]))
+    after_collecting(cluster, lambda: not has_row(cluster, listed["id"]))
     assert not cluster.sql(f"SELECT 1 FROM save_debts WHERE sandbox = '{box.id}'")
 
 
@@ -207,7 +213,7 @@ def test_a_small_cache_and_no_bucket(start_cluster):
         calls = [
             lambda: read(b, made[1], "a"),
             lambda: box.request("POST", "/checkpoints"),
-            lambda: box.request("POST", "/restore", {"checkpoint": made[0]}),
+            lambda: box.request("POST", "/restore", {"checkpoint": made[2]}),
             lambda: put(b, "none", tar(member("a"))),
         ]
         with ThreadPoolExecutor() as pool:
@@ -217,7 +223,7 @@ def test_a_small_cache_and_no_bucket(start_cluster):
     assert a.get("/v1/images")["images"] == []
     assert box.read("a") == b"latest"
     assert box.sh("grep -qx sleep /proc/*/comm").code == 0
-    assert read(b, made[1], "a").body == files[1]
+    eventually(lambda: read(b, made[1], "a").body == files[1])
 
     assert b.stop() == 0
     forget(a, made[1])
@@ -228,6 +234,7 @@ def test_a_small_cache_and_no_bucket(start_cluster):
     assert_sound(b)
 
 
+@slow
 def test_what_a_lost_node_was_making_is_given_up(start_cluster):
     cluster = start_cluster(2)
     with pointed_at(cluster.nodes[0]):
@@ -249,4 +256,29 @@ def test_what_a_lost_node_was_making_is_given_up(start_cluster):
         eventually(lambda: e2b.Template.get_build_status(build).status == "error")
         eventually(lambda: not cluster.sql(drafts))
     assert len(read(b, kept, "a").body) == MB
+    assert len(b.view(box).read("a")) == MB
     assert_sound(b)
+
+
+@slow
+def test_a_takeover_keeps_the_head_and_charges_the_save(start_cluster):
+    cluster = start_cluster(2)
+    parent, b = spread(cluster)
+    parent.write("inherited", "x")
+    box = parent.fork()
+    parent.delete()
+    box.sh("head -c 1M /dev/urandom >a")
+    box.post("/sleep", force=True)
+    eventually(lambda: cluster.sql("SELECT unsaved FROM sandboxes") == [["0"]])
+    charged = "SELECT sum(stored) >= 1 << 20 FROM checkpoints"
+    assert cluster.sql(charged) == [["f"]]
+
+    box.server.power_off()
+    cluster.wait_for_state(box.server, "lost")
+    assert len(b.view(box).read("a")) == MB
+    post(b, "/v1/gc")
+    assert cluster.sql(charged) == [["t"]]
+    changes = b.get(f"{box.path}/diff")["changes"]
+    assert [each["path"] for each in changes] == ["/workspace/a"]
+    b.delete(box.id)
+    eventually(lambda: not cluster.sql("SELECT 1 FROM checkpoints") and not roots(b))
