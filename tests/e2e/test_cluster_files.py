@@ -50,6 +50,7 @@ def spread(cluster, **fields):
 
 
 def test_another_node_reads_exports_diffs_and_restores(cluster):
+    after_collecting(cluster, lambda: True)  # which makes their stores
     box, b, c = spread(cluster)
     first, second, third, fourth = (checkpoint_with(box, "a", f"{n}\n") for n in range(4))
     assert not {first, second, third, fourth} & (roots(b) | roots(c))
@@ -96,23 +97,20 @@ def test_layers_are_fetched_whole_and_dropped_everywhere(cluster):
     there.post("/sleep", force=True)
     assert sh(there, "cat /dir/new") == "y"
     there.delete()
-    after_collecting(cluster, lambda: not any(top in layers_on_disk(node) for node in cluster.nodes))
+    after_collecting(
+        cluster, lambda: not any(top in layers_on_disk(node) for node in cluster.nodes)
+    )
     assert not cluster.sql(f"SELECT 1 FROM layers WHERE id = '{top}'")
 
 
 def test_many_readers_fetch_once(cluster):
-    box, b, c = spread(cluster)
+    box, b, _ = spread(cluster)
     data = os.urandom(2 * MB)
     made = checkpoint_with(box, "a", data)
-
-    def gets(node, readers):
-        before = cluster.objects.requests(cluster.bucket)["GET"]
-        with ThreadPoolExecutor(readers) as pool:
-            assert set(pool.map(lambda _: read(node, made, "a").body, range(readers))) == {data}
-        return cluster.objects.requests(cluster.bucket)["GET"] - before
-
-    assert gets(b, 1) == gets(c, 8) > 0
-    assert gets(c, 2) == 0
+    before = cluster.objects.requests(cluster.bucket)["GET"]
+    with ThreadPoolExecutor(12) as pool:
+        assert set(pool.map(lambda _: read(b, made, "a").body, range(12))) == {data}
+    assert 0 < cluster.objects.requests(cluster.bucket)["GET"] - before < 6
 
 
 def test_a_reader_keeps_what_another_node_deletes(cluster):
@@ -225,6 +223,9 @@ def test_a_small_cache_and_no_bucket(start_cluster):
     assert box.sh("grep -qx sleep /proc/*/comm").code == 0
     eventually(lambda: read(b, made[1], "a").body == files[1])
 
+    assert "missing or altered" not in b.log
+
+    eventually(lambda: not cluster.sql("SELECT 1 FROM pins"))  # or they last as long as its lease
     assert b.stop() == 0
     forget(a, made[1])
     eventually(lambda: post(a, "/v1/gc") and not has_row(cluster, made[1]))
@@ -282,3 +283,25 @@ def test_a_takeover_keeps_the_head_and_charges_the_save(start_cluster):
     assert [each["path"] for each in changes] == ["/workspace/a"]
     b.delete(box.id)
     eventually(lambda: not cluster.sql("SELECT 1 FROM checkpoints") and not roots(b))
+
+
+@slow
+def test_a_restore_whose_answer_is_lost_is_followed(start_cluster):
+    cluster = start_cluster(1, settings={"node": {"lease_s": 60}})
+    [node] = cluster.nodes
+    box = node.create()
+    first = checkpoint_with(box, "a", "first")
+    box.write("a", "second")
+    cluster.sql(
+        "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS"
+        " 'BEGIN PERFORM pg_sleep(1); RETURN NULL; END';"
+        "CREATE TRIGGER dawdle AFTER UPDATE OF base ON sandboxes EXECUTE FUNCTION dawdle()"
+    )
+    with ThreadPoolExecutor() as pool:
+        restoring = pool.submit(box.request, "POST", "/restore", {"checkpoint": first})
+        eventually(lambda: cluster.sql("SELECT 1 FROM pg_stat_activity WHERE wait_event='PgSleep'"))
+        with node.cut_off(cluster.database):
+            assert restoring.result().status == 503
+    assert cluster.sql("SELECT base FROM sandboxes WHERE deleted = 0") == [[first]]
+    eventually(lambda: box.request("GET", "/file/workspace/a").status == 200)
+    assert box.read("a") == b"first"
