@@ -211,6 +211,11 @@ class Server:
         path = self.data_dir / "daemon/catalog.db"
         return contextlib.closing(sqlite3.connect(path, isolation_level=None))
 
+    def catalog_bytes(self):
+        if self.own_database:
+            return self.own_database.dump()
+        return b"".join(path.read_bytes() for path in self.data_dir.glob("daemon/catalog.db*"))
+
     def peak_memory(self):
         """The most that the daemon has had resident, in bytes."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import subprocess
 
 import psycopg
 import pytest
@@ -37,6 +38,9 @@ class Catalog:
 
     def connect(self):
         return Connection.connect(self.url, autocommit=True)
+
+    def dump(self):
+        return subprocess.check_output([instance().programs / "pg_dump", self.url])
 
     def close(self):
         instance().drop(self.name)

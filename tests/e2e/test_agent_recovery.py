@@ -8,6 +8,7 @@ import pytest
 
 from agenting import Agent, create
 from harness import Server, eventually
+from postgres import sqlite_only
 from scripted import Call, Gate, Reply, Scripted, call, tries
 
 # Each has a file that shows whether it happened. All but the first would show twice if done twice.
@@ -82,6 +83,7 @@ def crash(server):
 
 
 @pytest.mark.heavy
+@sqlite_only
 def test_a_kill_before_each_event_in_turn_gives_the_same_diff(server, models):
     model = models.always(careful).model
     with create(server, model=model) as agent:
@@ -145,6 +147,7 @@ def is_locked(server):
     return False
 
 
+@sqlite_only
 def test_a_kill_leaves_no_checkpoint_without_its_agent(server, models):
     before = server.get("/v1/checkpoints")["checkpoints"]
     with create(server, model=models.always("Done.").model) as agent:
@@ -161,6 +164,7 @@ def test_a_kill_leaves_no_checkpoint_without_its_agent(server, models):
         ("/branch", "BEFORE INSERT ON sandboxes"),
     ],
 )
+@sqlite_only
 def test_a_kill_never_parts_a_conversation_from_its_files(server, models, route, moment):
     def obey(seen):
         return "Done." if seen.results else call("write", path=seen.prompt, content="x")
@@ -243,6 +247,7 @@ def test_limits_count_across_a_kill(server, models):
         assert (outcome["status"], outcome["totals"]["steps"]) == ("limit", 2)
 
 
+@sqlite_only
 def test_what_a_crash_left_over_is_collected_with_no_request(server, models):
     model = models.always("Done.").model
     agents = half_deleted, old, lender, recent = [create(server, model=model) for _ in range(4)]
@@ -260,6 +265,7 @@ def test_what_a_crash_left_over_is_collected_with_no_request(server, models):
         assert {a["id"] for a in server.get("/v1/agents")["agents"]} == {lender.id, recent.id}
 
 
+@sqlite_only
 def test_a_stop_that_a_crash_cut_short_still_ends_the_command(server, models):
     script = models.script(call("exec", command="touch a; sleep 600"), "Never.")
     with create(server, model=script.model) as agent:

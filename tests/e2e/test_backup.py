@@ -19,8 +19,11 @@ import imaging
 from agenting import Agent, create
 from apping import furnish, start_app, visit
 from harness import WAIT, Sandbox, Server, eventually, needs_root
+from postgres import sqlite_only
 from repairing import make_task
 from scripted import Reply, Scripted, call
+
+pytestmark = sqlite_only
 
 MAGIC = b"bothy backup 1\n"
 CATALOG, OBJECTS, SANDBOX = 2, 4, 6

@@ -331,7 +331,7 @@ def test_the_recovery_pass(start_server):
     assert elsewhere.refusal("POST", "recover", {"pass": old}) == (403, "wrong_pass")
     found = elsewhere.request("POST", "recover", {"pass": new}).json()
     assert (found["apps"], found["runs"]["used"]) == (me.get()["apps"], 1)
-    stored = b"".join(path.read_bytes() for path in server.data_dir.glob("daemon/catalog.db*"))
+    stored = server.catalog_bytes()
     assert all(s[-40:].encode() not in stored for s in (json.loads(new)["pass"], me.cookie))
 
     elsewhere.request("DELETE", "pass")
@@ -342,7 +342,7 @@ def test_the_recovery_pass(start_server):
     server.stop()
     with server.catalog() as db:
         (expires,) = db.execute("SELECT pass_expires_ms FROM lab_participants").fetchone()
-        db.execute("UPDATE lab_participants SET pass_expires_ms = pass_expires_ms - 90 * 86400000")
+        db.execute("UPDATE lab_participants SET pass_expires_ms = ?", [expires - 90 * 86400000])
         db.execute("UPDATE lab_cookies SET expires_ms = expires_ms - 6 * 3600000")
     assert round((expires / 1000 - time.time()) / 86400) == 90
     server.start()

@@ -11,6 +11,7 @@ import pytest
 
 import host
 from harness import IS_ROOT, Sandbox, collect, eventually, needs_root
+from postgres import sqlite_only
 
 LITTER = """
 mkdir -p a/b && touch a/b/c $'odd\\n\\xff' && mkfifo fifo && ln -s / link && chmod 0 a/b a
@@ -128,6 +129,7 @@ def test_files_are_there_after_a_reboot(start_server):
     assert not any(home.exists() for home in homes)
 
 
+@sqlite_only
 def test_data_from_a_newer_version_is_refused(start_server):
     server = start_server()
     server.stop()

@@ -238,7 +238,8 @@ def test_history_outlives_the_server_but_not_its_range(start_server):
     def in_catalog(sql):
         assert server.stop() == 0
         with server.catalog() as db:
-            return db.execute(sql).fetchall()
+            done = db.execute(sql)
+            return done.fetchall() if done.description else []
 
     in_catalog(f"UPDATE figures SET start_ms = start_ms - {48 * HOUR_MS}")
     server.start()

@@ -14,6 +14,7 @@ import imaging
 from agenting import Agent, create
 from apping import furnish, start_app, visit
 from harness import ROOT, eventually, slow
+from postgres import sqlite_only
 from provider import Provider
 from scripted import Reply, Scripted
 from scripted import call as tool_call
@@ -21,6 +22,8 @@ from test_backup import FURNISH, post, survey
 from test_models import RESPONSES, ask, call, put_run
 from test_subscription import service
 from test_upgrade import make_catalog_old
+
+pytestmark = sqlite_only
 
 RULES = {"api.rules.test": {"headers": {"X-Stage": "test"}}}
 AUTHORITY = 'cat "$NODE_EXTRA_CA_CERTS"'

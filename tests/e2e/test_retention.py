@@ -1,5 +1,7 @@
 """Retention of checkpoints and saved logs. Runs, agents and the audit log are tested apart."""
 
+import time
+
 from agenting import create
 from apping import furnish, start_app
 from harness import eventually
@@ -70,7 +72,7 @@ def test_old_logs_of_releases_and_builds_go_if_asked(start_server):
     aged = f"""UPDATE releases SET created_ms = 1, drain_until_ms = 1 WHERE number = 1;
     INSERT INTO template_builds (id, tenant, template, tags, instance_type, created_ms, updated_ms,
       status) SELECT column1, 'default', 't', '[]', '', 1, column2, 'error'
-      FROM (VALUES ('old', 1), ('new', strftime('%s') * 1000 - {6 * DAY_MS}));
+      FROM (VALUES ('old', 1), ('new', {int(time.time()) * 1000 - 6 * DAY_MS})) AS ages;
     INSERT INTO template_logs SELECT id, 0, 1, 'info', '', 'a line' FROM template_builds"""
     restart(server, {"saved_logs": {"retention_days": 7}}, aged)
     eventually(lambda: saved("SELECT build FROM template_logs") == ["new"])

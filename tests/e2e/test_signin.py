@@ -125,7 +125,7 @@ def test_sessions_outlast_a_restart_but_not_their_time_or_the_servers_key(start_
     audit = server.request("GET", "/v1/audit").body
     assert b"by link" in audit
     assert server.stop() == 0
-    kept = b"".join(path.read_bytes() for path in server.data_dir.glob("daemon/catalog.db*"))
+    kept = server.catalog_bytes()
     for token in (link, mine.key):
         assert token[-40:].encode() not in kept + audit + server.log.encode()
     with server.catalog() as catalog:

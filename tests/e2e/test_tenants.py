@@ -100,7 +100,7 @@ def test_a_key_is_kept_as_a_hash_and_so_is_its_revocation(start_server):
     server.start()
     statuses = [server.request("GET", "/v1/sandbox", key=k.key).status for k in (kept, revoked)]
     assert statuses == [200, 401]
-    stored = b"".join(path.read_bytes() for path in server.data_dir.glob("daemon/catalog.db*"))
+    stored = server.catalog_bytes()
     assert kept.key_id.encode() in stored
     assert kept.key[4:] not in str([stored, server.log, server.get("/v1/keys")])
 

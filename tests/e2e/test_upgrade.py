@@ -11,6 +11,7 @@ from pathlib import Path
 
 import host
 from harness import BUILD, PROGRAMS
+from postgres import sqlite_only
 
 
 def make_catalog_old(catalog):
@@ -29,6 +30,7 @@ def make_catalog_old(catalog):
     new.unlink()
 
 
+@sqlite_only
 def test_all_is_kept_and_nothing_gains_a_network(start_server):
     server = start_server()
     key = server.tenant("acme").key
@@ -54,6 +56,7 @@ def test_all_is_kept_and_nothing_gains_a_network(start_server):
     assert (old.read("f"), server.get(old.path)["network"]) == (b"first", "public")
 
 
+@sqlite_only
 def test_a_migration_that_fails_changes_nothing(start_server):
     server = start_server()
     sandbox = server.create()
