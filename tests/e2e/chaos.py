@@ -14,7 +14,7 @@ import json
 import random
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from harness import WAIT, Sandbox, collect, eventually
@@ -181,8 +181,8 @@ class Load(contextlib.ExitStack):
         """Seconds from then until every client has had a whole round that began after it."""
 
         def ends():
-            for job in self.jobs:
-                assert not job.done(), job.exception()
+            for job in filter(Future.done, self.jobs):
+                job.result()
             each = [[end for start, end in c.served_at if start > since] for c in self.clients]
             return all(each) and max(ends[0] for ends in each)
 

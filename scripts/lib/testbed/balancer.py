@@ -20,6 +20,11 @@ defaults
     option abortonclose
     option redispatch 1
     balance roundrobin
+    # A machine that dies says nothing, and its clients must not wait for ever.
+    option srvtcpka
+    srvtcpka-idle 1s
+    srvtcpka-intvl 1s
+    default-server tcp-ut 3s
 frontend bothy
     bind fd@{listener}
     # In an outage none is ready, and a node's own answer says why and when to retry.
