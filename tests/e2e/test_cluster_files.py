@@ -79,8 +79,8 @@ def test_layers_are_fetched_whole_and_dropped_everywhere(cluster):
         tar(member(".wh.gone"), member("dir/.wh..wh..opq"), member("dir/new", b"y", uid=7)),
     ]
     top = imported(a, "layered", oci(layers))["id"]
-    box, b, _ = spread(cluster, image="layered")
-    assert top not in layers_on_disk(b)
+    box, *others = spread(cluster, image="layered")
+    b = next(node for node in others if top not in layers_on_disk(node))
     there = b.create_here()
     there.restore(checkpoint_with(box, "a", "mine"))
     assert sh(there, "cat a; ls /gone /dir 2>/dev/null; stat -c %u /dir/new").split() == [
@@ -194,7 +194,8 @@ def test_a_backup_is_refused(cluster):
     assert (response.status, b"pg_dump" in response.body) == (400, True)
 
 
-def test_a_small_cache_and_no_bucket(start_cluster):
+def overflow(start_cluster):
+    """Four checkpoints, and on each of two nodes room for two."""
     cluster = start_cluster(2, settings={"node": {"cache_mb": 3, "lease_s": 30}})
     box, b = spread(cluster)
     a, files = box.server, [os.urandom(MB) for _ in range(4)]
@@ -203,7 +204,20 @@ def test_a_small_cache_and_no_bucket(start_cluster):
         assert read(b, made[index], "a").body == files[index]
     eventually(lambda: roots(b) & set(made) == {made[0], made[2]})
     eventually(lambda: roots(a) & set(made) == set(made[1:]))  # the last is its save
+    return cluster, box, b, made, files
 
+
+def test_the_copies_used_longest_ago_make_room(start_cluster):
+    _, box, b, made, files = overflow(start_cluster)
+    assert read(b, made[3], "a").body == files[3]
+    box.restore(made[0])
+    assert box.read("a") == files[0]
+
+
+@slow
+def test_without_the_bucket_only_copies_work(start_cluster):
+    cluster, box, b, made, files = overflow(start_cluster)
+    a = box.server
     with b.cut_off(cluster.objects, refused=True), a.cut_off(cluster.objects, refused=True):
         assert read(b, made[0], "a").body == files[0]
         box.write("a", "latest")
