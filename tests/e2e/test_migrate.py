@@ -130,12 +130,13 @@ def test_everything_moves_and_the_old_server_stays_whole(start_server, start_clu
         old.start()
         assert (survey(dev), survey(fork), survey(dev, "/v")) == expected
         assert post(old, "/v1/fsck")["ok"]
-        acme.delete(private.id)
+        assert old.request("DELETE", private.path, key=acme.key).status == 204
         for agent in agents:
             agent.delete()
         assert old.request("DELETE", "/v1/deploys/shop").status == 204
 
 
+@slow
 def test_a_failure_moves_nothing_and_the_next_try_goes_on(start_server, start_cluster):
     old, cluster = start_server(), start_cluster(0)
     box = old.create()
@@ -144,10 +145,16 @@ def test_a_failure_moves_nothing_and_the_next_try_goes_on(start_server, start_cl
     box.write("f", "first")
     dropped = box.checkpoint()
     assert "already using" in migrate(old, cluster)[1]
-    assert old.stop() == 0
+    old.kill()  # which leaves its sandbox running, and its last rows in the log
 
-    # The database is made, and then alters what it is given.
     assert migrate(old, cluster, AWS_SECRET_ACCESS_KEY="wrong")[0] == 1
+    fence = cluster.sql("SELECT fence FROM leases")
+    command = ("migrate", "--data-dir", old.data_dir)
+    with cluster.objects.stalled(), old.account.popen(*command, env=cluster.env) as doomed:
+        eventually(lambda: cluster.sql("SELECT fence FROM leases") != fence)
+        doomed.kill()
+
+    # The database alters what it is given.
     cluster.sql("ALTER TABLE checkpoints ALTER created_ms TYPE real")
     status, said = migrate(old, cluster)
     assert (status, "checkpoints" in said, "read back differ" in said) == (1, True, True)
@@ -175,6 +182,7 @@ def test_a_failure_moves_nothing_and_the_next_try_goes_on(start_server, start_cl
     assert largest not in packs(cluster)
 
 
+@slow
 def test_what_cannot_be_migrated_is_refused(start_server, start_cluster):
     old, cluster = start_server(), start_cluster(1)
     [node] = cluster.nodes
