@@ -4,6 +4,7 @@
 
 #include "base/fs.h"
 #include "base/io.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "catalog/vault.h"
 #include "sandbox/depot_internal.h"
@@ -306,15 +307,17 @@ static int migrate(struct migration *m, const char *catalog, struct error *err)
 /* The jail clears away its spares and cgroups before it goes. */
 static void tidy_up(struct migration *m)
 {
-    struct error ignored;
+    struct error err;
     db_close(&m->old.db);
     db_close(&m->new.db);
     json_done(&m->secrets);
     buf_done(&m->list);
     buf_done(&m->roots);
-    maybe_unused int r = m->home < 0 ? 0 : tree_remove(m->home, SCRATCH, &ignored);
+    if (m->home >= 0 && tree_remove(m->home, SCRATCH, &err) < 0)
+        log_warn("%s", err.message);
     shutdown(m->old.jail, SHUT_WR);
-    r = fd_wait(m->old.jail, POLLIN, clock_ms() + JAIL_EXIT_WAIT_MS, &ignored);
+    if (fd_wait(m->old.jail, POLLIN, clock_ms() + JAIL_EXIT_WAIT_MS, &err) < 0)
+        log_warn("bothy-jail is still tidying up");
 }
 
 int migrate_data_dir(const char *path, const char *catalog, struct migration_report *ret,

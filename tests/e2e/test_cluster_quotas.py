@@ -164,7 +164,7 @@ def test_a_tenants_disk_is_summed_over_nodes(pair):
     first.post("/sleep")
     eventually(lambda: inspect(second)["tenant_disk_used"]["bytes"] >= 6 * MIB)
     assert put(second).status == 200  # the save of those files is not counted beside them
-    second.write("b", os.urandom(6 * MIB))
+    assert put(second, os.urandom(6 * MIB)).status in (200, 507)  # it may be caught in the act
     eventually(lambda: "the tenant is past" in str(inspect(second)["write_barred"]))
     eventually(lambda: put(first).status == 507)
     refusal(first.server.request("POST", "/v1/sandbox"))

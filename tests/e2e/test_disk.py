@@ -103,7 +103,7 @@ def test_a_tenants_sandboxes_and_checkpoints_share_its_allowance(start_server):
     eventually(lambda: inspect(second)["tenant_disk_used"]["bytes"] >= 8 * MIB)
     assert inspect(second)["tenant_limits"] == {"disk_mb": 10, "files": None}
 
-    second.write("b", os.urandom(4 * MIB))
+    assert put(second, os.urandom(4 * MIB)).status in (200, 507)  # it may be caught in the act
     eventually(lambda: "the tenant is past" in str(inspect(second)["write_barred"]))
     refusal(put(first))
     refusal(server.request("POST", "/v1/sandbox"))
