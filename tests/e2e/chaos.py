@@ -14,7 +14,7 @@ import json
 import random
 import threading
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
 from harness import WAIT, Sandbox, collect, eventually
@@ -23,7 +23,7 @@ from provider import Provider, cap_of
 RUN = "/v1/budget/runs/chaos"
 TOKENS_A_SECOND = 1500  # less than the clients ask for, so that the budget is always in the way
 INPUT_TOKENS = 12  # what the provider counts for each call, besides its output
-PAUSE_S = 0.25
+PAUSE_S, PATIENCE_S, ROUNDS_AT_ONCE = 0.25, 1.5, 4
 FILE_BYTES = 6400
 
 ROUND = r"""name=$1 text=$2 request=$3
@@ -112,18 +112,32 @@ class Load(contextlib.ExitStack):
         self.clients = [Client(box.id, random.Random(self.rng.random())) for box in boxes]
         pool = self.enter_context(ThreadPoolExecutor(len(boxes) + 2))
         self.callback(self.ending.set)
-        self.jobs = [pool.submit(self.repeat, PAUSE_S, self.round, c) for c in self.clients]
+        self.jobs = [pool.submit(self.keep_busy, client) for client in self.clients]
         self.jobs += [pool.submit(self.repeat, 0.1, self.watch)]
         self.jobs += [pool.submit(self.repeat, 1, self.top_up)]
 
-    def repeat(self, pause, step, *args):
+    def attempt(self, step, *args):
+        try:
+            step(*args)
+        except Refused as refusal:
+            self.outcomes[str(refusal)] += 1
+        except (ConnectionError, http.client.HTTPException):
+            self.outcomes["connection cut"] += 1
+
+    def repeat(self, pause, step):
         while not self.ending.wait(pause):
-            try:
-                step(*args)
-            except Refused as refusal:
-                self.outcomes[str(refusal)] += 1
-            except (ConnectionError, http.client.HTTPException):
-                self.outcomes["connection cut"] += 1
+            self.attempt(step)
+
+    def keep_busy(self, client):
+        """A round that stands still does not hold up the next, but it too must end by itself."""
+        rounds = []
+        with ThreadPoolExecutor(ROUNDS_AT_ONCE) as pool:
+            while not self.ending.wait(PAUSE_S):
+                if sum(not each.done() for each in rounds) < ROUNDS_AT_ONCE:
+                    rounds.append(pool.submit(self.attempt, self.round, client))
+                    wait(rounds[-1:], PATIENCE_S)
+        for each in rounds:
+            each.result()
 
     def stop(self):
         self.ending.set()
@@ -184,7 +198,7 @@ class Load(contextlib.ExitStack):
             for job in filter(Future.done, self.jobs):
                 job.result()
             each = [[end for start, end in c.served_at if start > since] for c in self.clients]
-            return all(each) and max(ends[0] for ends in each)
+            return all(each) and max(map(min, each))
 
         try:
             eventually(ends)
