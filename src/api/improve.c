@@ -24,6 +24,11 @@ static int start(struct call *call, json_t *body, struct error *err)
 
 static int start_with_files(struct call *call, json_t *body, struct error *err)
 {
+    /* Once the files are read, it is too late to pass the request on. */
+    cleanup(agent_done) struct agent *namesake = NULL;
+    const char *name = json_text(body, "name");
+    if (*name && agent_find(call->api->agents, call->tenant, name, &namesake, err) == -EREMOTE)
+        return -EREMOTE;
     char id[ID_SIZE];
     if (improve_store_upload(call->engine, call->tenant, next_piece, call->request, id, err) < 0)
         return error_code(err);

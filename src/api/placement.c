@@ -14,7 +14,7 @@
 
 static const char *const placed[] = {
     "agent.create",   "build.create", "delegation.create",
-    "improve.create", "image.build",  "repair.create",
+    "improve.create", "image.build",  "repair.create", "remote.create",
 };
 
 struct wish {
@@ -99,8 +99,10 @@ static int choose(struct call *call, const struct wish *wish, struct node *ret, 
 
 static int go_to_named(const char *name, struct error *err)
 {
+    if (streq(name, link_self()->name))
+        return 0;
     cleanup(buf_done) struct buf list = { .limit = LINK_NODES_MAX * sizeof(struct node) };
-    if (cluster_list_nodes(&list, err) < 0)
+    if (cluster_list_nodes_now(&list, err) < 0)
         return error_code(err);
     const struct node *nodes = (const void *)list.data;
     for (size_t i = 0; i < list.len / sizeof(*nodes); i++)

@@ -14,21 +14,20 @@ static int answer(void *context, const json_t *question, json_t **ret, struct er
     struct pool_stats stats;
     if (pool_get_stats(api->engine, tenant, &stats, err) < 0)
         return error_code(err);
-    *ret = json_pack("[iiii]", (int)stats.warm, (int)stats.target, (int)stats.assigned,
-                     (int)stats.max_instances);
+    *ret = json_pack("[iii]", (int)stats.warm, (int)stats.target, (int)stats.max_instances);
     return *ret ? 0 : error_memory(err);
 }
 
 struct link_service pool_service = { "pool", .answer = answer };
 
-/* A node that does not answer has nothing to offer. */
+/* A node that does not answer has nothing to offer. The assigned are counted in the catalog. */
 static int count_everywhere(struct call *call, struct pool_stats *ret, struct error *err)
 {
     cleanup(json_done) json_t *question = json_pack("{s:s}", "tenant", call->tenant), *parts = NULL;
     if (pool_get_stats(call->engine, call->tenant, ret, err) < 0 ||
         link_ask_all(pool_service.name, question, &parts, err) < 0)
         return error_code(err);
-    uint32_t *sums[] = { &ret->warm, &ret->target, &ret->assigned, &ret->max_instances };
+    uint32_t *sums[] = { &ret->warm, &ret->target, &ret->max_instances };
     for (size_t i = 0; i < json_array_size(parts); i++)
         for (size_t j = 0; j < ARRAY_LEN(sums); j++)
             *sums[j] += (uint32_t)json_integer_value(json_array_get(json_array_get(parts, i), j));

@@ -42,6 +42,9 @@ must_check int cluster_find_node(const char *id, struct node *ret, struct error 
 /* Appends a struct node for each that has a lease, from the same list. */
 must_check int cluster_list_nodes(struct buf *nodes, struct error *err);
 
+/* The same, read anew: for when one that has only just started must not be missed. */
+must_check int cluster_list_nodes_now(struct buf *nodes, struct error *err);
+
 /* Returns -EREMOTE, and notes `node` for this thread. The dispatcher then passes the whole request
  * on, so whatever can return this must come before a handler's first effect. */
 must_check int cluster_refer(const char *node, struct error *err);

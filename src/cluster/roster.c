@@ -94,6 +94,11 @@ int cluster_list_nodes(struct buf *nodes, struct error *err)
     return buf_check(nodes, err);
 }
 
+int cluster_list_nodes_now(struct buf *nodes, struct error *err)
+{
+    return refresh(true, err) < 0 ? error_code(err) : cluster_list_nodes(nodes, err);
+}
+
 static struct {
     load_gauge *gauge;
     void *context;

@@ -91,7 +91,7 @@ int link_ask_all(const char *service, const json_t *question, json_t **ret, stru
 {
     cleanup(buf_done) struct buf list = { .limit = LINK_NODES_MAX * sizeof(struct node) };
     cleanup(json_done) json_t *answers = json_array();
-    if (cluster_is_shared() && cluster_list_nodes(&list, err) < 0)
+    if (cluster_is_shared() && cluster_list_nodes_now(&list, err) < 0)
         return error_code(err);
     const struct node *nodes = (const void *)list.data;
     size_t count = list.len / sizeof(*nodes);

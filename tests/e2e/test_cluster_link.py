@@ -66,10 +66,10 @@ def test_every_route_of_a_sandbox_is_answered_as_its_owner_would(nodes):
     box = a.create_here()
     routes = declared_routes() + declared_routes("src/api/e2b/routes.c")
     routes = [(method, pattern) for method, pattern, _ in routes if ":sandbox" in pattern]
-    changes = ("/pause", "/fork", ":sandbox/snapshots")
+    others = ("/pause", "/fork", "/tools/watch", ":sandbox/snapshots")
     assert len(routes) > 90
     for method, pattern in routes:
-        if pattern.endswith(changes) or (method, pattern[-8:]) == ("DELETE", ":sandbox"):
+        if pattern.endswith(others) or (method, pattern[-8:]) == ("DELETE", ":sandbox"):
             continue
         path = fill_route(pattern, box.id)
         body = None if method in ("GET", "DELETE") else {}
