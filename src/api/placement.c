@@ -13,8 +13,8 @@
 #define SPARE_HOPS 2 /* to reach an owner, who may have changed */
 
 static const char *const placed[] = {
-    "agent.create",   "build.create", "delegation.create",
-    "improve.create", "image.build",  "repair.create", "remote.create",
+    "agent.create", "build.create",  "delegation.create", "improve.create",
+    "image.build",  "repair.create", "remote.create",
 };
 
 struct wish {
@@ -51,7 +51,7 @@ static int list_fit(struct call *call, const struct wish *wish, struct buf *list
         }
         if (!node.draining && (wish->any || percent_used(&node) < FULL) &&
             (is_here(&node) ? !wish->not_here
-                            : !node.late && !link_has_tried(call->request, &node)))
+                            : !node.late && !link_has_missed(call->request, &node)))
             nodes[count++] = node;
     }
     buf_truncate(list, count * sizeof(*nodes));
@@ -66,8 +66,8 @@ static bool is_among(const struct buf *ids, const char *id)
     return false;
 }
 
-/* Of those with room: one that has the files, then this one, then any, so that not all nodes send
- * to the same. Returns whether there is one. */
+/* One that the request has not been to; then one with room; one that has the files; this one; and
+ * else any, so that not all nodes send to the same. Returns whether there is one. */
 static int choose(struct call *call, const struct wish *wish, struct node *ret, struct error *err)
 {
     cleanup(buf_done) struct buf list = { .limit = LINK_NODES_MAX * sizeof(struct node) };
@@ -87,7 +87,8 @@ static int choose(struct call *call, const struct wish *wish, struct node *ret, 
     int best = -1;
     for (int i = 0; i < count; i++) {
         const struct node *node = &nodes[(first + i) % count];
-        int merit = 4 * (percent_used(node) <= least + SLACK_PERCENT) +
+        int merit = 8 * !link_has_left(call->request, node) +
+                    4 * (percent_used(node) <= least + SLACK_PERCENT) +
                     2 * is_among(&holders, node->id) + is_here(node);
         if (merit > best) {
             best = merit;
@@ -129,7 +130,7 @@ static int leave(struct call *call, const struct wish *wish, struct error *err)
     struct node node;
     struct error ignored;
     if (!cluster_is_shared() || link_hops(call->request) + SPARE_HOPS >= LINK_HOPS_MAX ||
-        link_has_returned(call->request) || !http_rewind(call->request) ||
+        link_has_left(call->request, link_self()) || !http_rewind(call->request) ||
         choose(call, wish, &node, &ignored) <= 0)
         return error_code(err);
     return cluster_refer(node.id, err);

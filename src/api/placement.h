@@ -11,7 +11,8 @@
 must_check int placement_create(struct call *call, const struct sandbox_spec *spec,
                                 struct sandbox **ret, struct error *err);
 
-/* Before the handler of a route that begins a repair, an agent, a build or a remote. 0 for any other. */
+/* Before the handler of a route that begins a repair, an agent, a build or a remote. 0 for any
+ * other. */
 must_check int placement_begin(struct call *call, const struct route *route, struct error *err);
 
 /* After that handler has failed with `err`, which stands unless another node has what it lacked. */

@@ -361,10 +361,12 @@ static int wait_and_pull(struct passage *p, struct error *err)
 {
     if (p->unwatched && !is_sending(p))
         return pull(p, 0, err);
-    bool wants_body = p->has_more && p->out.len == 0;
+    bool has_output =
+        p->out.len > 0 || (p->has_more && p->client->now.kept_read < p->client->kept.len);
+    bool wants_body = p->has_more && !has_output;
     struct pollfd fds[] = {
         { p->client->fd, wants_body ? POLLIN : POLLRDHUP },
-        { p->forward->fd, p->out.len > 0 ? POLLIN | POLLOUT : POLLIN },
+        { p->forward->fd, has_output ? POLLIN | POLLOUT : POLLIN },
     };
     int ready = poll(fds, ARRAY_LEN(fds), p->forward->idle_ms);
     if (ready == 0)

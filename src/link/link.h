@@ -47,12 +47,11 @@ must_check int link_pass(struct http_request *request, const struct link_passage
 /* Whether to handle the request anew, since another may have what it needs by now. */
 must_check bool link_again(struct http_request *request);
 
-/* How often it has been passed on; and whether by that node, or to it in vain. */
+/* How often it has been passed on; whether by that node; and whether this one could not reach it.
+ */
 unsigned link_hops(struct http_request *request);
-bool link_has_tried(struct http_request *request, const struct node *node);
-
-/* Whether it has been passed on by this node before, and has come back. */
-bool link_has_returned(struct http_request *request);
+bool link_has_left(struct http_request *request, const struct node *node);
+bool link_has_missed(struct http_request *request, const struct node *node);
 
 /* Names what the request is about, to save asking the catalog who has that: -EREMOTE if a request
  * about the same was passed on a moment ago. The receiver knows better if that is stale. Returns 0

@@ -23,15 +23,14 @@ unsigned link_hops(struct http_request *request)
     return journey_of(request)->left.count;
 }
 
-bool link_has_tried(struct http_request *request, const struct node *node)
+bool link_has_left(struct http_request *request, const struct node *node)
 {
-    const struct journey *journey = journey_of(request);
-    return trail_has(&journey->left, node->fence) || trail_has(&journey->missed, node->fence);
+    return trail_has(&journey_of(request)->left, node->fence);
 }
 
-bool link_has_returned(struct http_request *request)
+bool link_has_missed(struct http_request *request, const struct node *node)
 {
-    return trail_has(&journey_of(request)->left, link_self()->fence);
+    return trail_has(&journey_of(request)->missed, node->fence);
 }
 
 bool link_again(struct http_request *request)
