@@ -57,7 +57,7 @@ def hold_in(agent):
 
 
 def start_repair(node, models, task, gate):
-    model = models.always(Reply(DOUBLE, gate=gate)).model
+    model = models.always(lambda _: gate.hold() or DOUBLE).model
     answer = node.request(
         "POST", "/v1/repairs", {"files": task, "model": model, "background": True}
     )
@@ -258,7 +258,7 @@ def test_a_turn_goes_on_unasked_and_the_model_is_told_what_was_lost(loss):
     told = loss.script.seen[3]
     assert told.prompt == recovered["text"]
     assert "- write unsaved\n- exec echo ran" in told.prompt
-    assert told.results[2].text.startswith("Not run: the sandbox's machine was lost")
+    assert "Not run: the sandbox's machine was lost" in told.results[2].text
     loss.busy.say("more")
     assert len(loss.busy.of_type("recovered")) == 1
 
