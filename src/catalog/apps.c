@@ -117,18 +117,15 @@ int revivals_remove(struct db *db, const char *sandbox, struct error *err)
     return db_run(db, "DELETE FROM revivals WHERE sandbox = $1", VALUES(TEXT(sandbox)), err);
 }
 
-#define WANTED_ON(nodes)                                                                           \
-    " AND " nodes " AND deleted = 0 AND ephemeral = 0 AND pause = 0"                               \
-    " AND EXISTS (SELECT 1 FROM apps WHERE sandbox = id AND state <= $2)"
-#define LISTED "SELECT id FROM sandboxes WHERE id IN (SELECT sandbox FROM revivals)"
-
 int revivals_due(struct db *db, bool adrift, struct buf *ids, struct error *err)
 {
-    static const char lost[] =
-        LISTED WANTED_ON("adrift(node)") " UNION SELECT id FROM sandboxes"
-                                         " WHERE awake = 1" WANTED_ON("adrift(node)") " LIMIT $1";
-    return db_query(db, adrift ? lost : LISTED WANTED_ON("node = this_node()") " LIMIT $1",
-                    VALUES(INT(db_room_for_ids(ids)), INT(APP_RUNNING)), db_add_id, ids, err);
+    return db_query(
+        db,
+        "SELECT id FROM revivals JOIN sandboxes ON id = revivals.sandbox"
+        " WHERE CASE WHEN $3 = 1 THEN adrift(node) ELSE node = this_node() END"
+        " AND deleted = 0 AND ephemeral = 0 AND pause = 0"
+        " AND EXISTS (SELECT 1 FROM apps WHERE apps.sandbox = id AND state <= $2) LIMIT $1",
+        VALUES(INT(db_room_for_ids(ids)), INT(APP_RUNNING), INT(adrift)), db_add_id, ids, err);
 }
 
 void app_log_done(struct app_log *log)

@@ -46,8 +46,7 @@ must_check int apps_update(struct db *db, const struct app_row *row, struct erro
 must_check int apps_remove(struct db *db, const struct app_row *row, struct error *err);
 
 /* In a cluster: sandboxes to be woken, because their apps went down with a node. Adding one with no
- * apps does nothing. The last appends ids, of those that are adrift or else of this node's, and
- * counts one that was awake on a lost node as added. */
+ * apps does nothing. The last appends ids, of those that are adrift or else of this node's. */
 must_check int revivals_add(struct db *db, const char *sandbox, struct error *err);
 must_check int revivals_remove(struct db *db, const char *sandbox, struct error *err);
 must_check int revivals_due(struct db *db, bool adrift, struct buf *ids, struct error *err);

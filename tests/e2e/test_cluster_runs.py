@@ -127,7 +127,7 @@ def test_an_agent_goes_to_the_sandbox_that_it_borrows(pair, models):
     for box in (first, second):
         assert box.read("x") == b""
         box.delete()
-    eventually(lambda: pair.sql("SELECT name FROM claims WHERE name NOT LIKE '%:%'") == [])
+    assert pair.sql("SELECT name FROM claims WHERE name ~ '^[a-z2-7]{26}$'") == []
 
 
 def test_a_strangers_sandbox_on_another_node_may_have_an_agents_name(pair, models):

@@ -12,12 +12,13 @@ CREATE TABLE revivals (
   sandbox TEXT COLLATE "C" PRIMARY KEY REFERENCES sandboxes ON DELETE CASCADE
 );
 
--- Whatever takes a sandbox over leaves it asleep.
+-- Only if its node is lost does another mark a sandbox as asleep.
 CREATE FUNCTION apps_cut_off() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
   INSERT INTO revivals SELECT sandbox FROM apps WHERE sandbox = new.id LIMIT 1
     ON CONFLICT DO NOTHING;
   RETURN NULL;
 END $$;
-CREATE TRIGGER apps_cut_off AFTER UPDATE OF node ON sandboxes
-  FOR EACH ROW WHEN (old.awake = 1 AND new.node <> old.node) EXECUTE FUNCTION apps_cut_off();
+CREATE TRIGGER apps_cut_off AFTER UPDATE OF awake, node ON sandboxes
+  FOR EACH ROW WHEN (old.awake = 1 AND new.awake = 0 AND old.node <> this_node())
+  EXECUTE FUNCTION apps_cut_off();
