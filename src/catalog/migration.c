@@ -165,8 +165,8 @@ int migration_list(struct db *from, struct buf *list, struct error *err)
         "  ORDER BY created_ms, id), parent), '', '', 0, created_ms FROM checkpoints"
         " UNION ALL SELECT $2, id, tenant, '', '', parent, on_host, 0 FROM layers"
         " UNION ALL SELECT $3, id, tenant, coalesce(head, base), base, layer,"
-        "  coalesce((SELECT on_host FROM layers WHERE layers.id = layer), image = 'host'), 0"
-        "  FROM sandboxes WHERE resetting = 0"
+        "  coalesce((SELECT on_host FROM layers WHERE layers.id = layer),"
+        "  CASE WHEN image = 'host' THEN 1 ELSE 0 END), 0 FROM sandboxes WHERE resetting = 0"
         " UNION ALL SELECT $4, id, tenant, '', '', '', 1, 0 FROM sandboxes WHERE keeper = 'volume'"
         " ORDER BY 1, 8, 2",
         VALUES(INT(CARGO_CHECKPOINT), INT(CARGO_LAYER), INT(CARGO_SANDBOX), INT(CARGO_VOLUME)),

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from harness import BUILD, ROOT
 
 # These work only on SQLite's file, or are the drivers themselves.
-NOT_SHARED = re.compile(r"backup\.c|schema.*|db_.*|pg_.*")
+NOT_SHARED = re.compile(r"backup\.c|table_copy\.c|schema.*|db_.*|pg_.*")
 
 LITERAL = r'"(?:[^"\\\n]|\\.)*"'
 TOKEN = re.compile(rf"(?:{LITERAL}\s*)+|'(?:[^'\\\n]|\\.)+'|\bDB_(?:TEXT|INT|END)\b|;")
