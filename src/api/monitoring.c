@@ -139,6 +139,24 @@ static int check_drain_fields(json_t *body, struct error *err)
     return 0;
 }
 
+/* By the end of the wait the node has no lease, and the dispatcher's entry could not be stored. */
+static void record_early(const struct call *call)
+{
+    const char *node = call_param(call, "node");
+    const struct audit_entry entry = {
+        .tenant = call->tenant,
+        .key_id = call->key_id,
+        .operation = *node ? "node.drain" : "drain",
+        .sandbox = "",
+        .runtime = runtime_name(RUNTIME_NONE),
+        .status = 202,
+        .result = "ok",
+        .exit_code = -1,
+        .detail = node,
+    };
+    recorder_add(call->recorder, &entry);
+}
+
 int handle_drain(struct call *call, struct error *err)
 {
     cleanup(json_done) json_t *body = NULL;
@@ -146,7 +164,11 @@ int handle_drain(struct call *call, struct error *err)
     bool wait = false;
     if (call_read_object(call, &body, err) < 0 || check_drain_fields(body, err) < 0 ||
         field_count(body, "timeout_s", DRAIN_TIMEOUT_MAX_S, &timeout_s, err) < 0 ||
-        field_bool(body, "wait", &wait, err) < 0 || drain_begin((uint32_t)timeout_s, err) < 0)
+        field_bool(body, "wait", &wait, err) < 0)
+        return error_code(err);
+    if (wait && cluster_is_shared())
+        record_early(call);
+    if (drain_begin((uint32_t)timeout_s, err) < 0)
         return error_code(err);
     if (wait && http_wait(call->request, drain_status().fd, NEVER, err) < 0)
         return error_code(err);

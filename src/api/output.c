@@ -132,6 +132,8 @@ int output_stream(struct call *call, struct process *process, const uint64_t *ti
             r = add_dropped(&relay, &event, err);
         else
             r = add_output(&relay, event.kind == PROCESS_STDERR, event.data, event.len, err);
+        if (r == -ECOMM)
+            return finish(&relay, NULL, err);
         if (r < 0 || (relay.sse.batch.len >= BATCH_FULL && sse_flush(&relay.sse, err) < 0))
             return error_code(err);
     }

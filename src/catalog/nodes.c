@@ -3,7 +3,7 @@
 #include "base/text.h"
 
 #define NOW_MS "epoch_ms(now())"
-#define RENEWED_MS "epoch_ms(expires) - length_ms"
+#define RENEWED_MS "min(epoch_ms(expires) - length_ms, " NOW_MS ")"
 
 struct text {
     char *data;
@@ -140,12 +140,16 @@ int leases_next_fence(struct db *db, int64_t *ret, struct error *err)
 
 int leases_grant(struct db *db, const struct lease *lease, struct error *err)
 {
-    if (db_run(db, "DELETE FROM leases WHERE node = $1", VALUES(TEXT(lease->node)), err) < 0 ||
+    int64_t earlier_end_ms = 0; /* guests go on counting on that, even if this one is shorter */
+    if (db_query(db, "DELETE FROM leases WHERE node = $1 RETURNING epoch_ms(expires)",
+                 VALUES(TEXT(lease->node)), read_number, &earlier_end_ms, err) < 0 ||
         db_run(db,
                "INSERT INTO leases (fence, node, expires, length_ms, place, key_digest, objects)"
-               " VALUES ($1, $2, clock_timestamp() + $3 * interval '1 ms', $3, $4, $5, $6)",
+               " VALUES ($1, $2, greatest(clock_timestamp() + $3 * interval '1 ms',"
+               "  to_timestamp($7 / 1000.0)), $3, $4, $5, $6)",
                VALUES(INT(lease->fence), TEXT(lease->node), INT(lease->length_ms),
-                      TEXT(lease->place), TEXT(lease->key_digest), TEXT(lease->objects)),
+                      TEXT(lease->place), TEXT(lease->key_digest), TEXT(lease->objects),
+                      INT(earlier_end_ms)),
                err) < 0)
         return error_code(err);
     int rows = db_run(db,

@@ -13,12 +13,14 @@
 
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/timerfd.h>
 
 #define RETRY_MS 200
+#define STRANDED_AFTER_LEASES 4
 #define CLOCK_SLACK_MS 50 /* by which the database's clock may gain between two renewals */
 
 static struct db *reserved;
-static int ousted_fd = -1;
+static int ousted_fd = -1, stranded_fd = -1;
 static _Atomic int64_t sure_until_ms; /* on clock_boot_ms(), as are all times here */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -40,6 +42,10 @@ static void publish(void)
         return;
     lease.curfew->end_ms = lease.sent_ms + lease_length_ms() * 9 / 10;
     lease.curfew->freeze_ms = sure_until_ms;
+    const struct itimerspec stranded = {
+        .it_value = deadline_timespec(lease.sent_ms + STRANDED_AFTER_LEASES * lease_length_ms()),
+    };
+    timerfd_settime(stranded_fd, TFD_TIMER_ABSTIME, &stranded, NULL);
 }
 
 int cluster_check(struct error *err)
@@ -59,6 +65,11 @@ void cluster_lift_curfew(void)
 int cluster_ousted_fd(void)
 {
     return ousted_fd;
+}
+
+int cluster_stranded_fd(void)
+{
+    return stranded_fd;
 }
 
 /* Returns whether it was still on. */
@@ -130,6 +141,9 @@ int lease_keep(int64_t asked_ms, int curfew_fd, struct error *err)
         if (mapped == MAP_FAILED)
             return error_sys(err, "map the jail's curfew");
         lease.curfew = mapped;
+        stranded_fd = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC);
+        if (stranded_fd < 0)
+            return error_sys(err, "make a timer");
     }
     lease.sent_ms = asked_ms;
     publish();

@@ -25,6 +25,10 @@ must_check int cluster_watch(load_gauge *gauge, void *context, struct error *err
 /* Readable once the fence has gone, after which the process can only exit. -1 on SQLite. */
 int cluster_ousted_fd(void);
 
+/* Readable while the sandboxes have been frozen for so long that nobody should wait for them any
+ * more. -1 unless the cluster is shared. */
+int cluster_stranded_fd(void);
+
 /* Tells the others at once that a drain has begun. */
 must_check int cluster_announce_drain(struct error *err);
 

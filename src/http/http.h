@@ -118,3 +118,6 @@ must_check int http_stream_end(struct http_request *request, const void *data, s
 /* Waits until `fd` is readable. -ECONNABORTED as soon as the client hangs up, -ETIMEDOUT at the
  * deadline. With an `fd` of -1 it only watches the client. */
 must_check int http_wait(struct http_request *request, int fd, int64_t deadline, struct error *err);
+
+/* Before any request. Whenever `fd` is readable, every wait ends in -ECOMM, with `why`. */
+void http_interrupt_waits(int fd, const char *why);

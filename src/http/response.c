@@ -216,12 +216,24 @@ void http_respond_error(struct http_request *request, int status, const char *co
     http_respond_json(request, status, json_pack("{s:o, s:s}", "error", sentence, "code", code));
 }
 
+static struct {
+    int fd;
+    const char *why;
+} interruption = { -1 };
+
+void http_interrupt_waits(int fd, const char *why)
+{
+    interruption.fd = fd;
+    interruption.why = why;
+}
+
 int http_wait(struct http_request *request, int fd, int64_t deadline, struct error *err)
 {
     /* Not POLLIN on the client: a pipelined request is no reason to wake. */
     struct pollfd fds[] = {
         { .fd = connection_of(request)->fd, .events = POLLRDHUP },
         { .fd = fd, .events = POLLIN },
+        { .fd = interruption.fd, .events = POLLIN },
     };
     int ready;
     while ((ready = poll(fds, ARRAY_LEN(fds), deadline_left(deadline))) < 0)
@@ -229,5 +241,7 @@ int http_wait(struct http_request *request, int fd, int64_t deadline, struct err
             return error_sys(err, "poll");
     if (ready == 0)
         return error_set(err, ETIMEDOUT, "timed out");
-    return fds[0].revents ? error_set(err, ECONNABORTED, "the client has gone") : 0;
+    if (fds[0].revents)
+        return error_set(err, ECONNABORTED, "the client has gone");
+    return fds[1].revents ? 0 : error_set(err, ECOMM, "%s", interruption.why);
 }

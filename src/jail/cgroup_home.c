@@ -99,6 +99,22 @@ static int hand_down(int fd, unsigned available, struct error *err)
                       available & CGROUP_CPU ? " +cpu" : "");
 }
 
+static bool program_of(long pid, struct stat *ret)
+{
+    char path[32];
+    text_format(path, sizeof(path), "/proc/%ld/exe", pid);
+    return stat(path, ret) == 0;
+}
+
+/* The jail, the daemon, or the daemon's keeper. */
+static bool is_ours(long pid)
+{
+    struct stat its, daemons;
+    return pid == getpid() || pid == getppid() ||
+           (program_of(pid, &its) && program_of(getppid(), &daemons) &&
+            its.st_dev == daemons.st_dev && its.st_ino == daemons.st_ino);
+}
+
 /* Under systemd, a cgroup shared with strangers is systemd's to arrange, so it is left alone. */
 static int move_to_leaf(int fd, bool strangers_too, struct error *err)
 {
@@ -107,8 +123,7 @@ static int move_to_leaf(int fd, bool strangers_too, struct error *err)
         return error_code(err);
     char *end;
     for (const char *at = buf_str(&list); *at && !strangers_too; at = end + 1) {
-        long pid = strtol(at, &end, 10);
-        if (pid != getpid() && pid != getppid())
+        if (!is_ours(strtol(at, &end, 10)))
             return error_set(err, EBUSY, "other programs are in it");
     }
     if (dir_make(fd, LEAF, 0755, err) < 0)
