@@ -435,3 +435,17 @@ def test_an_owner_out_of_reach_is_a_503_on_every_plane(start_cluster):
             assert (reply.status, "Retry-After" in reply.headers) == (503, True), reply
         assert node_of(a, a.create().id) == a.name
     assert box.sh("true").code == 0
+
+
+@slow
+def test_a_draining_node_refuses_only_its_own_sandboxes_work(start_cluster):
+    a, b = start_cluster(2).nodes
+    own, other = a.create_here(), a.view(b.create_here())
+    with sleeper(own), ThreadPoolExecutor() as pool:
+        pool.submit(a.request, "POST", "/v1/drain", {"timeout_s": 10})
+        eventually(lambda: a.request("GET", "/ready").status == 503)
+        assert other.sh("echo far").text == "far\n"
+        assert node_of(b, a.create().id) == b.name
+        for node in (a, b):
+            refused = node.view(own).request("POST", "/exec", {"argv": ["true"]})
+            assert (refused.status, refused.json()["code"]) == (503, "draining")
