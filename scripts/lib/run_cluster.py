@@ -29,7 +29,7 @@ def options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("scripts/cluster", description=__doc__, allow_abbrev=False)
     parser.add_argument("--nodes", type=int, default=3, help="how many (3)")
     parser.add_argument("--port", type=int, default=0, help="the proxy's, on 127.0.0.1 (any)")
-    parser.add_argument("--config", type=Path, help="a file of settings for every node")
+    parser.add_argument("--config", type=Path, help="every node's settings, with previews.port")
     parser.add_argument("--bothy", type=Path, default=ROOT / "build/bothy", help="the program")
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="[--] COMMAND")
     chosen = parser.parse_args()
@@ -45,7 +45,8 @@ def options() -> argparse.Namespace:
 def serve(chosen: argparse.Namespace, stack: contextlib.ExitStack) -> dict[str, str]:
     """Returns what clients need in their environment."""
     listener = stack.enter_context(socket.create_server(("127.0.0.1", chosen.port), backlog=512))
-    settings = chosen.config.read_text() if chosen.config else json.dumps({})
+    previews = {"port": listener.getsockname()[1]}
+    settings = chosen.config.read_text() if chosen.config else json.dumps({"previews": previews})
     become_hub()
     site = stack.enter_context(open_site(durable=True))
     cluster = stack.enter_context(contextlib.closing(Cluster(site, chosen.bothy, settings)))

@@ -102,9 +102,8 @@ class Node(Server):
 class Front(Server):
     """The cluster as its clients see it. It has no process or data directory."""
 
-    def __init__(self, nodes):
-        with socket.create_server((self.address, 0), backlog=512) as listener:
-            self.balancer = Balancer(listener, [f"{node.address}:{NODE_PORT}" for node in nodes])
+    def __init__(self, nodes, listener):
+        self.balancer = Balancer(listener, [f"{node.address}:{NODE_PORT}" for node in nodes])
         self.nodes, self.machine, self.sandboxes = nodes, self.balancer.machine, set()
         self.port, self.key = self.balancer.port, nodes[0].key
         self.url = f"http://{self.address}:{self.port}"
@@ -112,6 +111,10 @@ class Front(Server):
     @property
     def log(self):
         return "".join(node.log for node in self.nodes)
+
+    def kill(self):
+        for node in self.nodes:
+            node.kill()
 
     def restart(self):
         for node in self.nodes:
@@ -133,6 +136,7 @@ class Cluster:
         self.settings = merged({"node": {"lease_s": lease_s}}, settings)
         self.nodes = []
         self.closers = contextlib.ExitStack()
+        self.listener = self.closers.enter_context(socket.create_server((Front.address, 0)))
 
     def add(self, settings=None, env=None):
         """One more node, not yet started. In `env`, None removes a variable."""
@@ -149,7 +153,7 @@ class Cluster:
     @functools.cached_property
     def front(self):
         """In front of the nodes that there are when it is first used."""
-        return self.closers.enter_context(contextlib.closing(Front(self.nodes)))
+        return self.closers.enter_context(contextlib.closing(Front(self.nodes, self.listener)))
 
     def sql(self, text):
         return self.database.sql(text, self.catalog)
@@ -192,6 +196,8 @@ def serving(request, settings=None, env=None, ordinary=False):
     """What the fixtures for one server give."""
     if THROUGH_PROXY and not ordinary:
         made = Cluster(request.getfixturevalue("site"), settings, env, CALM_LEASE_S)
+        port = made.listener.getsockname()[1]
+        made.settings = merged({"previews": {"port": port}}, made.settings)
         with contextlib.closing(made):
             yield made.start(3).front
     else:

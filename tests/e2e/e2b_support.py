@@ -15,12 +15,13 @@ import inspect
 import os
 import subprocess
 import threading
+from datetime import datetime, timezone
 from pathlib import Path
 
 import pytest
 
 from clustering import serving
-from harness import WAIT
+from harness import WAIT, eventually
 
 
 def e2b_env(server):
@@ -37,6 +38,16 @@ def pointed_at(server):
         for name, value in e2b_env(server).items():
             patch.setenv(name, value)
         yield server
+
+
+@contextlib.contextmanager
+def hanging_up(server, sandbox_id):
+    """For a block that starts a command and disconnects. Waits until the server has noticed, since
+    behind a proxy the next call could overtake the news."""
+    since = datetime.now(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    yield
+    wanted = {"operation": "e2b.process.start", "sandbox": sandbox_id, "since": since}
+    eventually(lambda: server.get("/v1/audit", **wanted)["entries"])
 
 
 def delete_all(server):

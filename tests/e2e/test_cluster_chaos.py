@@ -91,7 +91,7 @@ def test_each_check_can_fail(start_cluster, provider):
         load.rejoined(node)
 
         def forgive():
-            cluster.tamper("UPDATE budgets SET spent = 0")
+            cluster.tamper("UPDATE token_accounts SET output = 0")
             time.sleep(0.2)
             return load.overspent
 

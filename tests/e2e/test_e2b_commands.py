@@ -5,7 +5,7 @@ import time
 import e2b
 import pytest
 
-from e2b_support import run_node_tests
+from e2b_support import hanging_up, run_node_tests
 from harness import eventually, slow
 
 # Waits for a file, so that a test decides when a command goes on.
@@ -136,10 +136,11 @@ def test_deadlines(box):
     assert kept.kill()
 
 
-def test_what_came_while_nobody_listened_arrives(box):
+def test_what_came_while_nobody_listened_arrives(e2b_server, box):
     script = f"{GATE.format('go')}; echo late; echo too >&2; exit 5"
-    handle = box.commands.run(script, background=True, timeout=0)
-    handle.disconnect()
+    with hanging_up(e2b_server, box.sandbox_id):
+        handle = box.commands.run(script, background=True, timeout=0)
+        handle.disconnect()
     box.commands.run("touch go")
     eventually(lambda: box.commands.list() == [])
     failure = failure_of(box.commands.connect(handle.pid))

@@ -9,6 +9,7 @@ import struct
 
 import pytest
 
+from e2b_support import hanging_up
 from harness import eventually
 
 
@@ -195,7 +196,8 @@ def test_variables(envd):
 
 def test_an_unheard_end_outlasts_other_commands_and_sleep(e2b_server):
     envd = Envd(e2b_server)
-    which = envd.launch("read go; echo late")
+    with hanging_up(e2b_server, envd.id):
+        which = envd.launch("read go; echo late")
     envd.call("CloseStdin", which)
     eventually(lambda: envd.running() == [])
     heard = [envd.run("Start", sh("true"))[0]["start"] for _ in range(70)]
