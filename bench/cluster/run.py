@@ -136,14 +136,16 @@ class Bench:
         yield "delete", lambda i: owners[i].delete(made[i])
 
     def costs(self, title: str) -> None:
-        print(f"\n{title}. Operations are net of idling.")
+        print(f"\n{title}. Operations are net of idling, and of counting.")
         idle = self.idle("idle")
+        cost, seconds = self.cost_of(lambda: None)
+        counting = cost.plus(idle, -seconds)
         for name, operation in self.operations():
             time.sleep(SETTLE_S)
             times: list[float] = []
             each = (timed(partial(operation, i)) for i in range(self.rounds))
             cost, seconds = self.cost_of(partial(times.extend, each))
-            net = cost.plus(idle, -seconds).over(self.rounds)
+            net = cost.plus(idle, -seconds).plus(counting, -1).over(self.rounds)
             print(f"{name}: {summary(times)}; {net}", flush=True)
 
     def idle_with_sandboxes(self) -> None:

@@ -308,10 +308,10 @@ def test_ports(e2b_server):
         lambda: visit(e2b_server, host).status == visit(e2b_server, hidden, **token).status == 200
     )
     public.pause()
-    assert f"Host: {host}\n" in visit(e2b_server, host).body.decode()
+    assert f"host: {host}\n" in visit(e2b_server, host).body.decode().lower()
     by_headers = {"E2b_Sandbox_Id": private.sandbox_id, "E2b_Sandbox_Port": "8000"}
-    seen = visit(e2b_server, "api", **by_headers, **token).body.decode()
-    assert ("Host: in:8000\n" in seen, private.traffic_access_token in seen) == (True, False)
+    seen = visit(e2b_server, "api", **by_headers, **token).body.decode().lower()
+    assert ("host: in:8000\n" in seen, private.traffic_access_token in seen) == (True, False)
     assert visit(e2b_server, hidden).status == visit(e2b_server, "api", **by_headers).status == 403
 
     native = Sandbox(e2b_server, public.sandbox_id).fork()
