@@ -216,6 +216,9 @@ static int check_fitness(struct call *call, const struct route *route, struct er
 static int run(struct call *call, const struct route *route, struct error *err)
 {
     const char *sandbox = call->tenant ? call_param(call, "sandbox") : "";
+    /* Without a lease it is frozen: a call would wait long, or take it for hung, or end it. */
+    if (*sandbox && cluster_is_shared() && cluster_check(err) < 0)
+        return error_code(err);
     if (link_recall(call->request, call->tenant, sandbox, err) < 0 ||
         check_fitness(call, route, err) < 0 || placement_begin(call, route, err) < 0)
         return error_code(err);

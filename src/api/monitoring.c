@@ -98,6 +98,7 @@ static void respond_to_probe(struct call *call, int result, const struct error *
 {
     if (result < 0) {
         json_t *reason = json_lossy(err->message, strlen(err->message));
+        http_add_header(call->request, "Retry-After", "1");
         http_respond_json(call->request, 503, json_pack("{s:b, s:[o]}", "ok", 0, "errors", reason));
     } else {
         call_respond_ok(call);

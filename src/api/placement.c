@@ -98,17 +98,22 @@ static int choose(struct call *call, const struct wish *wish, struct node *ret, 
     return 1;
 }
 
+static bool is_called(const struct node *node, const char *name)
+{
+    return name && (streq(node->name, name) || streq(node->id, name));
+}
+
 static int go_to_named(const char *name, struct error *err)
 {
-    if (streq(name, link_self()->name))
+    if (is_called(link_self(), name))
         return 0;
     cleanup(buf_done) struct buf list = { .limit = LINK_NODES_MAX * sizeof(struct node) };
     if (cluster_list_nodes_now(&list, err) < 0)
         return error_code(err);
     const struct node *nodes = (const void *)list.data;
     for (size_t i = 0; i < list.len / sizeof(*nodes); i++)
-        if (streq(nodes[i].name, name) || streq(nodes[i].id, name))
-            return is_here(&nodes[i]) ? 0 : cluster_refer(nodes[i].id, err);
+        if (is_called(&nodes[i], name))
+            return cluster_refer(nodes[i].id, err);
     return error_set(err, EINVAL, NODE_HEADER ": no node named \"%.64s\" is up", name);
 }
 
@@ -178,6 +183,8 @@ int placement_retry(struct call *call, const struct route *route, struct error *
 
 int placement_divert(struct call *call, struct error *err)
 {
+    if (is_called(link_self(), http_header(call->request, NODE_HEADER)))
+        return error_code(err);
     return leave(call, &(struct wish){ .not_here = true, .any = true }, err);
 }
 

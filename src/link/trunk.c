@@ -80,7 +80,7 @@ static int read_reply(int fd, int64_t deadline, struct buf *body, struct error *
         }
         if (reply.has_head && reply.status != 200)
             return error_set(err, EPROTO, "its address answers with status %d%s", reply.status,
-                             reply.status == 403 ? ": is its key another?" : "");
+                             reply.status == 403 ? ": is its node.address another's?" : "");
         if (buf_check(body, err) < 0)
             return error_code(err);
     }

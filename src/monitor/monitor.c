@@ -107,7 +107,8 @@ static void take_turn(struct monitor *monitor, bool must_store)
     int r = census_take(monitor->engine, &err) ?: stores ? store(monitor, wall_ms, &err) : 0;
     if (r < 0 && r != -ECOMM) /* what is not stored now is stored next time */
         log_warn("keep the figures: %s", err.message);
-    monitor->fresh_until_us = began_us + (clock_us() - began_us) * REST_PER_WORK;
+    if (r != -ECOMM) /* waiting was no work */
+        monitor->fresh_until_us = began_us + (clock_us() - began_us) * REST_PER_WORK;
 }
 
 static void take_turn_if_rested(struct monitor *monitor, bool must_store)
@@ -133,7 +134,9 @@ static void *keep_counting(void *context)
 
 void monitor_freshen(struct monitor *monitor)
 {
-    take_turn_if_rested(monitor, true);
+    struct error outage; /* in which a scrape must not wait for the database */
+    if (cluster_check(&outage) == 0)
+        take_turn_if_rested(monitor, true);
 }
 
 void monitor_stop(struct monitor *monitor)

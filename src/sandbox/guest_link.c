@@ -110,8 +110,8 @@ static int guest_failure(const struct frame *frame, struct error *err)
     if (!message || code == 0 || code > ERRNO_MAX)
         return guest_nonsense(err);
     /* These mean something else to callers. */
-    bool reserved =
-        code == ETIMEDOUT || code == EIDRM || code == EHOSTDOWN || code == ECOMM || code == EREMOTE;
+    bool reserved = code == ETIMEDOUT || code == EIDRM || code == EHOSTDOWN || code == ECOMM ||
+                    code == EREMOTE || code == ENETRESET;
     return error_set(err, reserved ? EIO : (int)code, "%s", message);
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "catalog/audit.h"
+#include "cluster/cluster.h"
 #include "sandbox/internal.h"
 #include "sandbox/owner.h"
 #include "wire/fields.h"
@@ -42,8 +43,10 @@ static int check_idle(struct sandbox *sandbox, enum rest why, struct error *err)
     cleanup(guest_call_done) struct guest_call call = { sandbox, .channel.fd = -1 };
     struct frame reply;
     int r = ask_briefly(&call, GUEST_CENSUS, &reply, err);
-    if (r < 0) /* one that does not answer may be busy indeed; one that has died is not */
-        return r == -ECONNREFUSED ? 0 : error_set(err, EBUSY, "the sandbox does not answer");
+    if (r == -ECONNREFUSED) /* it has died */
+        return 0;
+    if (r < 0) /* it may be busy indeed, unless it is frozen for want of a lease */
+        return cluster_check(err) ?: error_set(err, EBUSY, "the sandbox does not answer");
     const char *names = field_get_text(&reply, FIELD_LABEL);
     /* The next server should find them running. */
     bool dispensable = field_get_number(&reply, FIELD_DISPENSABLE) && !sandbox->engine->stopping;

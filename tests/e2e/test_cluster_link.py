@@ -447,5 +447,34 @@ def test_a_draining_node_refuses_only_its_own_sandboxes_work(start_cluster):
         assert other.sh("echo far").text == "far\n"
         assert node_of(b, a.create().id) == b.name
         for node in (a, b):
+            refused = node.request("POST", "/v1/sandbox", headers={"Bothy-Node": a.name})
+            assert (refused.status, refused.json().get("code")) == (503, "draining")
+        for node in (a, b):
             refused = node.view(own).request("POST", "/exec", {"argv": ["true"]})
             assert (refused.status, refused.json()["code"]) == (503, "draining")
+
+
+def test_a_node_with_a_wrong_address_is_named_as_the_cause(start_cluster):
+    cluster = start_cluster(1)
+    a = cluster.nodes[0]
+    b = cluster.add(env={"BOTHY_NODE_ADDRESS": f"{a.address}:{a.port}"}).start()
+    refused = a.view(b.create_here()).request("GET", "")
+    assert (refused.status, "node.address" in refused.json()["error"]) == (503, True), refused
+
+
+def test_a_node_without_the_database_refuses_every_call_on_a_sandbox_and_harms_none(start_cluster):
+    cluster = start_cluster(1)
+    [node] = cluster.nodes
+    box = node.create()
+    box.sh("sleep 600 >/dev/null 2>&1 & echo $! >pid")
+    routes = declared_routes() + declared_routes("src/api/e2b/routes.c")
+    calls = [(method, fill_route(path, box.id)) for method, path, _ in routes if ":sandbox" in path]
+    with node.cut_off(cluster.database):
+        eventually(lambda: node.request("GET", "/ready").status == 503)
+        for method, path in [("GET", "/ready"), *calls]:
+            body = {"force": True} if path.endswith("/sleep") else None
+            reply = node.request(method, path, body)
+            assert (reply.status, "Retry-After" in reply.headers) == (503, True), (path, reply)
+        assert b"bothy_build_info" in node.request("GET", "/metrics").body
+    eventually(lambda: box.request("GET", "/running").status == 200)
+    assert box.sh("kill -0 $(cat pid)").code == 0
