@@ -209,6 +209,7 @@ class Bench:
             copy("depot_needs", f"root = '{saved}'", f"'root', {save}")
             copy("checkpoints", f"id = '{saved}'", f"'id', {save}, 'sandbox', {box}")
             copy("sandboxes", f"id = '{model}'", own)
+            print(f"copied {numbers.stop:,}", file=sys.stderr)
         self.sql("VACUUM ANALYZE; CHECKPOINT; SELECT pg_stat_statements_reset()")
 
     def at_scale(self, count: int) -> None:
