@@ -216,13 +216,9 @@ int checkpoints_rebase(struct db *db, const char *sandbox, const struct checkpoi
         VALUES(TEXT(sandbox), TEXT(onto->id), TEXT(onto->image), TEXT(or_null(onto->layer))), err);
 }
 
-/* A write, so that it waits for a change that is still on its way. */
 int checkpoints_get_reset(struct db *db, const char *sandbox, struct checkpoint_row *ret,
                           struct error *err)
 {
-    if (db_run(db, "UPDATE sandboxes SET resetting = resetting WHERE id = $1",
-               VALUES(TEXT(sandbox)), err) < 0)
-        return error_code(err);
     return db_query(db,
                     "SELECT " COLUMNS " FROM checkpoints"
                     " WHERE id = (SELECT base FROM sandboxes WHERE id = $1 AND resetting = 1)",

@@ -12,7 +12,8 @@
  * therefore needs ON or USING.
  *
  * On PostgreSQL any call may fail with -ECOMM: the database is out of reach or too slow, or this
- * node's fence is gone. A change may then have been made all the same, but never in part. */
+ * node's fence is gone. A change may then have been made all the same, but never in part, and never
+ * after a statement that is begun later. */
 #pragma once
 #include "base/json.h"
 

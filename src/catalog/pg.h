@@ -33,6 +33,7 @@ struct pg_session {
     PGconn *connection;
     struct pg_session *next; /* in the pool */
     struct pg_identity identity;
+    int64_t token;   /* an advisory lock, which its backend has for as long as it lives */
     bool lost;       /* it can only be closed */
     bool must_begin; /* BEGIN goes with the next statement */
     struct pg_statement {
@@ -47,6 +48,10 @@ void pg_session_close(struct pg_session **pointer);
 
 /* Whether the server has not hung up on an idle session. Asks nobody. */
 bool pg_session_is_alive(const struct pg_session *session);
+
+/* Ends the backend of another session, and waits until it has gone. */
+must_check int pg_session_end_other(struct pg_session *session, int64_t token, int64_t deadline,
+                                    struct error *err);
 
 /* Runs one statement, in one round trip. -EAGAIN for a conflict. `ret` is optional. */
 must_check int pg_session_run(struct pg_session *session, const char *sql,
@@ -63,7 +68,10 @@ static inline void pg_result_done(PGresult **result)
 }
 
 /* ---- pg_pool.c. Sessions are opened when needed. While the database is out of reach one caller
- * at a time tries it, and the others soon fail. */
+ * at a time tries it, and the others soon fail.
+ *
+ * A change that was sent on a lost session may yet arrive, and undo a later one. So no session is
+ * handed out until the backends of the lost have been ended. */
 
 struct pg_pool {
     struct pg_options options;
@@ -77,7 +85,9 @@ struct pg_pool {
     int opening;
     int64_t open_ms; /* no session is opened before then */
     bool down;
-    struct error why; /* it is down */
+    struct error why;             /* it is down */
+    int64_t lost[DB_CONNECTIONS]; /* their tokens */
+    int lost_count;
 };
 
 must_check int pg_pool_take(struct pg_pool *pool, int64_t deadline, struct pg_session **ret,

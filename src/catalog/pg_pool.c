@@ -65,7 +65,8 @@ static int open_session(struct pg_pool *pool, struct pg_session **ret, struct er
     return r;
 }
 
-int pg_pool_take(struct pg_pool *pool, int64_t deadline, struct pg_session **ret, struct error *err)
+static int take_any(struct pg_pool *pool, int64_t deadline, struct pg_session **ret,
+                    struct error *err)
 {
     HOLD(&pool->lock);
     const int64_t grace = clock_ms() + GRACE_MS;
@@ -90,7 +91,7 @@ int pg_pool_take(struct pg_pool *pool, int64_t deadline, struct pg_session **ret
     return 0;
 }
 
-void pg_pool_give(struct pg_pool *pool, struct pg_session *session)
+static void put_back(struct pg_pool *pool, struct pg_session *session)
 {
     if (session->lost) /* and each of those might take as long to find out */
         pg_pool_close_idle(pool);
@@ -103,4 +104,42 @@ void pg_pool_give(struct pg_pool *pool, struct pg_session *session)
     session->next = pool->idle;
     pool->idle = session;
     pthread_cond_signal(&pool->changed);
+}
+
+static bool last_lost(struct pg_pool *pool, int64_t *ret)
+{
+    HOLD(&pool->lock);
+    *ret = pool->lost_count > 0 ? pool->lost[pool->lost_count - 1] : 0;
+    return pool->lost_count > 0;
+}
+
+/* Unless another thread has, or a later one lies on it, and then it comes round again. */
+static void forget_lost(struct pg_pool *pool, int64_t token)
+{
+    HOLD(&pool->lock);
+    if (pool->lost_count > 0 && pool->lost[pool->lost_count - 1] == token)
+        pool->lost_count--;
+}
+
+int pg_pool_take(struct pg_pool *pool, int64_t deadline, struct pg_session **ret, struct error *err)
+{
+    if (take_any(pool, deadline, ret, err) < 0)
+        return error_code(err);
+    for (int64_t token; last_lost(pool, &token); forget_lost(pool, token)) {
+        if (pg_session_end_other(*ret, token, clock_ms() + pool->options.wait_ms, err) < 0) {
+            put_back(pool, take_ptr(ret));
+            return error_code(err);
+        }
+    }
+    return 0;
+}
+
+/* There is room: only those that were in use when `lost` was last empty can come here. */
+void pg_pool_give(struct pg_pool *pool, struct pg_session *session)
+{
+    if (session->lost) {
+        HOLD(&pool->lock);
+        pool->lost[pool->lost_count++] = session->token;
+    }
+    put_back(pool, session);
 }

@@ -246,10 +246,11 @@ static int set_up(struct pg_session *session, const struct pg_options *options, 
                 "SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3;"
                 "SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;"
                 "SET max_parallel_workers_per_gather = 0;"
+                "SELECT pg_advisory_lock(%" PRId64 ");"
                 "SELECT set_config('synchronous_commit', 'on', false)"
                 " WHERE current_setting('synchronous_commit') = 'off'",
                 node, identity->fence, options->read_committed ? "read committed" : "serializable",
-                options->wait_ms / 10 * 9, options->wait_ms / 2, options->wait_ms);
+                options->wait_ms / 10 * 9, options->wait_ms / 2, options->wait_ms, session->token);
     PQfreemem(node);
     return pg_session_script(session, sql, clock_ms() + options->wait_ms, err);
 }
@@ -265,6 +266,7 @@ int pg_session_open(const struct pg_options *options, const struct pg_identity *
         return lose(session, NULL, err);
     PQsetNoticeProcessor(session->connection, ignore_notice, NULL);
     session->identity = *identity;
+    random_bytes(&session->token, sizeof(session->token));
     if (set_up(session, options, err) < 0)
         return error_code(err);
     *ret = take_ptr(&session);
@@ -276,6 +278,20 @@ void pg_session_close(struct pg_session **pointer)
     cleanup(mem_done) struct pg_session *session = take_ptr(pointer);
     if (session)
         PQfinish(session->connection);
+}
+
+int pg_session_end_other(struct pg_session *session, int64_t token, int64_t deadline,
+                         struct error *err)
+{
+    const struct db_value *values = VALUES(INT(token));
+    if (pg_session_run(
+            session,
+            "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory'"
+            " AND mode = 'ExclusiveLock' AND (classid::bigint << 32 | objid::bigint) = $1",
+            values, deadline, NULL, err) < 0)
+        return error_code(err);
+    return pg_session_run(session, "SELECT pg_advisory_xact_lock_shared($1)", values, deadline,
+                          NULL, err);
 }
 
 bool pg_session_is_alive(const struct pg_session *session)

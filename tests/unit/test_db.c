@@ -246,6 +246,26 @@ TEST(a_silent_server_is_given_up)
     assert_non_null(strstr(err.message, "did not answer"));
 }
 
+TEST(a_change_that_was_given_up_is_not_made_after_a_later_statement)
+{
+    cleanup(db_close) struct db *hasty = NULL;
+    db_set_node(db, "n", take_lease());
+    assert_int_equal(db_reserve(db, SHORT_WAIT_MS, &hasty, &err), 0);
+    assert_int_equal(db_run(db, "SELECT pg_advisory_lock(1)", NULL, &err), 1);
+    while (db_run(hasty, "SET statement_timeout = 0", NULL, &err) < 0)
+        assert_int_equal(err.code, ECOMM);
+    assert_int_equal(db_run(hasty,
+                            "INSERT INTO keys SELECT 'a', 't', '', 'a', 0"
+                            " FROM pg_advisory_xact_lock(1)",
+                            NULL, &err),
+                     -ECOMM);
+    while (db_run(hasty, all_keys, NULL, &err) < 0)
+        assert_int_equal(err.code, ECOMM);
+    assert_int_equal(number("SELECT pg_advisory_unlock(1)"), 1);
+    assert_int_equal(db_run(db, "SELECT pg_advisory_xact_lock(1)", NULL, &err), 1); /* after it */
+    assert_int_equal(db_run(db, all_keys, NULL, &err), 0);
+}
+
 static atomic_int holding;
 static atomic_bool released;
 
@@ -302,6 +322,7 @@ int main(void)
         ON_DATABASE(a_dead_connection_fails_only_what_was_under_way),
         ON_DATABASE(a_slow_statement_is_given_up),
         ON_DATABASE(a_silent_server_is_given_up),
+        ON_DATABASE(a_change_that_was_given_up_is_not_made_after_a_later_statement),
         ON_DATABASE(a_full_pool_starves_no_reserved_connection),
         ON_DATABASE(a_newer_schema_is_refused),
     };
