@@ -199,6 +199,9 @@ static int serve(struct remotes *remotes, const struct remote_request *request, 
         return error_set(err, EACCES, "this sandbox may only fetch from its remote");
     if (service->writes && disk_check_room(remotes->engine, request->tenant, err) < 0)
         return error_code(err);
+    /* Git would take a push whose save has failed for done, on seeing its refs the next time. */
+    if (service->writes && exchange.advertises && sandbox_save(remote, err) < 0)
+        return error_code(err);
     if (exchange.advertises)
         return answer(&exchange, (struct job){ { "advertise", text_after(service->name, "git-") } },
                       err);
