@@ -198,6 +198,10 @@ must_check int owner_choose_tie(const struct sandbox_spec *spec, char ret[static
 /* At start-up: ends and removes the sandboxes that were taken while this node was lost. */
 must_check int owner_remove_leftovers(struct engine *engine, struct error *err);
 
+/* Likewise, and returns 1, unless the sandbox is this node's. For a node that was away for so long
+ * that the list of its leftovers has gone. */
+must_check int owner_remove_stray(struct engine *engine, const char *id, struct error *err);
+
 /* save.c */
 
 void *save_loop(void *context); /* of the engine, in a shared cluster */

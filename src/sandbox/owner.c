@@ -77,3 +77,14 @@ int owner_remove_leftovers(struct engine *engine, struct error *err)
     }
     return 0;
 }
+
+int owner_remove_stray(struct engine *engine, const char *id, struct error *err)
+{
+    if (!cluster_is_shared())
+        return 0;
+    struct sandbox_row row;
+    int r = sandboxes_get(engine->db, NULL, NULL, id, &row, err);
+    if (r < 0 ? r != -ENOENT : streq(row.node, cluster_node()))
+        return MIN(r, 0);
+    return sandbox_remove_files(engine, id, err) ?: 1;
+}

@@ -198,19 +198,24 @@ static void end_expired(struct engine *engine)
         warn(NULL, &err);
 }
 
+/* One in memory is being deleted, unless the reply to that change was lost. */
+static int finish_deletion(struct engine *engine, const char *id, struct error *err)
+{
+    cleanup(sandbox_leave) struct sandbox *known = registry_find(engine, NULL, id);
+    if (!known)
+        return sandbox_remove(engine, id, err);
+    return known->deleted ? 0 : sandbox_delete(known, err);
+}
+
 static void finish_deletions(struct engine *engine)
 {
     cleanup(buf_done) struct buf ids = { .limit = (size_t)BATCH_MAX * ID_SIZE };
     struct error err;
     if (sandboxes_deleted(engine->db, &ids, &err) < 0)
         warn(NULL, &err);
-    for (size_t at = 0; at < ids.len; at += ID_SIZE) {
-        struct sandbox *under_way = registry_find(engine, NULL, ids.data + at);
-        if (under_way)
-            sandbox_leave(&under_way);
-        else if (sandbox_remove(engine, ids.data + at, &err) < 0)
+    for (size_t at = 0; at < ids.len; at += ID_SIZE)
+        if (finish_deletion(engine, ids.data + at, &err) < 0)
             warn(ids.data + at, &err);
-    }
 }
 
 static void sync_catalog(struct engine *engine)
@@ -280,6 +285,9 @@ int reconcile_start(struct engine *engine, struct error *err)
 
 static int adopt(struct engine *engine, const char *id, struct error *err)
 {
+    int stray = owner_remove_stray(engine, id, err);
+    if (stray != 0)
+        return MIN(stray, 0);
     bool gone = guest_is_gone(id);
     if (gone)
         guest_unlisten(id);

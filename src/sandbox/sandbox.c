@@ -157,16 +157,19 @@ int sandbox_find(struct engine *engine, const char *tenant, const char *id_or_na
 int sandbox_find_kept(struct engine *engine, const char *tenant, const char *keeper,
                       const char *id_or_name, struct sandbox **ret, struct error *err)
 {
-    cleanup(sandbox_leave) struct sandbox *known = registry_find(engine, tenant, id_or_name);
-    if (known && streq(known->row.keeper, keeper)) {
-        *ret = take_ptr(&known);
-        return 0;
-    }
+    cleanup(sandbox_leave) struct sandbox *found = registry_find(engine, tenant, id_or_name);
+    if (found && !streq(found->row.keeper, keeper))
+        sandbox_leave(&found);
     struct sandbox_row row;
-    if (sandboxes_get(engine->db, tenant, keeper, id_or_name, &row, err) < 0 ||
-        owner_check(engine, &row, err) < 0)
+    if (!found &&
+        (sandboxes_get(engine->db, tenant, keeper, id_or_name, &row, err) < 0 ||
+         owner_check(engine, &row, err) < 0 || registry_add(engine, &row, false, &found, err) < 0))
         return error_code(err);
-    return registry_add(engine, &row, false, ret, err);
+    /* Or whoever repeats a creation that failed would be given it, and then lose it. */
+    if (found->doomed)
+        return sandbox_delete(found, err) ?: error_set(err, ENOENT, "there is no such sandbox");
+    *ret = take_ptr(&found);
+    return 0;
 }
 
 int sandbox_find_any(struct engine *engine, const char *id, struct sandbox **ret, struct error *err)
@@ -188,11 +191,16 @@ int sandbox_build(struct engine *engine, const struct blueprint *blueprint, stru
         return error_code(err);
     sandbox->access = json_incref(blueprint->access);
     if (json_parse(blueprint->env.data, blueprint->env.len, &sandbox->env, err) < 0 ||
-        blueprint_store(blueprint, sandbox, err) < 0)
+        cluster_check(err) < 0)
         return error_code(err);
+    int r = blueprint_store(blueprint, sandbox, err);
+    if (r == -ECOMM) /* it may have its row all the same, but not its volumes */
+        sandbox_discard(&sandbox);
+    if (r < 0)
+        return r;
 
     pthread_mutex_lock(&sandbox->lock);
-    int r = volumes_store(sandbox, blueprint->volumes, err);
+    r = volumes_store(sandbox, blueprint->volumes, err);
     if (r == 0)
         r = sandbox_wake(sandbox, err);
     pthread_mutex_unlock(&sandbox->lock);

@@ -105,15 +105,22 @@ static int stop_for_good(struct sandbox *sandbox, struct error *err)
                           : rest_sleep(sandbox, REST_FORCED, err);
 }
 
-/* Returns 0 once it finds nothing to do. No sandbox wakes after that: see slot_take(). */
-static int evacuate_some(struct engine *engine, struct error *err)
+/* Returns how many were running. */
+static int stop_all(struct engine *engine, struct error *err)
 {
     cleanup(buf_done) struct buf ids = { .limit = IDS_MAX };
     int running = slots_reconcile(engine, err) ?: owners_running_here(engine->db, &ids, err);
-    if (running < 0 || batch_each(engine, &ids, stop_for_good, BATCH_THREADS, err) < 0)
-        return error_code(err);
-    int unsaved = save_due(engine, 0, err);
-    return unsaved < 0 ? unsaved : running + unsaved;
+    return running < 0 ? running : batch_each(engine, &ids, stop_for_good, BATCH_THREADS, err) ?: running;
+}
+
+/* Returns 0 once it finds nothing to do. No sandbox wakes after that: see slot_take(). One that
+ * cannot be stopped keeps no other from being saved. */
+static int evacuate_some(struct engine *engine, struct error *err)
+{
+    struct error second;
+    int running = stop_all(engine, err);
+    int unsaved = save_due(engine, 0, running < 0 ? &second : err);
+    return running < 0 ? running : unsaved < 0 ? unsaved : running + unsaved;
 }
 
 int engine_evacuate(struct engine *engine, int64_t deadline, struct error *err)

@@ -1,5 +1,6 @@
 """Who has a sandbox: saves, takeovers, ties and tenants' places."""
 
+import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -18,6 +19,20 @@ def save_of(cluster, sandbox):
 def once_taken(node, sandbox):
     eventually(lambda: node.request("GET", sandbox.path).status == 200)
     return node.view(sandbox)
+
+
+@contextlib.contextmanager
+def refusing(cluster, event, when, state="query_canceled"):
+    """Meanwhile such changes fail, by default as they do in an outage."""
+    cluster.sql(
+        "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS"
+        f" $$ BEGIN RAISE 'refused' USING ERRCODE = '{state}'; END $$;"
+        f"CREATE TRIGGER refuse BEFORE {event} FOR EACH ROW WHEN ({when}) EXECUTE FUNCTION refuse()"
+    )
+    try:
+        yield
+    finally:
+        cluster.sql("DROP FUNCTION refuse CASCADE")
 
 
 def test_every_node_lists_the_same_states(cluster):
@@ -104,3 +119,59 @@ def test_an_awake_sandbox_is_saved_again_only_if_it_can_have_changed(start_clust
     assert (save_of(cluster, box)[0] != first[0]) == busy
     box.write("a", "new")
     eventually(lambda: save_of(cluster, box)[0] != first[0])
+
+
+def test_a_deletion_whose_reply_was_lost_is_finished(cluster):
+    box = cluster.nodes[0].create_here()
+    cluster.sql(f"UPDATE sandboxes SET deleted = 1 WHERE id = '{box.id}'")
+    eventually(lambda: not cluster.sql(f"SELECT 1 FROM sandboxes WHERE id = '{box.id}'"))
+    assert not (cluster.nodes[0].data_dir / "jail/sandboxes" / box.id).exists()
+
+
+def test_repeating_a_creation_that_failed_gives_a_sandbox_that_stays(cluster):
+    node = cluster.nodes[0]
+    with refusing(cluster, "UPDATE ON sandboxes", "old.name = 'repeated'"):
+        assert node.request("POST", "/v1/sandbox", {"name": "repeated"}).status == 503
+        [[failed]] = cluster.sql("SELECT id FROM sandboxes WHERE name = 'repeated'")
+        assert node.request("POST", "/v1/sandbox", {"name": "repeated"}).status == 503
+    box = node.create(name="repeated")
+    assert box.id != failed
+    box.delete()
+
+
+def test_git_calls_no_push_done_that_is_not_in_the_bucket(cluster):
+    tenant = cluster.nodes[0].tenant("pusher")
+    box = tenant.create(git_remote="r")
+    box.sh("git init -q && git -c user.name=a -c user.email=a@a commit -q --allow-empty -m one")
+    push = 'git push -q "$BOTHY_GIT_REMOTE" HEAD:main'
+    with refusing(cluster, "INSERT ON depot_packs", "new.tenant = 'pusher'"):
+        assert all(box.sh(push).code != 0 for _ in range(2))
+    assert box.sh(push).code == 0
+    box.delete()
+    assert tenant.request("DELETE", "/v1/remotes/r").status == 204
+
+
+def test_a_sandbox_that_cannot_stop_keeps_no_other_from_being_saved(start_cluster):
+    cluster = start_cluster(1, {"node": {"lease_s": 30}})
+    [node] = cluster.nodes
+    stuck, other = node.create(), node.create()
+    stuck.post("/pause")
+    with refusing(cluster, "UPDATE ON sandboxes", f"old.id = '{stuck.id}'", "data_corrupted"):
+        assert node.request("POST", "/v1/drain", {}).status in (200, 202)
+        eventually(lambda: not unsaved(cluster, other))
+    eventually(lambda: cluster.sql("SELECT count(*) FROM leases") == [["0"]])
+
+
+def test_a_node_that_was_forgotten_ends_what_is_no_longer_its_own(start_cluster):
+    cluster = start_cluster(2)
+    old, new = cluster.nodes
+    taken, deleted, kept = (old.create_here() for _ in range(3))
+    kept.write("a", "unsaved")
+    old.kill()
+    cluster.wait_for_state(old, "lost")
+    once_taken(new, taken)
+    new.view(deleted).delete()
+    cluster.sql(f"DELETE FROM nodes WHERE name = '{old.name}'")
+    old.start()
+    assert {path.name for path in (old.data_dir / "jail/sandboxes").iterdir()} == {kept.id}
+    assert kept.read("a") == b"unsaved"
