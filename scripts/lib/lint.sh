@@ -4,7 +4,7 @@
 # A layer may include those of a lower rank.
 declare -A LAYER_RANK=(
     [base]=0 [wire]=1 [http]=1 [archive]=1 [jail]=2 [guest]=2 [catalog]=2 [cli]=2 [store]=1
-    [metrics]=1 [s3]=2 [cluster]=3 [link]=4 [monitor]=5
+    [filter]=1 [metrics]=1 [s3]=2 [cluster]=3 [link]=4 [monitor]=5
     [sandbox]=4 [code]=5 [image]=5 [model]=5 [net]=5 [gateway]=6 [preview]=6 [bucket]=7 [remote]=7
     [run]=6 [template]=6 [app]=7 [repair]=7 [lab]=8 [toolkit]=8 [agent]=9 [api]=10 [daemon]=11
 )

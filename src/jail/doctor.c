@@ -1,6 +1,7 @@
 /* Each feature is tried for real, in a child, so that one trial cannot affect the next. */
 #include "base/fs.h"
 #include "base/text.h"
+#include "filter/filter.h"
 #include "jail/driver.h"
 #include "jail/graft.h"
 #include "jail/ids.h"
@@ -75,11 +76,8 @@ static int try_nftables(struct error *err)
 
 static int try_seccomp(struct error *err)
 {
-    struct filter filter;
-    if (filter_compile(&filter, err) < 0)
-        return error_code(err);
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    if (filter_load(&filter, err) < 0)
+    if (filter_load_sandbox(err) < 0)
         return error_code(err);
     if (unshare(CLONE_NEWUSER) == 0 || errno != ENOSYS)
         return error_set(err, ENOSYS, "the filter was loaded, and had no effect");

@@ -162,7 +162,6 @@ static int set_up(struct jail *jail, int data_fd, struct error *err)
     int running = recover(jail, err);
     if (running < 0 || curfew_impose(&jail->cgroups, err) < 0 || write_boot_file(jail, err) < 0 ||
         empty_directory("spares", err) < 0 || copy_guest(err) < 0 ||
-        filter_compile(&jail->filter, err) < 0 ||
         host_image_refresh(&jail->host, jail->boot, err) < 0)
         return error_code(err);
     return running == 0 ? host_image_prune(&jail->host, err) : 0;

@@ -16,7 +16,6 @@
  *   stage/          mount points, used only inside sandboxes' namespaces */
 #pragma once
 #include "jail/cgroup.h"
-#include "jail/filter.h"
 #include "jail/host_image.h"
 
 struct jail {
@@ -25,7 +24,6 @@ struct jail {
     bool leased;     /* it is a node's, among others: see curfew.h */
     int curfew;      /* if so, for guests */
     struct cgroups cgroups;
-    struct filter filter;
     struct host_image host;
     char boot[40]; /* the id of this boot of the machine */
 };

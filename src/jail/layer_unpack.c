@@ -1,6 +1,7 @@
 #include "archive/tar.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "filter/filter.h"
 #include "jail/ids.h"
 #include "jail/image_view.h"
 #include "jail/layer.h"
@@ -40,7 +41,7 @@ static int confine(const struct jail *jail, int draft, struct error *err)
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_sys(err, "confine the unpacker");
     close(STDERR_FILENO); /* the server's log */
-    if (filter_load(&jail->filter, err) < 0)
+    if (filter_load_sandbox(err) < 0)
         return error_code(err);
 
     struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };

@@ -10,7 +10,6 @@ jail_sources = files(
   'doctor.c',
   'driver.c',
   'ferry.c',
-  'filter.c',
   'freezer.c',
   'graft.c',
   'host_apt.c',
@@ -34,4 +33,4 @@ jail_sources = files(
   'usage.c',
   'volumes.c',
 )
-jail_dependencies = [archive, store, wire, dependency('libmnl'), dependency('libseccomp')]
+jail_dependencies = [archive, filter, store, wire, dependency('libmnl')]

@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "filter/filter.h"
 #include "jail/driver.h"
 #include "jail/instance.h"
 #include "jail/mounts.h"
@@ -123,7 +124,7 @@ static int confine(const struct self *self, bool unprivileged, struct error *err
         return error_namespace(err, "make a cgroup namespace");
     if (privileged && setns(self->ids.inside, CLONE_NEWUSER) < 0)
         return error_sys(err, "enter the user namespace");
-    if (filter_load(&self->jail->filter, err) < 0)
+    if (filter_load_sandbox(err) < 0)
         return error_code(err);
 
     unprivileged |= !privileged;

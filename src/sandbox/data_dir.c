@@ -1,5 +1,6 @@
 #include "base/fs.h"
 #include "base/text.h"
+#include "filter/filter.h"
 #include "sandbox/backup.h"
 #include "sandbox/internal.h"
 
@@ -122,7 +123,7 @@ int data_dir_enter(int data_fd, struct error *err)
         return error_code(err);
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_sys(err, "forbid new privileges");
-    if (dir_make(AT_FDCWD, "mementos", 0700, err) < 0)
+    if (filter_load_daemon(err) < 0 || dir_make(AT_FDCWD, "mementos", 0700, err) < 0)
         return error_code(err);
     return dir_make(AT_FDCWD, "sockets", 0700, err);
 }

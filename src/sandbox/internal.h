@@ -131,7 +131,7 @@ must_check int engine_thaw(struct engine *engine, struct error *err);
 
 /* data_dir.c */
 
-/* Enters `daemon/`, and if root, becomes an id that owns nothing else. */
+/* Enters `daemon/`; if root, becomes an id that owns nothing else; and loads the seccomp filter. */
 must_check int data_dir_enter(int data_fd, struct error *err);
 
 /* jail_link.c */

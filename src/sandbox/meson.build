@@ -66,7 +66,7 @@ sandbox_files = files(
   'warden.c',
   'watcher.c',
 )
-sandbox_dependencies = [catalog, cluster, metrics, s3, store, wire, cc.find_library('zstd', static: true)]
+sandbox_dependencies = [catalog, cluster, filter, metrics, s3, store, wire, cc.find_library('zstd', static: true)]
 sandbox = declare_dependency(
   link_with: static_library('sandbox', sandbox_files, dependencies: sandbox_dependencies),
   dependencies: sandbox_dependencies,

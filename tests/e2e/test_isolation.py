@@ -3,9 +3,11 @@
 import contextlib
 import json
 import os
+import re
 import secrets
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -204,6 +206,38 @@ def test_the_daemon_holds_no_privilege(guarded):
     assert "0" not in status["Uid"].split()
     assert int(status["CapPrm"], 16) == 0
     assert int(status["NoNewPrivs"]) == 1
+
+
+def test_every_thread_of_the_daemon_is_filtered(guarded):
+    def filters(path):
+        return int(re.search(r"Seccomp_filters:\s*(\d+)", path.read_text())[1])
+
+    counts = []
+    for status in Path(f"/proc/{guarded.process.pid}/task").glob("*/status"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            counts.append(filters(status))
+    assert len(counts) > 1
+    assert set(counts) == {filters(Path("/proc/self/status")) + 1}
+
+
+WITHOUT_SECCOMP = """
+import ctypes, os, sys
+lib = ctypes.CDLL("libseccomp.so.2")
+lib.seccomp_init.restype = ctypes.c_void_p
+allowing = ctypes.c_void_p(lib.seccomp_init(0x7FFF0000))
+assert lib.seccomp_rule_add(allowing, 0x50016, lib.seccomp_syscall_resolve_name(b"seccomp"), 0) == 0
+assert lib.seccomp_load(allowing) == 0
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+
+
+def test_a_daemon_that_cannot_be_filtered_does_not_serve(bothy):
+    data = bothy.tmp / "data"
+    serve = ("serve", "--listen", "127.0.0.1:0", "--data-dir", data)
+    result = bothy(*serve, prefix=(sys.executable, "-c", WITHOUT_SECCOMP))
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "load the seccomp filter" in result.stderr
+    assert not (data / "daemon/catalog.db").exists()  # or it was a sandbox's filter that failed
 
 
 @needs_root

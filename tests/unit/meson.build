@@ -5,6 +5,7 @@ unit_tests = [
   ['base', base],
   ['figures', metrics],
   ['wire', wire],
+  ['filter', filter],
   ['store', store],
   ['catalog', catalog],
   ['db', catalog],

@@ -1,24 +1,10 @@
-#include "jail/filter.h"
+#include "filter/policy.h"
 
-#include "base/text.h"
-
-#include <linux/filter.h>
+#include <errno.h>
 #include <linux/netlink.h>
-#include <linux/seccomp.h>
-#include <sched.h>
-#include <seccomp.h>
-#include <sys/mman.h>
 #include <sys/personality.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
-#define NAMESPACE_FLAGS                                                                            \
-    (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID |  \
-     CLONE_NEWNET)
-
-/* Names that this machine lacks are skipped. Whatever is not named anywhere here fails with ENOSYS,
- * which makes libraries fall back: clone3 (whose flags a filter cannot read) to clone, io_uring to
- * epoll, and calls newer than this list to older ones. */
 static const char allowed[] =
     /* files */
     "access chdir chmod chown close close_range copy_file_range creat dup dup2 dup3 faccessat "
@@ -61,22 +47,10 @@ static const char allowed[] =
     "mq_timedreceive mq_timedsend mq_unlink msgctl msgget msgrcv msgsnd semctl semget semop "
     "semtimedop shmat shmctl shmdt shmget";
 
-/* Programs explain "not permitted" better than "not implemented". */
-static const char forbidden[] = "chroot mount pivot_root setns umount2";
-
-#define ALLOW SCMP_ACT_ALLOW
-#define REFUSE SCMP_ACT_ERRNO
-/* clang-format off */
-#define IS(arg, value) { arg, SCMP_CMP_EQ, value }
-#define BITS(arg, mask, value) { arg, SCMP_CMP_MASKED_EQ, mask, value }
-/* clang-format on */
-
-static const struct rule {
-    uint32_t action;
-    const char *call;
-    unsigned conditions;
-    struct scmp_arg_cmp when[2];
-} rules[] = {
+const struct rule sandbox_policy[] = {
+    { ALLOW, allowed },
+    /* Programs explain "not permitted" better than "not implemented". */
+    { REFUSE(EPERM), "chroot mount pivot_root setns umount2" },
     { ALLOW, "clone", 1, { BITS(0, NAMESPACE_FLAGS, 0) } },
     { ALLOW, "unshare", 1, { BITS(0, ~(uint64_t)(CLONE_FILES | CLONE_FS | CLONE_SYSVSEM), 0) } },
     { ALLOW, "personality", 1, { IS(0, PER_LINUX) } },
@@ -90,65 +64,5 @@ static const struct rule {
     { ALLOW, "socket", 2, { IS(0, AF_NETLINK), IS(2, NETLINK_ROUTE) } },
     /* sudo and PAM accept this answer as "no auditing here", and give up on any other. */
     { REFUSE(EPROTONOSUPPORT), "socket", 2, { IS(0, AF_NETLINK), IS(2, NETLINK_AUDIT) } },
+    { 0 },
 };
-
-static int add_rule(scmp_filter_ctx ctx, const struct rule *rule, struct error *err)
-{
-    int number = seccomp_syscall_resolve_name(rule->call);
-    int r = number < 0
-                ? 0
-                : seccomp_rule_add_array(ctx, rule->action, number, rule->conditions, rule->when);
-    return r < 0 ? error_set(err, -r, "the seccomp rule for %s was refused", rule->call) : 0;
-}
-
-static int add_names(scmp_filter_ctx ctx, uint32_t action, const char *names, struct error *err)
-{
-    for (size_t len; *names; names += len + (names[len] == ' ')) {
-        char call[32];
-        len = strcspn(names, " ");
-        text_format(call, sizeof(call), "%.*s", (int)len, names);
-        if (add_rule(ctx, &(struct rule){ action, call }, err) < 0)
-            return error_code(err);
-    }
-    return 0;
-}
-
-static void context_done(scmp_filter_ctx *ctx)
-{
-    seccomp_release(*ctx);
-}
-
-int filter_compile(struct filter *ret, struct error *err)
-{
-    cleanup(context_done) scmp_filter_ctx ctx = seccomp_init(REFUSE(ENOSYS));
-    /* The second attribute asks for a binary tree in place of a list. */
-    if (!ctx || seccomp_attr_set(ctx, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) < 0 ||
-        seccomp_attr_set(ctx, SCMP_FLTATR_CTL_OPTIMIZE, 2) < 0)
-        return error_set(err, ENOSYS, "seccomp filters need CONFIG_SECCOMP_FILTER");
-    if (add_names(ctx, ALLOW, allowed, err) < 0 ||
-        add_names(ctx, REFUSE(EPERM), forbidden, err) < 0)
-        return error_code(err);
-    for (size_t i = 0; i < ARRAY_LEN(rules); i++)
-        if (add_rule(ctx, &rules[i], err) < 0)
-            return error_code(err);
-
-    cleanup(fd_done) int fd = memfd_create("filter", MFD_CLOEXEC);
-    if (fd < 0 || seccomp_export_bpf(ctx, fd) < 0 || lseek(fd, 0, SEEK_SET) < 0)
-        return error_sys(err, "compile the seccomp filter");
-    cleanup(buf_done) struct buf program = { .limit = BPF_MAXINSNS * sizeof(struct sock_filter) };
-    if (buf_read_all(&program, fd, err) < 0)
-        return error_wrap(err, "compile the seccomp filter");
-    ret->program = buf_take(&program);
-    return 0;
-}
-
-int filter_load(const struct filter *filter, struct error *err)
-{
-    struct sock_fprog program = {
-        .len = (unsigned short)(filter->program.len / sizeof(struct sock_filter)),
-        .filter = (struct sock_filter *)filter->program.data,
-    };
-    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) < 0)
-        return error_sys(err, "load the seccomp filter (see the sysctl net.core.bpf_jit_limit)");
-    return 0;
-}
