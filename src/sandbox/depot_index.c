@@ -58,7 +58,8 @@ static void prune(void)
 void index_keep(const char *id, const void *data, size_t len)
 {
     static atomic_size_t written = PRUNE_AFTER;
-    if ((written += len + DISK_BLOCK) > PRUNE_AFTER && atomic_exchange(&written, 0) > PRUNE_AFTER)
+    written += len + DISK_BLOCK;
+    if (written > PRUNE_AFTER && atomic_exchange(&written, 0) > PRUNE_AFTER)
         prune();
     char path[PATH_SIZE];
     struct error ignored;
