@@ -141,6 +141,9 @@ struct jail_request {
     struct jail_volume volumes[JAIL_VOLUMES_MAX];
 };
 
+/* Whether its counts are in range, its paths end, and its ids are ids. The jail asks this first. */
+bool jail_request_is_sound(const struct jail_request *request);
+
 struct jail_reply {
     struct error error; /* code 0 for success */
     /* JAIL_UNPACK: what is still allowed. JAIL_COMMIT: the size. A new checkpoint: the size of its
