@@ -45,6 +45,9 @@ const struct rule daemon_policy[] = {
 
     /* Not F_SETOWN and its kind, which signal other processes. */
     { ALLOW, "fcntl", 1, { { 1, SCMP_CMP_LE, F_SETLKW } } },
+    { ALLOW, "fcntl", 1, { IS(1, F_OFD_GETLK) } },
+    { ALLOW, "fcntl", 1, { IS(1, F_OFD_SETLK) } },
+    { ALLOW, "fcntl", 1, { IS(1, F_OFD_SETLKW) } },
     { ALLOW, "fcntl", 1, { IS(1, F_DUPFD_CLOEXEC) } },
     { ALLOW, "fcntl", 1, { IS(1, F_SETPIPE_SZ) } },
     { ALLOW, "ioctl", 1, { IS(1, FIONBIO) } },

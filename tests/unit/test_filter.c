@@ -87,6 +87,16 @@ TEST(what_leads_out_of_the_process_is_refused)
     }
 }
 
+/* Those whose failure the daemon would take in its stride, and so hide. */
+TEST(locks_and_pipes_sizes_reach_the_kernel)
+{
+    static const int commands[] = { F_SETLK, F_OFD_SETLK, F_SETPIPE_SZ, F_SETFL, F_DUPFD_CLOEXEC };
+    for (size_t i = 0; i < ARRAY_LEN(commands); i++)
+        assert_int_equal(
+            status_of(try_filtered, &(struct call){ "", SYS_fcntl, { -1, commands[i] } }),
+            W_EXITCODE(EBADF, 0));
+}
+
 static void *look_things_up(void *failure)
 {
     struct addrinfo *found;
@@ -156,6 +166,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_leads_out_of_the_process_is_refused),
+        cmocka_unit_test(locks_and_pipes_sizes_reach_the_kernel),
         cmocka_unit_test(threads_and_the_resolver_work),
         cmocka_unit_test(an_abort_is_still_an_abort),
         cmocka_unit_test(a_thread_that_a_library_started_earlier_is_filtered),
