@@ -31,6 +31,7 @@ struct node {
     int64_t fence; /* 0 if it is lost */
     bool late;     /* it has missed a renewal */
     bool draining;
+    bool drained;                  /* it gave up its lease, and exits by itself */
     uint32_t awake, max_instances; /* as of its last renewal */
     bool disk_full;
 };

@@ -24,6 +24,7 @@ static int add_node(const struct node_row *row, void *context, struct error *err
         .fence = row->fence,
         .late = row->late,
         .draining = row->load.draining,
+        .drained = row->drained,
         .awake = row->load.awake,
         .max_instances = row->load.max_instances,
         .disk_full = row->load.disk_full,

@@ -147,13 +147,14 @@ static void tidy(struct buf *nodes)
     }
 }
 
-/* Its sandboxes are frozen for good, while its server may hold a stream open for ever. */
+/* Its sandboxes are frozen for good, while its server may hold a stream open for ever. One that
+ * has drained has yet to say so. */
 static void cut_if_lost(const struct node *node)
 {
-    struct node now;
+    struct node now = { 0 };
     struct error ignored;
     int found = cluster_find_node(node->id, &now, &ignored);
-    if (found < 0 || (found && now.fence == node->fence))
+    if (found < 0 || now.fence == node->fence || now.drained)
         return;
     HOLD(&lock);
     for (struct trunk *trunk = LIST_FIRST(&in_use); trunk; trunk = LIST_NEXT(trunk, link))

@@ -8,6 +8,7 @@ import re
 import secrets
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -289,6 +290,7 @@ class Tap:
         self.node, self.sent, self.sockets = None, [], []
         self.loses = None  # a reply with this in it ends the connection instead, and all new ones
         self.down = False
+        self.delays = None  # a reply with this in it waits for a few of the other's looks
         threading.Thread(target=self.accept, daemon=True).start()
 
     def accept(self):
@@ -311,6 +313,8 @@ class Tap:
                 elif self.loses and self.loses in data:
                     self.down = True
                     break
+                elif self.delays and self.delays in data:
+                    time.sleep(1.5)
                 sink.sendall(data)
         with contextlib.suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)
@@ -392,6 +396,17 @@ def test_a_seal_is_good_once_and_a_request_is_sent_once(small):
     reads = b.get("/v1/audit", sandbox=box.id, operation="file.read", result="ok")["entries"]
     assert len(reads) == 2
     box.delete()
+
+
+@slow
+def test_a_drain_is_reported_though_its_answer_comes_after_the_lease_has_gone(start_cluster):
+    cluster = start_cluster(1)
+    with contextlib.closing(Tap()) as tap:
+        tap.node, tap.delays = cluster.add(env={"BOTHY_NODE_ADDRESS": tap.address}), b"unfinished"
+        tap.node.start()
+        reply = cluster.nodes[0].request("POST", f"/v1/nodes/{tap.node.name}/drain", {"wait": True})
+        assert reply.status == 200, reply
+        assert tap.node.process.wait(WAIT) == 0
 
 
 def test_a_lost_owner_fails_calls_clearly_and_its_sandbox_says_so(start_cluster):
