@@ -197,7 +197,11 @@ class Bench:
         find_save = partial(self.sql, f"SELECT saved FROM sandboxes WHERE id = '{model}'")
         wait_for(lambda: find_save() not in ([], [[""]]), "the save")
         [[saved]] = find_save()
-        box, save = (f"translate(left(md5('{s}' || i), 26), '0189', 'wxyz')" for s in "bs")
+        # In order, or filling the indexes takes far longer than the rest of the benchmark.
+        digits = (f"lpad(to_hex(i), 7, '0') || left(md5('{s}' || i), 19)" for s in "bs")
+        box, save = (
+            f"translate({each}, '0123456789abcdef', 'abcdefghijklmnop')" for each in digits
+        )
         nodes = "(SELECT array_agg(node) FROM leases)"
         node = f"CASE i % 2 WHEN 0 THEN 'lost' ELSE {nodes}[1 + i % 3] END"
         own = f"'id', {box}, 'name', 'copy-' || i, 'node', {node}, 'saved', {save}"
