@@ -12,6 +12,7 @@
 
 #define PERIOD_MS 1000
 #define RETRY_MS 500
+#define BACK_OFF_MS 10000 /* each try at one that cannot be saved freezes and scans it */
 #define THREADS 4
 #define IDS_MAX ((size_t)100000 * ID_SIZE)
 
@@ -87,6 +88,8 @@ void *save_loop(void *context)
         if (failed && !failing && !engine->stopping)
             log_warn("%s; trying on, in silence", err.message);
         failing = failed;
+        if (failed && err.code != ECOMM)
+            sleep_ms(BACK_OFF_MS);
     }
     return NULL;
 }
