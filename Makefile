@@ -1,5 +1,5 @@
 # A thin front for Meson. `make` leaves the programs in build/.
-.PHONY: all install uninstall deb asan tsan clean
+.PHONY: all install uninstall deb asan tsan soak clean
 
 PREFIX ?= /usr/local
 
@@ -22,6 +22,10 @@ asan: build-asan/build.ninja
 
 tsan: build-tsan/build.ninja
 	@ninja -C build-tsan
+
+# As root: make soak MINUTES=30 CLIENTS=50 SEED=1
+soak: all
+	tests/soak/run --minutes $(or $(MINUTES),30) --clients $(or $(CLIENTS),50) --seed $(or $(SEED),1)
 
 build/build.ninja:
 	meson setup build
