@@ -67,9 +67,10 @@ void turn_conclude(struct turn *turn, bool good, json_t *result)
 
 /* ---- Giving up. */
 
+/* A server whose jail has died is about to stop, though it may not have noticed yet. */
 bool turn_is_suspended(const struct turn *turn)
 {
-    return turn->paused || turn->agent->agents->suspended;
+    return turn->paused || turn->agent->agents->suspended || engine_has_failed();
 }
 
 /* Without a lease its sandbox is frozen, so any failure may be due to that. A turn that is to stop

@@ -73,6 +73,9 @@ struct db *engine_catalog(struct engine *engine);
 /* Readable once the jail has died, after which the server should exit with a failure. */
 int engine_failure_fd(const struct engine *engine);
 
+/* Whether that has happened. It is true by the time that any call fails because of it. */
+bool engine_has_failed(void);
+
 /* Puts idle sandboxes to sleep and deletes ephemeral ones; those with processes keep running for
  * the next server. Threads still inside the engine get errors. Nothing is freed: exit next. */
 void engine_stop(struct engine *engine);

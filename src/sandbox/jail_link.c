@@ -10,8 +10,15 @@
 #include <sys/socket.h>
 
 #define REPLY_WAIT_MS (10 * 60 * 1000) /* removing millions of files is slow */
+#define DYING_MS 250                   /* in which a jail that is killed closes all its sockets */
 
 static atomic_bool worker_lost;
+static int lifeline = -1; /* readable once the jail has died */
+
+bool engine_has_failed(void)
+{
+    return poll(&(struct pollfd){ lifeline, POLLIN }, 1, 0) > 0;
+}
 
 struct jail_request jail_request_for(enum jail_op op, const char *id)
 {
@@ -27,6 +34,8 @@ int jail_await_all(int socket, struct jail_reply *ret, struct packet_fds *ret_fd
     if (fd_wait(socket, POLLIN, clock_ms() + REPLY_WAIT_MS, err) < 0 ||
         packet_receive(socket, &reply, sizeof(reply), ret_fds, err) < 0) {
         worker_lost = true;
+        if (lifeline >= 0) /* so that the caller can tell the jail's death from a worker's */
+            poll(&(struct pollfd){ lifeline, POLLIN }, 1, DYING_MS);
         return error_set(err, EIO, "no answer from bothy-jail: %s", err->message);
     }
     reply.error.message[ERROR_MESSAGE_MAX - 1] = '\0';
@@ -118,7 +127,8 @@ int jail_launch(int data_fd, const struct engine_config *config, int *ret_curfew
         return error_set(err, EPROTO, "bothy-jail is of another version");
     if (ret_curfew)
         *ret_curfew = fds.fd[--fds.count];
-    return take_fd(&ours);
+    lifeline = take_fd(&ours);
+    return lifeline;
 }
 
 int jail_send(struct engine *engine, const struct jail_request *request, int fd, struct error *err)

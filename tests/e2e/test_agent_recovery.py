@@ -2,12 +2,15 @@
 
 import contextlib
 import http.client
+import os
+import signal
 import sqlite3
+import subprocess
 
 import pytest
 
 from agenting import Agent, create
-from harness import Server, eventually
+from harness import WAIT, Server, eventually
 from postgres import sqlite_only
 from scripted import Call, Gate, Reply, Scripted, call, tries
 
@@ -278,3 +281,28 @@ def test_a_stop_that_a_crash_cut_short_still_ends_the_command(server, models):
         server.start()
         assert agent.outcome()["status"] == "stopped"
         assert agent.sandbox.sh("pgrep -x sleep").code == 1
+
+
+def test_the_death_of_the_jail_is_a_crash_and_not_a_failed_turn(server, models):
+    script = models.script(call("exec", command="echo once >> list"), "Done.")
+    with contextlib.ExitStack() as stack:
+        agents = [stack.enter_context(create(server, model=script.model)) for _ in range(8)]
+        jail = int(subprocess.check_output(["pgrep", "-P", str(server.process.pid), "bothy-jail"]))
+        os.kill(jail, signal.SIGSTOP)
+        try:
+            for agent in agents:
+                agent.send("go")
+                agent.until("turn_started")
+            # The turns are to hear of it before the first thread, which would suspend them.
+            core = {min(os.sched_getaffinity(0))}
+            for thread in os.listdir(f"/proc/{server.process.pid}/task"):
+                with contextlib.suppress(ProcessLookupError):
+                    os.sched_setaffinity(int(thread), core)
+            os.sched_setscheduler(server.process.pid, os.SCHED_IDLE, os.sched_param(0))
+        finally:
+            os.kill(jail, signal.SIGKILL)
+        server.process.wait(WAIT)
+        crash(server)
+        for agent in agents:
+            assert (outcome := agent.outcome())["status"] == "completed", outcome
+            assert agent.sandbox.read("list") == b"once\n"
