@@ -21,7 +21,7 @@ from scripted import Scripted
 PORT = 8787
 VICTIMS = ("daemon", "daemon", "daemon and jail", "daemon", "jail")
 HOG = "x=$(yes | head -c 24M); echo full; sleep 600; :"
-SPARES = 16
+SPARES = 16  # of either kind
 RUSH_S = 0.5  # every client starts a step at most this long before a kill, to be caught by it
 
 
@@ -116,7 +116,10 @@ class Soak:
         return sum((client.counts for client in self.clients), collections.Counter())
 
     def stock_up(self):
-        """The jail keeps two spares for each of the latest tenants, so both levels have those."""
+        """Fills what the server keeps at hand: idle threads, and two spares for a recent tenant."""
+        with contextlib.ExitStack() as connections:
+            for _ in range(SPARES + 1):
+                connections.enter_context(self.server.stream("GET", "/health")).read()
         awake, full = self.server.data_dir / "jail/awake", min(SPARES, 2 * len(self.clients))
         for _ in range(5):
             for client in self.clients:
