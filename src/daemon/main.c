@@ -26,6 +26,7 @@
 #include "repair/setup.h"
 #include "sandbox/depot.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -427,6 +428,8 @@ int main(int argc, char **argv)
         return migrate_main(&d.settings.cluster, d.data_dir);
     if (is_private(&d))
         log_set_threshold(LOG_LEVEL_ERROR);
+    /* By default there are eight for each core, and each keeps some of its peak for ever. */
+    mallopt(M_ARENA_MAX, (int)sysconf(_SC_NPROCESSORS_ONLN));
 
     bool started = start(&d, &err) >= 0, failed = !started || serve(&d, &err) < 0;
     if (failed)

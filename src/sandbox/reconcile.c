@@ -6,13 +6,17 @@
 #include "catalog/backup.h"
 #include "catalog/images.h"
 #include "cluster/cluster.h"
+#include "metrics/drain.h"
 #include "sandbox/batch.h"
 #include "sandbox/internal.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
 
+#include <malloc.h>
+
 #define PERIOD_MS 250
 #define SYNC_PERIOD_MS 200
+#define TRIM_PERIOD_MS 2000
 #define COLLECT_PERIOD_MS 1000
 #define LOOKS_PER_IDLE 4 /* for processes, so that idleness counts from about when they end */
 #define TURNS_PER_CENSUS 4
@@ -273,10 +277,20 @@ static void *collect_loop(void *context)
     return NULL;
 }
 
+/* Gives back what a burst of work has freed, which malloc would keep. */
+static void *trim_loop(void *context)
+{
+    struct engine *engine = context;
+    for (sleep_ms(TRIM_PERIOD_MS); !engine->stopping; sleep_ms(TRIM_PERIOD_MS))
+        if (work_count() == 0)
+            malloc_trim(0);
+    return NULL;
+}
+
 int reconcile_start(struct engine *engine, struct error *err)
 {
-    void *(*const loops[])(void *) = { reconcile_loop, sync_loop,    collect_loop,
-                                       warden_loop,    metrics_loop, tally_loop };
+    void *(*const loops[])(void *) = { reconcile_loop, sync_loop,  collect_loop, warden_loop,
+                                       metrics_loop,   tally_loop, trim_loop };
     for (size_t i = 0; i < ARRAY_LEN(loops); i++)
         if (thread_start_detached(loops[i], engine, err) < 0)
             return error_code(err);
