@@ -2,6 +2,9 @@
 .PHONY: all install uninstall deb asan tsan soak clean
 
 PREFIX ?= /usr/local
+MINUTES ?= 30
+CLIENTS ?= 50
+SEED ?= 1
 
 all: build/build.ninja
 	@ninja -C build
@@ -23,9 +26,8 @@ asan: build-asan/build.ninja
 tsan: build-tsan/build.ninja
 	@ninja -C build-tsan
 
-# As root: make soak MINUTES=30 CLIENTS=50 SEED=1
 soak: all
-	tests/soak/run --minutes $(or $(MINUTES),30) --clients $(or $(CLIENTS),50) --seed $(or $(SEED),1)
+	tests/soak/run --minutes $(MINUTES) --clients $(CLIENTS) --seed $(SEED)
 
 build/build.ninja:
 	meson setup build

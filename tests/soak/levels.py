@@ -10,7 +10,8 @@ import host
 
 # How far a level may end above its start. Any other must come back exactly, or go lower.
 SLACK = {
-    "memory, KiB": 16 << 10,  # SQLite's page caches, and what malloc keeps
+    "memory, KiB": 8 << 10,  # SQLite's page cache, idle threads' stacks and malloc's arenas
+    "daemon's, KiB": 8 << 10,
     "catalog, KiB": 512,  # of the pages in use, less the history's
     "store, KiB": 1024,
 }
@@ -81,6 +82,7 @@ def measure(server):
             pids, on_disk = processes(), files(server)
             return {
                 "memory, KiB": sum(status(pid, "RssAnon") for pid in pids),
+                "daemon's, KiB": status(server.process.pid, "RssAnon"),
                 "descriptors": sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in pids),
                 "threads": sum(status(pid, "Threads") for pid in pids),
                 "processes": len(pids),

@@ -128,10 +128,10 @@ class Soak:
             if len(list(awake.iterdir())) >= full:
                 return
 
-    def settle(self, is_settled):
+    def settle(self, seconds, is_settled):
         """Deleting and collecting go on in the background."""
         self.stock_up()
-        deadline, before = time.monotonic() + self.options.settle, None
+        deadline, before = time.monotonic() + seconds, None
         while True:
             self.server.request("POST", "/v1/gc")
             time.sleep(0.3)
@@ -148,7 +148,7 @@ class Soak:
         self.checked(first, first.leave)
         first.counts.clear()
         jail = self.server.data_dir / "jail"
-        return self.settle(lambda before, now: before == now and not any(jail.glob("layers/*")))
+        return self.settle(WAIT, lambda last, now: last == now and not any(jail.glob("layers/*")))
 
     def sabotage(self):
         """Does, behind the clients' backs, one wrong of each kind that the soak is there to see."""
@@ -180,7 +180,7 @@ class Soak:
         if not (checked := self.server.request("POST", "/v1/fsck").json()).get("ok"):
             self.find(f"fsck: {checked}")
         self.everyone(lambda client: self.checked(client, client.leave))
-        end = self.settle(lambda _, now: not levels.risen(start, now))
+        end = self.settle(self.options.settle, lambda _, now: not levels.risen(start, now))
 
         for name in levels.risen(start, end):
             self.find(f"{name} rose from {start[name]} to {end[name]}")
