@@ -54,6 +54,12 @@ int socket_send_all(int fd, struct iovec *iov, size_t count, int64_t deadline, s
     return 0;
 }
 
+int socket_option(int fd, int name)
+{
+    int value;
+    return getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){ sizeof(value) }) < 0 ? -1 : value;
+}
+
 int fds_arrange(int *fds, int count, int first)
 {
     int end = first + count;

@@ -15,6 +15,9 @@ must_check int fd_write_all(int fd, const void *data, size_t len, struct error *
 must_check int socket_send_all(int fd, struct iovec *iov, size_t count, int64_t deadline,
                                struct error *err);
 
+/* One at the level SOL_SOCKET, or -1 if `fd` is no socket. */
+int socket_option(int fd, int name);
+
 /* Puts fds[i] at descriptor `first + i`, to be kept across exec, and closes all above those.
  * For a child about to exec: it allocates nothing, and returns -1 with errno on failure. */
 must_check int fds_arrange(int *fds, int count, int first);

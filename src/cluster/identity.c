@@ -34,7 +34,10 @@ static bool parse(char *text, struct identity *ret)
 int identity_read(int dir_fd, struct identity *ret, struct error *err)
 {
     cleanup(buf_done) struct buf text = { .limit = 4 * KIB };
-    if (file_read(dir_fd, IDENTITY_FILE, &text, err) < 0)
+    /* Root reads it first, and the last daemon could have left a link to anything. */
+    cleanup(fd_done) int fd =
+        file_open_regular(dir_fd, IDENTITY_FILE, O_RDONLY | O_NOFOLLOW, NULL, err);
+    if (fd < 0 || buf_read_all(&text, fd, err) < 0)
         return err->code == ENOENT ? 0 : error_code(err);
     if (!parse(text.data, ret))
         return error_set(err, ENOTSUP,

@@ -157,8 +157,6 @@ int job_place_sandbox(struct job *job, struct error *err)
     const struct jail_request *request = job->request;
     cleanup(instance_release) struct hold hold = HOLD_NONE;
     struct hash tree, base;
-    if (!*request->target)
-        return error_set(err, EINVAL, "a sandbox needs an id");
     if (instance_hold(&job->jail->cgroups, request->target, &hold, err) < 0 ||
         job_tree(job, request->id, &tree, err) < 0 || job_tree(job, request->base, &base, err) < 0)
         return error_code(err);
@@ -185,8 +183,7 @@ int job_place_volume(struct job *job, struct error *err)
         return error_code(err);
     if (top.count == 0)
         return 0;
-    if (!*request->target || top.count != 1 || !streq(top.entries->name, VOLUME_DIR) ||
-        !S_ISDIR(top.entries->meta.mode))
+    if (top.count != 1 || !streq(top.entries->name, VOLUME_DIR) || !S_ISDIR(top.entries->meta.mode))
         return error_set(err, EINVAL, "checkpoint %s is not a volume", request->id);
     cleanup(fd_done) int home = open_directory("sandboxes", request->target, "", err);
     if (home < 0 || worker_take_power(job->jail, err) < 0 ||

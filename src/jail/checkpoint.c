@@ -42,8 +42,6 @@ int job_keep(struct job *job, const char *id, const char *parent, const struct m
     struct root root = { .tree = tree->hash };
     text_copy(root.id, sizeof(root.id), id);
     text_copy(root.parent, sizeof(root.parent), parent);
-    if (!*id)
-        return error_set(err, EINVAL, "a checkpoint needs an id");
     if (root_add(job->view.store, &root, !(job->request->flags & JAIL_VOLATILE), err) < 0)
         return error_code(err);
     job->reply->amount = (struct jail_amount){ tree->bytes, tree->size };

@@ -76,6 +76,8 @@ int graft_descend(char *path, bool make, struct error *err)
 {
     bool top = true;
     for (char *rest, *name = strtok_r(path, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
+        if (streq(name, ".") || streq(name, ".."))
+            return error_set(err, EINVAL, "\"%s\" cannot be part of a mount's path", name);
         struct open_how how = {
             .flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
             .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS |

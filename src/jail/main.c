@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "jail/checkpoint.h"
 #include "jail/curfew.h"
+#include "jail/descriptors.h"
 #include "jail/graft.h"
 #include "jail/instance.h"
 #include "jail/layer.h"
@@ -181,53 +182,56 @@ static int handle_graft(const struct jail_request *request, const struct packet_
 
 /* A handler that succeeds has passed on the duty to reply. */
 static const struct {
-    int fds;
     int (*handle)(const struct jail_request *, const struct packet_fds *, struct error *);
+    enum descriptor second;
 } requests[JAIL_OPS] = {
-    [JAIL_START] = { 2, handle_start },
-    [JAIL_STOP] = { 1, handle_end },
-    [JAIL_REMOVE] = { 1, handle_end },
-    [JAIL_UNPACK] = { 2, handle_layer },
-    [JAIL_SEAL] = { 1, handle_layer },
-    [JAIL_COMMIT] = { 1, handle_layer },
-    [JAIL_DROP] = { 1, handle_layer },
-    [JAIL_CHECKPOINT] = { 1, handle_checkpoint },
-    [JAIL_PREPARE] = { 1, handle_checkpoint },
-    [JAIL_EXTRACT] = { 1, handle_checkpoint },
-    [JAIL_FLATTEN] = { 1, handle_checkpoint },
-    [JAIL_CHANGES] = { 2, handle_checkpoint },
-    [JAIL_READ] = { 2, handle_checkpoint },
-    [JAIL_EXPORT] = { 2, handle_checkpoint },
-    [JAIL_IMPORT] = { 2, handle_checkpoint },
-    [JAIL_FORGET] = { 1, handle_checkpoint },
-    [JAIL_COLLECT] = { 1, handle_checkpoint },
-    [JAIL_VERIFY] = { 2, handle_checkpoint },
-    [JAIL_SURVEY] = { 2, handle_checkpoint },
-    [JAIL_PAUSE] = { 1, handle_upkeep },
-    [JAIL_RESUME] = { 1, handle_upkeep },
-    [JAIL_THAW] = { 1, handle_upkeep },
-    [JAIL_MEASURE] = { 1, handle_upkeep },
-    [JAIL_BAR] = { 1, handle_upkeep },
-    [JAIL_CULL] = { 1, handle_upkeep },
-    [JAIL_UNBAR] = { 1, handle_upkeep },
-    [JAIL_MOUNT] = { 1, handle_graft },
-    [JAIL_UNMOUNT] = { 1, handle_graft },
-    [JAIL_DRIVE] = { 2, handle_start },
-    [JAIL_GAUGE] = { 1, handle_upkeep },
-    [JAIL_STORE_LAYER] = { 1, handle_checkpoint },
-    [JAIL_STORE_VOLUME] = { 2, handle_checkpoint },
-    [JAIL_DUMP] = { 2, handle_checkpoint },
-    [JAIL_LOAD] = { 2, handle_checkpoint },
-    [JAIL_PLACE_SANDBOX] = { 1, handle_checkpoint },
-    [JAIL_PLACE_VOLUME] = { 1, handle_checkpoint },
-    [JAIL_OFFER] = { 2, handle_checkpoint },
-    [JAIL_ACCEPT] = { 2, handle_checkpoint },
+    [JAIL_START] = { handle_start, DESCRIPTOR_LISTENER },
+    [JAIL_STOP] = { handle_end },
+    [JAIL_REMOVE] = { handle_end },
+    [JAIL_UNPACK] = { handle_layer, DESCRIPTOR_STREAM },
+    [JAIL_SEAL] = { handle_layer },
+    [JAIL_COMMIT] = { handle_layer },
+    [JAIL_DROP] = { handle_layer },
+    [JAIL_CHECKPOINT] = { handle_checkpoint },
+    [JAIL_PREPARE] = { handle_checkpoint },
+    [JAIL_EXTRACT] = { handle_checkpoint },
+    [JAIL_FLATTEN] = { handle_checkpoint },
+    [JAIL_CHANGES] = { handle_checkpoint, DESCRIPTOR_STREAM },
+    [JAIL_READ] = { handle_checkpoint, DESCRIPTOR_STREAM },
+    [JAIL_EXPORT] = { handle_checkpoint, DESCRIPTOR_STREAM },
+    [JAIL_IMPORT] = { handle_checkpoint, DESCRIPTOR_STREAM },
+    [JAIL_FORGET] = { handle_checkpoint },
+    [JAIL_COLLECT] = { handle_checkpoint },
+    [JAIL_VERIFY] = { handle_checkpoint, DESCRIPTOR_STREAM },
+    [JAIL_SURVEY] = { handle_checkpoint, DESCRIPTOR_STREAM },
+    [JAIL_PAUSE] = { handle_upkeep },
+    [JAIL_RESUME] = { handle_upkeep },
+    [JAIL_THAW] = { handle_upkeep },
+    [JAIL_MEASURE] = { handle_upkeep },
+    [JAIL_BAR] = { handle_upkeep },
+    [JAIL_CULL] = { handle_upkeep },
+    [JAIL_UNBAR] = { handle_upkeep },
+    [JAIL_MOUNT] = { handle_graft },
+    [JAIL_UNMOUNT] = { handle_graft },
+    [JAIL_DRIVE] = { handle_start, DESCRIPTOR_FUSE },
+    [JAIL_GAUGE] = { handle_upkeep },
+    [JAIL_STORE_LAYER] = { handle_checkpoint },
+    [JAIL_STORE_VOLUME] = { handle_checkpoint, DESCRIPTOR_STREAM },
+    [JAIL_DUMP] = { handle_checkpoint, DESCRIPTOR_STREAM },
+    [JAIL_LOAD] = { handle_checkpoint, DESCRIPTOR_STREAM },
+    [JAIL_PLACE_SANDBOX] = { handle_checkpoint },
+    [JAIL_PLACE_VOLUME] = { handle_checkpoint },
+    [JAIL_OFFER] = { handle_checkpoint, DESCRIPTOR_STREAM },
+    [JAIL_ACCEPT] = { handle_checkpoint, DESCRIPTOR_STREAM },
 };
 
 static bool is_well_formed(const struct jail_request *request, const struct packet_fds *fds)
 {
-    return jail_request_is_sound(request) && requests[request->op].handle &&
-           fds->count == requests[request->op].fds;
+    if (!jail_request_is_sound(request) || !requests[request->op].handle)
+        return false;
+    enum descriptor second = requests[request->op].second;
+    return fds->count == (second ? 2 : 1) && descriptor_is(fds->fd[0], DESCRIPTOR_REPLY) &&
+           (!second || descriptor_is(fds->fd[1], second));
 }
 
 /* A daemon that has gone already is no failure. */

@@ -7,6 +7,7 @@ jail_sources = files(
   'checkpoint.c',
   'checkpoint_streams.c',
   'curfew.c',
+  'descriptors.c',
   'doctor.c',
   'driver.c',
   'ferry.c',

@@ -1,5 +1,21 @@
 #include "wire/jail.h"
 
+enum {
+    NEEDS_NO_ID = 1 << 0,
+    NEEDS_TARGET = 1 << 1,
+};
+
+static const unsigned needs_of[JAIL_OPS] = {
+    [JAIL_COLLECT] = NEEDS_NO_ID,       [JAIL_VERIFY] = NEEDS_NO_ID,
+    [JAIL_SURVEY] = NEEDS_NO_ID,        [JAIL_THAW] = NEEDS_NO_ID,
+    [JAIL_DUMP] = NEEDS_NO_ID,          [JAIL_LOAD] = NEEDS_NO_ID,
+    [JAIL_CHECKPOINT] = NEEDS_TARGET,   [JAIL_EXTRACT] = NEEDS_TARGET,
+    [JAIL_FLATTEN] = NEEDS_TARGET,      [JAIL_MOUNT] = NEEDS_TARGET,
+    [JAIL_UNMOUNT] = NEEDS_TARGET,      [JAIL_STORE_LAYER] = NEEDS_TARGET,
+    [JAIL_STORE_VOLUME] = NEEDS_TARGET, [JAIL_PLACE_SANDBOX] = NEEDS_TARGET,
+    [JAIL_PLACE_VOLUME] = NEEDS_TARGET,
+};
+
 static bool is_id(const char id[static ID_SIZE])
 {
     return id[ID_SIZE - 1] == '\0' && id_valid(id);
@@ -25,8 +41,8 @@ bool jail_request_is_sound(const struct jail_request *request)
     for (size_t i = 0; i < ARRAY_LEN(optional); i++)
         if (*optional[i] && !is_id(optional[i]))
             return false;
-    bool nameless = request->op == JAIL_COLLECT || request->op == JAIL_VERIFY ||
-                    request->op == JAIL_THAW || request->op == JAIL_DUMP ||
-                    request->op == JAIL_LOAD;
-    return nameless || is_id(request->id);
+    unsigned needs = needs_of[request->op];
+    if (needs & NEEDS_TARGET && !*request->target)
+        return false;
+    return is_id(request->id) || (needs & NEEDS_NO_ID && !*request->id);
 }

@@ -3,7 +3,8 @@
  * The jail sends one reply on its control socket when it is ready; a node's carries the file of
  * curfew.h, during which starts and resumptions are -ECOMM. After that each request is one
  * packet, whose first descriptor is a socket for the one reply. Requests name sandboxes by id and
- * never by a host's path, and say nothing of how isolation is done. */
+ * never by a host's path, and say nothing of how isolation is done. Sockets for replies and
+ * streams come from socketpair(). */
 #pragma once
 #include "base/random.h"
 
