@@ -9,6 +9,7 @@
 #include <signal.h>
 
 #define LOGS_MAX (4 * MIB) /* of a stream; a guest keeps less */
+#define GATHER_MS 60000
 
 int handle_exec(struct call *call, struct error *err)
 {
@@ -120,8 +121,9 @@ static void logs_done(struct logs *logs)
 /* What comes back is unbroken: a gap takes what came before it too. */
 static int gather(struct process *process, struct logs *logs, struct error *err)
 {
+    int64_t deadline = clock_ms() + GATHER_MS;
     for (struct process_event event;;) {
-        if (process_next(process, clock_ms() + 60000, &event, err) < 0)
+        if (process_next(process, deadline, &event, err) < 0)
             return error_code(err);
         if (event.kind == PROCESS_CAUGHT_UP || event.kind == PROCESS_EXIT)
             return 0;

@@ -127,8 +127,9 @@ static int search_output(struct wait *wait, const struct process_event *event, s
 static int next_event(struct wait *wait, int64_t deadline, struct process_event *ret,
                       struct error *err)
 {
+    int64_t past = clock_ms() < deadline ? 0 : deadline; /* output may never pause */
     int r;
-    while ((r = process_next(wait->process, 0, ret, err)) == -ETIMEDOUT)
+    while ((r = process_next(wait->process, past, ret, err)) == -ETIMEDOUT && !past)
         if (http_wait(wait->call->request, process_fd(wait->process), deadline, err) < 0)
             return error_code(err);
     return r;

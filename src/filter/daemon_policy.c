@@ -30,7 +30,7 @@ static const char allowed[] =
     "sched_yield set_robust_list sysinfo uname "
     /* signals and time */
     "clock_getres clock_gettime clock_nanosleep gettimeofday nanosleep rt_sigaction rt_sigpending "
-    "rt_sigprocmask rt_sigreturn rt_sigtimedwait sigaltstack time "
+    "rt_sigprocmask rt_sigreturn rt_sigtimedwait sigaltstack time timer_create timer_settime "
     /* sockets */
     "accept accept4 bind connect getpeername getsockname getsockopt listen recvfrom recvmmsg "
     "recvmsg sendmmsg sendmsg sendto setsockopt shutdown";

@@ -9,12 +9,15 @@
 #include "net/aliases.h"
 #include "net/dns.h"
 
+#include <semaphore.h>
+#include <signal.h>
 #include <sys/epoll.h>
 
 #define BUCKETS 1024
 #define EVENTS_MAX 64
 #define BACKLOG 1024
 #define SHORTAGE_PAUSE_MS 20
+#define ALARM_NS 10000000
 #define TAKEN_PER_LEFT 3
 #define ORIGINAL_DESTINATION 80 /* SO_ORIGINAL_DST, and its twin for IPv6 */
 
@@ -33,6 +36,9 @@ struct line {
 struct station {
     struct station_handlers handlers;
     int epoll;
+    timer_t alarm; /* interrupts its thread */
+    int alarm_failure;
+    sem_t started;
     pthread_mutex_t lock;
     struct line *lines[BUCKETS];
     uint32_t attached;
@@ -187,12 +193,39 @@ static void take_query(struct line *line)
         free(copy);
 }
 
+/* Closing would not do: the guest has the same sockets open. */
+static void unwatch(struct line *line, enum wire wire)
+{
+    epoll_ctl(line->station->epoll, EPOLL_CTL_DEL, line->wires.fd[wire], NULL);
+}
+
+/* A guest that is not ours any more has shut the wire, or made it block. */
+static void give_up_on(struct line *line, enum wire wire)
+{
+    unwatch(line, wire);
+    log_warn("sandbox %s has tampered with its network, and loses it", line->caller.sandbox);
+}
+
+/* The guest shares the wire's flags, and no flag of accept4() keeps it from blocking. */
+static int accept_at_once(const struct station *station, int wire_fd)
+{
+    static const struct itimerspec on = { { 0, ALARM_NS }, { 0, ALARM_NS } }, off;
+    timer_settime(station->alarm, 0, &on, NULL);
+    int fd = accept4(wire_fd, NULL, NULL, SOCK_CLOEXEC), failure = errno;
+    timer_settime(station->alarm, 0, &off, NULL);
+    return fd < 0 ? -failure : fd;
+}
+
 /* False if the server is short of something, and the connection must wait. */
 static bool take_connection(struct line *line, enum wire wire)
 {
-    int fd = accept4(line->wires.fd[wire], NULL, NULL, SOCK_CLOEXEC);
+    int fd = accept_at_once(line->station, line->wires.fd[wire]);
+    if (fd == -EINTR || fd == -EINVAL) {
+        give_up_on(line, wire);
+        return true;
+    }
     if (fd < 0)
-        return errno == EAGAIN || errno == ECONNABORTED;
+        return fd == -EAGAIN || fd == -ECONNABORTED;
     if (!begin_call(line,
                     (struct job){ wire == WIRE_LOCAL ? serve_local : serve_outbound, line, fd })) {
         setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = 1 },
@@ -202,31 +235,52 @@ static bool take_connection(struct line *line, enum wire wire)
     return true;
 }
 
-static bool take(struct station *station, uint64_t event)
+static bool take(struct station *station, struct epoll_event event)
 {
-    uint32_t number = (uint32_t)(event / WIRES);
-    enum wire wire = event % WIRES;
+    uint32_t number = (uint32_t)(event.data.u64 / WIRES);
+    enum wire wire = event.data.u64 % WIRES;
     HOLD(&station->lock);
     struct line *line = station->lines[number % BUCKETS];
     while (line && line->number != number)
         line = line->next;
     if (!line || (wire == WIRE_OUTBOUND && line->shut))
         return true;
-    if (wire != WIRE_DNS)
+    if (event.events != EPOLLIN)
+        give_up_on(line, wire);
+    else if (wire == WIRE_DNS)
+        take_query(line);
+    else
         return take_connection(line, wire);
-    take_query(line);
     return true;
+}
+
+static void interrupt(maybe_unused int signal)
+{
+}
+
+/* For the calling thread. Returns an errno. */
+static int make_alarm(timer_t *ret)
+{
+    struct sigaction action = { .sa_handler = interrupt };
+    struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMIN };
+    event._sigev_un._tid = gettid();
+    sigaddset(&action.sa_mask, SIGRTMIN);
+    if (sigaction(SIGRTMIN, &action, NULL) < 0 || timer_create(CLOCK_MONOTONIC, &event, ret) < 0)
+        return errno;
+    return pthread_sigmask(SIG_UNBLOCK, &action.sa_mask, NULL);
 }
 
 static void *listen_for_ever(void *context)
 {
     struct station *station = context;
+    station->alarm_failure = make_alarm(&station->alarm);
+    sem_post(&station->started);
     for (;;) {
         struct epoll_event events[EVENTS_MAX];
         int count = epoll_wait(station->epoll, events, EVENTS_MAX, -1);
         bool taken = true;
         for (int i = 0; i < count; i++)
-            taken &= take(station, events[i].data.u64);
+            taken &= take(station, events[i]);
         if (!taken)
             sleep_ms(SHORTAGE_PAUSE_MS);
     }
@@ -242,30 +296,35 @@ int station_start(const struct station_handlers *handlers, unsigned calls_max, s
     station.epoll = epoll_create1(EPOLL_CLOEXEC);
     if (station.epoll < 0)
         return error_sys(err, "epoll");
+    sem_init(&station.started, 0, 0);
+    if (thread_start_detached(listen_for_ever, &station, err) < 0)
+        return error_code(err);
+    TEMP_FAILURE_RETRY(sem_wait(&station.started));
+    if ((errno = station.alarm_failure))
+        return error_sys(err, "make a timer");
     *ret = &station;
-    return thread_start_detached(listen_for_ever, &station, err);
+    return 0;
 }
 
 static void watch(struct line *line, enum wire wire)
 {
     int fd = line->wires.fd[wire];
-    struct epoll_event event = { EPOLLIN, .data.u64 = (uint64_t)line->number * WIRES + wire };
+    struct epoll_event event = { EPOLLIN | EPOLLRDHUP,
+                                 .data.u64 = (uint64_t)line->number * WIRES + wire };
     /* The outbound wire may have been left shut, by this server or the last. */
     if ((wire == WIRE_OUTBOUND && listen(fd, BACKLOG) < 0) ||
         epoll_ctl(line->station->epoll, EPOLL_CTL_ADD, fd, &event) < 0)
         log_warn("sandbox %s has no network: %s", line->caller.sandbox, strerrordesc_np(errno));
 }
 
-/* Closing would not do: the guest has the same sockets open. */
-static void unwatch(struct line *line, enum wire wire)
-{
-    epoll_ctl(line->station->epoll, EPOLL_CTL_DEL, line->wires.fd[wire], NULL);
-}
-
 static void drop_wires(struct line *line)
 {
-    for (int wire = 0; wire < line->wires.count; wire++)
+    for (int wire = 0; wire < line->wires.count; wire++) {
         unwatch(line, wire);
+        /* Or its guest could make close() wait, under the lock. */
+        setsockopt(line->wires.fd[wire], SOL_SOCKET, SO_LINGER, &(struct linger){ 0 },
+                   sizeof(struct linger));
+    }
     packet_fds_done(&line->wires);
 }
 

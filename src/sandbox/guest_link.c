@@ -11,6 +11,8 @@
 
 #define BACKLOG 1024
 #define PAUSE_CHECK_MS 100
+#define LATE_MS 1000 /* past a deadline, frames that never pause are taken for this long */
+#define LAST_WORDS_MS 1000
 #define ERRNO_MAX 4095
 
 static struct sockaddr_un address_of(const char *id)
@@ -103,20 +105,31 @@ int guest_nonsense(struct error *err)
     return error_set(err, ECONNRESET, "the sandbox sent a malformed reply");
 }
 
+/* To callers these tell of the client, the sandbox's state, the store or the cluster. A mount whose
+ * driver has died gives some of them too. */
+static bool is_reserved(int code)
+{
+    static const int reserved[] = { ECOMM,   ECONNABORTED, EHOSTDOWN, EIDRM, ENETRESET, ENOKEY,
+                                    ENOLINK, ENOTCONN,     EREMOTE,   ETIME, ETIMEDOUT, EUCLEAN };
+    for (size_t i = 0; i < ARRAY_LEN(reserved); i++)
+        if (code == reserved[i])
+            return true;
+    return false;
+}
+
 static int guest_failure(const struct frame *frame, struct error *err)
 {
     uint64_t code = field_get_number(frame, FIELD_ERRNO);
     const char *message = field_get_text(frame, FIELD_MESSAGE);
     if (!message || code == 0 || code > ERRNO_MAX)
         return guest_nonsense(err);
-    /* These mean something else to callers. */
-    bool reserved = code == ETIMEDOUT || code == EIDRM || code == EHOSTDOWN || code == ECOMM ||
-                    code == EREMOTE || code == ENETRESET;
-    return error_set(err, reserved ? EIO : (int)code, "%s", message);
+    return error_set(err, is_reserved((int)code) ? EIO : (int)code, "%s", message);
 }
 
 int guest_receive(struct guest_call *call, int64_t deadline, struct frame *ret, struct error *err)
 {
+    if (deadline != 0 && deadline < clock_ms() - LATE_MS)
+        return error_set(err, ETIMEDOUT, "timed out");
     int r = channel_receive(&call->channel, deadline, ret, err);
     if (r == 0)
         return ret->type == GUEST_ERROR ? guest_failure(ret, err) : 0;
@@ -129,17 +142,24 @@ int guest_receive(struct guest_call *call, int64_t deadline, struct frame *ret, 
     return error_set(err, ECONNRESET, "the sandbox died during the call");
 }
 
-int guest_send(struct guest_call *call, uint32_t type, const void *data, size_t len,
-               struct error *err)
+static int send_until(struct guest_call *call, uint32_t type, const void *data, size_t len,
+                      int64_t deadline, struct error *err)
 {
-    int r = channel_send(&call->channel, type, data, len, NEVER, err);
+    int r = channel_send(&call->channel, type, data, len, deadline, err);
     if (r != -EPIPE && r != -ECONNRESET)
         return r;
     /* A guest that gives up says why before it closes. */
     struct frame frame;
-    while (guest_receive(call, clock_ms() + GUEST_ANSWER_MS, &frame, err) == 0)
+    deadline = clock_ms() + LAST_WORDS_MS;
+    while ((r = guest_receive(call, deadline, &frame, err)) == 0)
         continue;
-    return error_code(err);
+    return r == -ETIMEDOUT ? guest_nonsense(err) : r;
+}
+
+int guest_send(struct guest_call *call, uint32_t type, const void *data, size_t len,
+               struct error *err)
+{
+    return send_until(call, type, data, len, NEVER, err);
 }
 
 /* A pause can come between the connection and the answer. The call undoes it, as if it came after.
@@ -164,9 +184,9 @@ int guest_ask(struct guest_call *call, uint32_t type, const struct buf *fields, 
 {
     if (fields && buf_check(fields, err) < 0)
         return error_set(err, E2BIG, "the request is %s", err->message);
-    if (guest_send(call, type, fields ? fields->data : NULL, fields ? fields->len : 0, err) < 0)
-        return error_code(err);
-    int r = receive_answer(call, ret, err);
+    int r = send_until(call, type, fields ? fields->data : NULL, fields ? fields->len : 0,
+                       clock_ms() + GUEST_ANSWER_MS, err)
+                ?: receive_answer(call, ret, err);
     if (r == -ETIMEDOUT)
         return error_set(err, ECONNRESET, "the sandbox did not answer in %d s",
                          GUEST_ANSWER_MS / 1000);

@@ -7,6 +7,7 @@
 #include "wire/fields.h"
 #include "wire/guest.h"
 
+#include <ctype.h>
 #include <signal.h>
 
 #define EXIT_TIMED_OUT 124
@@ -21,20 +22,29 @@ struct process {
     bool watching, snapshot; /* which events the caller expects */
 };
 
+/* It goes into headers, and back to the guest. */
+static bool is_name(const char *id)
+{
+    size_t len = 0;
+    while (id[len] && !iscntrl((unsigned char)id[len]))
+        len++;
+    return !id[len] && len < GUEST_NAME_SIZE;
+}
+
 static int read_record(const struct frame *frame, struct process_record *ret, struct error *err)
 {
     const char *id = field_get_text(frame, FIELD_ID), *label = field_get_text(frame, FIELD_LABEL);
     uint64_t code = field_get_number(frame, FIELD_CODE);
     uint64_t signal = field_get_number(frame, FIELD_SIGNAL);
-    if (!id || code > 255 || signal >= NSIG)
+    if (!id || !is_name(id) || code > 255 || signal >= NSIG)
         return guest_nonsense(err);
     text_copy(ret->id, sizeof(ret->id), id);
     text_copy(ret->label, sizeof(ret->label), label ? label : "");
     ret->pid = (int)(field_get_number(frame, FIELD_PID) & INT32_MAX);
     ret->background = field_get_number(frame, FIELD_BACKGROUND);
     ret->terminal = field_get_number(frame, FIELD_COLUMNS);
-    ret->written[PROCESS_STDOUT] = field_get_number(frame, FIELD_STDOUT_AT);
-    ret->written[PROCESS_STDERR] = field_get_number(frame, FIELD_STDERR_AT);
+    ret->written[PROCESS_STDOUT] = field_get_number(frame, FIELD_STDOUT_AT) & INT64_MAX;
+    ret->written[PROCESS_STDERR] = field_get_number(frame, FIELD_STDERR_AT) & INT64_MAX;
     ret->started_ms = (int64_t)(field_get_number(frame, FIELD_STARTED_MS) & INT64_MAX);
     ret->ended_ms = (int64_t)(field_get_number(frame, FIELD_ENDED_MS) & INT64_MAX);
     ret->killed = field_get_number(frame, FIELD_KILLED);
@@ -221,8 +231,8 @@ int process_next(struct process *process, int64_t deadline, struct process_event
         return frame.len > PROCESS_CHUNK_MAX ? guest_nonsense(err) : 0;
     case GUEST_GAP:
         *ret = (struct process_event){ .kind = PROCESS_DROPPED };
-        ret->dropped[PROCESS_STDOUT] = field_get_number(&frame, FIELD_STDOUT_AT);
-        ret->dropped[PROCESS_STDERR] = field_get_number(&frame, FIELD_STDERR_AT);
+        ret->dropped[PROCESS_STDOUT] = field_get_number(&frame, FIELD_STDOUT_AT) & INT64_MAX;
+        ret->dropped[PROCESS_STDERR] = field_get_number(&frame, FIELD_STDERR_AT) & INT64_MAX;
         return process->watching ? 0 : guest_nonsense(err);
     case GUEST_END:
         *ret = (struct process_event){ .kind = PROCESS_CAUGHT_UP };

@@ -130,7 +130,8 @@ must_check int process_resize(struct process *process, struct terminal_size size
                               struct error *err);
 
 /* The next event. No output is dropped: a slow caller slows the command. -ETIMEDOUT at `deadline`,
- * after which the call may be repeated. A sandbox that dies is an error, never an exit. */
+ * after which the call may be repeated, with a new one or with 0, which only looks. A sandbox that
+ * dies is an error, never an exit. */
 must_check int process_next(struct process *process, int64_t deadline, struct process_event *ret,
                             struct error *err);
 

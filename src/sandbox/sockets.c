@@ -10,7 +10,9 @@
 #define WIRES_WAIT_MS 2000
 #define CONNECT_WAIT_S 5
 
-/* The answer is a bare GUEST_OK with the descriptors. */
+_Static_assert(PACKET_FDS_MAX == WIRES, "no more can come");
+
+/* The answer is a bare GUEST_OK with the descriptors: a TCP socket, or the wires. */
 static int receive_sockets(struct guest_call *call, int wait_ms, struct packet_fds *ret,
                            struct error *err)
 {
@@ -18,10 +20,20 @@ static int receive_sockets(struct guest_call *call, int wait_ms, struct packet_f
     if (fd_wait(call->channel.fd, POLLIN, clock_ms() + wait_ms, err) < 0 ||
         packet_receive(call->channel.fd, &answer, sizeof(answer), ret, err) < 0)
         return error_code(err);
-    if (answer.type != GUEST_OK || ret->count == 0)
+    if (answer.type != GUEST_OK)
+        packet_fds_done(ret);
+    if (ret->count == 0)
         return error_set(err, ENOTSUP,
                          "the sandbox gave no socket. If it has been running since before this "
                          "server's upgrade, put it to sleep once");
+    for (int i = 0; i < ret->count; i++) {
+        int fd = ret->fd[i], domain = socket_option(fd, SO_DOMAIN);
+        if ((domain != AF_INET && domain != AF_INET6) ||
+            socket_option(fd, SO_PROTOCOL) != (i == WIRE_DNS ? IPPROTO_UDP : IPPROTO_TCP)) {
+            packet_fds_done(ret);
+            return error_set(err, ENOTSUP, "the sandbox gave something that is not its socket");
+        }
+    }
     return 0;
 }
 

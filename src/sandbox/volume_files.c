@@ -73,10 +73,12 @@ static int collect(const struct volume *volume, uint32_t type, const struct volu
         if (json_array_size(entries) == VOLUME_LIST_MAX || bytes > LIST_BYTES_MAX)
             return error_set(err, E2BIG, "a list may have %d entries, and %zu MiB", VOLUME_LIST_MAX,
                              LIST_BYTES_MAX / MIB);
-        json_t *entry = NULL;
-        if (len < 0 || json_parse(text, (size_t)len, &entry, err) < 0)
+        cleanup(json_done) json_t *entry = NULL;
+        if (len < 0)
             return error_code(err);
-        if (json_array_append_new(entries, entry) < 0)
+        if (json_parse(text, (size_t)len, &entry, err) < 0 || !json_is_object(entry))
+            return guest_nonsense(err);
+        if (json_array_append(entries, entry) < 0)
             return error_memory(err);
     }
     return 0;
