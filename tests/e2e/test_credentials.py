@@ -29,8 +29,8 @@ OPEN = ("PUBLIC", "LAB_DOOR")
 HASH = "a" * 64
 # Enough for a route, by its last word, to get as far as looking for its thing.
 BODIES = {
-    **dict.fromkeys(("top-up", ":run"), {"tokens": 1}),
-    **dict.fromkeys((":checkpoint", "image"), {"name": "mine"}),
+    **{word: {"tokens": 1} for word in ("top-up", ":run")},
+    **{word: {"name": "mine"} for word in (":checkpoint", "image")},
     **dict.fromkeys((":image", "build"), imaging.tar_of({"Dockerfile": b"FROM host\n"})),
 }
 MAKING = (("PUT", ":run"), ("PUT", ":image"), ("POST", "build"))  # a namesake of one's own
