@@ -439,11 +439,12 @@ must_check int volume_place(struct sandbox *keeper, struct error *err);
 must_check int volume_await(struct engine *engine, const char *id, struct error *err);
 
 /* memento.c: what a guest knows besides its files (see guest/record.h), kept while it sleeps. The
- * first two need the sandbox's lock and its guest running. A failure is logged, and loses only
+ * first three need the sandbox's lock and its guest running. A failure is logged, and loses only
  * that. */
 
 void memento_save(struct sandbox *sandbox);
 void memento_restore(struct sandbox *sandbox);
+void memento_recover(struct sandbox *sandbox); /* from a server that died while waking it */
 void memento_forget(const char *id);
 
 /* metrics.c */

@@ -34,6 +34,8 @@ void memento_save(struct sandbox *sandbox)
     int r = ask(&call, GUEST_REMEMBER, NULL, &reply, &err);
     if (r == 0 && reply.len > 0)
         r = file_write(AT_FDCWD, path_of(sandbox->row.id, path), reply.data, reply.len, 0600, &err);
+    else if (r == 0)
+        memento_forget(sandbox->row.id);
     if (r < 0 && r != -ECONNREFUSED)
         log_warn("sandbox %s: save its sessions: %s", sandbox->row.id, err.message);
 }
@@ -52,6 +54,21 @@ void memento_restore(struct sandbox *sandbox)
     if (r < 0 || ask(&call, GUEST_RECALL, &memento, &reply, &err) < 0)
         log_warn("sandbox %s: restore its sessions: %s", sandbox->row.id, err.message);
     unlink(path);
+}
+
+/* A guest that knows something has had it back, or never slept. It may yet be ended by the last
+ * server's request, so the file stays. */
+void memento_recover(struct sandbox *sandbox)
+{
+    char path[PATH_SIZE];
+    if (access(path_of(sandbox->row.id, path), F_OK) < 0)
+        return;
+    cleanup(guest_call_done) struct guest_call call = GUEST_CALL_NONE;
+    call.sandbox = sandbox;
+    struct frame known;
+    struct error err;
+    if (ask(&call, GUEST_REMEMBER, NULL, &known, &err) == 0 && known.len == 0)
+        memento_restore(sandbox);
 }
 
 void memento_forget(const char *id)

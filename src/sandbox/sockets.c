@@ -65,6 +65,8 @@ void wires_recover(struct sandbox *sandbox)
     int r = check_version(sandbox, &err) ?: guest_dial(sandbox->row.id, &call.channel, &err);
     if (r == 0 && (r = guest_send(&call, GUEST_WIRES, NULL, 0, &err)) == 0)
         r = receive_sockets(&call, WIRES_WAIT_MS, &wires, &err);
+    if (r == 0)
+        memento_recover(sandbox);
     if (r == 0 || r == -ENOTSUP || r == -ECONNREFUSED)
         wires_announce(sandbox, &wires);
     else

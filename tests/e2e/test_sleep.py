@@ -95,6 +95,35 @@ def test_sleep_names_what_runs_and_force_ends_it(sandbox):
     assert collect(pwd.body.splitlines()).text == "/tmp\n"
 
 
+def test_sessions_outlive_a_kill_in_the_middle_of_waking_or_falling_asleep(start_server):
+    server = start_server()
+    sandbox = server.create()
+    memento = server.data_dir / "daemon/mementos" / sandbox.id
+
+    def run(command):
+        done = sandbox.request("POST", "/exec", {"command": command}, headers={"Session-Id": "s"})
+        return collect(done.body.splitlines()).text
+
+    def crash_leaving(saved):
+        server.kill()
+        memento.write_bytes(saved)
+        server.start()
+
+    run("cd /tmp")
+    post(sandbox, "/sleep")
+    saved = memento.read_bytes()
+    memento.unlink()
+    post(sandbox, "/resume")  # a guest that has not been told
+    crash_leaving(saved)
+    assert run("pwd; cd /usr") == "/tmp\n"
+
+    crash_leaving(saved)  # and one that knows better
+    assert run("pwd") == "/usr\n"
+    assert sandbox.request("DELETE", "/session/s").status == 200
+    post(sandbox, "/sleep")
+    assert run("pwd") == "/workspace\n"
+
+
 def test_a_terminal_keeps_it_awake(server):
     terminals = pytest.importorskip("terminals")
     sandbox = server.create(idle_s=1)
