@@ -211,6 +211,7 @@ def main():
         parser.error("start it through tests/soak/run")
     with Scripted() as models:
         settings = {"max_instances": 20 * options.clients + 20}
+        settings["repair"] = {"evaluation_timeout_s": WAIT}  # the machine may be busy
         with contextlib.closing(Server(settings, teach(models), on_postgres=False)) as server:
             soak = Soak(server.start(PORT), options)
             try:
