@@ -12,6 +12,7 @@
 
 #define EXIT_TIMED_OUT 124
 #define KILL_GRACE_MS 5000
+#define AMOUNT_MAX (UINT64_C(1) << 47)
 
 _Static_assert(PROCESS_CHUNK_MAX >= GUEST_CHUNK_MAX, "a frame is one event");
 _Static_assert(TERMINAL_REPLAY_MAX == GUEST_REPLAY_MAX, "callers count the replay");
@@ -21,6 +22,12 @@ struct process {
     struct process_record record;
     bool watching, snapshot; /* which events the caller expects */
 };
+
+/* A time or a count of bytes, small enough for callers to add and multiply. */
+static uint64_t amount_in(const struct frame *frame, uint32_t tag)
+{
+    return MIN(field_get_number(frame, tag), AMOUNT_MAX);
+}
 
 /* It goes into headers, and back to the guest. */
 static bool is_name(const char *id)
@@ -43,10 +50,10 @@ static int read_record(const struct frame *frame, struct process_record *ret, st
     ret->pid = (int)(field_get_number(frame, FIELD_PID) & INT32_MAX);
     ret->background = field_get_number(frame, FIELD_BACKGROUND);
     ret->terminal = field_get_number(frame, FIELD_COLUMNS);
-    ret->written[PROCESS_STDOUT] = field_get_number(frame, FIELD_STDOUT_AT) & INT64_MAX;
-    ret->written[PROCESS_STDERR] = field_get_number(frame, FIELD_STDERR_AT) & INT64_MAX;
-    ret->started_ms = (int64_t)(field_get_number(frame, FIELD_STARTED_MS) & INT64_MAX);
-    ret->ended_ms = (int64_t)(field_get_number(frame, FIELD_ENDED_MS) & INT64_MAX);
+    ret->written[PROCESS_STDOUT] = amount_in(frame, FIELD_STDOUT_AT);
+    ret->written[PROCESS_STDERR] = amount_in(frame, FIELD_STDERR_AT);
+    ret->started_ms = (int64_t)amount_in(frame, FIELD_STARTED_MS);
+    ret->ended_ms = (int64_t)amount_in(frame, FIELD_ENDED_MS);
     ret->killed = field_get_number(frame, FIELD_KILLED);
     ret->slain = field_get_number(frame, FIELD_SLAIN);
     ret->exit = (struct process_exit){ PROCESS_EXITED, (int)code, (int)signal };
@@ -231,8 +238,8 @@ int process_next(struct process *process, int64_t deadline, struct process_event
         return frame.len > PROCESS_CHUNK_MAX ? guest_nonsense(err) : 0;
     case GUEST_GAP:
         *ret = (struct process_event){ .kind = PROCESS_DROPPED };
-        ret->dropped[PROCESS_STDOUT] = field_get_number(&frame, FIELD_STDOUT_AT) & INT64_MAX;
-        ret->dropped[PROCESS_STDERR] = field_get_number(&frame, FIELD_STDERR_AT) & INT64_MAX;
+        ret->dropped[PROCESS_STDOUT] = amount_in(&frame, FIELD_STDOUT_AT);
+        ret->dropped[PROCESS_STDERR] = amount_in(&frame, FIELD_STDERR_AT);
         return process->watching ? 0 : guest_nonsense(err);
     case GUEST_END:
         *ret = (struct process_event){ .kind = PROCESS_CAUGHT_UP };

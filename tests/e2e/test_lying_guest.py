@@ -4,6 +4,7 @@ import contextlib
 import errno
 import http.client
 import random
+import re
 import socket
 import struct
 
@@ -110,12 +111,13 @@ def test_a_flood_does_not_outlast_a_deadline(sandbox):
     assert response.status == 408, response
 
 
-def test_figures_are_never_negative(sandbox):
+def test_figures_and_times_stay_in_range(sandbox):
     huge = dict.fromkeys(("PID", "STARTED_MS", "ENDED_MS", "STDOUT_AT"), 2**64 - 1)
     answer = frame("OK", ID=b"p", **huge) + frame("GAP", STDOUT_AT=2**64 - 1) + frame("END")
     with impostor(sandbox, WATCH=answer):
         logs = sandbox.server.get(f"{sandbox.path}/processes/p/logs")
     assert min(logs["pid"], logs["stdout_dropped"], logs["stdout_offset"]) >= 0
+    assert re.match(r"\d{4}-", logs["started_at"])
 
 
 def test_only_a_tcp_socket_stands_for_a_port(sandbox):
