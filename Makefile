@@ -1,5 +1,5 @@
 # A thin front for Meson. `make` leaves the programs in build/.
-.PHONY: all install uninstall deb asan tsan soak clean
+.PHONY: all install uninstall deb asan tsan soak fuzz clean
 
 PREFIX ?= /usr/local
 MINUTES ?= 30
@@ -29,6 +29,9 @@ tsan: build-tsan/build.ninja
 soak: all
 	tests/soak/run --minutes $(MINUTES) --clients $(CLIENTS) --seed $(SEED)
 
+fuzz:
+	@scripts/fuzz
+
 build/build.ninja:
 	meson setup build
 
@@ -39,4 +42,4 @@ build-tsan/build.ninja:
 	meson setup build-tsan -Dsanitize=thread -Doptimization=1
 
 clean:
-	rm -rf build build-asan build-tsan
+	rm -rf build build-asan build-tsan build-fuzz

@@ -81,4 +81,5 @@ executable('bothy-jail', jail_sources, dependencies: jail_dependencies)
 executable('bothy-guest', guest_sources, dependencies: guest_dependencies, pie: false)
 meson.add_install_script('packaging/install', meson.project_build_root(), get_option('prefix'))
 
+subdir('tests/fuzz')
 subdir('tests/unit')

@@ -33,6 +33,7 @@ unit_tests = [
   ['depot', sandbox],
   ['tar', archive],
   ['app_errors', app],
+  ['corpus', fuzz],
 ]
 foreach t : unit_tests
   test(t[0], executable(
