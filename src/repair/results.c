@@ -55,11 +55,11 @@ void results_add(struct results *results, const char *id, enum test_status statu
 {
     if (!make_room(results))
         return;
-    cleanup(mem_done) char *name = clean_copy(results, id, TEST_ID_MAX);
+    cleanup(mem_done) char *name = clean_copy(results, *id ? id : "(unnamed)", TEST_ID_MAX);
     cleanup(mem_done) char *why = clean_copy(results, detail, DETAIL_MAX);
     json_t *uses = name ? json_array_get(entry_of(results, name), 1) : NULL;
     cleanup(buf_done) struct buf unique = { .limit = 4 * TEST_ID_MAX };
-    buf_adds(&unique, name && *name ? name : "(unnamed)");
+    buf_adds(&unique, name ?: "");
     size_t len = unique.len;
     while (uses && !unique.error && entry_of(results, unique.data)) {
         json_integer_set(uses, json_integer_value(uses) + 1);
