@@ -154,12 +154,12 @@ int websocket_receive(struct websocket *socket, struct websocket_message *ret, s
         buf_done(&socket->inbox);
         socket->taken = 0;
         /* The second sends the answers to pings and to a close. */
-        if (wslay_event_recv(socket->context) != 0 || wslay_event_send(socket->context) != 0)
-            return gone(err);
+        bool broken =
+            wslay_event_recv(socket->context) != 0 || wslay_event_send(socket->context) != 0;
         if (buf_check(&socket->inbox, err) < 0)
             return error_code(err);
-        if (socket->inbox.len == 0)
-            return wslay_event_want_read(socket->context) ? 0 : gone(err);
+        if (socket->inbox.len == 0) /* what came whole before a break still counts */
+            return !broken && wslay_event_want_read(socket->context) ? 0 : gone(err);
     }
     memcpy(ret, socket->inbox.data + socket->taken, sizeof(*ret));
     ret->data = socket->inbox.data + socket->taken + sizeof(*ret);
