@@ -8,7 +8,7 @@
 #include <pthread.h>
 
 pthread_rwlock_t *pins_enter(void);
-void pins_leave(pthread_rwlock_t **lock);
+void pins_leave(pthread_rwlock_t **entered);
 
 /* Keeps pins_settle() out to the end of the block, in which a row is read or added and pinned. */
 #define PINNING() cleanup(pins_leave) maybe_unused pthread_rwlock_t *pinning_ = pins_enter()
