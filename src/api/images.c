@@ -1,8 +1,10 @@
 /* Images: made from the request's body, listed and removed. */
+#include "api/paging.h"
 #include "api/route.h"
 #include "base/text.h"
 #include "catalog/counters.h"
 #include "http/sse.h"
+#include "http/url.h"
 #include "image/image.h"
 
 /* Each takes the server's own memory to decompress, and its disk to keep the upload. */
@@ -163,12 +165,28 @@ int handle_image_build(struct call *call, struct error *err)
     return sse_end(&follower.sse, err);
 }
 
+/* Older clients ask for no page, and expect them all and no refusal of other parameters. */
 int handle_image_list(struct call *call, struct error *err)
 {
-    json_t *images = NULL;
-    if (images_describe(call->engine, call->tenant, &images, err) < 0)
+    _Static_assert(PAGE_MAX >= IMAGES_MAX, "the largest page holds them all");
+    uint64_t limit = PAGE_MAX;
+    cleanup(buf_done) struct buf after = { .limit = HTTP_HEAD_MAX };
+    char parsed[IMAGE_NAME_SIZE];
+    if (call_query_count(call, "limit", PAGE_MAX, &limit, err) < 0 ||
+        url_query_get(call->request->query, "cursor", &after, err) < 0)
         return error_code(err);
-    http_respond_json(call->request, 200, json_pack("{so}", "images", images));
+    if (limit == 0)
+        return error_set(err, EINVAL, "limit must be a whole number from 1 to %d", PAGE_MAX);
+    if (after.len > 0 && image_name_parse(after.data, true, parsed, err) < 0)
+        return paging_bad_cursor(err);
+
+    cleanup(json_done) json_t *images = NULL;
+    if (images_describe(call->engine, call->tenant, buf_str(&after), (uint32_t)limit + 1, &images,
+                        err) < 0)
+        return error_code(err);
+    bool has_more = json_array_remove(images, limit) == 0;
+    paging_respond(call, "images", images,
+                   has_more ? json_text(json_array_get(images, limit - 1), "name") : "");
     return 0;
 }
 

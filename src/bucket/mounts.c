@@ -271,13 +271,18 @@ static int failed(const char *verb, const char *path, struct error *err)
     return error_set(err, code, "%s %.256s: %s", verb, path, err->message);
 }
 
-static int apply(struct change *change, struct sandbox *sandbox, const char *path, fuse_work *work,
-                 struct error *err)
+static int set_path(struct change *change, const char *path, struct error *err)
 {
     if (streq(path, "/") || !text_copy(change->row.path, sizeof(change->row.path), path))
         return error_set(err, EINVAL, "mountPath must be below /, and at most %d bytes",
                          MOUNT_PATH_MAX);
-    if (fuse_with(sandbox, work, change, err) < 0)
+    return 0;
+}
+
+static int apply(struct change *change, struct sandbox *sandbox, const char *path, fuse_work *work,
+                 struct error *err)
+{
+    if (set_path(change, path, err) < 0 || fuse_with(sandbox, work, change, err) < 0)
         return error_code(err);
     return db_sync(change->mounts->db, err);
 }
@@ -289,7 +294,8 @@ int mounts_add(struct mounts *mounts, struct sandbox *sandbox, const char *path,
     cleanup(buf_done) struct buf options = { .limit = TUNING_MAX };
     cleanup(door_done) struct door *door = NULL;
     struct change change = { mounts, .row.request = request, .bucket = &bucket };
-    if (tuning_write(request, UINT32_MAX, &options, err) < 0 ||
+    if (set_path(&change, path, err) < 0 || /* before the bucket is waited for */
+        tuning_write(request, UINT32_MAX, &options, err) < 0 ||
         read_bucket(mounts, sandbox, request, &bucket, err) < 0 ||
         door_open(mounts->net, sandbox_tenant(sandbox), &bucket, &door, err) < 0 ||
         door_probe(door, err) < 0 || apply(&change, sandbox, path, add, err) < 0)

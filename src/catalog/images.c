@@ -85,6 +85,15 @@ int layers_release_all(struct db *db, struct error *err)
                   err);
 }
 
+int layers_measure(struct db *db, const char *tenant, int64_t *ret, struct error *err)
+{
+    return db_query(db,
+                    "SELECT CAST(coalesce(sum(own.bytes - coalesce(below.bytes, 0)), 0) AS BIGINT)"
+                    " FROM layers own LEFT JOIN layers below ON below.id = own.parent"
+                    " WHERE own.tenant = $1 AND own." COMMITTED,
+                    VALUES(TEXT(tenant)), db_read_int, ret, err);
+}
+
 int layers_get_config(struct db *db, const char *id, json_t **ret, struct error *err)
 {
     return found(db_query(db, "SELECT config FROM layers WHERE id = $1", VALUES(TEXT(id)),
@@ -175,17 +184,24 @@ int images_visit(struct db *db, const char *tenant, const char *name, image_visi
                  void *context, struct error *err)
 {
     struct visit state = { visit, context };
-    if (name)
-        return db_query(db, IMAGES("AND name = $2"), VALUES(TEXT(tenant), TEXT(name)), visit_image,
-                        &state, err);
+    return db_query(db, IMAGES("AND name = $2"), VALUES(TEXT(tenant), TEXT(name)), visit_image,
+                    &state, err);
+}
+
+int images_list(struct db *db, const char *tenant, const char *after, uint32_t limit,
+                image_visitor *visit, void *context, struct error *err)
+{
+    struct visit state = { visit, context };
+    text_copy(state.name, sizeof(state.name), after);
     /* One at a time, since each config can be large. */
-    for (int count = 0;; count++, db_give_way()) {
+    for (int count = 0; count < (int)limit; count++, db_give_way()) {
         const struct visit before = state;
         int rows = db_query(db, IMAGES("AND name > $2 ORDER BY name LIMIT 1"),
                             VALUES(TEXT(tenant), TEXT(before.name)), visit_image, &state, err);
         if (rows <= 0)
             return rows < 0 ? rows : count;
     }
+    return (int)limit;
 }
 
 int images_put(struct db *db, const char *tenant, const char *name, const char *layer, uint32_t max,

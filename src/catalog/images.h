@@ -32,6 +32,9 @@ must_check int layers_release(struct db *db, const char *id, int64_t keep_until_
                               struct error *err);
 must_check int layers_release_all(struct db *db, struct error *err);
 
+/* The bytes in all of a tenant's committed layers, each counted once. */
+must_check int layers_measure(struct db *db, const char *tenant, int64_t *ret, struct error *err);
+
 must_check int layers_get_config(struct db *db, const char *id, json_t **ret, struct error *err);
 
 /* Appends the ids of a committed layer and its ancestors, topmost first, ID_SIZE bytes each. */
@@ -53,9 +56,12 @@ struct image_row {
 /* Called with the database locked. */
 typedef int image_visitor(const struct image_row *row, void *context, struct error *err);
 
-/* In the order of names; only `name`, if that is not NULL. Returns how many it visited. */
+/* Both return how many they visited: the one of that name; or up to `limit` whose names come after
+ * `after`, in order. */
 must_check int images_visit(struct db *db, const char *tenant, const char *name,
                             image_visitor *visit, void *context, struct error *err);
+must_check int images_list(struct db *db, const char *tenant, const char *after, uint32_t limit,
+                           image_visitor *visit, void *context, struct error *err);
 
 /* Replaces an image of that name. -EDQUOT for a new one, if the tenant has `max`. */
 must_check int images_put(struct db *db, const char *tenant, const char *name, const char *layer,

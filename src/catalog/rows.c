@@ -18,6 +18,12 @@ int db_json_text(struct buf *ret, const json_t *value, struct error *err)
     return buf_check(ret, err);
 }
 
+int db_read_int(const struct db_row *row, void *ret, maybe_unused struct error *err)
+{
+    *(int64_t *)ret = db_int(row, 0);
+    return 0;
+}
+
 int db_read_json(const struct db_row *row, void *context, struct error *err)
 {
     return db_json(row, 0, context, err);

@@ -326,6 +326,15 @@ int sandboxes_count_frozen(struct db *db, const char *tenant, struct error *err)
                   VALUES(TEXT(tenant)), err);
 }
 
+int sandboxes_count(struct db *db, const char *tenant, struct error *err)
+{
+    int64_t count = 0;
+    int r = db_query(
+        db, "SELECT count(*) FROM sandboxes WHERE tenant = $1 AND keeper = '' AND " VISIBLE,
+        VALUES(TEXT(tenant)), db_read_int, &count, err);
+    return r < 0 ? r : (int)MIN(count, INT32_MAX);
+}
+
 int sandboxes_count_kept(struct db *db, const char *tenant, const char *keeper, struct error *err)
 {
     return db_run(db,

@@ -122,6 +122,9 @@ must_check int sandboxes_set_retention(struct db *db, const char *id, uint32_t r
 must_check int sandboxes_set_pause(struct db *db, const char *id, enum pause pause,
                                    bool processes_lost, struct error *err);
 
+/* Those that the tenant can list. */
+must_check int sandboxes_count(struct db *db, const char *tenant, struct error *err);
+
 /* With `tenant` NULL, of all tenants on this node. */
 must_check int sandboxes_count_frozen(struct db *db, const char *tenant, struct error *err);
 

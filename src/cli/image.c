@@ -132,7 +132,8 @@ static int pull(struct job *job, struct error *err)
     const struct invocation *in = job->in;
     cleanup(download_done) struct download download = DOWNLOAD_NONE;
     /* A server that is down, or a wrong key, should not cost a download. */
-    if (call_json(&job->server, &(struct call_request){ "GET", IMAGES_PATH }, NULL, err) < 0 ||
+    if (call_json(&job->server, &(struct call_request){ "GET", IMAGES_PATH "?limit=1" }, NULL,
+                  err) < 0 ||
         download_image(in->operands[in->operand_count - 1], in->values[FLAG_INSECURE], &download,
                        err) < 0)
         return error_code(err);

@@ -12,6 +12,7 @@
 #define INSTANCES_MAX 1000000
 #define WARM_POOL_MAX 1000
 #define FILES_MAX 1000000000
+#define ROWS_MAX 1000000000
 #define DAY_S (24 * 60 * 60)
 #define TEBIBYTE_MB (1024 * 1024)
 
@@ -47,6 +48,8 @@ void settings_default(struct settings *ret)
         .instance_type_count = 1,
         .budgets = BUDGET_SETTINGS_DEFAULT,
         .tenant_defaults.model_tokens = TOKENS_UNLIMITED,
+        .tenant_defaults.max_sandboxes = 1000000,
+        .tenant_defaults.images_mb = TEBIBYTE_MB,
         .audit = { .retention_days = 30, .max_entries = 1000000 },
         .runs = JOURNAL_SETTINGS_DEFAULT,
         .agents = AGENT_SETTINGS_DEFAULT,
@@ -325,6 +328,8 @@ static const struct setting tenant_default_rows[] = {
     { "model_tokens", read_tokens, offsetof(struct tenant_config, model_tokens) },
     { "disk_mb", read_whole, offsetof(struct tenant_config, disk_mb), 1, 1024 * TEBIBYTE_MB },
     { "files", read_whole, offsetof(struct tenant_config, files), 1, FILES_MAX },
+    { "images_mb", read_whole, offsetof(struct tenant_config, images_mb), 1, 1024 * TEBIBYTE_MB },
+    { "max_sandboxes", read_whole, offsetof(struct tenant_config, max_sandboxes), 1, ROWS_MAX },
     { "network", read_ceiling, offsetof(struct tenant_config, network) },
     { "max_instances", read_whole, offsetof(struct tenant_config, max_instances), 1,
       INSTANCES_MAX },
@@ -335,6 +340,8 @@ static const struct setting tenant_rows[] = {
     { "model_tokens", read_tokens, offsetof(struct tenant_config, model_tokens) },
     { "disk_mb", read_whole, offsetof(struct tenant_config, disk_mb), 1, 1024 * TEBIBYTE_MB },
     { "files", read_whole, offsetof(struct tenant_config, files), 1, FILES_MAX },
+    { "images_mb", read_whole, offsetof(struct tenant_config, images_mb), 1, 1024 * TEBIBYTE_MB },
+    { "max_sandboxes", read_whole, offsetof(struct tenant_config, max_sandboxes), 1, ROWS_MAX },
     { "network", read_ceiling, offsetof(struct tenant_config, network) },
     { "max_instances", read_whole, offsetof(struct tenant_config, max_instances), 1,
       INSTANCES_MAX },

@@ -112,8 +112,9 @@ void http_serve_connection(struct http_server *server, int fd)
         .fd = fd,
         .input.limit = MIB,
         .head.limit = HTTP_HEAD_MAX,
-        .extra.limit = HTTP_HEAD_MAX,
-        .reply_head.limit = HTTP_HEAD_MAX,
+        /* Room to pass on another server's largest head, beside our own lines. */
+        .extra.limit = 2 * HTTP_HEAD_MAX,
+        .reply_head.limit = 2 * HTTP_HEAD_MAX,
     };
     int idle_ms = server->limits.idle_ms;
     struct timeval idle = { .tv_sec = idle_ms / 1000, .tv_usec = idle_ms % 1000 * 1000L };

@@ -20,6 +20,8 @@ struct instance_type {
 struct tenant_config {
     char name[TENANT_SIZE];
     uint32_t max_instances; /* awake at once; 0 for no limit but the server's */
+    uint32_t max_sandboxes; /* awake or not; 0 for no limit */
+    uint32_t images_mb;     /* in all its layers; likewise */
     json_t *network;        /* its ceiling, or NULL; not the engine's concern */
     uint32_t warm_pool;     /* how many to keep started for it */
     int64_t model_tokens;   /* in each period; see gateway/budget.h */

@@ -83,10 +83,11 @@ static int append_image(const struct image_row *row, void *list, struct error *e
     return json_array_append_new(list, image) < 0 ? error_memory(err) : 0;
 }
 
-int images_describe(struct engine *engine, const char *tenant, json_t **ret, struct error *err)
+int images_describe(struct engine *engine, const char *tenant, const char *after, uint32_t limit,
+                    json_t **ret, struct error *err)
 {
     cleanup(json_done) json_t *list = json_array();
-    if (images_visit(engine->db, tenant, NULL, append_image, list, err) < 0)
+    if (images_list(engine->db, tenant, after, limit, append_image, list, err) < 0)
         return error_code(err);
     *ret = take_ptr(&list);
     return 0;

@@ -37,11 +37,11 @@ must_check int image_put(const struct layer *layer, const char *name, struct err
 must_check int image_remove(struct engine *engine, const char *tenant, const char *name,
                             struct error *err);
 
-/* As the API shows them: one object, and an array of them. */
+/* As the API shows them: one object, and an array of up to `limit` whose names follow `after`. */
 must_check int image_describe(struct engine *engine, const char *tenant, const char *name,
                               json_t **ret, struct error *err);
-must_check int images_describe(struct engine *engine, const char *tenant, json_t **ret,
-                               struct error *err);
+must_check int images_describe(struct engine *engine, const char *tenant, const char *after,
+                               uint32_t limit, json_t **ret, struct error *err);
 
 /* Begins a draft on top of `parent`. Fill it by unpacking or by sealing, then commit it. */
 must_check int layer_begin(const struct layer *parent, struct layer *ret, struct error *err);

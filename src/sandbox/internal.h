@@ -27,6 +27,8 @@ struct tenant {
     uint32_t awake;       /* its pool does not count */
     struct disk_use used; /* kept up only if it has an allowance */
     _Atomic int64_t counted_us;
+    uint32_t credit;       /* sandboxes that it may make before they are counted again */
+    int64_t full_until_us; /* it has its limit of them, and is not counted before this */
     uint32_t previews;
     int64_t uncollected[USE_FIGURES];
 
@@ -237,6 +239,9 @@ must_check int pause_recover(struct sandbox *sandbox, struct error *err);
 
 /* Needs the engine's lock. NULL if memory ran out. */
 struct tenant *tenant_get(struct engine *engine, const char *name);
+
+/* For each new sandbox of the tenant's own. -EBADSLT if it has `max_sandboxes`, awake or not. */
+must_check int tenant_admit(struct engine *engine, const char *tenant, struct error *err);
 
 /* Fails with -EAGAIN if slot_take() would, for a sandbox of that tenant's. */
 must_check int slot_check(struct engine *engine, const char *tenant, struct error *err);

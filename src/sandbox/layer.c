@@ -104,6 +104,20 @@ int layer_seal(const struct layer *draft, struct sandbox *sandbox, struct error 
     return jail_call(sandbox->engine, &request, -1, err);
 }
 
+static int check_allowance(const struct layer *draft, uint64_t bytes, struct error *err)
+{
+    uint32_t allowed_mb = engine_tenant(draft->engine, draft->row.tenant)->images_mb;
+    if (allowed_mb == 0 || bytes == 0)
+        return 0;
+    int64_t used = 0;
+    if (layers_measure(draft->engine->db, draft->row.tenant, &used, err) < 0)
+        return error_code(err);
+    if ((uint64_t)used + bytes > (uint64_t)allowed_mb * MIB)
+        return error_set(err, EDQUOT, "the tenant's images would pass their %u MB: remove one",
+                         allowed_mb);
+    return 0;
+}
+
 int layer_commit(struct layer *draft, const char *cache_key, const json_t *config,
                  struct error *err)
 {
@@ -118,7 +132,8 @@ int layer_commit(struct layer *draft, const char *cache_key, const json_t *confi
     struct jail_request request = jail_request_for(JAIL_COMMIT, draft->row.id);
     struct jail_amount size;
     cleanup(fd_done) int reply = jail_send(draft->engine, &request, -1, err);
-    if (reply < 0 || jail_await(reply, &size, err) < 0 || cache_put_layer(draft, err) < 0)
+    if (reply < 0 || jail_await(reply, &size, err) < 0 ||
+        check_allowance(draft, size.bytes, err) < 0 || cache_put_layer(draft, err) < 0)
         return error_code(err);
     draft->row.bytes += size.bytes;
     return MIN(layers_commit(draft->engine->db, &draft->row, cache_key, text.data, err), 0);

@@ -45,6 +45,8 @@ static int check_idle(struct sandbox *sandbox, enum rest why, struct error *err)
     int r = ask_briefly(&call, GUEST_CENSUS, &reply, err);
     if (r == -ECONNREFUSED) /* it has died */
         return 0;
+    if (r == -EMFILE || r == -ENFILE) /* it was not asked, so force is no answer */
+        return r;
     if (r < 0) /* it may be busy indeed, unless it is frozen for want of a lease */
         return cluster_check(err) ?: error_set(err, EBUSY, "the sandbox does not answer");
     const char *names = field_get_text(&reply, FIELD_LABEL);

@@ -219,7 +219,8 @@ static int create(struct engine *engine, const struct blueprint *blueprint, stru
     /* Before there is anything to undo. */
     if ((*blueprint->row.tie && cluster_claim(blueprint->row.tie, err) < 0) ||
         slot_check(engine, blueprint->row.tenant, err) < 0 ||
-        disk_check_room(engine, blueprint->row.tenant, err) < 0)
+        disk_check_room(engine, blueprint->row.tenant, err) < 0 ||
+        (!*blueprint->row.keeper && tenant_admit(engine, blueprint->row.tenant, err) < 0))
         return error_code(err);
     int taken = pool_take(engine, blueprint, ret, err);
     return taken == 0 ? sandbox_build(engine, blueprint, ret, err) : MIN(taken, 0);

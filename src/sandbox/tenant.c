@@ -1,5 +1,6 @@
-/* Who may have how many sandboxes awake. The server's count is in memory. So is a tenant's, and in
- * a shared cluster it is in the catalog too: from before a sandbox starts until after it stops. */
+/* Who may have how many sandboxes, and how many awake. The server's count of those is in memory. So
+ * is a tenant's, and in a shared cluster it is in the catalog too: from before a sandbox starts
+ * until after it stops. */
 #include "base/text.h"
 #include "catalog/owners.h"
 #include "cluster/cluster.h"
@@ -7,6 +8,12 @@
 #include "sandbox/disk.h"
 #include "sandbox/internal.h"
 #include "sandbox/owner.h"
+
+/* Counting takes as long as there are sandboxes, so one count pays for a share of the room that it
+ * finds. Other nodes spend the same room, and each may pass the limit by its credit. */
+#define CREDIT_SHARE 8
+#define CREDIT_SHARED_MAX 100
+#define FULL_US_PER_SANDBOX 10 /* so that refusals cannot keep the catalog counting */
 
 bool tenant_name_valid(const char *name)
 {
@@ -34,6 +41,48 @@ struct tenant *tenant_get(struct engine *engine, const char *name)
     *config = *engine_tenant(engine, name);
     text_copy(config->name, sizeof(config->name), name);
     return *link;
+}
+
+static int refuse_another(const struct tenant_config *config, struct error *err)
+{
+    return error_set(err, EBADSLT, "tenant %s has its limit of %u sandboxes: delete one",
+                     config->name, config->max_sandboxes);
+}
+
+/* Returns 1, or 0 if it is time to count. */
+static int spend_credit(struct engine *engine, const char *name, struct tenant **ret,
+                        struct error *err)
+{
+    HOLD(&engine->lock);
+    struct tenant *tenant = *ret = tenant_get(engine, name);
+    if (!tenant)
+        return error_memory(err);
+    if (clock_us() < tenant->full_until_us)
+        return refuse_another(&tenant->config, err);
+    if (tenant->credit == 0)
+        return tenant->config.max_sandboxes == 0;
+    tenant->credit--;
+    return 1;
+}
+
+int tenant_admit(struct engine *engine, const char *name, struct error *err)
+{
+    struct tenant *tenant = NULL;
+    int spent = spend_credit(engine, name, &tenant, err);
+    if (spent != 0)
+        return MIN(spent, 0);
+    int count = sandboxes_count(engine->db, name, err);
+    if (count < 0)
+        return count;
+
+    HOLD(&engine->lock);
+    if ((uint32_t)count >= tenant->config.max_sandboxes) {
+        tenant->full_until_us = clock_us() + (int64_t)count * FULL_US_PER_SANDBOX;
+        return refuse_another(&tenant->config, err);
+    }
+    uint32_t share = (tenant->config.max_sandboxes - (uint32_t)count) / CREDIT_SHARE;
+    tenant->credit = cluster_is_shared() ? MIN(share, CREDIT_SHARED_MAX) : share;
+    return 0;
 }
 
 static bool tenant_is_full(const struct tenant *tenant)

@@ -326,7 +326,7 @@ def test_bad_archives_are_refused_and_leave_nothing(start_server):
     for name in ("host", "scratch:latest", "-x", "a b", "x" * 201):
         assert put(server, name, HELLO[0]).status == 400
     assert server.request("POST", "/v1/sandbox", {"image": "bad"}).status == 400
-    assert server.request("GET", "/v1/images").json() == {"images": []}
+    assert server.request("GET", "/v1/images").json()["images"] == []
     eventually(lambda: not layers_on_disk(server))
 
 
@@ -354,7 +354,7 @@ def test_images_belong_to_a_tenant_and_never_come_from_the_pool(start_server):
     imported(server, "mine", oci(HELLO, GREETING))
     assert sh(server.create(image="mine"), SAYS_HI) == "hi\nhey\n"
     key = server.request("POST", "/v1/keys", {"tenant": "other"}).json()["key"]
-    assert server.request("GET", "/v1/images", key=key).json() == {"images": []}
+    assert server.request("GET", "/v1/images", key=key).json()["images"] == []
     assert server.request("DELETE", image_path("mine"), key=key).status == 404
     assert server.request("POST", "/v1/sandbox", {"image": "mine"}, key=key).status == 400
 
@@ -458,3 +458,31 @@ def test_a_tenant_has_only_so_many_imports_under_way(server):
         assert greedy.request("PUT", "/v1/images/a").status == 503
         assert server.request("PUT", "/v1/images/a").status == 400
     eventually(lambda: greedy.request("PUT", "/v1/images/a").status == 400)
+
+
+def test_a_tenants_images_have_an_allowance(start_server):
+    server = start_server({"tenant_defaults": {"images_mb": 1}})
+    part = tar(member("a", bytes(400 << 10)))
+    imported(server, "a", part, start="true")  # its config is a layer that adds nothing
+    imported(server, "b", part)
+    refused = put(server, "c", part)
+    assert (refused.status, refused.json()["code"]) == (409, "quota_exceeded")
+    imported(server.tenant("other"), "a", part)
+    assert server.request("DELETE", image_path("b")).status == 204
+    eventually(lambda: put(server, "c", part).status == 200)
+
+
+def test_the_list_comes_in_pages_if_asked(server):
+    user = server.tenant("pages")
+    for name in ("c", "a", "org/b:1"):
+        imported(user, name, tar(member("a")))
+
+    def page(**query):
+        answer = user.get("/v1/images", **query)
+        return [image["name"] for image in answer["images"]], answer["next_cursor"]
+
+    assert page() == page(limit=3) == page(other="ignored") == (["a", "c", "org/b:1"], None)
+    first, cursor = page(limit=2)
+    assert (first, page(limit=2, cursor=cursor)) == (["a", "c"], (["org/b:1"], None))
+    for query in ("limit=0", "cursor=%ff"):
+        assert user.request("GET", f"/v1/images?{query}").status == 400

@@ -148,3 +148,20 @@ def test_the_command_line_creates_lists_and_revokes(server, bothy):
     assert server.request("GET", "/v1/sandbox", key=secret).status == 401
     for args in (["creat"], ["revoke"], ["create", "--tenant", "A"], ["list", "--name", "n"]):
         assert key(*args).returncode == 2
+
+
+def test_a_tenant_has_only_so_many_sandboxes_awake_or_not(start_server):
+    server = start_server({"tenants": {"default": {"max_sandboxes": 10}}})
+    boxes = [server.create(name=f"Box{n}") for n in range(10)]
+    for box in boxes[1:]:
+        box.post("/sleep")
+    for path in ("/v1/sandbox", f"{boxes[0].path}/fork"):
+        refused = server.request("POST", path)
+        assert (refused.status, refused.json()["code"]) == (409, "too_many_sandboxes")
+    assert server.request("POST", "/v2/sandboxes", {}).status == 409
+    assert server.create(name="Box9") == boxes[9]
+    assert server.request("POST", "/v1/volumes", {"name": "apart"}).status == 200
+    server.tenant("other").create().delete()
+    boxes[9].delete()
+    server.create()
+    assert server.request("POST", "/v1/sandbox").status == 409

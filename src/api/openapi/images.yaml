@@ -2,15 +2,19 @@ paths:
   /v1/images:
     get:
       summary: List the tenant's images, by name
+      parameters:
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 1000}}
+        - {$ref: "#/components/parameters/Cursor"}
       responses:
         "200":
-          description: All of them. The built-in `host` is not listed.
+          description: A page, by default of all of them. The built-in `host` is not listed.
           content:
             application/json:
               schema:
                 type: object
-                required: [images]
+                required: [images, next_cursor]
                 properties:
+                  next_cursor: {$ref: "#/components/schemas/NextCursor"}
                   images: {type: array, items: {$ref: "#/components/schemas/Image"}}
   /v1/images/{image}:
     get:
