@@ -137,13 +137,28 @@ static void clear_work(const char *files)
     }
 }
 
+/* A record takes an inode, and a disk that has none must still let a sandbox be removed. No record
+ * means no mount, so its overlays' empty work directories can go first. */
+static int lock_to_remove(const char *path, const char *files, struct error *err)
+{
+    int fd = lock_record(path, err);
+    if (fd != -ENOSPC)
+        return fd;
+    char work[PATH_MAX];
+    text_format(work, sizeof(work), "%s/root.work", files);
+    clear_work(files);
+    rmdir(work);
+    return lock_record(path, err);
+}
+
 int instance_end(const struct cgroups *cgroups, const char *name, struct ending how,
                  struct error *err)
 {
     char path[PATH_MAX], files[PATH_MAX];
     text_format(path, sizeof(path), "awake/%s", name);
     text_format(files, sizeof(files), "sandboxes/%s", name);
-    cleanup(fd_done) int fd = lock_record(path, err);
+    cleanup(fd_done) int fd =
+        how.remove_files ? lock_to_remove(path, files, err) : lock_record(path, err);
     if (fd < 0)
         return fd;
     struct record record;

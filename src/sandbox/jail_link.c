@@ -33,6 +33,8 @@ int jail_await_all(int socket, struct jail_reply *ret, struct packet_fds *ret_fd
     struct jail_reply reply;
     if (fd_wait(socket, POLLIN, clock_ms() + REPLY_WAIT_MS, err) < 0 ||
         packet_receive(socket, &reply, sizeof(reply), ret_fds, err) < 0) {
+        if (err->code == EMFILE) /* it answered, and the want is ours */
+            return error_code(err);
         worker_lost = true;
         if (lifeline >= 0) /* so that the caller can tell the jail's death from a worker's */
             poll(&(struct pollfd){ lifeline, POLLIN }, 1, DYING_MS);

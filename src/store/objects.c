@@ -9,6 +9,7 @@
 #include <sodium.h>
 #include <sqlite3.h>
 #include <sys/file.h>
+#include <sys/statvfs.h>
 
 #define FORMAT 1
 #define BUSY_WAIT_MS 120000
@@ -103,6 +104,11 @@ static int fail(struct store *store, struct error *err)
     int code = result < ARRAY_LEN(codes) ? codes[result] : EIO;
     int system =
         result == SQLITE_IOERR || result == SQLITE_CANTOPEN ? sqlite3_system_errno(store->db) : 0;
+    /* SQLite tries again to open for reading what it cannot make, and keeps only that errno. */
+    const char *path = result == SQLITE_CANTOPEN ? sqlite3_db_filename(store->db, "main") : NULL;
+    struct statvfs disk;
+    if (path && statvfs(path, &disk) == 0 && disk.f_files > 0 && disk.f_favail == 0)
+        system = ENOSPC;
     return error_set(err, system == ENOSPC ? ENOSPC : code, "the store: %s",
                      sqlite3_errmsg(store->db));
 }

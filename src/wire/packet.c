@@ -50,6 +50,8 @@ int packet_receive(int socket, void *ret, size_t len, struct packet_fds *ret_fds
     }
     if (n == 0)
         return error_set(err, ECONNRESET, "the other side has gone");
+    if (ret_fds && fds.count < PACKET_FDS_MAX && msg.msg_flags & MSG_CTRUNC)
+        return error_set(err, EMFILE, "no descriptor is free to receive one");
     if ((size_t)n != len || msg.msg_flags & (MSG_TRUNC | MSG_CTRUNC))
         return error_set(err, EPROTO, "received a malformed message");
     if (ret_fds) {
