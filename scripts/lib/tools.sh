@@ -25,6 +25,14 @@ install_python_tools() {
     /usr/bin/python3 -m venv .tools/venv && pip_install -r tests/requirements.txt
 }
 
+# Apart from the rest, and only for BOTHY_SLOW.
+install_schemathesis() {
+    say "installing Schemathesis in .tools/schemathesis"
+    /usr/bin/python3 -m venv .tools/schemathesis &&
+        .tools/schemathesis/bin/python -m pip install --quiet --disable-pip-version-check \
+            -r tests/schemathesis.txt
+}
+
 install_node_tools() {
     say "installing the JavaScript tools in node_modules"
     npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
@@ -147,6 +155,10 @@ install_tools() {
     when_changed "$CODING_CLIS" .tools/coding-clis/fetched fetch_coding_clis &
     fetching=$!
     when_changed tests/requirements.txt .tools/venv/installed install_python_tools || status=1
+    if [[ -n ${BOTHY_SLOW-} ]]; then
+        when_changed tests/schemathesis.txt .tools/schemathesis/installed install_schemathesis ||
+            status=1
+    fi
     link_newer_node || status=1 # first, since npm leaves out what its Node is too old for
     when_changed package-lock.json node_modules/.installed install_node_tools || status=1
     link_node_tools || status=1
