@@ -160,6 +160,7 @@ def main() -> int:
     parser.add_argument("--turn", type=int, default=30, help="seconds, by the clock")
     parser.add_argument("--coverage", action="store_true", help="only say what inputs reach")
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     campaign = Campaign(options.work.resolve())
     try:
         names = options.targets or list(campaign.sources)
