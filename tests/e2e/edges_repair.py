@@ -83,7 +83,7 @@ def _(at, n):
     return done.returncode != 2 or done
 
 
-@costly("One result", "1 MiB")
+@costly("One result", "1 MiB", slack=64)
 def _(at, n):
     checks = [{"args": [n - 2], "expect": "x" * (n - 2)}]
     return check(at, task(at, {"m.py": "def f(n):\n    return 'x' * n\n"}, checks)).returncode == 0
@@ -106,6 +106,7 @@ def _(at, n):
     home = at.operator.account.home
     for i in range(n):
         (home / f"tools/{i}/bin").mkdir(parents=True, exist_ok=True)
+        (home / f"tools/{i}/bin/tool{i}").touch(0o755)
     flags = [word for i in range(n) for word in ("--toolchain", home / f"tools/{i}")]
     return at.operator.account("repair", task(at), "--check", *flags)
 

@@ -66,3 +66,9 @@ def test_replies_name_their_runtime(server, sandbox):
         sandbox.request("GET", ""),
     ]
     assert [reply.headers["Bothy-Runtime"] for reply in replies] == ["linux", "builtin", "none"]
+
+
+def test_a_policy_that_is_given_back_fits_its_schema(sandbox, document):
+    answer = sandbox.request("PUT", "/network", {"network": {"deny": None, "max_bytes": None}})
+    schema = {"$ref": "#/components/schemas/NetworkReport", "components": document["components"]}
+    jsonschema.validate(answer.json(), schema)

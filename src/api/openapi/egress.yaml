@@ -33,15 +33,18 @@ components:
           additionalProperties: false
           properties:
             allow: &places
-              type: array
+              type: [array, "null"]
               maxItems: 1000
               items:
                 type: string
                 description: A name, *.name, *, an address or a CIDR; then perhaps :PORT or :LOW-HIGH.
             deny: *places
             except: *places
-            max_bytes: {type: integer, minimum: 1, description: "Both ways, in the sandbox's life."}
-            max_connections: {type: integer, minimum: 1, description: In the sandbox's life.}
+            max_bytes: &cap
+              type: [integer, "null"]
+              minimum: 1
+              description: In the sandbox's life. Bytes count both ways.
+            max_connections: *cap
     NetworkReport:
       type: object
       required: [network, ceiling, counters, decisions]
