@@ -43,9 +43,8 @@ expected-statuses = ["1xx", "2xx", "3xx", "4xx", "501", "502", "503", "504", "50
 unexpected-methods = []
 [parameters]
 """
-STOPS_THE_SERVER = "^(drain|node.drain)$"
-# These answer for as long as the client stays, and Schemathesis reads to the end.
-ENDLESS = "^tool.watch$"
+# Two stop the server. A watch answers while the client stays, and Schemathesis reads to the end.
+LEFT_OUT = ("/v1/drain", "/v1/nodes/{node}/drain", "/v1/sandbox/{sandbox}/tools/watch")
 PARTS = {
     "sandboxes": "^/v1/sandbox(/[^/]+(/(?!tools|git/).*)?)?$",
     "tools": "^/v1/sandbox/[^/]+/(tools|git)/",
@@ -95,12 +94,14 @@ def schemathesis(server, directory, known, *flags, examples=EXAMPLES):
     program = shutil.which("schemathesis") or ROOT / ".tools/schemathesis/bin/schemathesis"
     values = "".join(f'"path.{name}" = {json.dumps(value)}\n' for name, value in known.items())
     (directory / "schemathesis.toml").write_text(CONFIG + values)
-    (directory / "openapi.json").write_text(json.dumps(server.get("/v1/openapi.json")))
+    document = server.get("/v1/openapi.json")
+    for path in LEFT_OUT:
+        del document["paths"][path]
+    (directory / "openapi.json").write_text(json.dumps(document))
     command = [program, "run", "openapi.json", "--url", server.url, "--checks", CHECKS]
     command += ["--header", f"Authorization: Bearer {server.key}", "--seed", "1", "--no-color"]
     command += ["--max-examples", str(examples), "--no-shrink"]
     command += ["--request-timeout", "60", "--max-redirects", "0", "--continue-on-failure"]
-    command += ["--exclude-operation-id-regex", f"{STOPS_THE_SERVER}|{ENDLESS}"]
     command += ["--suppress-health-check", "all", "--warnings", "off", *flags]
     env = {"PATH": os.environ["PATH"], "HOME": directory}
     done = subprocess.run(
