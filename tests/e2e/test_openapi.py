@@ -72,3 +72,10 @@ def test_a_policy_that_is_given_back_fits_its_schema(sandbox, document):
     answer = sandbox.request("PUT", "/network", {"network": {"deny": None, "max_bytes": None}})
     schema = {"$ref": "#/components/schemas/NetworkReport", "components": document["components"]}
     jsonschema.validate(answer.json(), schema)
+
+
+def test_a_refusal_in_json_rpc_fits_its_schema(server, document):
+    answer = server.request("POST", "/mcp", b"{}", headers={"Content-Type": "application/json"})
+    content = document["paths"]["/mcp"]["post"]["responses"][f"{answer.status // 100}XX"]["content"]
+    schema = {**content["application/json"]["schema"], "components": document["components"]}
+    jsonschema.validate(answer.json(), schema)

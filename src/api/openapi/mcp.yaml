@@ -27,6 +27,15 @@ paths:
             application/json: {schema: {type: [object, array]}}
             text/event-stream: {schema: {type: string}}
         "202": {description: The message needs no response.}
+        "4XX": &refusal
+          description: A JSON-RPC error, unless the request was refused before it was read.
+          content:
+            application/json:
+              schema:
+                anyOf:
+                  - $ref: "#/components/schemas/Error"
+                  - {type: object, required: [jsonrpc, id, error]}
+        "5XX": *refusal
     get:
       summary: Learn that MCP has no stream of its own here
       responses:
@@ -36,3 +45,4 @@ paths:
       parameters: [*session]
       responses:
         "204": {description: It has ended.}
+        "4XX": *refusal

@@ -56,6 +56,12 @@ paths:
           content:
             application/x-git-upload-pack-advertisement: {}
             application/x-git-receive-pack-advertisement: {}
+        "4XX": &refusal
+          description: A refusal, for git to show.
+          content:
+            text/plain: {}
+            application/json: {schema: {$ref: "#/components/schemas/Error"}}
+        "5XX": *refusal
   /v1/remotes/{remote}/git-upload-pack:
     post:
       summary: Fetch, for git
@@ -63,6 +69,8 @@ paths:
       requestBody: {required: true, content: {application/x-git-upload-pack-request: {}}}
       responses:
         "200": {description: Git's answer., content: {application/x-git-upload-pack-result: {}}}
+        "4XX": *refusal
+        "5XX": *refusal
   /v1/remotes/{remote}/git-receive-pack:
     post:
       summary: Push, for git
@@ -70,6 +78,8 @@ paths:
       requestBody: {required: true, content: {application/x-git-receive-pack-request: {}}}
       responses:
         "200": {description: Git's answer., content: {application/x-git-receive-pack-result: {}}}
+        "4XX": *refusal
+        "5XX": *refusal
   /v1/sandbox/{sandbox}/git-remote:
     put:
       summary: Give a sandbox a git remote, in place of any that it has
