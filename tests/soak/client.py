@@ -198,12 +198,16 @@ class Client(Caller):
         expect(path, self.post(f"{path}/wait")["exit_code"], code)
         expect(path, self.get(f"{path}/logs")["stdout"], f"{job}\nbye\n")
 
+    def end_session(self, box, session):
+        """As at the bridge, one that is gone already is 502."""
+        self.call("DELETE", f"{box.path}/session/{session}", again=(502,))
+
     @step(5)
     def session(self, box):
         for session, value in box.sessions.items():
             expect(session, self.sh(box.id, "echo $V $PWD", session=session), f"{value} /tmp\n")
         if len(box.sessions) == MAX_SESSIONS:
-            self.delete(f"{box.path}/session/{box.sessions.popitem()[0]}")
+            self.end_session(box, box.sessions.popitem()[0])
         session, value = self.word(), self.word()
         self.sh(box.id, f"export V={value}; cd /tmp", session=session)
         box.sessions[session] = value
@@ -231,7 +235,7 @@ class Client(Caller):
             box.terminal = session
             return
         self.type(box, box.terminal, "echo [again-$T:$((6*7))]", f"again-{box.terminal}")
-        self.delete(f"{box.path}/session/{box.terminal}")
+        self.end_session(box, box.terminal)
         box.terminal = ""
 
     @step(4)
