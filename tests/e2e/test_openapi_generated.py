@@ -6,6 +6,7 @@ number of random requests for each operation, besides those for the edges of eac
 
 import json
 import os
+import re
 import shutil
 import subprocess
 
@@ -97,7 +98,9 @@ def schemathesis(server, directory, known, *flags, examples=EXAMPLES):
     document = server.get("/v1/openapi.json")
     for path in LEFT_OUT:
         del document["paths"][path]
-    (directory / "openapi.json").write_text(json.dumps(document))
+    # It cannot write git's requests, but any bytes will do.
+    text = re.sub(r"x-git-\w+-pack-request", "octet-stream", json.dumps(document))
+    (directory / "openapi.json").write_text(text)
     command = [program, "run", "openapi.json", "--url", server.url, "--checks", CHECKS]
     command += ["--header", f"Authorization: Bearer {server.key}", "--seed", "1", "--no-color"]
     command += ["--max-examples", str(examples), "--no-shrink"]
