@@ -12,12 +12,13 @@ cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE', '-DBOTHY_VERSION="@0@"'.format(meson.project_version()),
   '-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', '-fstack-protector-strong',
+  '-fstack-clash-protection',
   '-ffunction-sections', '-fdata-sections',
   '-Wshadow', '-Wformat=2', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
   '-Wno-missing-field-initializers',
   language: 'c',
 )
-add_project_link_arguments('-Wl,-z,relro,-z,now,--gc-sections', language: 'c')
+add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections', language: 'c')
 
 # Every target but the guest depends on `hosted`, which carries the sanitizers.
 sanitize = []

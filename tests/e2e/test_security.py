@@ -8,7 +8,7 @@ import pytest
 
 from harness import BUILD, PROGRAMS, ROOT
 
-HARDENING = {"-D_FORTIFY_SOURCE=2", "-fstack-protector-strong"}
+HARDENING = {"-D_FORTIFY_SOURCE=2", "-fstack-protector-strong", "-fstack-clash-protection"}
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
