@@ -4,11 +4,11 @@
 #include "http/server.h"
 #include "link/internal.h"
 
-static const struct channel opened = { .challenge = "0123456789abcdef" };
+static struct channel before; /* the connection's */
 
 static void receive(struct http_request *request, void *passed)
 {
-    ((struct memo *)http_memo(request))->channel = opened;
+    ((struct memo *)http_memo(request))->channel = before;
     bool sealed = http_header(request, SEAL_HEADER);
     *(bool *)passed = !link_receive(request) && sealed;
     REQUIRE(journey_of(request)->left.count <= LINK_HOPS_MAX);
@@ -26,13 +26,14 @@ static bool passes(const char *seal)
     return passed;
 }
 
-/* A claim, which is sent as it is and then with a true proof. */
+/* A claim, which is sent as it is and then with a true proof. A hello finds no channel open. */
 FUZZ(link, "link/receive.c link/seal.c")
 {
     const char *claim = text_of(in);
+    before = *claim == 'h' ? (struct channel){ 0 } : (struct channel){ .challenge = "0123" };
     REQUIRE(!passes(claim));
     char seal[SEAL_SIZE];
-    struct channel channel = opened;
+    struct channel channel = before;
     seal_make(&channel, &(struct target){ "GET", "/a", "" }, claim, seal);
     return passes(seal);
 }
