@@ -16,7 +16,6 @@ TEST_PACKAGES=(
     'chromium-headless-shell|chromium-browser' jupyter-notebook
     fish groff-base zsh
 )
-FUZZ_PACKAGES=(bubblewrap clang 'libclang-rt-dev|libclang-rt-14-dev' 'llvm|llvm-14')
 
 # COMMAND:PACKAGE. Another package may have brought the command, and would conflict with this one.
 BUILD_COMMANDS=(python3:python3 node:nodejs npm:npm sudo:sudo)
