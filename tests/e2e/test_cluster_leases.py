@@ -20,8 +20,7 @@ TICKING = "while :; do echo $EPOCHREALTIME >>/tmp/ticks; sleep 0.02; done"
 
 
 def child_of(pid):
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    [child] = [each for task in tasks for each in (task / "children").read_text().split()]
+    [child] = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     return int(child)
 
 
@@ -87,8 +86,10 @@ def ticker():
 
 
 def test_a_sandbox_has_stopped_before_its_nodes_lease_ends(start_cluster, ticker):
-    cluster = start_cluster(5)
-    witness, *victims = cluster.nodes
+    cluster = start_cluster(0)
+    witness = cluster.add({"node": {"lease_s": 12}})  # a busy host must not cost it its own
+    victims = [cluster.add() for _ in range(4)]
+    at_once(lambda node: node.start(), cluster.nodes)
     cut, stopped, killed, wholly_killed = victims
     tickers = dict(zip(victims, at_once(ticker, victims), strict=True))
     fences = {node: listed(witness, node.name)["fence"] for node in victims}

@@ -90,9 +90,9 @@ def test_the_command_drains_this_machine_whichever_node_answers(start_cluster, b
     box.write("note", "kept")
     drained = bothy("node", "drain", env={**b.client_env, "BOTHY_NODE_NAME": a.name})
     assert (drained.returncode, drained.stdout) == (0, "drained and stopped\n"), drained.stderr
+    assert a.process.wait(WAIT) == 0
     assert b.view(box).read("note") == b"kept"
     assert (b.get(box.path)["node"], b.get(box.path)["recovered"]) == (b.name, None)
-    assert a.process.wait(WAIT) == 0
 
 
 @pytest.mark.heavy
