@@ -11,7 +11,12 @@ static struct error err;
 
 static void set_variables(const char *const *settings)
 {
-    assert_int_equal(clearenv(), 0);
+    /* Not clearenv(): cmocka reads the form of its report from there. */
+    static const char *const optional[] = { "AWS_CA_BUNDLE",    "AWS_DEFAULT_REGION",
+                                            "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3",
+                                            "AWS_REGION",       "AWS_SESSION_TOKEN" };
+    for (size_t i = 0; i < ARRAY_LEN(optional); i++)
+        unsetenv(optional[i]);
     setenv("AWS_ACCESS_KEY_ID", "id", 1);
     setenv("AWS_SECRET_ACCESS_KEY", "hush", 1);
     for (; *settings; settings += 2)
