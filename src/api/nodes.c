@@ -13,7 +13,12 @@ const struct failure node_failures[] = {
 /* SQLite has no such table. */
 static int each_node(const struct call *call, node_each *each, void *context, struct error *err)
 {
-    return *cluster_node() ? nodes_list(engine_catalog(call->engine), each, context, err) : 0;
+    if (!*cluster_node())
+        return 0;
+    /* Having said that a node is lost, this one must not go on passing calls to it. */
+    cleanup(buf_done) struct buf roster = { .limit = NODES_MAX * sizeof(struct node) };
+    int count = nodes_list(engine_catalog(call->engine), each, context, err);
+    return count < 0 ? count : cluster_list_nodes_now(&roster, err) ?: count;
 }
 
 static const char *state_of(const struct node_row *node)

@@ -86,10 +86,8 @@ def ticker():
 
 
 def test_a_sandbox_has_stopped_before_its_nodes_lease_ends(start_cluster, ticker):
-    cluster = start_cluster(0)
-    witness = cluster.add({"node": {"lease_s": 12}})  # a busy host must not cost it its own
-    victims = [cluster.add() for _ in range(4)]
-    at_once(lambda node: node.start(), cluster.nodes)
+    cluster = start_cluster(5)
+    witness, *victims = cluster.nodes
     cut, stopped, killed, wholly_killed = victims
     tickers = dict(zip(victims, at_once(ticker, victims), strict=True))
     fences = {node: listed(witness, node.name)["fence"] for node in victims}
