@@ -320,6 +320,7 @@ def on_an_edited_sandbox(check):
 @needs_root
 @on_an_edited_sandbox
 @sqlite_only
+@sqlite_only
 def test_a_checkpoint_syncs_the_store_then_the_catalog_then_replies(sandbox, first, tmp_path):
     trace = traced(sandbox.server, tmp_path, lambda: checkpoint(sandbox))
     commit = trace.assert_durable(CATALOG, trace.reply)
@@ -329,6 +330,7 @@ def test_a_checkpoint_syncs_the_store_then_the_catalog_then_replies(sandbox, fir
 
 @needs_root
 @on_an_edited_sandbox
+@sqlite_only
 @sqlite_only
 def test_a_restore_syncs_its_undo_then_its_decision_then_the_removal(sandbox, first, tmp_path):
     trace = traced(sandbox.server, tmp_path, lambda: restore(sandbox, first))
@@ -345,6 +347,7 @@ def test_a_restore_syncs_its_undo_then_its_decision_then_the_removal(sandbox, fi
 
 @needs_root
 @on_an_edited_sandbox
+@sqlite_only
 @sqlite_only
 def test_a_checkpoint_is_given_up_in_the_catalog_then_the_store_then_loses_its_row(
     sandbox, first, tmp_path
