@@ -298,7 +298,8 @@ def on_an_edited_sandbox(check):
     """Gives it a sandbox, and a checkpoint that that has moved on from.
 
     The audit log and the disk's measurer write to the catalog in their own time, and such a write
-    just after a sync looks like one that was never synced. A sync that is missing fails every try.
+    just after a sync looks like one that was never synced, or like the next step. A sync that is
+    missing fails every try.
     """
 
     def test(start_server, tmp_path):
@@ -310,7 +311,7 @@ def on_an_edited_sandbox(check):
             try:
                 return check(sandbox, first, tmp_path)
             except AssertionError as failure:
-                if not tries_left or f"no sync of {CATALOG}" not in str(failure):
+                if not tries_left or "no sync of" not in str(failure):
                     raise
         return None
 
@@ -318,9 +319,8 @@ def on_an_edited_sandbox(check):
 
 
 @needs_root
+@sqlite_only
 @on_an_edited_sandbox
-@sqlite_only
-@sqlite_only
 def test_a_checkpoint_syncs_the_store_then_the_catalog_then_replies(sandbox, first, tmp_path):
     trace = traced(sandbox.server, tmp_path, lambda: checkpoint(sandbox))
     commit = trace.assert_durable(CATALOG, trace.reply)
@@ -329,9 +329,8 @@ def test_a_checkpoint_syncs_the_store_then_the_catalog_then_replies(sandbox, fir
 
 
 @needs_root
+@sqlite_only
 @on_an_edited_sandbox
-@sqlite_only
-@sqlite_only
 def test_a_restore_syncs_its_undo_then_its_decision_then_the_removal(sandbox, first, tmp_path):
     trace = traced(sandbox.server, tmp_path, lambda: restore(sandbox, first))
     removals = trace.find(REMOVALS, f"/sandboxes/{sandbox.id}/root")
@@ -346,9 +345,8 @@ def test_a_restore_syncs_its_undo_then_its_decision_then_the_removal(sandbox, fi
 
 
 @needs_root
+@sqlite_only
 @on_an_edited_sandbox
-@sqlite_only
-@sqlite_only
 def test_a_checkpoint_is_given_up_in_the_catalog_then_the_store_then_loses_its_row(
     sandbox, first, tmp_path
 ):
