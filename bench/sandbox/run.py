@@ -1,119 +1,152 @@
 #!/usr/bin/env python3
-"""Start-up, command latency and idle memory, beside bubblewrap and a local spawn. Run as root."""
+"""Starts, commands, crowds and whole cycles, beside bwrap, a local spawn and runc. Run as root."""
 
-import shutil
+import argparse
+import contextlib
+import json
+import statistics
 import sys
 import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from rig import Client, compare, options, serving, side_by_side, spawn, timed
+import machine
+import runc
 
-TRUE = "/usr/bin/true"
-QUIET_S = 0.02  # before each start, of either kind: the last one's teardown is not its cost
+from rig import (
+    TRUE,
+    Client,
+    Figure,
+    Target,
+    after_pause,
+    bwrap,
+    cold_start,
+    compare,
+    first_result,
+    latency,
+    options,
+    percentile,
+    report,
+    serving,
+    side_by_side,
+    spawn,
+    timed,
+)
 
-
-def bwrap() -> float:
-    program = shutil.which("bwrap") or sys.exit("install bubblewrap")
-    command = [program, "--unshare-all", "--ro-bind", "/", "/"]  # its leanest form
-    return timed(lambda: spawn(*command, TRUE))
-
-
-def first_result(client: Client, made: list[str], **fields: object) -> float:
-    def work() -> None:
-        made.append(client.create(**fields))
-        client.run(made[-1], "true")
-
-    return timed(work)
-
-
-def cold_start(client: Client, rounds: int, name: str, target: float | None) -> None:
-    def ours() -> float:
-        time.sleep(QUIET_S)
-        made: list[str] = []
-        elapsed = first_result(client, made)
-        client.delete(made[0])
-        return elapsed
-
-    def theirs() -> float:
-        time.sleep(QUIET_S)
-        return bwrap()
-
-    mine, peer = side_by_side(rounds, ours, theirs)
-    compare(name, mine, "bwrap", peer, target)
+RATE = "a second"
 
 
-def back_to_back(client: Client, rounds: int) -> None:
-    """With no pause, the jail's preparing for the next sandbox competes with this one."""
-    made: list[str] = []
-    mine = [first_result(client, made) for _ in range(rounds)]
+def cold_starts(client: Client, rounds: int, when: str, target: float | None) -> None:
+    mine, peer = side_by_side(rounds, after_pause(partial(cold_start, client)), after_pause(bwrap))
+    compare(f"First result, {when}", mine, "`bwrap`", peer, target)
+    tail, middle = percentile(mine, 99), statistics.median(mine)
+    report("Its p99", Figure(tail, "ms"), Figure(middle, "ms", "its p50"), Target(3))
+
+
+def starts(port: int, args: argparse.Namespace) -> None:
+    client = Client(port)
+    cold_starts(client, args.rounds, "with no pool", 0.8)
+
+    # With no pause, the jail's preparing for the next sandbox competes with this one.
+    made = dict(first_result(client) for _ in range(min(args.rounds, 200)))
     for sandbox in made:
         client.delete(sandbox)
-    time.sleep(1)
-    compare("the same, back to back", mine, "bwrap", [bwrap() for _ in range(rounds)], None)
-
-    for label, fields in (("kept", {}), ("ephemeral", {"ephemeral": True})):
-        time.sleep(1)
-        start = time.perf_counter()
-        for _ in range(rounds):
-            first_result(client, made, **fields)
-            client.delete(made[-1])
-        rate = rounds / (time.perf_counter() - start)
-        print(f"sustained create, run, delete ({label}), one client: {rate:.0f} a second")
+    machine.settle(args.seconds)
+    compare(
+        "First results, back to back", [*made.values()], "`bwrap`", [bwrap() for _ in made], None
+    )
 
 
-def warm_command(client: Client, rounds: int) -> None:
+def command(port: int, args: argparse.Namespace) -> None:
+    client = Client(port)
     sandbox = client.create()
     mine, peer = side_by_side(
-        rounds,
-        lambda: timed(lambda: client.run(sandbox, "true")),
-        lambda: timed(lambda: spawn(TRUE)),
+        2 * args.rounds,
+        partial(timed, partial(client.run, sandbox, "true")),
+        partial(timed, partial(spawn, TRUE)),
     )
     client.delete(sandbox)
-    compare("a command in a running sandbox", mine, "local spawn", peer, 2)
+    compare("A command in a running sandbox", mine, "a local spawn", peer, 2)
 
 
-def memory_in_use() -> int:
-    """The whole machine's, in kB, less file contents that it could drop. Kernel memory counts."""
-    time.sleep(3)  # the kernel frees namespaces and cgroups late
-    rows = (line.split() for line in Path("/proc/meminfo").read_text().splitlines())
-    info = {row[0].rstrip(":"): int(row[1]) for row in rows}
-    # Free pages that wait on each CPU's own list are missing from MemFree.
-    zones = (line.split() for line in Path("/proc/zoneinfo").read_text().splitlines())
-    waiting = sum(int(row[1]) * 4 for row in zones if row[:1] == ["count:"])
-    droppable = info["Active(file)"] + info["Inactive(file)"]
-    return info["MemTotal"] - info["MemFree"] - waiting - droppable
-
-
-def crowd(client: Client, count: int, rounds: int) -> None:
-    before = memory_in_use()
+def crowd(port: int, args: argparse.Namespace) -> None:
+    client = Client(port)
     made: list[str] = []
-    try:
-        for _ in range(count):
-            first_result(client, made)
-        each = (memory_in_use() - before) * 1024 / count / 1e6
-        verdict = "met" if each <= 1 else "MISSED"
-        print(f"memory of an idle sandbox, {count} alive: {each:.2f} MB, target 1.00: {verdict}")
-        cold_start(client, rounds, f"create and first result, {count} alive", None)
-    finally:
-        for sandbox in made:
-            client.delete(sandbox)
+    with contextlib.ExitStack() as stack:
+        before = machine.memory_in_use()
+        for count in sorted(args.crowds):
+            while len(made) < count:
+                made.append(client.create())
+                stack.callback(client.delete, made[-1])
+                client.run(made[-1], "true")
+            each = Figure((machine.memory_in_use() - before) / count / 1e6, "MB")
+            report(f"An idle sandbox's memory, with {count:,} awake", each, None, Target(1, "MB"))
+            cold_starts(client, args.rounds, f"with {count:,} awake", None)
+
+        # Counted first, since a command would wake one that slept.
+        awake = json.loads(client.call("GET", "/v1/pool/stats"))["assigned"]
+        times = [timed(partial(client.run, sandbox, "true")) for sandbox in made]
+        report("Sandboxes awake at once", Figure(awake), None, Target(len(made), "", at_least=True))
+        report("A command in each of them", latency(times))
+
+
+def sustained(cycles: Sequence[Callable[[], object]], seconds: float, of: str = "") -> Figure:
+    """Repeats each in a thread of its own. The clock runs on until the machine is quiet again."""
+
+    def repeat(cycle: Callable[[], object]) -> int:
+        count = 0
+        while time.perf_counter() < start + seconds:
+            cycle()
+            count += 1
+        return count
+
+    machine.settle(seconds)
+    (worked, _), start = machine.core_seconds(), time.perf_counter()
+    with ThreadPoolExecutor(len(cycles)) as pool:
+        count = sum(pool.map(repeat, cycles))
+    elapsed, cleanup = time.perf_counter() - start, machine.settle(seconds)
+    if cleanup is None:
+        return Figure(count / (elapsed + seconds), RATE, of, "the machine never fell quiet")
+    cpu_ms = (machine.core_seconds()[0] - worked) * 1000 / count
+    return Figure(count / (elapsed + cleanup), RATE, of, f"{cpu_ms:.1f} ms of CPU each")
+
+
+def cycles(port: int, args: argparse.Namespace) -> None:
+    def ours(clients: int, **fields: object) -> Figure:
+        each = [partial(cold_start, Client(port), **fields) for _ in range(clients)]
+        return sustained(each, args.seconds)
+
+    with runc.containers() as cycle:
+        cycle()
+        for clients in args.clients:
+            mine, peer = ours(clients), sustained([cycle] * clients, args.seconds, "`runc run`")
+            what = f"Create, run and delete, sustained by {clients} client{'s' * (clients > 1)}"
+            report(what, mine, peer, Target(200, RATE, at_least=True))
+        report("The same, of ephemeral sandboxes", ours(clients, ephemeral=True), peer)
+
+
+# The crowd's memory is read before the cycles leave the kernel much to free.
+PARTS = {each.__name__: each for each in (starts, command, crowd, cycles)}
 
 
 def main() -> None:
     parser = options(__doc__)
-    parser.add_argument("--rounds", type=int, default=200)
-    parser.add_argument("--crowd", type=int, default=1000, help="idle sandboxes; 0 skips that")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
+    parser.add_argument("--rounds", type=int, default=400)
+    parser.add_argument("--crowds", type=int, nargs="+", default=[1000, 5000], metavar="N")
+    parser.add_argument("--clients", type=int, nargs="+", default=[1, 8], metavar="N")
+    parser.add_argument("--seconds", type=float, default=10, help="of each run of cycles")
     args = parser.parse_args()
-    with serving(args.bothy, max_instances=args.crowd + args.rounds + 10) as server:
-        client = Client(server.port)
-        if args.crowd:
-            crowd(client, args.crowd, args.rounds)
-            time.sleep(3)
-        cold_start(client, args.rounds, "create and first result, no pool", 1)
-        warm_command(client, args.rounds * 5)
-        back_to_back(client, args.rounds)
+    if unknown := set(args.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    for name in args.parts or PARTS:
+        room = {"max_instances": max(args.crowds) + 10, "idle_s": 0} if name == "crowd" else {}
+        with serving(args.bothy, **room) as server:
+            PARTS[name](server.port, args)
 
 
 if __name__ == "__main__":
