@@ -1,4 +1,4 @@
-"""What the reporters for pytest and unittest share. src/repair/results.h has the protocol."""
+"""What the reporters for pytest and unittest share. src/repair/suite/results.h has the protocol."""
 
 from __future__ import annotations
 

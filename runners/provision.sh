@@ -1,5 +1,5 @@
 #!/bin/sh
-# Steps of a repair's set-up that are too long for the table in src/repair/setup_plan.c.
+# Steps of a repair's set-up that are too long for the table in src/repair/setup/plan.c.
 #   pnpm|yarn [fetch]   installs from the lock file; with `fetch`, runs none of the project's scripts
 #   relink              see provision.py
 set -eu

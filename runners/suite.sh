@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs a project's test command for the daemon, as src/repair/suite_run.h describes.
+# Runs a project's test command for the daemon, as src/repair/suite/run.h describes.
 # Arguments: the command, whether to look for JUnit files, and the files that a patch has changed.
 command=$1 junit=$2
 shift 2

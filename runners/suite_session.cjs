@@ -1,4 +1,4 @@
-// A stream of results to the daemon. src/repair/results.h has the protocol.
+// A stream of results to the daemon. src/repair/suite/results.h has the protocol.
 "use strict";
 const { openSync, readSync, writeSync, closeSync } = require("node:fs");
 

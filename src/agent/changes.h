@@ -6,7 +6,7 @@
  * at the start answers only to the rules of that time. Well-known caches count as ignored. */
 #pragma once
 #include "base/json.h"
-#include "sandbox/checkpoint.h"
+#include "sandbox/checkpoint/checkpoint.h"
 
 #define CHANGES_FILES_MAX 10000
 #define CHANGES_FILE_MAX (32 * MIB) /* on either side */

@@ -3,7 +3,7 @@
 #pragma once
 #include "base/ignore.h"
 #include "base/json.h"
-#include "sandbox/checkpoint.h"
+#include "sandbox/checkpoint/checkpoint.h"
 
 struct filter {
     const struct checkpoint *checkpoint;

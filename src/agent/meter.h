@@ -1,6 +1,6 @@
 /* What an agent's sandbox costs, across its sleeps. */
 #pragma once
-#include "sandbox/tally.h"
+#include "sandbox/usage/tally.h"
 
 /* Zeroed at first. */
 struct agent_meter {

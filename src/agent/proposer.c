@@ -5,8 +5,8 @@
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "repair/purse.h"
-#include "sandbox/checkpoint.h"
+#include "repair/model/purse.h"
+#include "sandbox/checkpoint/checkpoint.h"
 
 #define STOP_WAIT_MS 10000
 #define PATCHABLE_NAMED_MAX 200

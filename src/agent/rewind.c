@@ -6,7 +6,7 @@
 #include "agent/internal.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "sandbox/checkpoint.h"
+#include "sandbox/checkpoint/checkpoint.h"
 
 struct place {
     int64_t to;   /* the last event that is kept */

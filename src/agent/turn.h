@@ -7,7 +7,7 @@
  * time, or is to be resumed later. */
 #pragma once
 #include "agent/agent.h"
-#include "sandbox/checkpoint.h"
+#include "sandbox/checkpoint/checkpoint.h"
 
 struct agent_tool;
 struct turn;

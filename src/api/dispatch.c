@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "http/url.h"
 #include "link/link.h"
-#include "sandbox/disk.h"
+#include "sandbox/usage/disk.h"
 
 #define REQUEST_ID_HEADER "X-Request-Id"
 #define REQUEST_ID_MAX 64

@@ -3,7 +3,7 @@
 #include "api/peers.h"
 #include "api/placement.h"
 #include "base/text.h"
-#include "sandbox/checkpoint.h"
+#include "sandbox/checkpoint/checkpoint.h"
 #include "sandbox/inventory.h"
 
 #define CREATE_MS (10 * 60 * 1000) /* the files may have to be fetched */

@@ -4,7 +4,7 @@
 #include "base/embedded.h"
 #include "base/text.h"
 #include "base/yaml.h"
-#include "sandbox/tool.h"
+#include "sandbox/tools/tool.h"
 
 #include <ctype.h>
 

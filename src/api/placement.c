@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "link/link.h"
-#include "sandbox/cache.h"
-#include "sandbox/checkpoint.h"
+#include "sandbox/cache/cache.h"
+#include "sandbox/checkpoint/checkpoint.h"
 #include "sandbox/owner.h"
 
 /* Others' figures are a renewal old, so all within this of the emptiest count as having room. */

@@ -1,7 +1,7 @@
-#include "api/code.h"
+#include "api/handlers/code.h"
+#include "api/handlers/volumes.h"
 #include "api/mcp/mcp.h"
 #include "api/route.h"
-#include "api/volumes.h"
 
 /* Room for a sandbox's variables and metadata, with JSON's escapes. */
 #define BODY_CREATE (2 * MIB)

@@ -9,7 +9,7 @@
 #pragma once
 #include "app/app.h"
 #include "preview/preview.h"
-#include "sandbox/checkpoint.h"
+#include "sandbox/checkpoint/checkpoint.h"
 
 #define DRAIN_DEFAULT_S 60
 #define DRAIN_MAX_S 3600

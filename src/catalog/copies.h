@@ -1,5 +1,5 @@
-/* Which checkpoints and layers each node has pinned (sandbox/pins.h), and which it has copies of.
- * Only on PostgreSQL. Where a list of ids is text, it is a JSON array. */
+/* Which checkpoints and layers each node has pinned (sandbox/checkpoint/pins.h), and which it has
+ * copies of. Only on PostgreSQL. Where a list of ids is text, it is a JSON array. */
 #pragma once
 #include "catalog/sandboxes.h"
 

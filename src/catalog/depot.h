@@ -22,7 +22,7 @@ struct pack_row {
 
 struct need {
     struct pack_row pack;
-    struct buf runs; /* which of its objects; see sandbox/depot_pack.h */
+    struct buf runs; /* which of its objects; see sandbox/depot/pack.h */
 };
 
 struct depot_root {

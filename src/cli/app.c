@@ -4,8 +4,8 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "cli/client/connect.h"
 #include "cli/commands.h"
-#include "cli/connect.h"
 #include "cli/output.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* What `bothy app`, `bothy deploy` and `bothy build` share. */
 #pragma once
-#include "cli/ask.h"
+#include "cli/client/ask.h"
 
 enum {
     APP_JSON,

@@ -2,10 +2,10 @@
 #include "base/diff.h"
 #include "base/task_limits.h"
 #include "base/text.h"
-#include "cli/ask.h"
+#include "cli/client/ask.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "cli/project.h"
+#include "cli/project/project.h"
 
 #include <stdio.h>
 

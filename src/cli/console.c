@@ -1,6 +1,6 @@
 #include "base/text.h"
-#include "cli/ask.h"
-#include "cli/client.h"
+#include "cli/client/ask.h"
+#include "cli/client/client.h"
 #include "cli/commands.h"
 
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #include "base/fs.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "cli/ask.h"
+#include "cli/client/ask.h"
 #include "cli/commands.h"
 #include "cli/foreground.h"
 #include "cli/progress.h"

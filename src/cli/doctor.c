@@ -1,8 +1,8 @@
 #include "base/fs.h"
 #include "base/text.h"
+#include "cli/client/connect.h"
+#include "cli/client/remote.h"
 #include "cli/commands.h"
-#include "cli/connect.h"
-#include "cli/remote.h"
 
 #include <signal.h>
 #include <spawn.h>

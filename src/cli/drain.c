@@ -2,9 +2,9 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "cli/ask.h"
+#include "cli/client/ask.h"
+#include "cli/client/connect.h"
 #include "cli/commands.h"
-#include "cli/connect.h"
 #include "cli/output.h"
 
 #include <stdio.h>

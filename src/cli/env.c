@@ -1,7 +1,7 @@
 #include "base/json.h"
 #include "base/text.h"
+#include "cli/client/connect.h"
 #include "cli/commands.h"
-#include "cli/connect.h"
 
 #include <stdio.h>
 

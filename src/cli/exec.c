@@ -1,4 +1,4 @@
-#include "cli/ask.h"
+#include "cli/client/ask.h"
 #include "cli/commands.h"
 #include "cli/foreground.h"
 #include "cli/output.h"

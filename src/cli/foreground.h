@@ -1,8 +1,8 @@
 /* A command in a sandbox that behaves as a local one: input, output, signals and exit status. */
 #pragma once
+#include "cli/client/connect.h"
+#include "cli/client/remote.h"
 #include "cli/command.h"
-#include "cli/connect.h"
-#include "cli/remote.h"
 
 #include <pthread.h>
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* bothy remote: the git remotes that the server keeps. */
 #include "base/suggest.h"
 #include "base/text.h"
-#include "cli/ask.h"
+#include "cli/client/ask.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 

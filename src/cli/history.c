@@ -2,10 +2,10 @@
 #include "base/text.h"
 #include "cli/backup.h"
 #include "cli/checkpoint.h"
+#include "cli/client/connect.h"
 #include "cli/commands.h"
-#include "cli/connect.h"
 #include "cli/output.h"
-#include "cli/project.h"
+#include "cli/project/project.h"
 
 #include <stdio.h>
 

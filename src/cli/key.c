@@ -1,9 +1,9 @@
 #include "base/random.h"
 #include "base/suggest.h"
 #include "base/text.h"
-#include "cli/client.h"
+#include "cli/client/client.h"
+#include "cli/client/connect.h"
 #include "cli/commands.h"
-#include "cli/connect.h"
 
 #include <stdio.h>
 

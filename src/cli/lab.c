@@ -1,10 +1,10 @@
 /* bothy lab: the host's side of a workshop. */
 #include "base/clock.h"
 #include "base/text.h"
-#include "cli/ask.h"
+#include "cli/client/ask.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "cli/repair_dir.h"
+#include "cli/repair/dir.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,11 +1,11 @@
 /* bothy mcp: which server and sandbox, and how the program ends. */
 #include "base/lock.h"
 #include "base/text.h"
-#include "cli/ask.h"
+#include "cli/client/ask.h"
 #include "cli/commands.h"
 #include "cli/foreground.h"
 #include "cli/mcp_bridge.h"
-#include "cli/project.h"
+#include "cli/project/project.h"
 
 enum {
     MCP_DIR,

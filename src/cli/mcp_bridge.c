@@ -4,8 +4,8 @@
 #include "base/lock.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "cli/ask.h"
-#include "cli/events.h"
+#include "cli/client/ask.h"
+#include "cli/client/events.h"
 
 #include <stdatomic.h>
 

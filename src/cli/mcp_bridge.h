@@ -1,7 +1,7 @@
 /* MCP's stdio transport, carried to a server's /mcp. Nothing but messages goes to standard output.
  */
 #pragma once
-#include "cli/endpoint.h"
+#include "cli/client/endpoint.h"
 
 struct bridge;
 

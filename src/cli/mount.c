@@ -1,6 +1,6 @@
 /* mount and unmount. */
 #include "base/text.h"
-#include "cli/ask.h"
+#include "cli/client/ask.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 

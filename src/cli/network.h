@@ -1,6 +1,6 @@
 /* The flags that describe a network policy, for every command that takes one. */
 #pragma once
-#include "cli/ask.h"
+#include "cli/client/ask.h"
 
 /* clang-format off */
 #define NETWORK_FLAGS                                                                              \

@@ -1,5 +1,5 @@
 #include "base/text.h"
-#include "cli/ask.h"
+#include "cli/client/ask.h"
 #include "cli/commands.h"
 #include "cli/drain.h"
 #include "cli/output.h"

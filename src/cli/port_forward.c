@@ -3,7 +3,7 @@
 #include "base/io.h"
 #include "base/lock.h"
 #include "base/text.h"
-#include "cli/ask.h"
+#include "cli/client/ask.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "http/listen.h"

@@ -2,7 +2,7 @@
 #include "base/base64.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "cli/ask.h"
+#include "cli/client/ask.h"
 #include "cli/commands.h"
 #include "cli/foreground.h"
 #include "cli/output.h"

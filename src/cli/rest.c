@@ -1,7 +1,7 @@
 /* sleep, pause and resume. */
 #include "base/log.h"
 #include "base/text.h"
-#include "cli/ask.h"
+#include "cli/client/ask.h"
 #include "cli/commands.h"
 
 enum {

@@ -1,5 +1,5 @@
 #include "base/text.h"
-#include "cli/ask.h"
+#include "cli/client/ask.h"
 #include "cli/commands.h"
 #include "cli/foreground.h"
 #include "cli/network.h"

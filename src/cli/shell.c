@@ -1,11 +1,11 @@
 #include "base/io.h"
 #include "base/text.h"
-#include "cli/ask.h"
+#include "cli/client/ask.h"
+#include "cli/client/websocket.h"
 #include "cli/commands.h"
 #include "cli/foreground.h"
 #include "cli/output.h"
 #include "cli/raw_mode.h"
-#include "cli/websocket.h"
 
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>

@@ -23,8 +23,8 @@
 #include "gateway/secret.h"
 #include "gateway/tether.h"
 #include "http/server.h"
-#include "repair/setup.h"
-#include "sandbox/depot.h"
+#include "repair/setup/setup.h"
+#include "sandbox/depot/depot.h"
 
 #include <malloc.h>
 #include <signal.h>

@@ -2,7 +2,7 @@
 
 #include "base/data_dir.h"
 #include "base/log.h"
-#include "sandbox/migrate.h"
+#include "sandbox/backup/migrate.h"
 
 #include <signal.h>
 #include <stdio.h>

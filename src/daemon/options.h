@@ -4,9 +4,9 @@
 
 struct options {
     const char *listen, *data_dir, *config; /* NULL unless given */
-    const char *offer;                      /* likewise; for a private server. See repair/setup.h */
-    const char *restore;                    /* a backup, to restore instead of serving */
-    int private_fd;                         /* -1 unless given */
+    const char *offer;   /* likewise; for a private server. See repair/setup/setup.h */
+    const char *restore; /* a backup, to restore instead of serving */
+    int private_fd;      /* -1 unless given */
     bool console_link;
     bool migrate; /* instead of serving */
 };

@@ -5,7 +5,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "sandbox/backup.h"
+#include "sandbox/backup/backup.h"
 
 #include <fcntl.h>
 #include <signal.h>

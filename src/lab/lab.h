@@ -8,7 +8,7 @@
  *   -EHOSTDOWN     sandboxes cannot start */
 #pragma once
 #include "catalog/labs.h"
-#include "repair/task.h"
+#include "repair/task/task.h"
 
 #define LAB_APPS_MAX 20
 #define LAB_APP_SIZE_MAX (16 * MIB)

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "repair/report.h"
-#include "sandbox/checkpoint.h"
+#include "sandbox/checkpoint/checkpoint.h"
 
 #include <sys/eventfd.h>
 

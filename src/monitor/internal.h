@@ -3,7 +3,7 @@
 #include "base/lock.h"
 #include "catalog/figures.h"
 #include "monitor/monitor.h"
-#include "sandbox/census.h"
+#include "sandbox/usage/census.h"
 
 #define WHOLE_SERVER "" /* in place of a tenant */
 

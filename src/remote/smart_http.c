@@ -3,9 +3,9 @@
 #include "base/text.h"
 #include "http/url.h"
 #include "remote/internal.h"
-#include "sandbox/disk.h"
 #include "sandbox/owner.h"
 #include "sandbox/transfer.h"
+#include "sandbox/usage/disk.h"
 
 #define TYPE_SIZE 64
 #define SERVICE_NAME_MAX 64

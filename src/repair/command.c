@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "repair/evaluate.h"
 #include "repair/value.h"
-#include "sandbox/checkpoint.h"
+#include "sandbox/checkpoint/checkpoint.h"
 
 #define BUILD_MS (120 * 1000)
 #define SAID_MAX (2 * KIB) /* of its errors, kept to explain an outcome */

@@ -1,6 +1,6 @@
 /* What one call did, and whether that is what its check expects. */
 #pragma once
-#include "repair/task.h"
+#include "repair/task/task.h"
 
 enum outcome_kind {
     OUTCOME_LOST, /* no result came */

@@ -1,7 +1,7 @@
 /* Drops the hunks that an accepted patch does not need. */
 #pragma once
-#include "repair/load.h"
 #include "repair/proposer.h"
+#include "repair/task/load.h"
 
 /* `winner` stays accepted: it only ever takes the changes and results of a smaller patch that was
  * itself judged in full. No proposer hears of those, so they may meet the hidden checks. Any

@@ -2,9 +2,9 @@
 
 #include "repair/caller.h"
 #include "repair/command.h"
-#include "repair/suite.h"
+#include "repair/suite/suite.h"
 #include "repair/value.h"
-#include "sandbox/checkpoint.h"
+#include "sandbox/checkpoint/checkpoint.h"
 
 #define CASE_SHARE_MAX_MS 150
 #define CASE_MIN_MS 10

@@ -1,10 +1,10 @@
 #include "repair/judge.h"
 
 #include "base/text.h"
-#include "repair/checks.h"
 #include "repair/judge_screen.h"
 #include "repair/mismatch.h"
-#include "repair/suite.h"
+#include "repair/suite/suite.h"
+#include "repair/task/checks.h"
 
 #include <pthread.h>
 

@@ -1,7 +1,7 @@
 /* The only code that runs hidden checks. Nothing of them leaves it but a count. */
 #pragma once
-#include "repair/load.h"
 #include "repair/proposer.h"
+#include "repair/task/load.h"
 
 /* The program as it is, on both sets at once, in place of what `ret_public` held. If `hasty`, slow
  * cases are waited for only until some check has surely failed. For ORACLE_TESTS it also fills

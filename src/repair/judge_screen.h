@@ -2,7 +2,7 @@
  * the plain cases, and gives a proposer a reason; the defences that matter work when the tests run.
  */
 #pragma once
-#include "repair/task.h"
+#include "repair/task/task.h"
 
 /* -EBADMSG with the reason if `new` has such a sign and `old` has none of its kind. */
 must_check int screen_change(const struct file *old, const struct file *new,

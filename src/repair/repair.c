@@ -7,8 +7,8 @@
 #include "repair/race.h"
 #include "repair/report.h"
 #include "repair/stale.h"
-#include "repair/suite.h"
-#include "sandbox/checkpoint.h"
+#include "repair/suite/suite.h"
+#include "sandbox/checkpoint/checkpoint.h"
 
 #define FAILURES_ANNOUNCED_MAX 100
 #define VALUE_ANNOUNCED_MAX 500

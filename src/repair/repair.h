@@ -1,8 +1,8 @@
 /* One repair: baseline, then propose and judge until a patch is accepted. */
 #pragma once
-#include "repair/load.h"
+#include "repair/model/purse.h"
 #include "repair/proposer.h"
-#include "repair/purse.h"
+#include "repair/task/load.h"
 
 struct repair_options {
     const char *model; /* SEARCH_MODEL, or an id for model.h */

@@ -1,6 +1,6 @@
 #include "repair/stale.h"
 
-#include "repair/setup.h"
+#include "repair/setup/setup.h"
 
 #include <string.h>
 

@@ -4,8 +4,8 @@
 #include "archive/tar.h"
 #include "base/text.h"
 #include "repair/evaluate.h"
-#include "repair/setup.h"
-#include "sandbox/checkpoint.h"
+#include "repair/setup/setup.h"
+#include "sandbox/checkpoint/checkpoint.h"
 #include "sandbox/transfer.h"
 
 #define CAPACITY_RETRY_MS 20

@@ -1,7 +1,7 @@
 /* What evaluations and set-ups both do to get a sandbox ready. */
 #pragma once
 #include "repair/run.h"
-#include "repair/task.h"
+#include "repair/task/task.h"
 #include "sandbox/sandbox.h"
 
 /* An ephemeral sandbox of the run's tenant, and otherwise as `spec` says. Waits while the server is

@@ -1,6 +1,6 @@
 #include "sandbox/access.h"
 
-#include "sandbox/checkpoint.h"
+#include "sandbox/checkpoint/checkpoint.h"
 #include "sandbox/internal.h"
 
 #define OFFLINE "offline" /* the engine's own member, and then the only one */

@@ -1,7 +1,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "filter/filter.h"
-#include "sandbox/backup.h"
+#include "sandbox/backup/backup.h"
 #include "sandbox/internal.h"
 
 #include <grp.h>

@@ -1,7 +1,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "cluster/member.h"
-#include "sandbox/depot.h"
+#include "sandbox/depot/depot.h"
 #include "sandbox/internal.h"
 
 #include <sys/socket.h>

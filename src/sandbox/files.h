@@ -4,7 +4,7 @@
  *
  * Errors are those of tool.h and transfer.h, and -EKEYREJECTED for a user who is unknown. */
 #pragma once
-#include "sandbox/tool.h"
+#include "sandbox/tools/tool.h"
 #include "sandbox/transfer.h"
 
 #include <limits.h>

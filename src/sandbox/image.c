@@ -2,7 +2,7 @@
 #include "sandbox/image.h"
 
 #include "base/text.h"
-#include "sandbox/cache_internal.h"
+#include "sandbox/cache/internal.h"
 #include "sandbox/internal.h"
 
 #include <ctype.h>

@@ -8,10 +8,10 @@
 #include "base/lock.h"
 #include "catalog/sandboxes.h"
 #include "metrics/figures.h"
-#include "sandbox/disk_internal.h"
 #include "sandbox/observer.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/transfer.h"
+#include "sandbox/usage/disk_internal.h"
 #include "wire/channel.h"
 #include "wire/jail.h"
 
@@ -392,7 +392,7 @@ must_check int jail_pump(int stream, tar_source *source, void *context, struct e
 
 must_check int layers_collect(struct engine *engine, struct error *err);
 
-/* checkpoint*.c */
+/* checkpoint/ */
 
 /* Builds the layers that a start on that checkpoint needs. */
 must_check int checkpoint_prepare(struct engine *engine, const char *id, struct error *err);
@@ -403,7 +403,7 @@ must_check int restore_finish(struct sandbox *sandbox, struct error *err);
 /* Gives up the checkpoints and layers that nothing needs, and now and then frees their space. */
 must_check int store_tidy(struct engine *engine, struct error *err);
 
-/* backup.c */
+/* backup/backup.c */
 
 /* Before a sandbox's files are removed, and after its row says so: a backup that is being taken,
  * and still needs them, stores them now. */
@@ -452,21 +452,21 @@ void memento_restore(struct sandbox *sandbox);
 void memento_recover(struct sandbox *sandbox); /* from a server that died while waking it */
 void memento_forget(const char *id);
 
-/* metrics.c */
+/* usage/metrics.c */
 
 void *metrics_loop(void *context); /* of the engine */
 
 /* -ESRCH if it has no processes; -ENOSYS without cgroups. */
 must_check int gauges_read(struct sandbox *sandbox, struct jail_gauges *ret, struct error *err);
 
-/* census.c: as it wakes or leaves a pool; once it has started afresh; before it stops or pauses.
- * The last two need the sandbox's lock. */
+/* usage/census.c: as it wakes or leaves a pool; once it has started afresh; before it stops or
+ * pauses. The last two need the sandbox's lock. */
 
 void census_wake(struct sandbox *sandbox);
 void census_start(struct sandbox *sandbox);
 void census_rest(struct sandbox *sandbox);
 
-/* tally.c */
+/* usage/tally.c */
 
 void *tally_loop(void *context); /* of the engine */
 

@@ -2,10 +2,10 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "sandbox/cache_internal.h"
+#include "sandbox/cache/internal.h"
+#include "sandbox/checkpoint/pins.h"
 #include "sandbox/image.h"
 #include "sandbox/internal.h"
-#include "sandbox/pins.h"
 
 #include <sys/socket.h>
 

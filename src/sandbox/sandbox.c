@@ -1,8 +1,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cluster/cluster.h"
-#include "sandbox/disk.h"
 #include "sandbox/internal.h"
+#include "sandbox/usage/disk.h"
 #include "sandbox/watcher.h"
 #include "wire/guest.h"
 

@@ -5,7 +5,7 @@
 #include "catalog/owners.h"
 #include "cluster/cluster.h"
 #include "sandbox/batch.h"
-#include "sandbox/checkpoint_internal.h"
+#include "sandbox/checkpoint/internal.h"
 #include "sandbox/owner.h"
 #include "sandbox/rest.h"
 #include "sandbox/volume.h"

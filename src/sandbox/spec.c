@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "cluster/cluster.h"
 #include "sandbox/access.h"
-#include "sandbox/checkpoint.h"
+#include "sandbox/checkpoint/checkpoint.h"
 #include "sandbox/image.h"
 #include "sandbox/internal.h"
 #include "sandbox/process.h"

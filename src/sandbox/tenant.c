@@ -5,9 +5,9 @@
 #include "catalog/owners.h"
 #include "cluster/cluster.h"
 #include "sandbox/batch.h"
-#include "sandbox/disk.h"
 #include "sandbox/internal.h"
 #include "sandbox/owner.h"
+#include "sandbox/usage/disk.h"
 
 /* Counting takes as long as there are sandboxes, so one count pays for a share of the room that it
  * finds. Other nodes spend the same room, and each may pass the limit by its credit. */

@@ -3,9 +3,9 @@
 
 #include "base/text.h"
 #include "catalog/volumes.h"
-#include "sandbox/disk.h"
 #include "sandbox/internal.h"
 #include "sandbox/owner.h"
+#include "sandbox/usage/disk.h"
 #include "wire/guest.h"
 
 #define KEEPER_IDLE_S 2 /* while it is awake it takes one of the tenant's places */

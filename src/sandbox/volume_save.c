@@ -5,9 +5,9 @@
 #include "catalog/backup.h"
 #include "catalog/owners.h"
 #include "cluster/cluster.h"
-#include "sandbox/cache.h"
-#include "sandbox/checkpoint_internal.h"
-#include "sandbox/depot.h"
+#include "sandbox/cache/cache.h"
+#include "sandbox/checkpoint/internal.h"
+#include "sandbox/depot/depot.h"
 #include "sandbox/volume.h"
 
 #include <sys/socket.h>

@@ -7,7 +7,7 @@
 #include "catalog/counters.h"
 #include "image/recipe.h"
 #include "metrics/drain.h"
-#include "sandbox/disk.h"
+#include "sandbox/usage/disk.h"
 #include "template/uploads.h"
 
 #define LINE_MAX_BYTES 2000

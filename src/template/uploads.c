@@ -4,7 +4,7 @@
 #include "base/io.h"
 #include "base/lock.h"
 #include "base/text.h"
-#include "sandbox/disk.h"
+#include "sandbox/usage/disk.h"
 
 #define HASH_DIGITS 64
 

@@ -1,7 +1,7 @@
 /* The tools that save, compare and go back. */
 #include "base/project.h"
 #include "base/text.h"
-#include "sandbox/checkpoint.h"
+#include "sandbox/checkpoint/checkpoint.h"
 #include "toolkit/use.h"
 
 static int find(const struct use *use, const char *name, struct checkpoint **ret, struct error *err)

@@ -3,7 +3,7 @@
 #pragma once
 #include "preview/preview.h"
 #include "run/journal.h"
-#include "sandbox/tool.h"
+#include "sandbox/tools/tool.h"
 
 #define ANSWER_TEXT_MAX (32 * KIB) /* longer output keeps its head and its tail */
 #define ANSWER_IMAGES_MAX 8

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from harness import BUILD, ROOT
 
-# These work only on SQLite's file, or are the drivers themselves.
-NOT_SHARED = re.compile(r"backup\.c|table_copy\.c|schema.*|db_.*|pg_.*")
+# These work only on SQLite's file. The drivers, in subdirectories, are left out too.
+NOT_SHARED = re.compile(r"backup\.c|table_copy\.c")
 
 LITERAL = r'"(?:[^"\\\n]|\\.)*"'
 TOKEN = re.compile(rf"(?:{LITERAL}\s*)+|'(?:[^'\\\n]|\\.)+'|\bDB_(?:TEXT|INT|END)\b|;")

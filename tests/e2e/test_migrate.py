@@ -206,7 +206,10 @@ def schema_steps():
     steps = [""]
     for name in ("schema_early.c", "schema.c"):
         table = (
-            (ROOT / "src/catalog" / name).read_text().partition("[] = {")[2].partition("\n};")[0]
+            (ROOT / "src/catalog/sqlite" / name)
+            .read_text()
+            .partition("[] = {")[2]
+            .partition("\n};")[0]
         )
         for token in re.findall(r'/\*.*?\*/|"(?:[^"\\]|\\.)*"|,', table, re.DOTALL):
             if token == ",":

@@ -1,8 +1,8 @@
 /* What the command line reads. Its names clash with the daemon's, so this file is apart. */
 #include "fuzz.h"
 
-#include "cli/endpoint.h"
-#include "cli/events.h"
+#include "cli/client/endpoint.h"
+#include "cli/client/events.h"
 
 /* All that events.c needs of client.c, which is not linked. */
 ssize_t call_read(struct call *call, const char **ret, struct error *err)
@@ -19,13 +19,13 @@ static bool read_events(struct input in, struct buf *notes)
     return notes->len > 0;
 }
 
-FUZZ(sse, "cli/events.c")
+FUZZ(sse, "cli/client/events.c")
 {
     return however_cut(read_events, in);
 }
 
 /* A server's URL, and a key. */
-FUZZ(endpoint, "cli/endpoint.c")
+FUZZ(endpoint, "cli/client/endpoint.c")
 {
     struct endpoint endpoint;
     const char *url = next_text(&in);

@@ -5,7 +5,7 @@
 #include "sandbox/files.h"
 #include "sandbox/internal.h"
 #include "sandbox/process.h"
-#include "sandbox/tool.h"
+#include "sandbox/tools/tool.h"
 #include "sandbox/transfer.h"
 #include "sandbox/volume.h"
 #include "wire/ferry.h"
@@ -144,7 +144,7 @@ static bool converse(struct input in, struct buf *notes)
 }
 
 /* A digit that picks the call, and the frames that answer it. */
-FUZZ(guest, "sandbox/guest_link.c sandbox/process.c sandbox/transfer.c sandbox/builtin.c "
+FUZZ(guest, "sandbox/guest_link.c sandbox/process.c sandbox/transfer.c sandbox/tools/builtin.c "
             "sandbox/files.c sandbox/volume_files.c wire/channel.c wire/fields.c")
 {
     return however_cut(converse, in);

@@ -3,7 +3,7 @@
 
 /* NOLINTBEGIN(bugprone-suspicious-include) */
 #define ignore_done dockerignore_done
-#include "cli/image_ignore.c"
+#include "cli/image/ignore.c"
 #undef ignore_done
 
 #define account_find guest_account_find
@@ -11,7 +11,7 @@
 /* NOLINTEND(bugprone-suspicious-include) */
 
 /* A path, and a .dockerignore. */
-FUZZ(dockerignore, "cli/image_ignore.c")
+FUZZ(dockerignore, "cli/image/ignore.c")
 {
     const char *path = next_text(&in);
     cleanup(dockerignore_done) struct ignore ignore = { 0 };

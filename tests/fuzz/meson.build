@@ -12,7 +12,7 @@ fuzz = declare_dependency(
     'client.c', 'fuzz.c', 'guest.c', 'http.c', 'image.c', 'inner.c', 'jail.c', 'link.c', 'mcp.c',
     'models.c', 'net.c', 'repair.c', 'search.c', 'store.c', 'text.c',
     # Of the other programs, which are in no library.
-    '../../src/cli/endpoint.c', '../../src/cli/events.c', '../../src/guest/tools/glob.c',
+    '../../src/cli/client/endpoint.c', '../../src/cli/client/events.c', '../../src/guest/tools/glob.c',
   ),
   compile_args: '-DCORPUS="@0@"'.format(meson.current_source_dir() / 'corpus'),
   include_directories: '.',

@@ -2,7 +2,7 @@
 #include "fuzz.h"
 
 #include "api/e2b/door.h"
-#include "api/typed_command.h"
+#include "api/handlers/typed_command.h"
 #include "api/workspace_path.h"
 #include "archive/target.h"
 #include "bucket/scope.h"
@@ -133,7 +133,7 @@ FUZZ(bucket_scope, "bucket/scope.c")
 }
 
 /* One word, as each of the small parsers reads it. */
-FUZZ(names, "preview/address.c api/e2b/door.c api/typed_command.c api/workspace_path.c "
+FUZZ(names, "preview/address.c api/e2b/door.c api/handlers/typed_command.c api/workspace_path.c "
             "sandbox/path.c sandbox/image.c template/template.c http/listen.c archive/target.c "
             "gateway/header_rules.c")
 {

@@ -2,15 +2,16 @@
 #include "fuzz.h"
 
 #include "repair/compare.h"
-#include "repair/load.h"
-#include "repair/relevance.h"
-#include "repair/reply.h"
-#include "repair/results.h"
+#include "repair/model/relevance.h"
+#include "repair/model/reply.h"
+#include "repair/suite/results.h"
+#include "repair/task/load.h"
 #include "repair/value.h"
 
 /* Files, each with its path on its first line. */
-FUZZ(task, "repair/load.c repair/keys.c repair/checks.c repair/command.c repair/patchable.c "
-           "repair/withhold.c repair/protect.c repair/files.c")
+FUZZ(task, "repair/task/load.c repair/task/keys.c repair/task/checks.c repair/command.c "
+           "repair/task/patchable.c "
+           "repair/task/withhold.c repair/task/protect.c repair/task/files.c")
 {
     struct files files = { 0 };
     while (in.len > 0) {
@@ -32,7 +33,7 @@ FUZZ(task, "repair/load.c repair/keys.c repair/checks.c repair/command.c repair/
 }
 
 /* What a model wrote, and the file that it is about. */
-FUZZ(patch_reply, "repair/reply.c repair/edits.c repair/mismatch.c")
+FUZZ(patch_reply, "repair/model/reply.c repair/model/edits.c repair/mismatch.c")
 {
     const char *reply = next_text(&in);
     BUF(old);
@@ -50,7 +51,7 @@ FUZZ(patch_reply, "repair/reply.c repair/edits.c repair/mismatch.c")
 }
 
 /* A failure's text, and a file that it may be about. */
-FUZZ(relevance, "repair/relevance.c repair/names.c")
+FUZZ(relevance, "repair/model/relevance.c repair/model/names.c")
 {
     const char *failure = next_text(&in), *text = text_of(in);
     struct file files[] = { { "a.py", (char *)text, strlen(text) }, { "b/c.js", "f()\n", 4 } };
@@ -94,17 +95,17 @@ static bool read_report(void (*read)(struct results *, const char *, size_t), st
     return results.count > 0;
 }
 
-FUZZ(report_records, "repair/results.c")
+FUZZ(report_records, "repair/suite/results.c")
 {
     return read_report(results_read_records, in);
 }
 
-FUZZ(report_tap, "repair/results_tap.c")
+FUZZ(report_tap, "repair/suite/tap.c")
 {
     return read_report(results_read_tap, in);
 }
 
-FUZZ(report_junit, "repair/results_junit.c")
+FUZZ(report_junit, "repair/suite/junit.c")
 {
     return read_report(results_read_junit, in);
 }

@@ -1,8 +1,8 @@
 /* The stored forms of checkpoints, which may come back damaged or forged. */
 #include "fuzz.h"
 
-#include "sandbox/backup_format.h"
-#include "sandbox/depot_pack.h"
+#include "sandbox/backup/format.h"
+#include "sandbox/depot/pack.h"
 #include "store/bundle.h"
 
 #define OBJECTS_MAX 10
@@ -79,7 +79,7 @@ FUZZ(bundle, "store/bundle.c store/walk.c store/content.c")
 }
 
 /* Only what the writer could have made is read. */
-FUZZ(backup, "sandbox/backup_format.c")
+FUZZ(backup, "sandbox/backup/format.c")
 {
     BUF(written);
     struct backup_writer writer = { add_piece, &written };
@@ -95,7 +95,7 @@ FUZZ(backup, "sandbox/backup_format.c")
 }
 
 /* A choice of entries, a pack's index, and its blocks. */
-FUZZ(pack, "sandbox/depot_pack.c")
+FUZZ(pack, "sandbox/depot/pack.c")
 {
     const char *runs = next_text(&in);
     struct input head = next_part(&in);

@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "s3/place.h"
-#include "sandbox/depot_pack.h"
-#include "sandbox/depot_plan.h"
+#include "sandbox/depot/pack.h"
+#include "sandbox/depot/plan.h"
 
 #define BUFFER cleanup(buf_done) struct buf
 

@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "base/text.h"
-#include "repair/reply.h"
+#include "repair/model/reply.h"
 
 #define GOOD "{\"files\": {\"a.py\": \"new\\n\"}}"
 

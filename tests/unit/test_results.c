@@ -1,5 +1,5 @@
 #include "base/text.h"
-#include "repair/results.h"
+#include "repair/suite/results.h"
 #include "unit.h"
 
 typedef void reader(struct results *results, const char *text, size_t len);

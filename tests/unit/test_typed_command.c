@@ -1,4 +1,4 @@
-#include "api/typed_command.h"
+#include "api/handlers/typed_command.h"
 #include "unit.h"
 
 #include <string.h>

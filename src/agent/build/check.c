@@ -3,7 +3,7 @@
 #include "agent/build/internal.h"
 #include "agent/checkout.h"
 #include "base/text.h"
-#include "sandbox/checkpoint.h"
+#include "sandbox/checkpoint/checkpoint.h"
 
 #define COMMAND_MS (10 * 60 * 1000)
 #define OUTPUT_KEPT 4000

@@ -7,10 +7,10 @@
  * The diff is from `base` to `after`. Checks and pushes start from `source` and that diff alone. */
 #pragma once
 #include "agent/improve/improve.h"
-#include "repair/room.h"
 #include "repair/run.h"
-#include "repair/task.h"
-#include "sandbox/checkpoint.h"
+#include "repair/task/room.h"
+#include "repair/task/task.h"
+#include "sandbox/checkpoint/checkpoint.h"
 
 #define GIT_IDENTITY                                                                               \
     "GIT_AUTHOR_NAME=bothy", "GIT_AUTHOR_EMAIL=bothy@localhost", "GIT_COMMITTER_NAME=bothy",       \

@@ -4,7 +4,7 @@
 #include "agent/improve/internal.h"
 #include "agent/spec.h"
 #include "base/text.h"
-#include "repair/setup.h"
+#include "repair/setup/setup.h"
 #include "repair/workspace.h"
 #include "sandbox/transfer.h"
 

@@ -2,7 +2,7 @@
 #include "base/glob.h"
 #include "base/guess_test.h"
 #include "base/text.h"
-#include "repair/protect.h"
+#include "repair/task/protect.h"
 
 /* Whoever has a preview's address must not get .git or .env with it. */
 #define SERVE_FILES(dir)                                                                           \

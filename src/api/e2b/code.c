@@ -1,6 +1,6 @@
 /* The interpreter's port. An execution is answered with lines of JSON, in ASCII because the
  * JavaScript SDK decodes each read on its own. */
-#include "api/code.h"
+#include "api/handlers/code.h"
 
 #include "api/e2b/e2b.h"
 #include "api/fields.h"

@@ -4,8 +4,8 @@
 #include "api/fields.h"
 #include "base/text.h"
 #include "sandbox/access.h"
-#include "sandbox/metrics.h"
 #include "sandbox/observer.h"
+#include "sandbox/usage/metrics.h"
 
 #define RETENTION_MIN_S 3600
 #define RETENTION_MAX_S (100 * UINT64_C(31557600))

@@ -2,7 +2,7 @@
 #pragma once
 #include "api/api.h"
 #include "api/e2b/e2b.h"
-#include "sandbox/checkpoint.h"
+#include "sandbox/checkpoint/checkpoint.h"
 #include "sandbox/inventory.h"
 
 #define E2B_TIMEOUT_DEFAULT_S 300

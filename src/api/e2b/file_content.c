@@ -2,7 +2,7 @@
 #include "api/e2b/e2b.h"
 #include "api/e2b/files.h"
 #include "api/e2b/multipart.h"
-#include "api/transfers.h"
+#include "api/handlers/transfers.h"
 #include "base/text.h"
 #include "http/url.h"
 #include "image/decompress.h"

@@ -1,8 +1,8 @@
 /* Connecting, pausing, timeouts and the end. */
 #include "api/e2b/control.h"
 #include "api/fields.h"
-#include "sandbox/metrics.h"
 #include "sandbox/rest.h"
+#include "sandbox/usage/metrics.h"
 
 #define REFRESH_S 15
 #define REFRESH_MAX_S 3600

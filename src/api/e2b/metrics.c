@@ -1,5 +1,5 @@
 /* What sandboxes use, in the control plane's words and in envd's. */
-#include "sandbox/metrics.h"
+#include "sandbox/usage/metrics.h"
 
 #include "api/e2b/control.h"
 #include "api/peers.h"

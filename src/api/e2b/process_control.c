@@ -1,7 +1,7 @@
 /* Finding processes, and the calls on one that runs. */
 #include "api/e2b/process.h"
 #include "api/fields.h"
-#include "api/transfers.h"
+#include "api/handlers/transfers.h"
 #include "base/base64.h"
 #include "base/text.h"
 #include "sandbox/transfer.h"

@@ -1,10 +1,10 @@
 /* E2B's specifications give these routes' shapes, so a row's summary is its entry in OpenAPI. */
-#include "api/code.h"
 #include "api/e2b/e2b.h"
 #include "api/e2b/files.h"
 #include "api/e2b/process.h"
 #include "api/e2b/templates.h"
 #include "api/e2b/volumes.h"
+#include "api/handlers/code.h"
 
 /* Room for a sandbox's variables and metadata, with JSON's escapes. */
 #define BODY_CREATE (2 * MIB)

@@ -1,6 +1,6 @@
 #pragma once
 #include "api/bearer.h"
-#include "api/volumes.h"
+#include "api/handlers/volumes.h"
 
 /* For ACCESS_VOLUME_TOKEN. */
 must_check int e2b_admit_to_volume(struct call *call, struct bearer *bearer, struct error *err);

@@ -1,4 +1,4 @@
-# Each tool's summary and request come from sandbox/tool_list.c.
+# Each tool's summary and request come from sandbox/tools/list.c.
 paths:
   /v1/sandbox/{sandbox}/tools/read:
     post:

@@ -1,4 +1,4 @@
--- What the bucket holds. See sandbox/depot.h and catalog/depot.h.
+-- What the bucket holds. See sandbox/depot/depot.h and catalog/depot.h.
 
 -- One row. Its id is part of every key, so clusters that share a prefix never meet.
 CREATE TABLE depot (

@@ -1,4 +1,4 @@
--- The tables that SQLite has too: see schema.c. Every number has 64 bits, and text is ordered by
+-- The tables that SQLite has too: see sqlite/schema.c. Every number has 64 bits, and text is ordered by
 -- its bytes, as there.
 
 CREATE TABLE sandboxes (

@@ -1,4 +1,4 @@
--- The triggers that SQLite has too: see schema.c.
+-- The triggers that SQLite has too: see sqlite/schema.c.
 
 CREATE FUNCTION sandbox_added() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN

@@ -1,5 +1,5 @@
 /* The built-in tools, as they run in a worker. The daemon has checked each request against the
- * tool's description (sandbox/tool_list.c) and filled in the defaults. */
+ * tool's description (sandbox/tools/list.c) and filled in the defaults. */
 #pragma once
 #include "base/fs.h"
 #include "base/json.h"

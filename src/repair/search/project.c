@@ -7,7 +7,7 @@
 #include "repair/search/suspects.h"
 #include "repair/search/trial.h"
 #include "repair/search/wave.h"
-#include "sandbox/checkpoint.h"
+#include "sandbox/checkpoint/checkpoint.h"
 
 #define LINES_MAX 8
 #define TIES_MAX 3

@@ -1,7 +1,7 @@
 /* Arguments near those of the public checks. Nobody knows the right answers to them, but they tell
  * apart patches that the checks cannot, and show up those that break what used to work. */
 #pragma once
-#include "repair/task.h"
+#include "repair/task/task.h"
 
 #define VARIATIONS_MAX 256
 

@@ -6,7 +6,7 @@
 #include "repair/search/rig.h"
 #include "repair/search/switches.h"
 #include "repair/search/trial.h"
-#include "sandbox/checkpoint.h"
+#include "sandbox/checkpoint/checkpoint.h"
 
 #define SWITCHED_BYTES_MAX (384 * KIB) /* of copies, in one build */
 #define SWITCHED_MIN 6                 /* fewer are as quickly built one by one */

@@ -1,7 +1,7 @@
 /* clone, commit and push. */
 #include "base/text.h"
 #include "sandbox/git/run.h"
-#include "sandbox/tool_runners.h"
+#include "sandbox/tools/runners.h"
 
 #include <limits.h>
 

@@ -2,7 +2,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "sandbox/git/run.h"
-#include "sandbox/tool_runners.h"
+#include "sandbox/tools/runners.h"
 
 /* Git shows only the files that its index knows, so new ones are added to a copy of it. */
 struct scratch_index {

@@ -2,7 +2,7 @@
  * shell; nothing can prompt; and all steps share the request's user and time limit. */
 #pragma once
 #include "sandbox/process.h"
-#include "sandbox/tool.h"
+#include "sandbox/tools/tool.h"
 
 #define GIT_OUTPUT_MAX (16 * MIB)
 #define GIT_FILES_MAX 20000 /* listed in a reply */

@@ -1,7 +1,7 @@
 /* Reads `git status --porcelain=v2`. */
 #include "base/text.h"
 #include "sandbox/git/run.h"
-#include "sandbox/tool_runners.h"
+#include "sandbox/tools/runners.h"
 
 static json_t *text_unless(const char *text, const char *none)
 {
