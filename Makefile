@@ -1,5 +1,5 @@
 # A thin front for Meson. `make` leaves the programs in build/.
-.PHONY: all install uninstall deb asan tsan soak fuzz clean
+.PHONY: all install uninstall deb asan tsan soak fuzz bench clean
 
 PREFIX ?= /usr/local
 MINUTES ?= 30
@@ -31,6 +31,9 @@ soak: all
 
 fuzz:
 	@scripts/fuzz
+
+bench:
+	@scripts/bench $(ARGS)
 
 build/build.ninja:
 	meson setup build

@@ -246,7 +246,7 @@ class Row:
 
     @property
     def ratio(self) -> float | None:
-        return self.ours.value / self.peer.value if self.peer else None
+        return self.ours.value / self.peer.value if self.peer and self.peer.value else None
 
     @property
     def verdict(self) -> str:
@@ -268,6 +268,11 @@ def table_line(*cells: str) -> str:
     return "|" + "".join(f" {cell.replace('|', '&#124;')} |" if cell else " |" for cell in cells)
 
 
+def remark(text: str) -> None:
+    """For what is not a row."""
+    print(text, file=sys.stderr, flush=True)
+
+
 def report(
     what: str, ours: Figure, peer: Figure | None = None, target: Target | None = None
 ) -> None:
@@ -281,11 +286,3 @@ def compare(
 ) -> None:
     """Reports two sets of times, with a bound on the ratio of their medians."""
     report(name, latency(ours), latency(theirs, peer), Target(target) if target else None)
-
-
-def summary(samples: Sequence[float]) -> str:
-    return str(latency(samples))
-
-
-def judged(ratio: float, target: float | None) -> str:
-    return f"{ratio} {target}"

@@ -5,7 +5,7 @@ Both make the calls of recording.py, with its delays: one as an agent, the other
 memory is read from the kernel's cgroup files every 2 ms, and owes nothing to the server's meter.
 
 A step is timed at the model, from the end of one reply to the whole of the next request. What the
-loop adds is that, less the same work asked for over the API. Run as root; it takes four minutes.
+loop adds is that, less the same work asked for over the API. Run as root.
 """
 
 import contextlib
@@ -17,6 +17,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -25,12 +26,24 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from recording import PROJECT, STEPS, Step
 
-from rig import KEY, Client, Server, judged, options, serving, summary, timed
+from rig import (
+    KEY,
+    Client,
+    Figure,
+    Server,
+    Target,
+    options,
+    remark,
+    report,
+    rounded,
+    serving,
+    timed,
+)
 
 SAMPLE_S = 0.002
 THINK_S = 0.3  # long enough for the sandbox to sleep
-MEMORY_TARGET = 0.1
-OVERHEAD_TARGET_MS = 5
+MEMORY_TARGET = Target(0.1)
+OVERHEAD_TARGET = Target(5, "ms")
 
 
 class Model(ThreadingHTTPServer):
@@ -79,7 +92,7 @@ class Gauge:
     def __init__(self, server: Server, sandbox: str) -> None:
         self.record = server.data_dir / "jail/awake" / sandbox.rpartition("/")[2]
         self.homes = (server.data_dir / "jail/boot").read_text().splitlines()[1:]
-        self.held = self.with_cache = self.awake_s = self.total_s = 0.0
+        self.held = self.with_cache = self.awake_s = 0.0
 
     def read(self) -> tuple[int, int]:
         """Bytes in all, and of the page cache."""
@@ -103,7 +116,6 @@ class Gauge:
             self.held += (used - cache) / 2**20 * span
             self.with_cache += used / 2**20 * span
             self.awake_s += span * (used > 0)
-            self.total_s += span
 
     @contextlib.contextmanager
     def running(self) -> Iterator["Gauge"]:
@@ -184,21 +196,28 @@ def kept_awake(client: Client, sandbox: str, pace: float) -> None:
 def measure_memory(server: Server, model: Model, pace: float) -> None:
     client = Client(server.port)
     ours, theirs = prepare(client), prepare(client)
-    with Gauge(server, ours).running() as agent:
-        totals = as_agent(client, model, ours, STEPS, pace)
-    with Gauge(server, theirs).running() as awake:
-        kept_awake(client, theirs, pace)
     delays = [step.delay_s * pace for step in STEPS]
-    print(f"{len(STEPS)} steps; the model takes {min(delays):.1f} to {max(delays):.1f} s for each")
-    for name, gauge in [("agent", agent), ("kept awake", awake)]:
-        print(
-            f"{name}: awake for {gauge.awake_s:.1f} of {gauge.total_s:.1f} s; "
-            f"{gauge.held:.2f} MiB s, or {gauge.with_cache:.2f} with the page cache"
-        )
-    print(f"the server's own meter says {totals['memory_mb_s']:.2f} MiB s")
-    print(f"memory-seconds: {judged(agent.held / awake.held, MEMORY_TARGET)}")
-    print(f"with the page cache: {judged(agent.with_cache / awake.with_cache, MEMORY_TARGET)}")
-    print(f"at a fixed size: {judged(agent.awake_s / awake.awake_s, MEMORY_TARGET)}", flush=True)
+
+    def play_awake() -> Gauge:
+        time.sleep(min(delays) / 2)  # so that its commands fall between the agent's
+        with Gauge(server, theirs).running() as gauge:
+            kept_awake(Client(server.port), theirs, pace)
+        return gauge
+
+    with ThreadPoolExecutor(1) as pool:
+        playing = pool.submit(play_awake)
+        with Gauge(server, ours).running() as agent:
+            totals = as_agent(client, model, ours, STEPS, pace)
+        awake = playing.result()
+    remark(f"The model takes {min(delays):.1f} to {max(delays):.1f} s for each step.")
+    remark(f"The server's own meter says {totals['memory_mb_s']:.2f} MiB s.")
+    for what, mine, peer, unit, target in (
+        (f"Memory-seconds of {len(STEPS)} steps", agent.held, awake.held, "MiB s", MEMORY_TARGET),
+        ("The same, with cached files", agent.with_cache, awake.with_cache, "MiB s", MEMORY_TARGET),
+        ("Time awake", agent.awake_s, awake.awake_s, "s", None),
+    ):
+        report(what, Figure(mine, unit), Figure(peer, unit, "kept awake"), target)
+    client = Client(server.port)  # the first has been idle for long
     client.delete(ours)
     client.delete(theirs)
 
@@ -228,12 +247,9 @@ def measure_overhead(server: Server, model: Model, rounds: int) -> None:
             bare += [directly(second, step) for step in steps]
             client.delete(first)
             client.delete(second)
-        added = statistics.median(ours) - statistics.median(bare)
-        print(
-            f"{name}: {summary(ours)}; over the API: {summary(bare)}; adds {added:.2f} ms, "
-            f"target {OVERHEAD_TARGET_MS}: {'met' if added < OVERHEAD_TARGET_MS else 'MISSED'}",
-            flush=True,
-        )
+        whole, work = statistics.median(ours), statistics.median(bare)
+        added = Figure(whole - work, "ms", note=f"{rounded(whole)} less {rounded(work)} by the API")
+        report(f"What the loop adds to {name}", added, None, OVERHEAD_TARGET)
 
     def reading(n: int) -> Step:
         return Step("read", {"path": list(PROJECT)[n % len(PROJECT)]})

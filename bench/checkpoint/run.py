@@ -6,7 +6,6 @@ import io
 import json
 import os
 import random
-import shutil
 import subprocess
 import sys
 import tarfile
@@ -17,18 +16,26 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from rig import Client, compare, options, serving, side_by_side, spawn, summary, timed
+from rig import (
+    Client,
+    compare,
+    latency,
+    options,
+    program,
+    report,
+    serving,
+    side_by_side,
+    spawn,
+    timed,
+)
 
 QUIET_S = 0.05  # before each turn, of either kind: the last one's tidying is not its cost
+GIT = "`git add`, `commit`"
 GIT_SETTINGS = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_SYSTEM": os.devnull,
     **{f"GIT_{who}_{what}": "b" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")},
 }
-
-
-def program(name: str) -> str:
-    return shutil.which(name) or sys.exit(f"install {name}")
 
 
 def path_of(number: int) -> str:
@@ -69,7 +76,7 @@ class Trial:
         client.call("POST", f"{self.sandbox}/hydrate", archive)
         os.sync()
 
-    def report(
+    def versus(
         self,
         name: str,
         ours: Callable[[], float],
@@ -79,7 +86,7 @@ class Trial:
         target: float | None,
     ) -> None:
         mine, other = side_by_side(rounds, ours, theirs)
-        compare(f"{self.count} files, {name}", mine, peer, other, target)
+        compare(f"{name}, {self.count:,} files", mine, peer, other, target)
 
     def git(self, *args: str) -> None:
         where = [f"--git-dir={self.scratch}/git", f"--work-tree={self.tree}"]
@@ -113,16 +120,10 @@ class Trial:
             return quietly(self.commit)
 
         self.git("init", "-q")
-        first = quietly(self.checkpoint)
-        compare(
-            f"{self.count} files, the first checkpoint",
-            [first],
-            "git",
-            [quietly(self.commit)],
-            None,
-        )
+        first, commit = quietly(self.checkpoint), quietly(self.commit)
+        compare(f"The first checkpoint, {self.count:,} files", [first], GIT, [commit], None)
         os.sync()
-        self.report("a checkpoint after one edit", ours, "git", theirs, rounds, 1)
+        self.versus("A checkpoint after one edit", ours, GIT, theirs, rounds, 1)
 
     def first_result(self, route: str, body: object = b"") -> float:
         made: list[str] = []
@@ -139,16 +140,16 @@ class Trial:
         origin = {"from": self.checkpoint()}
         self.first_result("/v1/sandbox", origin)
         os.sync()
-        self.report(
-            "a further fork and first result",
+        self.versus(
+            "A further fork",
             lambda: self.first_result("/v1/sandbox", origin),
-            "create",
+            "a create",
             lambda: self.first_result("/v1/sandbox"),
             rounds,
             1.5,
         )
         forks = [self.first_result(f"{self.sandbox}/fork") for _ in range(rounds)]
-        print(f"{self.count} files, an unchanged sandbox's fork and first result: {summary(forks)}")
+        report(f"A fork of an unchanged running sandbox, {self.count:,} files", latency(forks))
 
     def first_forks(self, rounds: int) -> None:
         """The newest is forked first, so that each is written out whole and none on another's
@@ -167,14 +168,14 @@ class Trial:
             target = f"{self.scratch}/copy{len(origins)}"
             return quietly(lambda: spawn(program("cp"), "-a", str(self.tree), target))
 
-        self.report("the first fork and first result", ours, "cp -a", theirs, rounds, 0.6)
+        self.versus("The first fork of a checkpoint", ours, "`cp -a`", theirs, rounds, 0.6)
 
 
 def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--files", type=int, nargs="+", default=[2000, 40000])
-    parser.add_argument("--rounds", type=int, default=30)
-    parser.add_argument("--copies", type=int, default=5, help="rounds of the first fork")
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--copies", type=int, default=3, help="rounds of the first fork")
     args = parser.parse_args()
     with contextlib.ExitStack() as stack:  # nothing is removed until the end
         for count in args.files:

@@ -6,13 +6,14 @@ The nodes, PostgreSQL (with fsync, and its default memory) and SeaweedFS share t
 network namespaces, so no figure has a real network's delay in it. The million are copies of the
 rows of one that sleeps, and of its save. They are all one tenant's, and share one pack. Half are
 the nodes' own, and half a lost node's. Run as root; a million take about 3 GB of disk.
+
+What each operation costs goes to standard error; docs/cluster.md reckons with it.
 """
 
 import contextlib
 import json
 import os
 import re
-import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -23,7 +24,18 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "scripts/lib"))
 
-from rig import Client, compare, options, serving, side_by_side, summary, timed
+from rig import (
+    Client,
+    Figure,
+    compare,
+    latency,
+    options,
+    remark,
+    report,
+    serving,
+    side_by_side,
+    timed,
+)
 from testbed.keeper import residents
 from testbed.machine import become_hub, wait_for
 from testbed.nodes import Cluster, Node
@@ -108,7 +120,7 @@ class Bench:
         """Of the whole cluster, each second."""
         time.sleep(SETTLE_S)
         cost, seconds = self.cost_of(partial(time.sleep, self.idle_s))
-        print(f"{title}, a node a second: {cost.over(seconds * len(self.cluster.nodes))}")
+        remark(f"{title}, a node a second: {cost.over(seconds * len(self.cluster.nodes))}")
         return cost.over(seconds)
 
     def operations(self) -> Iterator[tuple[str, Operation]]:
@@ -136,7 +148,7 @@ class Bench:
         yield "delete", lambda i: owners[i].delete(made[i])
 
     def costs(self, title: str) -> None:
-        print(f"\n{title}. Operations are net of idling, and of counting.")
+        remark(f"\n{title}. Operations are net of idling, and of counting.")
         idle = self.idle("idle")
         cost, seconds = self.cost_of(lambda: None)
         counting = cost.plus(idle, -seconds)
@@ -146,7 +158,7 @@ class Bench:
             each = (timed(partial(operation, i)) for i in range(self.rounds))
             cost, seconds = self.cost_of(partial(times.extend, each))
             net = cost.plus(idle, -seconds).plus(counting, -1).over(self.rounds)
-            print(f"{name}: {summary(times)}; {net}", flush=True)
+            remark(f"{name}: {latency(times)}; {net}")
 
     def idle_with_sandboxes(self) -> None:
         entry = self.client(self.cluster.nodes[0])
@@ -163,9 +175,9 @@ class Bench:
             client.call("PUT", f"{path}/small", bytes(1024))
             client.run(sandbox, "truncate", f"--size={LARGE}", "large")
             return {
-                "command": partial(client.run, sandbox, "true"),
-                "read 1 kB": partial(client.call, "GET", f"{path}/small"),
-                "read 64 MiB": partial(download, client, f"{path}/large"),
+                "A command": partial(client.run, sandbox, "true"),
+                "A read of 1 kB": partial(client.call, "GET", f"{path}/small"),
+                "A read of 64 MiB": partial(download, client, f"{path}/large"),
             }
 
         sandbox, single = self.client(self.cluster.nodes[0]).create(), alone.create()
@@ -176,7 +188,6 @@ class Bench:
             far, near, sqlite = side_by_side(rounds, *(partial(timed, way[name]) for way in ways))
             compare(f"{name}, forwarded", far, "at the owner", near, None)
             compare(f"{name}, at the owner", near, "one server on SQLite", sqlite, None)
-            print(f"  the hop adds {statistics.median(far) - statistics.median(near):.2f} ms")
         owner.delete(sandbox)
         alone.delete(single)
 
@@ -213,7 +224,7 @@ class Bench:
             copy("depot_needs", f"root = '{saved}'", f"'root', {save}")
             copy("checkpoints", f"id = '{saved}'", f"'id', {save}, 'sandbox', {box}")
             copy("sandboxes", f"id = '{model}'", own)
-            print(f"copied {numbers.stop:,}", file=sys.stderr)
+            remark(f"copied {numbers.stop:,}")
         self.sql("VACUUM ANALYZE; CHECKPOINT; SELECT pg_stat_statements_reset()")
 
     def at_scale(self, count: int) -> None:
@@ -222,25 +233,26 @@ class Bench:
 
         before = size()
         self.populate(count)
-        print(f"\n{count:,} sleeping sandboxes: {(size() - before) / count:.0f} bytes each")
+        each = Figure((size() - before) // count, "bytes")
+        report(f"The database's share of a sandbox, with {count:,} asleep", each)
         restart_ms = timed(partial(self.cluster.restart, self.cluster.nodes[2]))
-        print(f"a node restarts in {restart_ms:.0f} ms")
+        report("A node's restart, likewise", Figure(restart_ms, "ms"))
         entry = self.client(self.cluster.nodes[0])
 
         def take_over(i: int) -> None:
             assert entry.call("GET", f"/v1/sandbox/copy-{2 * i}/file/workspace/proof") == b"kept"
 
         times = [timed(partial(take_over, i)) for i in range(self.rounds)]
-        print(f"take over and wake a lost node's: {summary(times)}")
+        report("Taking over and waking a lost node's sandbox, likewise", latency(times))
         for i in range(self.rounds):
             entry.delete(f"/v1/sandbox/copy-{2 * i}")
         self.costs(f"With {count:,} asleep")
-        print("\nThe slowest statements meanwhile: ms each, calls")
+        remark("\nThe slowest statements meanwhile: ms each, calls")
         for mean, calls, text in self.sql("""
                 SELECT round(mean_exec_time::numeric, 1), calls, left(query, 200)
                 FROM pg_stat_statements WHERE userid = 'bothy'::regrole
                 ORDER BY mean_exec_time DESC LIMIT 5"""):
-            print(f"{mean:>8} {calls:>6}  {' '.join(text.split())}")
+            remark(f"{mean:>8} {calls:>6}  {' '.join(text.split())}")
 
 
 def download(client: Client, path: str) -> None:

@@ -42,6 +42,7 @@ def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--rounds", type=int, default=500)
     args = parser.parse_args()
+    os.environ["PYDEVD_DISABLE_FILE_VALIDATION"] = "1"  # or the kernel warns as it starts
     jupyter = importlib.import_module("jupyter_client.manager")
     with serving(args.bothy) as server, jupyter.run_kernel() as client:
         urls = dict.fromkeys(("E2B_API_URL", "E2B_SANDBOX_URL"), f"http://127.0.0.1:{server.port}")
@@ -53,9 +54,9 @@ def main() -> None:
             text=True,
         ) as node:
             contenders = (lambda: through_sdk(node), lambda: through_jupyter(client))
-            side_by_side(WARM_UP, *contenders)
+            side_by_side(min(WARM_UP, args.rounds), *contenders)
             mine, peer = side_by_side(args.rounds, *contenders)
-    compare("a warm runCode", mine, "a local Jupyter kernel", peer, 1)
+    compare("A warm `runCode`", mine, "a local Jupyter kernel", peer, 1)
 
 
 if __name__ == "__main__":

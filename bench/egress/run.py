@@ -5,7 +5,6 @@ It all runs in a network namespace of its own, which has no route out.
 """
 
 import contextlib
-import ctypes
 import functools
 import os
 import socket
@@ -20,22 +19,16 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import rig
 
-CLONE_NEWNET = 0x40000000
 ADDRESS = "203.0.113.10"
-TARGET = 0.7
+TARGET = rig.Target(0.7, at_least=True)
 NGINX = """daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
 http {
   access_log off; sendfile on; ssl_protocols TLSv1.3;
+  client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t;
+  scgi_temp_path t;
   server { listen 80; listen 443 ssl; root .;
            ssl_certificate tls.pem; ssl_certificate_key tls.pem; }
 }"""
-
-
-def seclude() -> None:
-    if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNET) < 0:
-        raise OSError(ctypes.get_errno(), "a network namespace needs root")
-    commands = f"link set lo up\naddress add {ADDRESS} dev lo"
-    subprocess.run(["ip", "-batch", "-"], input=commands, text=True, check=True)
 
 
 @contextlib.contextmanager
@@ -44,7 +37,8 @@ def web_server(home: Path, megabytes: int) -> Iterator[None]:
     (home / "nginx.conf").write_text(NGINX)
     make = "openssl req -x509 -nodes -subj /CN=bench -newkey rsa:2048 -keyout tls.pem -out tls.pem"
     subprocess.run(make.split(), cwd=home, check=True, capture_output=True)
-    with subprocess.Popen(["nginx", "-p", home, "-c", "nginx.conf"]) as nginx:
+    command = [rig.program("nginx"), "-e", "stderr", "-p", str(home), "-c", "nginx.conf"]
+    with subprocess.Popen(command) as nginx:
         try:
             while nginx.poll() is None:
                 with socket.socket() as probe:
@@ -59,9 +53,9 @@ def web_server(home: Path, megabytes: int) -> Iterator[None]:
 def main() -> None:
     parser = rig.options(__doc__)
     parser.add_argument("--megabytes", type=int, default=512)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    seclude()
+    rig.seclude(ADDRESS)
     with (
         rig.home_directory() as home,
         web_server(home, options.megabytes),
@@ -78,13 +72,10 @@ def main() -> None:
                 options.megabytes * 1000 / statistics.median(times)
                 for times in rig.side_by_side(options.rounds, *timers)
             )
-            for name, speed in zip(("public", "allow list"), ours, strict=True):
-                verdict = "met" if speed >= TARGET * direct else "MISSED"
-                print(
-                    f"{scheme}, {name}: {speed:.0f} MiB/s; direct: {direct:.0f} MiB/s; "
-                    f"ratio {speed / direct:.2f}, target at least {TARGET}: {verdict}",
-                    flush=True,
-                )
+            peer = rig.Figure(direct, "MiB/s", "direct")
+            for policy, speed in zip(("", ", with an allow list"), ours, strict=True):
+                what = f"A download over {scheme.upper()}{policy}"
+                rig.report(what, rig.Figure(speed, "MiB/s"), peer, TARGET)
         client.delete(public)
         client.delete(listed)
 

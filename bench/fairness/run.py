@@ -16,8 +16,8 @@ from rig import Client, compare, options, serving, timed
 
 PAUSE_S = 0.01
 COMMANDS = {
-    "true": ("true",),
-    "a shell counting to 20,000": ("sh", "-c", "i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done"),
+    "`true`": ("true",),
+    "A shell counting to 20,000": ("sh", "-c", "i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done"),
 }
 
 
@@ -62,7 +62,8 @@ def main() -> None:
             for spinner in spinners:
                 greedy.delete(spinner)
     for name in COMMANDS:
-        compare(f"{name}, beside {args.spinners} spinning", loaded[name], "quiet", quiet[name], 3)
+        what = f"{name}, while another tenant's {args.spinners} sandboxes spin"
+        compare(what, loaded[name], "on a quiet machine", quiet[name], 3)
 
 
 if __name__ == "__main__":

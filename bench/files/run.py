@@ -5,19 +5,28 @@ import io
 import json
 import os
 import random
-import re
-import shutil
 import subprocess
 import sys
 import tarfile
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from rig import EXIT_ZERO, Client, compare, options, serving, side_by_side, timed
+from rig import (
+    EXIT_ZERO,
+    Client,
+    Figure,
+    Target,
+    compare,
+    home_directory,
+    options,
+    report,
+    serving,
+    side_by_side,
+    timed,
+)
 
 MIB = 1 << 20
 FILES = 2000
@@ -91,7 +100,7 @@ def tar_x(places: Places, rounds: int) -> None:
         )
 
     mine, peer = side_by_side(rounds, lambda: unpack(places.inside), lambda: unpack(places.outside))
-    compare(f"tar x of {FILES} files", mine, "native", peer, 1.3)
+    compare(f"`tar x` of {FILES:,} files", mine, "native", peer, 1.3)
 
 
 def grep(places: Places, rounds: int, pattern: str, ignore_case: bool) -> None:
@@ -111,7 +120,8 @@ def grep(places: Places, rounds: int, pattern: str, ignore_case: bool) -> None:
     if found != sorted(theirs().decode().splitlines()) or reply["files_searched"] != FILES:
         sys.exit(f"the results for {pattern} differ")
     mine, peer = side_by_side(rounds, lambda: timed(ours), lambda: timed(theirs))
-    compare(f"grep for {pattern}, {len(found)} matches", mine, " ".join(command[:2]), peer, 1)
+    what = f"Built-in `grep` for `{pattern}`, {len(found)} matches"
+    compare(what, mine, f"GNU `grep {command[1]}`", peer, 1)
 
 
 def git_status(places: Places, rounds: int) -> None:
@@ -123,7 +133,7 @@ def git_status(places: Places, rounds: int) -> None:
         lambda: timed(lambda: places.inside(*command)),
         lambda: timed(lambda: places.outside(*command)),
     )
-    compare(f"git status of {FILES} files", mine, "native", peer, 1.3)
+    compare(f"`git status` of {FILES:,} files", mine, "native", peer, 1.3)
 
 
 def upload(client: Client, path: str, size: int) -> None:
@@ -184,19 +194,11 @@ def streams(places: Places, rounds: int, size: int) -> None:
         lambda: timed(lambda: command_output(client, places.sandbox, size)),
     )
     pipe, *rates = (size / 1000 / median(column) for column in samples)
-    for name, rate in zip(("upload", "download", "command output"), rates, strict=True):
-        verdict = "met" if rate >= min(500, pipe / 2) else "MISSED"
-        print(
-            f"{name} of {size // MIB} MiB: {rate:.0f} MB/s; local pipe: {pipe:.0f} MB/s; "
-            f"target 500 MB/s or half the pipe's: {verdict}"
-        )
-
-
-def report_memory(pid: int) -> None:
-    match = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
-    assert match
-    peak = int(match[1]) * 1024 / 1e6
-    print(f"the daemon's peak memory: {peak:.1f} MB, target 64: {'met' if peak < 64 else 'MISSED'}")
+    # 500 MB/s or half of the pipe's rate, whichever is less.
+    target = Target(500, "MB/s", at_least=True) if pipe > 1000 else Target(0.5, at_least=True)
+    for name, rate in zip(("Upload", "Download", "Command output"), rates, strict=True):
+        what = f"{name} of {size // MIB:,} MiB"
+        report(what, Figure(rate, "MB/s"), Figure(pipe, "MB/s", "a local pipe"), target)
 
 
 def main() -> None:
@@ -204,8 +206,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=50, help="of grep and git; tar gets a fifth")
     parser.add_argument("--mib", type=int, default=1024, help="of each stream; 0 skips them")
     args = parser.parse_args()
-    home = Path(tempfile.mkdtemp(prefix="bothy-bench-", dir="/var/tmp"))
-    with serving(args.bothy) as server:
+    with home_directory() as home, serving(args.bothy) as server:
         places = Places(Client(server.port), home)
         try:
             if args.rounds:
@@ -215,10 +216,11 @@ def main() -> None:
                 git_status(places, args.rounds)
             if args.mib:
                 streams(places, 3, args.mib * MIB)
-            report_memory(server.pid)
+            report(
+                "The daemon's peak memory meanwhile", server.peak_memory(), None, Target(64, "MB")
+            )
         finally:
             Client(server.port).delete(places.sandbox)
-            shutil.rmtree(home)
 
 
 if __name__ == "__main__":

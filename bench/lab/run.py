@@ -3,7 +3,6 @@
 
 import http.client
 import json
-import math
 import sys
 import threading
 import time
@@ -13,7 +12,7 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from rig import Client, options, serving
+from rig import Client, Figure, Target, options, percentile, report, serving
 
 
 class Participant:
@@ -46,8 +45,9 @@ class Participant:
         return elapsed, evaluation
 
 
-def percentile(samples: list[float], share: float) -> float:
-    return sorted(samples)[math.ceil(len(samples) * share) - 1]
+def spread(runs: list[tuple[float, Any]], of: str = "") -> Figure:
+    seconds = [elapsed / 1000 for elapsed, _ in runs]
+    return Figure(percentile(seconds, 50), "s", of, f"p95 {percentile(seconds, 95):.2f}")
 
 
 def main() -> None:
@@ -69,12 +69,11 @@ def main() -> None:
         together = list(pool.map(start_together, people))
     pairs = zip(alone, together, strict=True)
     wrong = [(first, second) for (_, first), (_, second) in pairs if first != second]
-    for label, runs in (("one by one", alone), ("all at once", together)):
-        times = [elapsed for elapsed, _ in runs]
-        print(f"{label}: p50 {percentile(times, 0.5):.0f} ms, p95 {percentile(times, 0.95):.0f} ms")
-    last, serial = max(t for t, _ in together), sum(t for t, _ in alone)
-    print(f"the last ended after {last:.0f} ms: {last / serial:.2f} of the time one by one")
-    print(f"{len(people) - len(wrong)} of {len(people)} got the evaluation that they got alone")
+    right, everyone = Figure(len(people) - len(wrong)), Target(len(people), "", at_least=True)
+    report(f"Of {len(people)} baselines at once, those judged as when alone", right, None, everyone)
+    report("The wait for one", spread(together), spread(alone, "alone"))
+    last, serial = max(t for t, _ in together) / 1000, sum(t for t, _ in alone) / 1000
+    report("The wait for all", Figure(last, "s"), Figure(serial, "s", "one by one"))
     if wrong:
         sys.exit("alone: {}\ntogether: {}".format(*wrong[0]))
 

@@ -1,9 +1,6 @@
 #!/usr/bin/env python3
 """Repairs with a real small model, served on loopback over the OpenAI protocol, and checks each
-verdict without bothy. Needs torch, transformers, patch and bwrap.
-
-usage: bench/model/run.py [MODEL]    a Hugging Face name, or a folder
-"""
+verdict without bothy. Needs torch, transformers, patch and bwrap."""
 
 import importlib
 import json
@@ -16,7 +13,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import Any
 
-BOTHY = Path(__file__).resolve().parents[2] / os.environ.get("BOTHY_BUILD", "build") / "bothy"
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+import rig
+from rig import Figure, Target, remark
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REPLY_TOKENS = 120
 CHECKS = {"public": [(2, 4), (3, 6)], "hidden": [(0, 0), (-7, -14), (1000, 2000)]}
 TASK = {
@@ -49,7 +51,7 @@ class Model:
             read:
         ]
         text = self.opening + self.tokenizer.decode(made, skip_special_tokens=True)
-        print(f"the model answered: {text!r}", flush=True)
+        remark(f"the model answered: {text!r}")
         reason = "length" if len(made) == REPLY_TOKENS else "stop"
         return {
             "choices": [{"message": {"content": text}, "finish_reason": reason}],
@@ -103,7 +105,10 @@ def own_verdict(task: Path, patch: str | None) -> str:
 
 
 def main() -> int:
-    model = Model(sys.argv[1] if sys.argv[1:] else "HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser = rig.options(__doc__)
+    parser.add_argument("model", nargs="?", default=MODEL, help="a Hugging Face name, or a folder")
+    args = parser.parse_args()
+    model = Model(args.model)
     env = {"PATH": os.environ["PATH"], "OPENAI_BASE_URL": serve(model)}
     wrong = 0
     for opening in OPENINGS:
@@ -112,15 +117,17 @@ def main() -> int:
             write_task(Path(folder))
             flags = ["--model", "openai/local", "--attempts", "1", "--json"]
             done = subprocess.run(
-                [BOTHY, "repair", folder, *flags], env=env, stdout=subprocess.PIPE, check=False
+                [args.bothy, "repair", folder, *flags], env=env, stdout=subprocess.PIPE, check=False
             )
             report = json.loads(done.stdout)
             if not report["attempts"]:
                 sys.exit(report["message"])
             attempt = report["attempts"][0]
             own = own_verdict(Path(folder), attempt["patch"])
-        print(f"bothy: {attempt['verdict']}; checked apart: {own}; tokens: {report['tokens']}")
+        remark(f"bothy: {attempt['verdict']}; checked apart: {own}; tokens: {report['tokens']}")
         wrong += own != attempt["verdict"] or done.returncode != (own != "accepted")
+    what = f"Of {len(OPENINGS)} replies of a real model, those judged as a separate check does"
+    rig.report(what, Figure(len(OPENINGS) - wrong), None, Target(len(OPENINGS), "", at_least=True))
     return wrong
 
 

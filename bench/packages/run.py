@@ -1,7 +1,6 @@
 #!/usr/bin/env python3
 """Plants faults in real packages, and repairs them with `bothy repair DIR --test CMD` alone."""
 
-import argparse
 import json
 import os
 import shutil
@@ -12,10 +11,14 @@ import time
 from collections import Counter
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
 import faults
 from pinned import PACKAGES, Fault, Package, fetch, unpack
 
-ROOT = Path(__file__).resolve().parents[2]
+import rig
+from rig import ROOT, Figure, Target, remark
+
 TEST_SECONDS = 600
 FAULTY_SECONDS = 60  # It may never end, which is a failure too.
 REPAIR_SECONDS = 1800  # The product's own limit should end it first.
@@ -104,15 +107,16 @@ class Bench:
         if verdict == "repaired":
             verdict, detail = self.check(fault, report["patch"]), report["attempts"][-1]["summary"]
         tried = [line for line in done.stderr.splitlines() if "chose one" in line]
-        print(f"{self.package.name}: {planted}\n  {verdict} in {seconds:.0f} s: {detail}")
-        print(*(f"  {line}\n" for line in tried[-1:]), end="", flush=True)
+        remark(f"{self.package.name}: {planted}\n  {verdict} in {seconds:.0f} s: {detail}")
+        if tried:
+            remark(f"  {tried[-1]}")
+        rig.report(f"A fault planted in {self.package.name}", Figure(seconds, "s", note=verdict))
         return verdict
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = rig.options(__doc__)
     parser.add_argument("names", nargs="*", help="only these packages")
-    parser.add_argument("--bothy", default=str(ROOT / "build" / "bothy"))
     parser.add_argument("--seeds", type=int, help="plant this many random faults in each instead")
     parser.add_argument("--first-seed", type=int, default=1)
     parser.add_argument("--cache", type=Path, default=ROOT / "build" / "packages")
@@ -123,7 +127,7 @@ def main() -> int:
     first = options.first_seed
     seeds: list[int | None] = [*range(first, first + options.seeds)] if options.seeds else [None]
 
-    command = [options.bothy, "repair"]
+    command = [str(options.bothy), "repair"]
     if options.run_timeout:
         command += ["--run-timeout", options.run_timeout]
 
@@ -134,7 +138,9 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as scratch:
             bench = Bench(package, fetch(package, options.cache), Path(scratch))
             verdicts.update(bench.repair(command, seed) for seed in seeds)
-    print(f"of {verdicts.total()}:", ", ".join(f"{n} {name}" for name, n in verdicts.items()))
+    repaired = Figure(sum(verdicts[each] for each in REPAIRED))
+    target = None if options.seeds else Target(verdicts.total(), "", at_least=True)
+    rig.report(f"Of those {verdicts.total()}, repaired", repaired, None, target)
     allowed = (*REPAIRED, "unrepaired") if options.seeds else REPAIRED
     return 0 if set(verdicts) <= set(allowed) else 1
 

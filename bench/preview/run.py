@@ -19,9 +19,19 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from rig import Client, home_directory, options, running, side_by_side
+from rig import (
+    Client,
+    Figure,
+    Target,
+    home_directory,
+    options,
+    program,
+    report,
+    running,
+    side_by_side,
+)
 
-TARGET = 0.8
+TARGET = Target(0.8, at_least=True)
 SIZES = {"small": 612, "large": 64 << 10}
 CONFIG = """
 daemon off; worker_processes {workers}; pid nginx.pid; error_log stderr;
@@ -52,9 +62,11 @@ def start_origin(client: Client, sandbox: str) -> int:
     """Returns the host's pid of a process in the sandbox."""
     name = sandbox.rpartition("/")[2] + ".conf"
     files = {path: b"x" * size for path, size in SIZES.items()}
+    files["nginx"] = Path(program("nginx")).read_bytes()  # it need not be under /usr
     for path, data in {**files, name: CONFIG.format(workers=1, site=ORIGIN).encode()}.items():
         client.call("PUT", f"{sandbox}/file/workspace/{path}", data)
-    argv = ["/usr/sbin/nginx", "-e", "stderr", "-p", "/workspace", "-c", name]
+    client.run(sandbox, "chmod", "+x", "nginx")
+    argv = ["/workspace/nginx", "-e", "stderr", "-p", "/workspace", "-c", name]
     client.call("POST", f"{sandbox}/processes", {"argv": argv})
     await_port(client, sandbox, 8000)
     return int(subprocess.check_output(["pgrep", "-of", name]))
@@ -68,7 +80,7 @@ def await_port(client: Client, sandbox: str, port: int) -> None:
 @contextlib.contextmanager
 def peer(home: Path, inside: list[str]) -> Iterator[None]:
     (home / "nginx.conf").write_text(CONFIG.format(workers="auto", site=PROXY))
-    command = [*inside, "/usr/sbin/nginx", "-e", "stderr", "-p", str(home), "-c", "nginx.conf"]
+    command = [*inside, program("nginx"), "-e", "stderr", "-p", str(home), "-c", "nginx.conf"]
     with subprocess.Popen(command) as process:
         try:
             yield
@@ -78,10 +90,10 @@ def peer(home: Path, inside: list[str]) -> Iterator[None]:
 
 def rate(prefix: list[str], url: str, host: str, connections: int, seconds: int) -> float:
     command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}", "-H", f"Host: {host}", url]
-    report = subprocess.check_output([*prefix, *command], text=True)
-    found = re.search(r"Requests/sec:\s*([\d.]+)", report)
-    if not found or "Non-2xx" in report or "Socket errors" in report:
-        raise RuntimeError(report)
+    output = subprocess.check_output([*prefix, *command], text=True)
+    found = re.search(r"Requests/sec:\s*([\d.]+)", output)
+    if not found or "Non-2xx" in output or "Socket errors" in output:
+        raise RuntimeError(output)
     time.sleep(0.1)
     return float(found[1])
 
@@ -89,7 +101,7 @@ def rate(prefix: list[str], url: str, host: str, connections: int, seconds: int)
 def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=2)
+    parser.add_argument("--seconds", type=int, default=1)
     args = parser.parse_args()
     with home_directory() as home, running(args.bothy, home) as server:
         client = Client(server.port)
@@ -112,11 +124,11 @@ def main() -> None:
                         partial(load, inside, f"http://127.0.0.1:8001/{path}"),
                     )
                     ours, theirs = map(statistics.median, samples)
-                    print(
-                        f"{SIZES[path]:,} bytes, {connections} at once: {ours:,.0f} a second;",
-                        f"nginx: {theirs:,.0f}; ratio {ours / theirs:.2f}, target {TARGET:.2f}:",
-                        "met" if ours / theirs >= TARGET else "MISSED",
-                        flush=True,
+                    report(
+                        f"Requests for {SIZES[path]:,} bytes, {connections} at once",
+                        Figure(ours, "a second"),
+                        Figure(theirs, "a second", "nginx"),
+                        TARGET,
                     )
         finally:
             Client(server.port).delete(sandbox)

@@ -3,7 +3,6 @@
 
 import argparse
 import json
-import math
 import os
 import statistics
 import subprocess
@@ -14,8 +13,13 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
 import corpus
 from corpus import Checks, CorpusError, Task
+
+import rig
+from rig import Figure, Target, percentile, remark
 
 # Longer than the product's own limit on a run, which should end it first.
 REPAIR_SECONDS = 180
@@ -95,23 +99,22 @@ def measure(task: Task, command: list[str]) -> Result:
 
 
 def total(results: list[Result]) -> dict[str, float]:
-    times = sorted(result.seconds for result in results)
+    times = [result.seconds for result in results]
     row: dict[str, float] = {"tasks": len(results)}
     for verdict in VERDICTS:
         row[verdict] = sum(result.verdict == verdict for result in results)
         row[f"{verdict}_share"] = round(row[verdict] / len(results), 4)
     row["median_seconds"] = round(statistics.median(times), 3)
-    row["p95_seconds"] = times[math.ceil(0.95 * len(times)) - 1]
+    row["p95_seconds"] = percentile(times, 95)
     return row
 
 
-def print_totals(totals: dict[str, dict[str, float]]) -> None:
-    heads = "".join(f"{verdict:>13}" for verdict in VERDICTS)
-    print(f"{'':8}{'tasks':>6}{heads}{'median':>10}{'p95':>10}")
-    for name, row in totals.items():
-        cells = "".join(f"{row[v]} ({row[v + '_share']:.0%})".rjust(13) for v in VERDICTS)
-        times = f"{row['median_seconds']:8.2f} s{row['p95_seconds']:8.2f} s"
-        print(f"{name:8}{row['tasks']:6}{cells}{times}")
+def report_half(half: str, row: dict[str, float]) -> None:
+    share = Figure(100 * row["correct_share"], "%", note=f"{row['correct']} of {row['tasks']}")
+    seconds = Figure(row["median_seconds"], "s", note=f"p95 {row['p95_seconds']:.1f}")
+    rig.report(f"`{half}`: repaired correctly", share, None, Target(65, "%", at_least=True))
+    rig.report(f"`{half}`: wrongly accepted", Figure(row["wrong"]))
+    rig.report(f"`{half}`: the whole command", seconds, None, Target(2, "s"))
 
 
 def benchmark(tasks: list[Task], options: argparse.Namespace) -> int:
@@ -122,16 +125,17 @@ def benchmark(tasks: list[Task], options: argparse.Namespace) -> int:
     for task in tasks:
         r = measure(task, command)
         results.append(r)
-        if not options.quiet and not options.json:
+        if r.verdict == "error" or not (options.quiet or options.json):
             line = f"{r.name:20}{r.language:4}{r.half:9}{r.verdict:11}{r.seconds:7.2f} s"
-            print(f"{line}  {r.detail}".rstrip(), flush=True)
+            remark(f"{line}  {r.detail}".rstrip())
     groups = {half: [r for r in results if r.half == half] for half in corpus.HALVES}
     totals = {name: total(group) for name, group in {**groups, "all": results}.items() if group}
     if options.json:
         rows = {} if options.quiet else {"tasks": [asdict(r) for r in results]}
         print(json.dumps({**rows, "totals": totals}, indent=2))
     else:
-        print_totals(totals)
+        for half in filter(groups.get, corpus.HALVES):
+            report_half(half, totals[half])
     return 1 if totals["all"]["error"] else 0
 
 
@@ -148,9 +152,7 @@ def validate(tasks: list[Task], options: argparse.Namespace) -> int:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    default = corpus.HERE.parents[1] / "build" / "bothy"
-    parser.add_argument("--bothy", type=Path, default=default, metavar="PATH")
+    parser = rig.options(__doc__)
     parser.add_argument("--model", metavar="ID", help="the proposer (default: builtin/search)")
     parser.add_argument("--split", choices=[*corpus.HALVES, "all"], default="all")
     parser.add_argument("--only", action="append", metavar="NAME", help="may be repeated")

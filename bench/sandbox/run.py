@@ -2,7 +2,6 @@
 """Starts, commands, crowds and whole cycles, beside bwrap, a local spawn and runc. Run as root."""
 
 import argparse
-import contextlib
 import json
 import statistics
 import sys
@@ -11,12 +10,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-import machine
 import runc
 
+import machine
 from rig import (
     TRUE,
     Client,
@@ -38,6 +38,9 @@ from rig import (
 )
 
 RATE = "a second"
+FILLERS = 4
+
+T = TypeVar("T")
 
 
 def cold_starts(client: Client, rounds: int, when: str, target: float | None) -> None:
@@ -73,25 +76,41 @@ def command(port: int, args: argparse.Namespace) -> None:
     compare("A command in a running sandbox", mine, "a local spawn", peer, 2)
 
 
+def share_out(port: int, work: Callable[[Client, T], object], items: Sequence[T]) -> None:
+    """For what is not timed: several clients do it sooner."""
+
+    def do_share(first: int) -> None:
+        client = Client(port)
+        for item in items[first::FILLERS]:
+            work(client, item)
+
+    with ThreadPoolExecutor(FILLERS) as pool:
+        list(pool.map(do_share, range(FILLERS)))
+
+
 def crowd(port: int, args: argparse.Namespace) -> None:
-    client = Client(port)
     made: list[str] = []
-    with contextlib.ExitStack() as stack:
-        before = machine.memory_in_use()
+
+    def add(client: Client, _: int) -> None:
+        made.append(sandbox := client.create())
+        client.run(sandbox, "true")
+
+    before = machine.memory_in_use()
+    try:
         for count in sorted(args.crowds):
-            while len(made) < count:
-                made.append(client.create())
-                stack.callback(client.delete, made[-1])
-                client.run(made[-1], "true")
+            share_out(port, add, range(len(made), count))
             each = Figure((machine.memory_in_use() - before) / count / 1e6, "MB")
             report(f"An idle sandbox's memory, with {count:,} awake", each, None, Target(1, "MB"))
-            cold_starts(client, args.rounds, f"with {count:,} awake", None)
+            cold_starts(Client(port), args.rounds, f"with {count:,} awake", None)
 
         # Counted first, since a command would wake one that slept.
+        client = Client(port)
         awake = json.loads(client.call("GET", "/v1/pool/stats"))["assigned"]
         times = [timed(partial(client.run, sandbox, "true")) for sandbox in made]
         report("Sandboxes awake at once", Figure(awake), None, Target(len(made), "", at_least=True))
         report("A command in each of them", latency(times))
+    finally:
+        share_out(port, Client.delete, made)
 
 
 def sustained(cycles: Sequence[Callable[[], object]], seconds: float, of: str = "") -> Figure:
@@ -136,7 +155,7 @@ PARTS = {each.__name__: each for each in (starts, command, crowd, cycles)}
 def main() -> None:
     parser = options(__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
-    parser.add_argument("--rounds", type=int, default=400)
+    parser.add_argument("--rounds", type=int, default=300)
     parser.add_argument("--crowds", type=int, nargs="+", default=[1000, 5000], metavar="N")
     parser.add_argument("--clients", type=int, nargs="+", default=[1, 8], metavar="N")
     parser.add_argument("--seconds", type=float, default=10, help="of each run of cycles")

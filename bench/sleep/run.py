@@ -10,7 +10,6 @@ import base64
 import contextlib
 import json
 import os
-import re
 import sqlite3
 import stat
 import sys
@@ -21,22 +20,34 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from rig import Client, compare, home_directory, options, running, side_by_side, timed
+from rig import (
+    Client,
+    Figure,
+    Target,
+    cold_start,
+    compare,
+    home_directory,
+    options,
+    report,
+    running,
+    side_by_side,
+    timed,
+)
 
 QUIET_S = 0.03  # before each start, of either kind: the last one's teardown is not its cost
 PAGE = 100
 STARTS = 9
-MEMORY_TARGET_MB = 64
+LISTS = {
+    "": "",
+    " by state `sleeping`": "&state=sleeping",
+    " by state `paused`": "&state=paused",
+    " by metadata": "&metadata.team=bench",
+}
 
 
 def create(client: Client) -> float:
     time.sleep(QUIET_S)
-    start = time.perf_counter()
-    sandbox = client.create()
-    client.run(sandbox, "true")
-    elapsed = (time.perf_counter() - start) * 1000
-    client.delete(sandbox)
-    return elapsed
+    return cold_start(client)
 
 
 def wake(client: Client, sandbox: str) -> float:
@@ -106,16 +117,16 @@ def idle_cpu_ms(pid: int) -> float:
 def measure_crowd(bothy: Path, rounds: int, sleepers: int) -> None:
     def versus(name: str, count: int, ours: Callable[[], float], base: Callable[[], float]) -> None:
         many, few = side_by_side(count, ours, base)
-        compare(f"{name} with {sleepers:,} asleep", many, "without", few, 2)
+        compare(f"{name}, with {sleepers:,} asleep", many, "without", few, 2)
 
     with home_directory() as crowded, home_directory() as empty:
         ids = clone(crowded, make_sleeper(bothy, crowded), sleepers - 1)
         versus(
-            "start-up", STARTS, partial(start_up, bothy, crowded), partial(start_up, bothy, empty)
+            "Start-up", STARTS, partial(start_up, bothy, crowded), partial(start_up, bothy, empty)
         )
         with running(bothy, crowded) as big, running(bothy, empty) as small:
             many, few = Client(big.port), Client(small.port)
-            versus("create", rounds, partial(create, many), partial(create, few))
+            versus("First result", rounds, partial(create, many), partial(create, few))
             for each in ids[:: len(ids) // 5]:
                 many.run(f"/v1/sandbox/{each}", "test", "-e", "mine")
 
@@ -123,11 +134,14 @@ def measure_crowd(bothy: Path, rounds: int, sleepers: int) -> None:
         clone(empty, make_sleeper(bothy, empty), PAGE)
         with running(bothy, crowded) as big, running(bothy, empty) as small:
             many, few = Client(big.port), Client(small.port)
-            for query in ("", "&state=sleeping", "&state=paused", "&metadata.team=bench"):
+            for name, query in LISTS.items():
                 ours, base = partial(list_page, many, query), partial(list_page, few, query)
-                versus(f"a page of the list{query}", rounds, ours, base)
-            print(f"idle: {idle_cpu_ms(big.pid):.2f} ms of CPU a second;", end=" ")
-            print(f"without: {idle_cpu_ms(small.pid):.2f}")
+                versus(f"A page of the list{name}", rounds, ours, base)
+            report(
+                f"The idle daemon's CPU each second, with {sleepers:,} asleep",
+                Figure(idle_cpu_ms(big.pid), "ms"),
+                Figure(idle_cpu_ms(small.pid), "ms", "without"),
+            )
 
             listed, cursor = 0, ""
             while cursor is not None:
@@ -136,12 +150,8 @@ def measure_crowd(bothy: Path, rounds: int, sleepers: int) -> None:
                 listed, cursor = listed + len(page["sandboxes"]), page["next_cursor"]
             assert listed == sleepers
             create(many)
-            peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{big.pid}/status").read_text())
-            assert peak
-            megabytes = int(peak[1]) / 1024
-            verdict = "met" if megabytes < MEMORY_TARGET_MB else "MISSED"
-            print(f"the daemon's peak, after listing all: {megabytes:.1f} MB,", end=" ")
-            print(f"target {MEMORY_TARGET_MB}: {verdict}")
+            what = "The daemon's peak memory, after listing them all"
+            report(what, big.peak_memory(), None, Target(64, "MB"))
 
 
 def main() -> None:
@@ -156,7 +166,7 @@ def main() -> None:
         woken, created = side_by_side(
             args.rounds, partial(wake, client, sandbox), partial(create, client)
         )
-        compare("wake and first result", woken, "create and first result", created, 1.2)
+        compare("A wake, to its first result", woken, "a create", created, 1.2)
     measure_crowd(args.bothy, args.rounds, args.sleepers)
 
 

@@ -1,11 +1,26 @@
-"""What the whole machine is using, which includes what the kernel does on a sandbox's behalf."""
+"""The whole machine: what it is, and what it uses, with the kernel's work for sandboxes."""
 
 import os
+import platform
+import re
+import subprocess
 import time
 from pathlib import Path
 
 WINDOW_S = 0.25
 QUIET_CORES = 0.2
+
+
+def describe() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
+    disk = subprocess.check_output(["findmnt", "-fno", "FSTYPE", "-T", "/var/tmp"], text=True)
+    return (
+        f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}, "
+        f"{memory / 2**30:.0f} GiB, {platform.freedesktop_os_release()['PRETTY_NAME']}, "
+        f"Linux {platform.release().partition('-')[0]}, "
+        f"cgroup v{2 if Path('/sys/fs/cgroup/cgroup.controllers').exists() else 1}, {disk.strip()}"
+    )
 
 
 def memory_in_use() -> int:
