@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from harness import BUILD, ROOT, needs_root
+from harness import BUILD, ROOT, needs_root, slow
 
 PAGE = (
     "Before.\n<!-- written by scripts/bench --write -->\n<!-- end of what it writes -->\nAfter.\n"
@@ -78,6 +78,7 @@ def test_a_run_replaces_only_its_own_rows(tree):
     assert page.count("Machine for pool, lab: a host.") == 1
 
 
+@slow
 @needs_root
 def test_a_real_benchmark_runs_to_its_end():
     done = bench(ROOT, "--quick", "pool")
