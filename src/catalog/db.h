@@ -69,6 +69,9 @@ struct db_counts {
 
 struct db_counts db_counts(const struct db *db);
 
+/* The bytes that SQLite has allocated in this process: its cache of pages, and statements. */
+uint64_t db_memory(void);
+
 /* Copies SQLite page by page, as this connection sees it, to a new file. Others wait meanwhile. */
 must_check int db_copy(struct db *db, const char *path, struct error *err);
 

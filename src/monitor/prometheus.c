@@ -3,6 +3,8 @@
 #include "monitor/internal.h"
 #include "s3/client.h"
 
+#include <malloc.h>
+
 #define BUCKET_STRIDE 2 /* every series costs the scraper */
 
 /* A row with no name is one more series of the row above. */
@@ -101,11 +103,15 @@ void monitor_expose(struct monitor *monitor, struct buf *out)
     figures_read(&figures);
     struct engine_headcount count = census_of_engine(monitor->engine);
     struct drain_status drain = drain_status();
+    struct mallinfo2 heap = mallinfo2();
 
     add_head(out, "build_info", "", "gauge", "The server's version.");
     add_sample(out, "build_info", "", "{version=\"" BOTHY_VERSION "\"}", 1);
     add_gauge(out, "start_time_seconds", (double)monitor->started_ms / 1000,
               "When the server started, since 1970.");
+    add_gauge(out, "heap_bytes", (double)(heap.uordblks + heap.hblkhd),
+              "What the daemon has allocated and not freed.");
+    add_gauge(out, "catalog_heap_bytes", (double)db_memory(), "SQLite's part of that.");
     add_gauge(out, "draining", drain.begun, "Whether the server is draining.");
     add_gauge(out, "work_under_way", drain.unfinished, "What a drain would wait for.");
     add_gauge(out, "sandboxes_active", count.all.awake, "Sandboxes that are awake and in no pool.");

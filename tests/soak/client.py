@@ -123,10 +123,12 @@ class Client(Caller):
         name, kills = self.word(), self.outages.mark()
         try:
             self.once("POST", "/v1/sandbox", {"name": name, "ephemeral": True})
-            expect("a new sandbox", self.sh(name, "ls -A; echo hi", repeat=False), "hi\n")
+            said = self.sh(name, "ls -A; echo hi", repeat=False)
         except Wrong:
             if self.outages.kills == kills:  # a restart deletes it
                 raise
+        else:
+            expect("a new sandbox", said, "hi\n")
         finally:
             for each in self.get(f"/v1/sandbox?name={name}")["sandboxes"]:
                 self.delete(f"/v1/sandbox/{each['id']}")
@@ -467,7 +469,10 @@ class Client(Caller):
             ("volumes", "volumes", "id"),
             ("images", "images", "name"),
         ):
-            while listed := self.get(f"/v1/{path}")[member]:
-                for each in listed:
-                    self.call("DELETE", f"/v1/{path}/{each[key]}", ok=(204, 404))
+            deleted = set()
+            while listed := {each[key] for each in self.get(f"/v1/{path}")[member]}:
+                expect(f"deleted {member} that are still listed", listed & deleted, set())
+                for name in sorted(listed):
+                    self.call("DELETE", f"/v1/{path}/{name}", ok=(204, 404))
+                deleted |= listed
         self.forget()

@@ -5,23 +5,29 @@ import collections
 import contextlib
 import os
 import random
+import re
 import signal
+import socket
 import sys
 import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import levels
 from client import WEIGHTS, Client, teach
-from harness import WAIT, Server
+from harness import BUILD, WAIT, Server
 from oracle import Outages
 from scripted import Scripted
 
 PORT = 8787
 VICTIMS = ("daemon", "daemon", "daemon and jail", "daemon", "jail")
 HOG = "x=$(yes | head -c 24M); echo full; sleep 600; :"
+# What a thread's cache holds would count as in use, and hide a leak of its size.
+EXACT_HEAP = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
 SPARES = 16  # of either kind
+BULK = 1 << 20
 RUSH_S = 0.5  # every client starts a step at most this long before a kill, to be caught by it
 
 
@@ -41,6 +47,7 @@ class Soak:
         ]
         self.findings, self.restarts, self.victims = [], [], collections.Counter()
         self.rush, self.ending = threading.Condition(), False
+        self.held = contextlib.ExitStack()
 
     def find(self, text):
         self.findings.append(text)
@@ -85,7 +92,8 @@ class Soak:
         for pid in jails:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
-        daemon.wait(WAIT)
+        if daemon.wait(WAIT) not in (-signal.SIGKILL, 1):
+            self.find(f"the daemon answered the loss of its jail with {daemon.returncode}")
         self.server.kill()
         began = time.monotonic()
         self.server.start(PORT)
@@ -148,7 +156,12 @@ class Soak:
         self.checked(first, first.leave)
         first.counts.clear()
         jail = self.server.data_dir / "jail"
-        return self.settle(WAIT, lambda last, now: last == now and not any(jail.glob("layers/*")))
+        return self.settle(
+            WAIT, lambda last, now: levels.is_steady(last, now) and not any(jail.glob("layers/*"))
+        )
+
+    def risen(self, start, end):
+        return levels.risen(start, end, sanitized="san" in self.options.build.name)
 
     def sabotage(self):
         """Does, behind the clients' backs, one wrong of each kind that the soak is there to see."""
@@ -162,6 +175,12 @@ class Soak:
         stray.checkpoint()
         stray.post("/processes", id="hog", argv=["sh", "-c", HOG])
         stray.post("/processes/hog/wait", log="full")
+        for _ in range(8):
+            self.server.create(env={"BALLAST": "x" * 30_000})
+        unfinished = self.held.enter_context(socket.create_connection(("127.0.0.1", PORT)))
+        head = f"POST {stray.path}/tools/write HTTP/1.1\r\nHost: localhost\r\n"
+        head += f"Authorization: Bearer {self.server.key}\r\nContent-Length: {BULK + 1}\r\n\r\n"
+        unfinished.sendall(head.encode() + b" " * BULK)
 
     def run(self):
         start, disk = self.warm_up(), levels.on_disk(self.server)
@@ -180,16 +199,20 @@ class Soak:
         if not (checked := self.server.request("POST", "/v1/fsck").json()).get("ok"):
             self.find(f"fsck: {checked}")
         self.everyone(lambda client: self.checked(client, client.leave))
-        end = self.settle(self.options.settle, lambda _, now: not levels.risen(start, now))
+        end = self.settle(self.options.settle, lambda _, now: not self.risen(start, now))
 
-        for name in levels.risen(start, end):
+        for name in self.risen(start, end):
             self.find(f"{name} rose from {start[name]} to {end[name]}")
-        if "files" in levels.risen(start, end):
+        if "files" in self.risen(start, end):
             say(f"new files: {sorted(map(str, set(levels.files(self.server)) - names))[:40]}")
-        print(f"\n{'':16}{'start':>10}{'at work':>10}{'end':>10}")
+        print(f"\n{'':22}{'start':>10}{'at work':>10}{'end':>10}{'slack':>10}")
         for name in (name for name in end if not name.startswith("rows")):
-            print(f"{name:16}{start[name]:10}{busy[name]:10}{end[name]:10}")
-        print(f"With history, logs and free pages: {disk} KiB, then {levels.on_disk(self.server)}")
+            slack = "" if name in levels.KEPT else levels.SLACK.get(name, 0)
+            print(f"{name:22}{start[name]:10}{busy[name]:10}{end[name]:10}{slack:10}")
+        print(f"The whole data directory: {disk} KiB, then {levels.on_disk(self.server)}")
+        logged = collections.Counter(re.sub(r"\w*\d\w*", "_", self.server.log).splitlines())
+        for line, count in logged.most_common(10):
+            print(f"Logged {count} times: {line}")
         print(f"Counts: {dict(self.counts().most_common())}")
         print(f"Kills: {dict(self.victims)}; slowest start {max(self.restarts, default=0):.2f} s")
         print(f"{len(self.clients)} clients, {seconds:.0f} s, {cores:.2f} cores, ", end="")
@@ -199,6 +222,7 @@ class Soak:
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     option = parser.add_argument
+    option("--build", type=Path, default=BUILD, help="the directory of the programs")
     option("--minutes", type=float, default=30)
     option("--clients", type=int, default=50)
     option("--seed", type=int, default=1)
@@ -212,10 +236,13 @@ def main():
     with Scripted() as models:
         settings = {"max_instances": 20 * options.clients + 20}
         settings["repair"] = {"evaluation_timeout_s": WAIT}  # the machine may be busy
-        with contextlib.closing(Server(settings, teach(models), on_postgres=False)) as server:
+        env = teach(models) | EXACT_HEAP
+        with contextlib.closing(Server(settings, env, on_postgres=False)) as server:
+            server.account.programs = options.build.resolve()
             soak = Soak(server.start(PORT), options)
             try:
-                soak.run()
+                with soak.held:
+                    soak.run()
             finally:
                 if not options.sabotage and (soak.findings or sys.exc_info()[0]):
                     print(f"The server's log:\n{server.log[-1_000_000:]}")

@@ -182,6 +182,11 @@ int db_open(const char *path, bool durable, struct db **ret, struct error *err)
     return 0;
 }
 
+uint64_t db_memory(void)
+{
+    return (uint64_t)sqlite3_memory_used();
+}
+
 static void close_file(struct db *any)
 {
     cleanup(mem_done) struct sqlite *db = (struct sqlite *)any;
