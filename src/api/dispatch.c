@@ -105,7 +105,7 @@ static int admit(const struct api *api, const struct route *route, struct bearer
                        route->access == ACCESS_KEY_OR_PASSWORD ||
                        route->access == ACCESS_KEY_OR_LINK;
     if (!for_tenants && !call->is_operator)
-        return error_set(err, ENOKEY, "this needs the server's own key");
+        return error_set(err, ENOKEY, "this needs the operator's key");
     call->tenant = bearer->key.tenant;
     call->key_id = bearer->key.id;
     call->bearer = bearer;

@@ -11,7 +11,7 @@ enum access {
     ACCESS_KEY_OR_TOKEN,    /* the same, which a browser may give as `?token=` */
     ACCESS_KEY_OR_PASSWORD, /* the same, which git may give by Basic authentication */
     ACCESS_KEY_OR_LINK,     /* the same, or a sign-in link's token, which is used up */
-    ACCESS_OPERATOR,        /* the server's own key */
+    ACCESS_OPERATOR,        /* the operator's key */
     ACCESS_LAB_DOOR,        /* anybody, but from no other origin */
     ACCESS_LAB_COOKIE,      /* the same, with a participant's cookie */
     ACCESS_E2B_KEY,         /* any tenant's key, which may come as X-API-Key */

@@ -18,7 +18,7 @@ enum {
     [APP_PORT] = { "--port", "PORT", "where it listens; it finds this in $PORT" },                 \
     [APP_HEALTH] = { "--health", "PATH", "healthy means that this answers 200 to 399" },           \
     [APP_CWD] = { "--cwd", "DIR", "where it runs, in /workspace" },                                \
-    [APP_ENV] = { "--env", "NAME[=VALUE]", "set a variable for it", .repeats = true },             \
+    [APP_ENV] = FLAG_FOR_ENV,                                                                      \
     [APP_START_TIMEOUT] = { "--start-timeout", "SECONDS", "how long it has to become healthy" }
 
 #define FLAG_FOR_FOLLOW { "--follow", NULL, "go on printing what comes" }

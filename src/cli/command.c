@@ -135,6 +135,13 @@ static void invocation_done(struct invocation *in)
         free(in->repeated[i]);
 }
 
+/* "" or "=VALUE" if `typed` is the flag `name`; otherwise NULL. */
+static const char *after_flag(const char *typed, const char *name)
+{
+    const char *rest = name ? text_after(typed, name) : NULL;
+    return rest && (!*rest || *rest == '=') ? rest : NULL;
+}
+
 /* Takes "--name", "--name=VALUE" or "--name VALUE" at argv[*at]. Returns 0 or EXIT_USAGE. */
 static int parse_flag(struct invocation *in, int *at)
 {
@@ -142,8 +149,8 @@ static int parse_flag(struct invocation *in, int *at)
     const char *typed = in->argv[*at];
     for (size_t i = 0; i < flag_count(command); i++) {
         const struct flag *flag = &command->flags[i];
-        const char *rest = text_after(typed, flag->name);
-        if (!rest || (*rest && *rest != '='))
+        const char *rest = after_flag(typed, flag->name) ?: after_flag(typed, flag->former);
+        if (!rest)
             continue;
         if (in->values[i] && !flag->repeats)
             return usage_error(command, "%s is given twice", flag->name);
@@ -193,6 +200,11 @@ int command_main(const struct command *command, int argc, char **argv)
     return command->run(&in);
 }
 
+bool action_is(const char *typed, const char *name)
+{
+    return streq(typed, name) || (streq(typed, "list") && streq(name, "ls"));
+}
+
 int command_dispatch(const struct invocation *in, const struct command *actions, size_t count)
 {
     const char *typed = in->operands[0];
@@ -200,7 +212,7 @@ int command_dispatch(const struct invocation *in, const struct command *actions,
     struct suggestion suggestion = { .typed = typed };
     for (size_t i = 0; i < count; i++) {
         const char *name = strchr(actions[i].name, ' ') + 1;
-        if (streq(typed, name))
+        if (action_is(typed, name))
             return command_main(&actions[i], in->operand_count, in->operands);
         suggestion_offer(&suggestion, name);
     }

@@ -10,7 +10,8 @@ struct flag {
     const char *value; /* "DIR"; NULL if it takes none */
     const char *help;
     bool repeats;
-    bool may_be_empty; /* otherwise "" is taken for a variable that was not set */
+    bool may_be_empty;  /* otherwise "" is taken for a variable that was not set */
+    const char *former; /* a name that still works, and that the help leaves out */
 };
 
 struct invocation {
@@ -35,6 +36,9 @@ struct command {
 
 /* Parses `argv`, which starts at the command's name, and runs the command or prints its help. */
 int command_main(const struct command *command, int argc, char **argv);
+
+/* Whether `typed` picks the action `name`. "list" is another word for "ls". */
+bool action_is(const char *typed, const char *name);
 
 /* For a command that `takes_command`: runs the action, named "COMMAND ACTION", that its first
  * operand picks. */

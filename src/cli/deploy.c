@@ -244,7 +244,7 @@ const struct command command_deploy = {
 };
 
 enum {
-    ROLLBACK_TO,
+    ROLLBACK_RELEASE,
     ROLLBACK_DRAIN,
     ROLLBACK_JSON
 };
@@ -253,9 +253,9 @@ static int roll_back(const struct endpoint *server, const struct invocation *in,
                      struct error *err)
 {
     uint64_t number = 0;
-    const char *to = in->values[ROLLBACK_TO];
+    const char *to = in->values[ROLLBACK_RELEASE];
     if (to && (!text_to_u64(to, INT32_MAX, &number) || number == 0))
-        return error_set(err, EINVAL, "--to takes a number from `bothy deploy history`");
+        return error_set(err, EINVAL, "--release takes a number from `bothy deploy history`");
     cleanup(json_done) json_t *body = json_pack("{s:i}", "release", (int)number);
     if (set_seconds(body, "drain_s", in, ROLLBACK_DRAIN, err) < 0)
         return error_code(err);
@@ -272,7 +272,7 @@ const struct command command_rollback = {
     .name = "rollback",
     .summary = "Serve a deploy's earlier release again",
     .flags = {
-        [ROLLBACK_TO] = { "--to", "NUMBER", "this release, and not the one before" },
+        [ROLLBACK_RELEASE] = { "--release", "NUMBER", "this one, not the one before", .former = "--to" },
         [ROLLBACK_DRAIN] = DRAIN,
         [ROLLBACK_JSON] = FLAG_FOR_JSON,
     },
@@ -281,6 +281,6 @@ const struct command command_rollback = {
     .operands_max = 1,
     .details = "Examples:\n"
                "  bothy rollback shop\n"
-               "  bothy rollback shop --to 3\n",
+               "  bothy rollback shop --release 3\n",
     .run = rollback_main,
 };

@@ -74,7 +74,7 @@ const struct command command_drain = {
     .name = "drain",
     .summary = "Stop the server once it has finished its work",
     .flags = { FLAG_FOR_DRAIN_TIMEOUT, FLAG_FOR_JSON },
-    .details = "Needs the server's own key. New work is refused meanwhile. Returns once the\n"
+    .details = "Needs the operator's key. New work is refused meanwhile. Returns once the\n"
                "server has exited, with 0 only if nothing was cut short.\n\n"
                "Example:\n"
                "  bothy drain --timeout 300\n",

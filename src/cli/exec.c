@@ -56,7 +56,7 @@ const struct command command_exec = {
     .name = "exec",
     .summary = "Run a command in a sandbox",
     .flags = {
-        [FLAG_ENV] = { "--env", "KEY=VALUE", "a variable; a bare KEY passes yours on", true },
+        [FLAG_ENV] = FLAG_FOR_ENV,
         [FLAG_CWD] = { "--cwd", "DIR", "where to run it: /workspace, or below" },
         [FLAG_USER] = { "--user", "USER", "who runs it" },
         [FLAG_TIMEOUT] = { "--timeout", "SECONDS", "end the command after this long" },

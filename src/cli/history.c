@@ -243,7 +243,7 @@ const struct command command_gc = {
     .name = "gc",
     .summary = "Free the space of deleted checkpoints and images now",
     .flags = { FLAG_FOR_JSON },
-    .details = "Needs the server's own key. The server also collects by itself.\n\n"
+    .details = "Needs the operator's key. The server also collects by itself.\n\n"
                "Example:\n"
                "  bothy gc\n",
     .run = gc_main,
@@ -282,7 +282,7 @@ const struct command command_fsck = {
     .name = "fsck",
     .summary = "Verify every checkpoint, and name what is damaged",
     .flags = { FLAG_FOR_JSON },
-    .details = "Needs the server's own key. Exits with 0 only if all is sound.\n\n"
+    .details = "Needs the operator's key. Exits with 0 only if all is sound.\n\n"
                "Example:\n"
                "  bothy fsck\n",
     .run = fsck_main,

@@ -1,8 +1,7 @@
 #include "base/random.h"
 #include "base/suggest.h"
 #include "base/text.h"
-#include "cli/client/client.h"
-#include "cli/client/connect.h"
+#include "cli/client/ask.h"
 #include "cli/commands.h"
 
 #include <stdio.h>
@@ -19,8 +18,7 @@ enum {
 struct action {
     const char *name;
     bool takes_tenant, takes_name, takes_id;
-    int (*ask)(const struct endpoint *server, const struct invocation *in, json_t **ret,
-               struct error *err);
+    question *ask;
     void (*show)(const json_t *answer);
 };
 
@@ -71,7 +69,7 @@ static int revoke_key(const struct endpoint *server, const struct invocation *in
 {
     const char *id = in->operands[1];
     if (!id_valid(id))
-        return error_set(err, EINVAL, "that is not a key's id; `bothy key list` shows them");
+        return error_set(err, EINVAL, "that is not a key's id; `bothy key ls` shows them");
     char path[PATH_SIZE];
     text_format(path, sizeof(path), KEYS_PATH "/%s", id);
     if (call_json(server, &(struct call_request){ "DELETE", path }, NULL, err) < 0)
@@ -87,7 +85,7 @@ static void show_revoked(const json_t *key)
 
 static const struct action actions[] = {
     { "create", .takes_tenant = true, .takes_name = true, .ask = create, .show = show_created },
-    { "list", .takes_tenant = true, .ask = list, .show = show_list },
+    { "ls", .takes_tenant = true, .ask = list, .show = show_list },
     { "revoke", .takes_id = true, .ask = revoke_key, .show = show_revoked },
 };
 
@@ -101,27 +99,14 @@ static int perform(const struct action *action, const struct invocation *in)
         return usage_error(in->command, "key %s takes %s", action->name,
                            action->takes_id ? "a key's id" : "no argument");
 
-    struct endpoint server;
-    struct error err;
-    cleanup(json_done) json_t *answer = NULL;
-    if (connection_find_lasting(&server, &err) < 0 || action->ask(&server, in, &answer, &err) < 0) {
-        complain("%s", err.message);
-        return err.code == EINVAL ? EXIT_USAGE : EXIT_FAILURE;
-    }
-    if (in->values[FLAG_JSON]) {
-        json_dumpf(answer, stdout, JSON_COMPACT);
-        putchar('\n');
-    } else {
-        action->show(answer);
-    }
-    return output_finish(EXIT_SUCCESS);
+    return ask_and_show(in, action->ask, action->show);
 }
 
 static int key(const struct invocation *in)
 {
     struct suggestion suggestion = { .typed = in->operands[0] };
     for (size_t i = 0; i < ARRAY_LEN(actions); i++) {
-        if (streq(in->operands[0], actions[i].name))
+        if (action_is(in->operands[0], actions[i].name))
             return perform(&actions[i], in);
         suggestion_offer(&suggestion, actions[i].name);
     }
@@ -137,17 +122,17 @@ const struct command command_key = {
     .flags = {
         [FLAG_TENANT] = { "--tenant", "TENANT", "whose key to create (default), or whose to list" },
         [FLAG_NAME] = { "--name", "NAME", "a note of what the new key is for" },
-        [FLAG_JSON] = { "--json", NULL, "print the result as JSON" },
+        [FLAG_JSON] = FLAG_FOR_JSON,
     },
-    .operands = "create | list | revoke ID",
+    .operands = "create | ls | revoke ID",
     .operands_min = 1,
     .operands_max = 2,
-    .details = "Needs a running server, at BOTHY_URL or else http://127.0.0.1:8787, and that\n"
-               "server's own key: BOTHY_API_KEY, or the one in the default data directory.\n"
+    .details = "Needs a running server, at BOTHY_URL or else http://127.0.0.1:8787, and the\n"
+               "operator's key: BOTHY_API_KEY, or the one in the default data directory.\n"
                "A new key is printed once. The server keeps only its hash.\n\n"
                "Examples:\n"
                "  bothy key create --tenant acme --name ci\n"
-               "  bothy key list --tenant acme\n"
+               "  bothy key ls --tenant acme\n"
                "  bothy key revoke 4fq2mzk7hw3xv5tj6ybnd2rcpa\n",
     .run = key,
 };

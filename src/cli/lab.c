@@ -355,7 +355,7 @@ const struct command command_lab = {
     .operands_min = 1,
     .operands_max = INT32_MAX,
     .takes_command = true,
-    .details = "EVENT is an event's id or code. Needs a running server, and its own key.\n"
+    .details = "EVENT is an event's id or code. Needs a running server, and the operator's key.\n"
                "'bothy lab ACTION --help' describes an action.\n\n"
                "Examples:\n"
                "  bothy lab create --runs 40 --tokens 2000000\n"

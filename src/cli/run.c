@@ -9,6 +9,9 @@
 enum {
     FLAG_DIR,
     FLAG_TIMEOUT,
+    FLAG_IMAGE,
+    FLAG_TYPE,
+    FLAG_ENV,
     FLAG_SERVICE,
     FLAG_NETWORK,
 };
@@ -43,6 +46,9 @@ static int run_main(const struct invocation *in)
     struct error err;
     cleanup(json_done) json_t *request = NULL, *fields = json_object();
     if (command_request(in, in->operands, &request, &err) < 0 ||
+        set_text(fields, "image", in, FLAG_IMAGE, &err) < 0 ||
+        set_text(fields, "instance_type", in, FLAG_TYPE, &err) < 0 ||
+        set_pairs(fields, "env", in, FLAG_ENV, true, &err) < 0 ||
         set_list(fields, "services", in->repeated[FLAG_SERVICE], &err) < 0 ||
         set_network(fields, in, FLAG_NETWORK, &err) < 0)
         return usage_error(in->command, "%s", err.message);
@@ -69,6 +75,9 @@ const struct command command_run = {
     .flags = {
         [FLAG_DIR] = { "--dir", "DIR", "start with a copy of DIR as /workspace" },
         [FLAG_TIMEOUT] = { "--timeout", "SECONDS", "end the command after this long" },
+        [FLAG_IMAGE] = { "--image", "IMAGE", "what it starts from (host); others need BOTHY_URL" },
+        [FLAG_TYPE] = FLAG_FOR_TYPE,
+        [FLAG_ENV] = FLAG_FOR_ENV,
         [FLAG_SERVICE] = FLAG_FOR_SERVICE,
         [FLAG_NETWORK] = NETWORK_FLAGS,
     },

@@ -19,7 +19,7 @@ static int serve(const struct invocation *in)
 
 const struct command command_serve = {
     .name = "serve",
-    .summary = "Serve the HTTP API",
+    .summary = "Serve the HTTP API and the console",
     .flags = {
         { "--listen", "HOST:PORT", "where to listen (127.0.0.1:8787); port 0 picks a free one" },
         { "--data-dir", "DIR", "where to keep sandboxes and the API key" },

@@ -10,12 +10,14 @@ import os
 import select
 import signal
 import struct
+import subprocess
 import tarfile
 import termios
 import threading
 
 import pytest
 
+import imaging
 from harness import WAIT, eventually, needs_root
 
 
@@ -54,6 +56,36 @@ def test_errors(bothy):
         closed.server_bind()
         env = {"BOTHY_URL": f"http://127.0.0.1:{closed.server_port}", "BOTHY_API_KEY": "k"}
         assert "start a server with `bothy serve`" in bothy("ls", env=env).stderr
+
+
+@pytest.mark.parametrize("command", ["key", "image"])
+@pytest.mark.parametrize("action", ["ls", "list"])
+def test_a_failure_is_json_if_asked(bothy, server, command, action):
+    done = bothy(command, action, "--json", env={**server.client_env, "BOTHY_API_KEY": "wrong"})
+    assert (done.returncode, json.loads(done.stdout)["code"]) == (1, "failed")
+
+
+def test_run_and_agents_take_an_image_a_type_and_variables(bothy, start_server):
+    server = start_server({"instance_types": {"small": {"memory_mb": 64}}})
+    cli = functools.partial(bothy, env={**server.client_env, "MINE": "passed"})
+    imaging.imported(server, "tiny", imaging.tar(*imaging.busybox()))
+    flags = ["--image", "tiny", "--type", "small", "--env", "MINE", "--env", "B=x=y"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    script = "echo $MINE $B; read -r line"
+    env = {**server.client_env, "MINE": "passed"}
+    with bothy.popen("run", *flags, "sh", "-c", script, env=env, **pipes) as run:
+        assert run.stdout.readline() == b"passed x=y\n"
+        (listed,) = server.get("/v1/sandbox")["sandboxes"]
+        assert (listed["image"], listed["instance_type"]) == ("tiny", "small")
+        run.communicate(b"\n", timeout=WAIT)
+    assert run.returncode == 0
+
+    for flag in ("--image", "--type"):
+        refused = cli("run", flag, "nothing", "true")
+        assert (refused.returncode, "nothing" in refused.stderr) == (2, True), refused
+    made = json.loads(cli("agent", "create", "--model", "openai/a", "--json", *flags).stdout)
+    assert made["spec"]["sandbox"]["instance_type"] == "small"
+    assert "nothing" in cli("build", "An app", "--model", "openai/a", "--type", "nothing").stderr
 
 
 def test_exec(cli, sandbox):

@@ -564,7 +564,9 @@ def test_the_command_line(site, bothy):
 
     forked = run("claude", "sh('cp keep.txt copy')", "--from", shown["result"]["checkpoint"])
     assert forked.stdout.endswith("+one\n+two\n")
-    detached = run("claude", "pass", "--detach").stdout.strip()
-    assert agenting.Agent(site.server, detached).outcome()["status"] == "completed"
+    for flags in (["--no-wait", "--max-tokens", "900000"], ["--detach", "--tokens=900000"]):
+        detached = run("claude", "pass", *flags).stdout.strip()
+        assert agenting.Agent(site.server, detached).outcome()["status"] == "completed"
+        assert site.server.get(f"/v1/agents/{detached}")["spec"]["limits"]["tokens"] == 900000
     for args in (["codex"], ["cursor", "x"], ["--resume", "fix", "x", "--ref", "y"]):
         assert run(*args).returncode == 2

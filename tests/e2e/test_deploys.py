@@ -203,6 +203,8 @@ def test_the_command_line(dev, bothy):
     assert run("deploy", "logs", "shop", "--release", "3").stdout == "oh\n"
     assert visit(dev.server, URL).body == b"v1!"
     assert json.loads(run("rollback", "shop", "--json").stdout)["releases"][0]["rollback_to"] == 1
+    for flag in ("--release", "--to"):
+        assert "--release takes a number" in run("rollback", "shop", flag, "0").stderr
     assert run("deploy").stdout.split()[4:7] == ["shop", "running", "4"]
     assert run("deploy", "rm", "shop").stdout == "shop\n"
     assert json.loads(run("deploy", "--json").stdout) == {"deploys": []}

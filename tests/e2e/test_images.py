@@ -426,7 +426,7 @@ def test_an_ordinary_users_server_runs_everything_as_its_one_user(start_server):
 
 
 def test_the_cli_explains_itself(server, bothy):
-    for action in ("import", "pull", "build", "list", "rm"):
+    for action in ("import", "pull", "build", "ls", "rm"):
         assert f"Examples:\n  bothy image {action}" in bothy("image", action, "--help").stdout
     assert "did you mean import" in bothy("image", "improt").stderr
     for path, words in [("missing", "No such file"), (".", "not an OCI layout")]:

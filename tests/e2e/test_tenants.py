@@ -142,7 +142,7 @@ def test_the_command_line_creates_lists_and_revokes(server, bothy):
 
     secret = key("create", "--tenant", "cli", "--name", "for ci").stdout.strip()
     assert server.request("GET", "/v1/sandbox", key=secret).status == 200
-    (row,) = json.loads(key("list", "--tenant", "cli", "--json").stdout)["keys"]
+    (row,) = json.loads(key("ls", "--tenant", "cli", "--json").stdout)["keys"]
     assert re.search(f"^{row['id']} +cli .* for ci$", key("list").stdout, re.MULTILINE)
     assert [key("revoke", row["id"]).returncode for _ in range(2)] == [0, 1]
     assert server.request("GET", "/v1/sandbox", key=secret).status == 401

@@ -105,7 +105,7 @@ export function KeysPage(): VNode {
           keys.length > 0 ? (
             <Table label="Keys" columns={columns} rows={keys} keyOf={(key) => key.id} />
           ) : (
-            <Empty icon="key" title="Only the server's own key exists" command="bothy key create --tenant acme --name ci">
+            <Empty icon="key" title="Only the operator's key exists" command="bothy key create --tenant acme --name ci">
               Give each team or program a key of its own, which you can revoke without disturbing
               the others. Use New key, or the command line:
             </Empty>

@@ -14,7 +14,7 @@ function Nowhere({ forOperator }: { forOperator: boolean }): VNode {
         action={<a href={href("sandboxes")}>Go to your sandboxes</a>}
       >
         {forOperator
-          ? "To see it, sign out, and sign in with the server's own key."
+          ? "To see it, sign out, and sign in with the operator's key."
           : "The link may have been cut short."}
       </Empty>
     </Page>

@@ -59,7 +59,7 @@ static int read_selection(const struct call *call, const struct paging *paging,
         return paging_bad_cursor(err);
     const char *tenant = paging_filter(paging, "tenant");
     if (!call->is_operator && tenant && !streq(tenant, call->tenant))
-        return error_set(err, ENOKEY, "another tenant's entries need the server's own key");
+        return error_set(err, ENOKEY, "another tenant's entries need the operator's key");
     *ret = (struct audit_selection){
         .tenant = call->is_operator ? tenant : call->tenant,
         .key_id = paging_filter(paging, "key_id"),

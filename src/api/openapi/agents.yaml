@@ -271,7 +271,7 @@ components:
               policy: {$ref: "#/components/schemas/AgentPolicy"}
         mcp_servers: {description: Servers whose tools it is also offered.}
         skills: {description: Where more skills come from.}
-        delegates: {description: The coding CLIs that it may hand tasks to.}
+        delegates: {description: The coding programs that it may hand tasks to.}
         repo: {type: string, description: Cloned into its sandbox.}
         ref: {type: string}
         context_tokens: {type: integer, default: 120000}

@@ -15,7 +15,7 @@ paths:
     get:
       summary: The tenant's model tokens in this period
       parameters:
-        - {name: tenant, in: query, schema: {type: string}, description: For the server's own key.}
+        - {name: tenant, in: query, schema: {type: string}, description: For the operator's key.}
       responses:
         "200": {$ref: "#/components/responses/Budget"}
   /v1/budget/top-up:

@@ -9,7 +9,7 @@ components:
       properties:
         argv: {type: array, minItems: 1, items: {type: string}}
         command: {type: string, description: "A script for bash, or else sh."}
-        cwd: {type: string, default: /workspace}
+        cwd: {type: string, description: "By default the image's WORKDIR, or /workspace."}
         env: {$ref: "#/components/schemas/Strings"}
         user: {type: string}
         timeout_ms: {type: number, minimum: 0, description: 0 is none.}

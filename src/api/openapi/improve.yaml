@@ -59,7 +59,7 @@ components:
       properties:
         status: {enum: [improved, unchanged, failed, unfinished, error]}
         message: {type: string}
-        verified: {type: boolean, description: "It is improved, and at least one check ran."}
+        verified: {type: boolean, description: "It is improved, there are checks, and all of them could be run."}
         summary: {type: string, description: What the agent says that it did.}
         diff: {type: string, description: For `git apply`.}
         changes: {type: array, items: {type: object}}

@@ -69,7 +69,7 @@ paths:
   /v1/audit:
     get:
       summary: Read the audit log, newest first
-      description: The server's own key sees every tenant's entries, and any other its tenant's.
+      description: The operator's key sees every tenant's entries, and any other its tenant's.
       parameters:
         - {name: tenant, in: query, schema: {type: string}}
         - {name: key_id, in: query, schema: {type: string}}

@@ -24,6 +24,7 @@ paths:
                   $ref: "#/components/schemas/Strings"
                   description: For each absolute path, the name or id of a volume to mount there.
                 git_remote: {$ref: "#/components/schemas/RemoteField"}
+                services: {$ref: "#/components/schemas/Grants"}
                 metadata: {$ref: "#/components/schemas/Strings"}
                 network: {$ref: "#/components/schemas/Network"}
                 header_rules: {$ref: "#/components/schemas/HeaderRules"}

@@ -45,7 +45,7 @@ components:
     BearerAuth:
       type: http
       scheme: bearer
-      description: An API key. Only the server's own key has the role `operator`.
+      description: An API key. Only the operator's key has the role `operator`.
     Password: {type: http, scheme: basic, description: "An API key as the password, for git."}
     Token: {type: apiKey, in: query, name: token, description: "An API key, for a browser."}
   parameters:

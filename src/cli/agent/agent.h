@@ -18,12 +18,12 @@ must_check int agent_ask(const struct endpoint *server, const struct invocation 
     { "--skill", "URL", "a git repository of skills", true },                                      \
     { "--max-steps", "N", "cap each turn's model calls" },                                         \
     { "--max-tokens", "N", "cap each turn's tokens" },                                             \
-    { "--timeout", "S", "cap each turn's time" },                                                  \
+    { "--timeout", "SECONDS", "cap each turn's time" },                                            \
     { "--repo", "URL", "clone this into its sandbox" },                                            \
     { "--ref", "REF", "at this branch, tag or commit" },                                           \
     { "--sandbox", "NAME", "work in this one, instead of its own" },                               \
-    { "--image", "NAME", "the image of its own" },                                                 \
-    { "--env", "KEY[=VALUE]", "a variable for its commands", true },                               \
+    { "--image", "IMAGE", "the image of its own" },                                                \
+    FLAG_FOR_TYPE, FLAG_FOR_ENV,                                                                   \
     FLAG_FOR_SERVICE, NETWORK_FLAGS
 /* clang-format on */
 

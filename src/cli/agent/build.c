@@ -26,6 +26,7 @@ enum {
     BUILD_MAX_TOKENS,
     BUILD_TIMEOUT,
     BUILD_IMAGE,
+    BUILD_TYPE,
     BUILD_ENV,
     BUILD_SERVICE,
     BUILD_NETWORK
@@ -118,6 +119,7 @@ static int set_bounds(json_t *body, const struct invocation *in, struct error *e
         set_count(limits, "tokens", in, BUILD_MAX_TOKENS, err) < 0 ||
         set_seconds(limits, "time_s", in, BUILD_TIMEOUT, err) < 0 ||
         set_text(sandbox, "image", in, BUILD_IMAGE, err) < 0 ||
+        set_text(sandbox, "instance_type", in, BUILD_TYPE, err) < 0 ||
         set_pairs(sandbox, "env", in, BUILD_ENV, true, err) < 0 ||
         set_list(sandbox, "services", in->repeated[BUILD_SERVICE], err) < 0)
         return error_code(err);
@@ -263,9 +265,10 @@ static int deploy_main(const struct invocation *in)
     [BUILD_NO_BROWSER] = { "--no-browser", NULL, "do not open its pages in Chromium" },            \
     [BUILD_MAX_STEPS] = { "--max-steps", "N", "cap each turn's model calls" },                     \
     [BUILD_MAX_TOKENS] = { "--max-tokens", "N", "cap each turn's tokens" },                        \
-    [BUILD_TIMEOUT] = { "--timeout", "S", "cap each turn's time" },                                \
-    [BUILD_IMAGE] = { "--image", "NAME", "the image of its sandbox" },                             \
-    [BUILD_ENV] = { "--env", "KEY[=VALUE]", "a variable for its commands and its app", true },     \
+    [BUILD_TIMEOUT] = { "--timeout", "SECONDS", "cap each turn's time" },                          \
+    [BUILD_IMAGE] = { "--image", "IMAGE", "the image of its sandbox" },                            \
+    [BUILD_TYPE] = FLAG_FOR_TYPE,                                                                  \
+    [BUILD_ENV] = FLAG_FOR_ENV,                                                                    \
     [BUILD_SERVICE] = FLAG_FOR_SERVICE, NETWORK_FLAGS                                              \
 }
 /* clang-format on */

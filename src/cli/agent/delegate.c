@@ -16,7 +16,7 @@
 enum {
     FLAG_RESUME,
     FLAG_MODEL,
-    FLAG_DETACH,
+    FLAG_NO_WAIT,
     FLAG_QUIET,
     FLAG_JSON,
     FLAG_REPO, /* the rest are for a new delegate */
@@ -24,7 +24,7 @@ enum {
     FLAG_FROM,
     FLAG_NAME,
     FLAG_TIMEOUT,
-    FLAG_TOKENS,
+    FLAG_MAX_TOKENS,
     FLAG_IMAGE,
     FLAG_TYPE,
     FLAG_ENV,
@@ -50,10 +50,10 @@ static int set_limits(json_t *limits, const struct invocation *in, struct error 
     uint64_t tokens;
     if (set_seconds(limits, "time_s", in, FLAG_TIMEOUT, err) < 0)
         return error_code(err);
-    if (!in->values[FLAG_TOKENS])
+    if (!in->values[FLAG_MAX_TOKENS])
         return 0;
-    if (!text_to_u64(in->values[FLAG_TOKENS], INT64_MAX, &tokens))
-        return error_set(err, EINVAL, "--tokens takes a whole number");
+    if (!text_to_u64(in->values[FLAG_MAX_TOKENS], INT64_MAX, &tokens))
+        return error_set(err, EINVAL, "--max-tokens takes a whole number");
     return json_object_set_new(limits, "tokens", json_integer((json_int_t)tokens)) < 0
                ? error_memory(err)
                : 0;
@@ -155,7 +155,7 @@ static int delegate_main(const struct invocation *in)
     if (status != 0)
         return status;
     question *ask = in->values[FLAG_RESUME] ? resume : begin;
-    if (in->values[FLAG_DETACH])
+    if (in->values[FLAG_NO_WAIT])
         return ask_and_show(in, ask, show_id);
 
     struct error err;
@@ -177,7 +177,7 @@ const struct command command_delegate = {
     .flags = {
         [FLAG_RESUME] = { "--resume", "DELEGATE", "follow up, with its conversation and files" },
         [FLAG_MODEL] = { "--model", "NAME", "by default, the first that its service names" },
-        [FLAG_DETACH] = { "--detach", NULL, "print its id, and do not wait" },
+        [FLAG_NO_WAIT] = { "--no-wait", NULL, "only print its id", .former = "--detach" },
         [FLAG_QUIET] = { "--quiet", NULL, "do not tell what it is doing" },
         [FLAG_JSON] = FLAG_FOR_JSON,
         [FLAG_REPO] = { "--repo", "URL", "clone this first" },
@@ -185,10 +185,10 @@ const struct command command_delegate = {
         [FLAG_FROM] = { "--from", "CHECKPOINT", "or start from this: an id, or SANDBOX:NAME" },
         [FLAG_NAME] = { "--name", "NAME", "a name to find it by" },
         [FLAG_TIMEOUT] = { "--timeout", "SECONDS", "for each turn (3600)" },
-        [FLAG_TOKENS] = { "--tokens", "N", "the budget of each turn" },
+        [FLAG_MAX_TOKENS] = { "--max-tokens", "N", "cap each turn's tokens", .former = "--tokens" },
         [FLAG_IMAGE] = { "--image", "IMAGE", "by default coding-clis, or without that the host's" },
-        [FLAG_TYPE] = { "--type", "TYPE", "its instance type, from the server's settings" },
-        [FLAG_ENV] = { "--env", "KEY=VALUE", "a variable; a bare KEY passes yours on", true },
+        [FLAG_TYPE] = FLAG_FOR_TYPE,
+        [FLAG_ENV] = FLAG_FOR_ENV,
         [FLAG_SERVICE] = { "--service", "NAME", "let it use this, besides its model's", true },
         [FLAG_NETWORK] = NETWORK_FLAGS,
     },

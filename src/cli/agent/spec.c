@@ -17,6 +17,7 @@ enum {
     FLAG_REF,
     FLAG_SANDBOX,
     FLAG_IMAGE,
+    FLAG_TYPE,
     FLAG_ENV,
     FLAG_SERVICE,
     FLAG_NETWORK,
@@ -68,13 +69,14 @@ static int set_sandbox(json_t *spec, const struct invocation *in, struct error *
 {
     cleanup(json_done) json_t *own = json_object();
     if (set_text(own, "image", in, FLAG_IMAGE, err) < 0 ||
+        set_text(own, "instance_type", in, FLAG_TYPE, err) < 0 ||
         set_pairs(own, "env", in, FLAG_ENV, true, err) < 0 ||
         set_list(own, "services", in->repeated[FLAG_SERVICE], err) < 0 ||
         set_network(own, in, FLAG_NETWORK, err) < 0)
         return error_code(err);
     if (in->values[FLAG_SANDBOX] && json_object_size(own))
         return error_set(err, EINVAL,
-                         "--sandbox is used as it is, so it takes no image, "
+                         "--sandbox is used as it is, so it takes no image, type, "
                          "variables, services or network");
     return set_text(spec, "sandbox", in, FLAG_SANDBOX, err)
                ?: set_unless_empty(spec, "sandbox", own, err);

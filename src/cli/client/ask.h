@@ -13,6 +13,16 @@
         "--service", "NAME", "let it use this service, and only those named", true                 \
     }
 
+#define FLAG_FOR_TYPE                                                                              \
+    {                                                                                              \
+        "--type", "TYPE", "its instance type, from the server's settings"                          \
+    }
+
+#define FLAG_FOR_ENV                                                                               \
+    {                                                                                              \
+        "--env", "KEY=VALUE", "a variable; a bare KEY passes yours on", true                       \
+    }
+
 typedef int question(const struct endpoint *server, const struct invocation *in, json_t **ret,
                      struct error *err);
 

@@ -6,9 +6,11 @@
 #include "base/image_limits.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "cli/client/ask.h"
 #include "cli/client/connect.h"
 #include "cli/client/events.h"
 #include "cli/commands.h"
+#include "cli/output.h"
 #include "cli/progress.h"
 
 #include <signal.h>
@@ -253,13 +255,11 @@ static int perform(const struct invocation *in, int (*ask)(struct job *, struct 
     signal(SIGPIPE, SIG_IGN);
     cleanup(job_done) struct job job = { in, .target.limit = TARGET_MAX };
     struct error err;
-    if (connection_find_lasting(&job.server, &err) < 0 || ask(&job, &err) < 0) {
-        complain("%s", err.message);
-        return err.code == EINVAL || err.code == EFBIG ? EXIT_USAGE : EXIT_FAILURE;
-    }
+    if (connection_find_lasting(&job.server, &err) < 0 || ask(&job, &err) < 0)
+        return err.code == EFBIG ? usage_error(in->command, "%s", err.message)
+                                 : ask_failed(in, EXIT_FAILURE, &err);
     if (in->values[FLAG_JSON]) {
-        json_dumpf(job.answer, stdout, JSON_COMPACT);
-        putchar('\n');
+        print_json(job.answer);
     } else if (ask == list) {
         show_list(json_object_get(job.answer, "images"));
     } else {
@@ -294,11 +294,11 @@ static int remove_main(const struct invocation *in)
 }
 
 /* clang-format off */
-#define JSON_FLAG [FLAG_JSON] = { "--json", NULL, "print the result as JSON" }
+#define JSON_FLAG [FLAG_JSON] = FLAG_FOR_JSON
 #define MAKING_FLAGS JSON_FLAG,                                                                    \
     [FLAG_START] = { "--start", "COMMAND", "run this whenever a sandbox starts or wakes" },        \
     [FLAG_READY] = { "--ready", "COMMAND", "calls wait until this succeeds" },                     \
-    [FLAG_READY_TIMEOUT] = { "--ready-timeout", "S", "for that many seconds; 60 by default" }
+    [FLAG_READY_TIMEOUT] = { "--ready-timeout", "SECONDS", "for that many seconds; 60 by default" }
 
 static const struct command actions[] = {
     { "image import", "Make an image from an archive",
@@ -327,10 +327,10 @@ static const struct command actions[] = {
                  "Examples:\n"
                  "  bothy image build my-app .\n"
                  "  bothy image build my-app . --file docker/Dockerfile --build-arg MODE=test\n" },
-    { "image list", "List the images", { JSON_FLAG }, .run = list_main,
+    { "image ls", "List the images", { JSON_FLAG }, .run = list_main,
       .details = "The image `host` is built in, and is not listed.\n\n"
                  "Examples:\n"
-                 "  bothy image list --json\n" },
+                 "  bothy image ls --json\n" },
     { "image rm", "Remove an image", { JSON_FLAG }, "NAME", 1, 1, .run = remove_main,
       .details = "Its files stay for as long as a sandbox or another image needs them.\n\n"
                  "Examples:\n"
@@ -346,7 +346,7 @@ static int image_main(const struct invocation *in)
 const struct command command_image = {
     .name = "image",
     .summary = "Import, pull, build, list and remove images",
-    .operands = "import | pull | build | list | rm ...",
+    .operands = "import | pull | build | ls | rm ...",
     .operands_min = 1,
     .operands_max = INT_MAX,
     .takes_command = true,
@@ -355,6 +355,6 @@ const struct command command_image = {
                "Examples:\n"
                "  bothy image pull python:3.12-slim\n"
                "  bothy image build my-app .\n"
-               "  bothy image list\n",
+               "  bothy image ls\n",
     .run = image_main,
 };

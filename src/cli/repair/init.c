@@ -15,7 +15,7 @@ static const struct {
     { "test", "make test", "The command that fails now and must pass. It has no network." },
     { "setup", "make deps",
       "Runs once, with the network. Without it, set-up follows the lock files." },
-    { "image", "my-toolchain", "An image from `bothy image list`, in place of the server's /usr." },
+    { "image", "my-toolchain", "An image from `bothy image ls`, in place of the server's /usr." },
     { "contract", "Totals are in whole cents.", "What the code must do. The proposer reads it." },
     { "instructions", "Keep the patch small.", "Advice for a model." },
     { "patchable", "[\"src/**\", \"!src/generated\"]",
