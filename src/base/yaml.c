@@ -67,6 +67,10 @@ static int next_event(struct reader *r, yaml_event_t *ret, struct error *err)
     const char *slip = slip_on_line(r->text, at.line);
     if (!slip && p->context && (slip = slip_on_line(r->text, p->context_mark.line + 1)))
         at.line = p->context_mark.line + 1;
+    /* A key with no plain space after it is taken for text, and only the next line fails. */
+    if (!slip && at.line > 1 && text_after(p->problem, "mapping values") &&
+        (slip = slip_on_line(r->text, at.line - 1)))
+        at.line--;
     if (slip)
         return yaml_error(&at, err, "%s", slip);
     if (p->context && strstr(p->context, "an alias"))

@@ -1,5 +1,6 @@
 #include "gateway/secret.h"
 
+#include "base/decode.h"
 #include "base/fs.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -58,14 +59,15 @@ static int read_variable(const struct yaml *node, const char *name, char **ret, 
 
 static int read_file(const struct yaml *node, const char *path, char **ret, struct error *err)
 {
-    cleanup(buf_done) struct buf text = { .limit = 2 * SECRET_MAX };
-    if (!buf_reserve(&text, text.limit)) /* so that growing leaves no copy behind */
+    cleanup(secret_buf_done) struct buf saved = { .limit = 2 * SECRET_MAX };
+    cleanup(secret_buf_done) struct buf text = { .limit = DECODED_MAX(2 * SECRET_MAX) };
+    /* All at once, so that growing leaves no copy behind. */
+    if (!buf_reserve(&saved, saved.limit) || !buf_reserve(&text, text.limit))
         return error_memory(err);
-    int result = file_read(AT_FDCWD, path, &text, err) < 0
-                     ? yaml_error(node, err, "%s", err->message)
-                     : accept_secret(node, text.data, text.len, ret, err);
-    explicit_bzero(text.data, text.len);
-    return result;
+    if (file_read(AT_FDCWD, path, &saved, err) < 0 ||
+        text_decode(path, saved.data, saved.len, &text, err) < 0)
+        return yaml_error(node, err, "%s", err->message);
+    return accept_secret(node, text.data, text.len, ret, err);
 }
 
 int secret_read_lines(const struct yaml *node, char **ret, struct error *err)

@@ -1,11 +1,13 @@
 #include "unit.h"
 
 #include "base/text.h"
+#include "gateway/secret.h"
 #include "gateway/service.h"
 #include "gateway/service_path.h"
 #include "gateway/swap.h"
 
 #include <fnmatch.h>
+#include <sys/mman.h>
 
 static void random_text(uint64_t *seed, const char *letters, char *ret, size_t size)
 {
@@ -154,6 +156,26 @@ TEST(bad_settings_are_named_and_secrets_are_not)
     }
 }
 
+TEST(a_secret_saved_on_windows_is_the_same_secret)
+{
+    static const struct {
+        const char *bytes;
+        size_t len;
+    } files[] = { { "\xef\xbb\xbfhush\r\n", 9 }, { "\xff\xfeh\0u\0s\0h\0", 10 } };
+    for (size_t i = 0; i < ARRAY_LEN(files); i++) {
+        cleanup(fd_done) int fd = memfd_create("secret", MFD_CLOEXEC);
+        assert_int_equal(write(fd, files[i].bytes, files[i].len), files[i].len);
+        char text[64];
+        text_format(text, sizeof(text), "file: /proc/self/fd/%d", fd);
+        cleanup(yaml_done) struct yaml *tree = NULL;
+        cleanup(secret_done) char *secret = NULL;
+        struct error err;
+        assert_int_equal(yaml_parse("f", text, strlen(text), &tree, &err), 0);
+        assert_int_equal(secret_read(tree, &secret, &err), 0);
+        assert_string_equal(secret, "hush");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -162,6 +184,7 @@ int main(void)
         cmocka_unit_test(patterns_agree_with_fnmatch),
         cmocka_unit_test(swaps_do_not_depend_on_the_cuts),
         cmocka_unit_test(bad_settings_are_named_and_secrets_are_not),
+        cmocka_unit_test(a_secret_saved_on_windows_is_the_same_secret),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -27,6 +27,7 @@ TEST(errors_name_the_line_and_the_cause)
     assert_refused("count: 1\nother: caf\xe9\n", "f:2: not UTF-8");
     assert_refused("other: &a [*a]\n", "names no anchor");
     assert_refused("```yaml\ncount: 1\n```\n", "f:1: this line is a Markdown");
+    assert_refused("count:\u00a01\nx: 1\n", "f:1: this line has a no-break");
     assert_refused("other: 1\ncount:\u00a01\nx: 1\n", "f:2: this line has a no-break");
     assert_refused("- 1\n", "must be a map");
     assert_refused("[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[", "nested more than");
