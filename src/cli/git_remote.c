@@ -127,7 +127,7 @@ static int remote_main(const struct invocation *in)
     struct suggestion near = { .typed = in->operands[0] };
     for (const struct action *action = actions; action < actions + ARRAY_LEN(actions); action++) {
         suggestion_offer(&near, action->name);
-        if (!streq(near.typed, action->name))
+        if (!action_is(near.typed, action->name))
             continue;
         if (in->operand_count != action->operand_count)
             return usage_error(in->command, "remote %s takes %s", action->name, action->takes);

@@ -1,5 +1,5 @@
 /* A ChatGPT subscription in place of an API key: the login that Codex keeps in auth.json, held and
- * renewed by the daemon. See docs/coding-clis.md. */
+ * renewed by the daemon. See docs/models.md. */
 #pragma once
 #include "gateway/service.h"
 

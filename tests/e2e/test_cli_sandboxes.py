@@ -66,13 +66,16 @@ def test_a_failure_is_json_if_asked(bothy, server, command, action):
 
 
 def test_run_and_agents_take_an_image_a_type_and_variables(bothy, start_server):
-    server = start_server({"instance_types": {"small": {"memory_mb": 64}}})
-    cli = functools.partial(bothy, env={**server.client_env, "MINE": "passed"})
+    server = start_server(
+        {"instance_types": {"small": {"memory_mb": 64}}},
+        env={"OPENAI_BASE_URL": "http://127.0.0.1:1"},
+    )
+    env = {**server.client_env, "MINE": "passed"}
+    cli = functools.partial(bothy, env=env)
     imaging.imported(server, "tiny", imaging.tar(*imaging.busybox()))
     flags = ["--image", "tiny", "--type", "small", "--env", "MINE", "--env", "B=x=y"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     script = "echo $MINE $B; read -r line"
-    env = {**server.client_env, "MINE": "passed"}
     with bothy.popen("run", *flags, "sh", "-c", script, env=env, **pipes) as run:
         assert run.stdout.readline() == b"passed x=y\n"
         (listed,) = server.get("/v1/sandbox")["sandboxes"]

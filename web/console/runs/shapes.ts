@@ -1,4 +1,4 @@
-/** What the API says of agents and repairs: see docs/agents.md and docs/repair-runs.md. */
+/** What the API says of agents and repairs: see docs/agents.md and docs/repair.md. */
 import type { Judged } from "../../ui/testimony";
 
 export interface Usage {
