@@ -26,6 +26,7 @@ static void stop(struct caller *c)
     process_done(&c->process);
     transfer_done(&c->requests);
     buf_done(&c->answers);
+    c->interrupted = false;
 }
 
 void caller_done(struct caller *caller)
@@ -173,7 +174,7 @@ static int send_request(struct caller *c, const struct buf *request, struct erro
     return result == -EPIPE || result == -ESRCH ? 0 : result;
 }
 
-int caller_call(struct caller *c, const char *args, int64_t limit_ms, struct outcome *ret,
+static int call(struct caller *c, const char *args, int64_t limit_ms, struct outcome *ret,
                 struct error *err)
 {
     if (!c->process) {
@@ -193,7 +194,22 @@ int caller_call(struct caller *c, const char *args, int64_t limit_ms, struct out
     if (exited && text_to_u64(exited, UINT8_MAX, &status))
         exit_code_note(c->exit, (int)status);
     *ret = outcome_parse(buf_str(&answer), answer.len);
+    c->interrupted |= c->process && ret->kind == OUTCOME_TIMED_OUT;
     return 0;
+}
+
+int caller_call(struct caller *c, const char *args, int64_t limit_ms, struct outcome *ret,
+                struct error *err)
+{
+    bool suspect = c->interrupted;
+    if (call(c, args, limit_ms, ret, err) < 0)
+        return error_code(err);
+    if (!suspect || ret->kind != OUTCOME_CRASHED)
+        return 0;
+    /* A case that was cut short never tidied up, so the crash may be its doing. */
+    outcome_done(ret);
+    stop(c);
+    return caller_prepare(c, err) ?: call(c, args, limit_ms, ret, err);
 }
 
 int caller_finish(struct caller *c, struct error *err)

@@ -26,6 +26,7 @@ struct caller {
     struct process *process;
     struct transfer *requests;
     struct buf answers;
+    bool interrupted;      /* a case has timed out in this runner */
     struct outcome broken; /* why no call can be made, if `detail` is set */
 };
 

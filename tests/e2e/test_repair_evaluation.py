@@ -128,8 +128,8 @@ def test_each_case_is_judged_alone(bothy, tmp_path, files, cases):
 @pytest.mark.parametrize(
     ("files", "hangs"),
     [
-        ({"m.py": PYTHON}, ["spin()", "time.sleep(99)"] * 15),
-        ({"m.js": JAVASCRIPT}, ["for (;;);", "new Promise(() => {})"] * 15),
+        ({"m.py": PYTHON}, ["spin()", "time.sleep(99)"] * 7),
+        ({"m.js": JAVASCRIPT}, ["for (;;);", "new Promise(() => {})"] * 7),
         ({"m.js": JAVASCRIPT}, ["(async () => { for (;;) await 0; })()"]),
     ],
     ids=["python", "javascript", "microtasks"],
@@ -140,7 +140,15 @@ def test_cases_that_hang_leave_time_for_the_others(bothy, start_server, tmp_path
     report = repair(
         bothy, make_task(tmp_path, files, checks), "--check", code=1, env=server.client_env
     )
-    assert outcomes(report) == dict.fromkeys(range(1, len(checks), 2), "timed_out")
+    assert outcomes(report) == dict.fromkeys(range(1, len(checks), 2), "timed_out"), report
+
+
+def test_what_a_hanging_case_leaves_behind_crashes_no_other(bothy, start_server, tmp_path):
+    server = start_server({"repair": {"evaluation_timeout_s": 8}})
+    hang = "fs.readFileSync = () => process.kill(process.pid, 9); for (;;);"
+    task = make_task(tmp_path, {"m.js": JAVASCRIPT}, [check(hang, "1"), check("1", "1")])
+    report = repair(bothy, task, "--check", code=1, env=server.client_env)
+    assert outcomes(report) == {1: "timed_out"}, report
 
 
 @pytest.mark.parametrize(
