@@ -13,6 +13,7 @@
 #define PAUSE_CHECK_MS 100
 #define LATE_MS 1000 /* past a deadline, frames that never pause are taken for this long */
 #define LAST_WORDS_MS 1000
+#define ASK_TRIES 3
 #define ERRNO_MAX 4095
 
 static struct sockaddr_un address_of(const char *id)
@@ -217,9 +218,15 @@ int guest_open(struct sandbox *sandbox, struct guest_call *call, struct error *e
 int guest_request(struct sandbox *sandbox, uint32_t type, const struct buf *fields,
                   struct guest_call *call, struct frame *ret, struct error *err)
 {
-    if (guest_open(sandbox, call, err) < 0 || disk_admit(sandbox, need_of(call, type), err) < 0)
-        return error_code(err);
-    return guest_ask(call, type, fields, ret, err);
+    for (int tries = 1;; tries++) {
+        if (guest_open(sandbox, call, err) < 0 || disk_admit(sandbox, need_of(call, type), err) < 0)
+            return error_code(err);
+        /* A dying guest closes its listener last. What it never read, its successor can be asked. */
+        int r = guest_ask(call, type, fields, ret, err);
+        if (r != -ECONNRESET || !call->channel.unheard || tries == ASK_TRIES)
+            return r;
+        guest_call_done(call);
+    }
 }
 
 void guest_call_done(struct guest_call *call)

@@ -42,6 +42,7 @@ static int fill(struct channel *channel, size_t missing, int64_t deadline, struc
         }
         if (n == 0)
             return error_set(err, ECONNRESET, "the connection ended");
+        channel->unheard |= errno == ECONNRESET;
         if (errno != EAGAIN && errno != EINTR)
             return error_sys(err, "receive");
         if (deadline == 0)
@@ -75,5 +76,7 @@ int channel_send(struct channel *channel, uint32_t type, const void *data, size_
 {
     struct frame_header header = { (uint32_t)len, type };
     struct iovec iov[] = { { &header, sizeof(header) }, { (void *)data, len } };
-    return socket_send_all(channel->fd, iov, ARRAY_LEN(iov), deadline, err);
+    int r = socket_send_all(channel->fd, iov, ARRAY_LEN(iov), deadline, err);
+    channel->unheard |= r == -EPIPE || r == -ECONNRESET;
+    return r;
 }

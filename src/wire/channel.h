@@ -17,6 +17,7 @@ struct channel {
     int fd;
     struct buf in;
     size_t consumed;
+    bool unheard; /* the peer has gone without reading all that was sent */
 };
 
 /* Takes `fd`, which must be blocking, or -1. A frame beyond `frame_max` is a protocol error. */

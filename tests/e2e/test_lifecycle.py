@@ -6,6 +6,7 @@ import secrets
 import signal
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -108,6 +109,23 @@ def test_a_dead_sandbox_is_an_error_and_starts_again(start_server):
     assert result.exit is None
     assert "died" in result.error["error"]
     assert box.read("kept") == b"yes"
+
+
+def test_a_call_that_a_dying_sandbox_never_read_goes_to_its_successor(start_server):
+    server = start_server()
+    box = server.create()
+    box.write("kept", "yes")
+    guest = host.awake(server)[box.id]
+    os.kill(guest, signal.SIGSTOP)
+    eventually(lambda: ") T " in Path(f"/proc/{guest}/stat").read_text())
+    # A connection that waits to be accepted is listed under its listener's name.
+    table = Path(f"/proc/{server.process.pid}/net/unix")
+    before = table.read_text().count(box.id)
+    with ThreadPoolExecutor() as pool:
+        reading = pool.submit(box.read, "kept")
+        eventually(lambda: table.read_text().count(box.id) > before)
+        os.kill(guest, signal.SIGKILL)
+        assert reading.result() == b"yes"
 
 
 def test_files_are_there_after_a_reboot(start_server):
