@@ -20,6 +20,7 @@
 #define COLLECT_PERIOD_MS 1000
 #define LOOKS_PER_IDLE 4 /* for processes, so that idleness counts from about when they end */
 #define TURNS_PER_CENSUS 4
+#define CENSUS_PER_TURN 128 /* on average, so that a crowd is looked over less often */
 #define BATCH_MAX 256
 
 /* An outage is logged once, by the lease, and not at every turn of every loop. */
@@ -184,13 +185,15 @@ static void do_chore(size_t index, void *context)
     chosen->chore(chosen->sandboxes[index]);
 }
 
-static void make_round(struct engine *engine, const struct round *round)
+/* Returns how many it chose. */
+static size_t make_round(struct engine *engine, const struct round *round)
 {
     cleanup(mem_done) struct sandbox **sandboxes = malloc(round->max * sizeof(struct sandbox *));
     if (!sandboxes)
-        return;
+        return 0;
     size_t count = registry_select(engine, round->wanted, sandboxes, round->max);
     batch_run(count, round->threads, do_chore, &(struct chosen){ round->chore, sandboxes });
+    return count;
 }
 
 static void end_expired(struct engine *engine)
@@ -240,7 +243,8 @@ void reconcile_finish(struct engine *engine)
 static void *reconcile_loop(void *context)
 {
     struct engine *engine = context;
-    for (unsigned turn = 1; !engine->stopping; turn++, sleep_ms(PERIOD_MS)) {
+    size_t census_turn = TURNS_PER_CENSUS;
+    for (size_t turn = 1; !engine->stopping; turn++, sleep_ms(PERIOD_MS)) {
         struct error frozen;
         if (cluster_check(&frozen) < 0)
             continue;
@@ -248,10 +252,10 @@ static void *reconcile_loop(void *context)
         make_round(engine, &wiring);
         make_round(engine, &looking);
         make_round(engine, &idling);
-        if (turn % TURNS_PER_CENSUS == 0) {
-            make_round(engine, &census);
+        if (turn >= census_turn)
+            census_turn = turn + TURNS_PER_CENSUS + make_round(engine, &census) / CENSUS_PER_TURN;
+        if (turn % TURNS_PER_CENSUS == 0)
             make_round(engine, &discarding);
-        }
         finish_deletions(engine);
     }
     return NULL;
