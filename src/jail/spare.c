@@ -129,9 +129,11 @@ static int confine(const struct self *self, bool unprivileged, struct error *err
 
     unprivileged |= !privileged;
     uint64_t kept = unprivileged ? 0 : kept_capabilities;
-    for (int cap = 0; cap < 64; cap++)
-        if (!(kept >> cap & 1) && prctl(PR_CAPBSET_DROP, cap) < 0 && errno != EINVAL)
-            return error_sys(err, "drop capability %d", cap);
+    int cap = 0;
+    while (cap < 64 && (kept >> cap & 1 || prctl(PR_CAPBSET_DROP, cap) == 0))
+        cap++;
+    if (cap < 64 && errno != EINVAL) /* which says that the kernel has no more */
+        return error_sys(err, "drop capability %d", cap);
     if (unprivileged && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_sys(err, "forbid new privileges");
 

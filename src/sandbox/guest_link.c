@@ -221,7 +221,8 @@ int guest_request(struct sandbox *sandbox, uint32_t type, const struct buf *fiel
     for (int tries = 1;; tries++) {
         if (guest_open(sandbox, call, err) < 0 || disk_admit(sandbox, need_of(call, type), err) < 0)
             return error_code(err);
-        /* A dying guest closes its listener last. What it never read, its successor can be asked. */
+        /* A dying guest closes its listener last. What it never read, its successor can be asked.
+         */
         int r = guest_ask(call, type, fields, ret, err);
         if (r != -ECONNRESET || !call->channel.unheard || tries == ASK_TRIES)
             return r;

@@ -6,6 +6,7 @@ unit_tests = [
   ['figures', metrics],
   ['wire', wire],
   ['filter', filter],
+  ['filter_programs', [filter, policies]],
   ['store', store],
   ['catalog', catalog],
   ['db', catalog],
