@@ -19,6 +19,7 @@ import pytest
 
 import imaging
 from harness import WAIT, eventually, needs_root
+from scripted import Scripted
 
 
 @pytest.fixture
@@ -65,11 +66,14 @@ def test_a_failure_is_json_if_asked(bothy, server, command, action):
     assert (done.returncode, json.loads(done.stdout)["code"]) == (1, "failed")
 
 
-def test_run_and_agents_take_an_image_a_type_and_variables(bothy, start_server):
-    server = start_server(
-        {"instance_types": {"small": {"memory_mb": 64}}},
-        env={"OPENAI_BASE_URL": "http://127.0.0.1:1"},
-    )
+@pytest.fixture
+def models():
+    with Scripted() as scripted:
+        yield scripted
+
+
+def test_run_and_agents_take_an_image_a_type_and_variables(bothy, models, start_server):
+    server = start_server({"instance_types": {"small": {"memory_mb": 64}}}, env=models.env)
     env = {**server.client_env, "MINE": "passed"}
     cli = functools.partial(bothy, env=env)
     imaging.imported(server, "tiny", imaging.tar(*imaging.busybox()))

@@ -179,7 +179,7 @@ def test_a_failed_step_fails_the_build_and_keeps_the_old_image(server, build):
     old = made(build("FROM base\n"))
     dockerfile = "FROM base\nRUN echo kept\n\nRUN echo why >&2; kill -9 $$\nRUN echo never\n"
     result = build(dockerfile)
-    assert (result.returncode, result.stdout) == (1, "")
+    assert (result.returncode, json.loads(result.stdout)["code"]) == (1, "failed")
     assert result.stderr.endswith("why\nbothy: Dockerfile:4: the command exited with 137\n")
     assert server.request("GET", image_path("built")).json() == old
     assert cached_steps(build(dockerfile)) == ["2"]
