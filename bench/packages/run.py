@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Plants faults in real packages, and repairs them with `bothy repair DIR --test CMD` alone."""
+"""Plants faults in real packages, and repairs them with `bothy repair DIR --test CMD`."""
 
 import json
 import os
@@ -127,7 +127,8 @@ def main() -> int:
     first = options.first_seed
     seeds: list[int | None] = [*range(first, first + options.seeds)] if options.seeds else [None]
 
-    command = [str(options.bothy), "repair"]
+    # The inferred set-up would need a network, and these tests need none of what it installs.
+    command = [str(options.bothy), "repair", "--setup", "true"]
     if options.run_timeout:
         command += ["--run-timeout", options.run_timeout]
 
