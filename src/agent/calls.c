@@ -47,7 +47,7 @@ static void step_done(struct step *step)
 static void take_decision(struct call *call, const json_t *record)
 {
     const json_t *data = json_object_get(record, "data");
-    call->progress = json_is_true(json_object_get(data, "allow")) ? CALL_ALLOWED : CALL_REFUSED;
+    call->progress = json_flag(data, "allow") ? CALL_ALLOWED : CALL_REFUSED;
     json_decref(call->reason);
     call->reason = json_incref(json_object_get(data, "reason"));
 }
@@ -61,7 +61,7 @@ static void replay(struct step *step)
                                (record = turn_replay(turn, "tool_result"));) {
         const json_t *notes = json_object_get(record, "notes");
         const char *type = json_text(record, "type");
-        size_t index = (size_t)number_at(notes, "index");
+        size_t index = (size_t)json_int(notes, "index");
         if (index >= step->count)
             continue;
         struct call *call = &step->calls[index];
@@ -69,8 +69,8 @@ static void replay(struct step *step)
             take_decision(call, record);
         } else if (streq(type, "tool_result")) {
             call->progress = CALL_ANSWERED;
-            call->failed = json_is_true(json_object_get(json_object_get(record, "data"), "failed"));
-            call->wrote = json_is_true(json_object_get(notes, "wrote"));
+            call->failed = json_flag(json_object_get(record, "data"), "failed");
+            call->wrote = json_flag(notes, "wrote");
         } else {
             call->progress = streq(type, "tool_started") ? CALL_STARTED : CALL_ASKED;
         }
@@ -142,8 +142,8 @@ static int ask(struct step *step, struct call *call, struct error *err)
          store(step, call, "approval_asked", "none", arguments_show(call), err) < 0) ||
         await_decision(turn, err) < 0 || trace_last(turn->agent, decisions, &decision, err) < 0)
         return error_code(err);
-    if (number_at(decision, "number") < step->reply ||
-        number_at(json_object_get(decision, "notes"), "index") != (int64_t)call->index)
+    if (json_int(decision, "number") < step->reply ||
+        json_int(json_object_get(decision, "notes"), "index") != (int64_t)call->index)
         return error_set(err, EPROTO, "the answer to an approval has been lost");
     take_decision(call, decision);
     return 0;
@@ -229,7 +229,7 @@ static int run(struct step *step, struct call *call, struct error *err)
     cleanup(json_done) json_t *result = NULL;
     if (toolbox_call(turn->toolbox, call->name, &use, &result, err) < 0)
         return error_code(err);
-    call->failed = json_is_true(json_object_get(result, "failed"));
+    call->failed = json_flag(result, "failed");
     call->wrote = facts.writes && !call->failed;
     if (call->failed && turn_is_suspended(turn)) /* that may be why it failed */
         return turn_check(turn, err);
@@ -283,13 +283,7 @@ static int run_from(struct step *step, size_t first, struct error *err)
     /* A tool from elsewhere may take long, and wakes the sandbox if it needs to. */
     if (!offer_named(name))
         rest_begin(turn, false);
-    pthread_t helpers[AT_ONCE_MOST];
-    size_t count = 0, wanted = MIN(MIN(facts.at_once, AT_ONCE_MOST), batch.end - first);
-    while (count + 1 < wanted && pthread_create(&helpers[count], NULL, run_batch, &batch) == 0)
-        count++;
-    run_batch(&batch);
-    while (count > 0)
-        pthread_join(helpers[--count], NULL);
+    threads_run(MIN(MIN(facts.at_once, AT_ONCE_MOST), batch.end - first), run_batch, &batch);
     rest_end(turn);
     turn->unsaved |= facts.writes;
 
@@ -350,7 +344,7 @@ static int count_failure(struct failures *failures, const struct call *call, str
                JSON_SORT_KEYS | JSON_ENCODE_ANY);
     if (buf_check(&key, err) < 0)
         return error_code(err);
-    json_int_t count = number_at(failures->counts, key.data) + 1;
+    json_int_t count = json_int(failures->counts, key.data) + 1;
     if (count >= STUCK_AFTER)
         error_format(&failures->stuck, EDQUOT, "the same call of %.128s failed %d times",
                      call->name, STUCK_AFTER);
@@ -363,7 +357,7 @@ int calls_answer(struct turn *turn, const json_t *reply, struct failures *failur
                  struct error *err)
 {
     const json_t *given = json_object_get(reply_message(reply), "calls");
-    cleanup(step_done) struct step step = { turn, number_at(reply, "number"),
+    cleanup(step_done) struct step step = { turn, json_int(reply, "number"),
                                             .count = json_array_size(given),
                                             .storing = PTHREAD_MUTEX_INITIALIZER };
     step.calls = calloc(step.count + 1, sizeof(*step.calls));

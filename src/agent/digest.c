@@ -92,7 +92,7 @@ static void describe(struct buf *out, const json_t *messages, size_t index, cons
         buf_adds(out, "User:");
         quote_parts(out, message, MIN(OF_PROMPT, most));
     } else if (has_role(message, "tool")) {
-        bool failed = json_is_true(json_object_get(message, "failed"));
+        bool failed = json_flag(message, "failed");
         buf_addf(out, "%s %s:", json_text(message, "name"), failed ? "failed" : "gave");
         quote_parts(out, message, MIN(OF_RESULT * factor, most));
     } else {

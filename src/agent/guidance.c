@@ -104,7 +104,7 @@ static int add_notes(struct survey *survey, struct error *err)
         return r;
     buf_addf(&survey->notes, "\n\nThe project's " NOTES_FILE " says:\n\n%s",
              json_text(file, "content"));
-    if (json_is_true(json_object_get(file, "truncated")))
+    if (json_flag(file, "truncated"))
         buf_adds(&survey->notes, "\n[It goes on: read the rest.]");
     return 0;
 }

@@ -72,11 +72,6 @@ int64_t history_tokens(const json_t *value)
     return (int64_t)(weight_of(value) / BYTES_PER_TOKEN);
 }
 
-static int64_t integer_at(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
 /* ---- Events. */
 
 static enum entry_kind kind_of(const char *type)
@@ -111,7 +106,7 @@ static json_t *value_of(enum entry_kind kind, const json_t *data)
     case RESULT:
         return json_pack("{ss ss ss sO sb}", "role", "tool", "call", json_text(data, "call"),
                          "name", json_text(data, "tool"), "content", content, "failed",
-                         json_is_true(json_object_get(data, "failed")));
+                         json_flag(data, "failed"));
     default:
         return json_incref((json_t *)data);
     }
@@ -136,13 +131,12 @@ int history_add(struct history *history, int64_t number, const char *type, const
         return error_set(err, EINVAL, "event %lld, a %s, is incomplete", (long long)number, type);
 
     size_t before = kind == CLEARED ? 0 : history->count;
-    while (kind == REWOUND && before &&
-           history->entries[before - 1].number > integer_at(data, "to"))
+    while (kind == REWOUND && before && history->entries[before - 1].number > json_int(data, "to"))
         before--;
     history->entries[history->count++] = (struct history_entry){
         .kind = kind,
         .number = number,
-        .turn = integer_at(data, "turn"),
+        .turn = json_int(data, "turn"),
         .parent = before ? before - 1 : NONE,
         .value = value,
         .tokens = history_tokens(value),
@@ -200,7 +194,7 @@ static int path_of(const struct history *history, struct path *ret, struct error
     *ret = (struct path){ .at = at, .count = history->count - start };
     ret->summary = json_object_get(compacted, "summary");
     memmove(at, at + start, ret->count * sizeof(struct history_entry *));
-    while (ret->first < ret->count && at[ret->first]->number <= integer_at(compacted, "through"))
+    while (ret->first < ret->count && at[ret->first]->number <= json_int(compacted, "through"))
         ret->first++;
     find_task(ret);
     return 0;

@@ -40,11 +40,6 @@ struct agent {
     struct trace_reader *readers;
 };
 
-static inline int64_t number_at(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
 /* ---- agent.c */
 
 /* By id, whoever's it is, and even if its deletion has begun. */

@@ -44,7 +44,7 @@ static int take_step(struct turn *turn, struct failures *failures, struct error 
 static int replay_halt(struct turn *turn, const json_t *record, struct error *err)
 {
     int r = error_replay(record, err);
-    turn->halted = (enum ending)number_at(json_object_get(record, "notes"), "ending");
+    turn->halted = (enum ending)json_int(json_object_get(record, "notes"), "ending");
     turn->halted_by = *err;
     return r;
 }

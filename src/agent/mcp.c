@@ -56,7 +56,7 @@ bool mcp_is_in_sandbox(const struct mcp *mcp)
 
 static int64_t timeout_s(const struct mcp *mcp)
 {
-    return json_integer_value(json_object_get(mcp->spec, "timeout_s")) ?: MCP_TIMEOUT_DEFAULT_S;
+    return json_int(mcp->spec, "timeout_s") ?: MCP_TIMEOUT_DEFAULT_S;
 }
 
 int mcp_wait(struct mcp *mcp, int fd, int64_t until, struct error *err)

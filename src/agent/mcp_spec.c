@@ -20,14 +20,9 @@ static bool is_word(const char *text, size_t max)
     return len > 0 && len <= max && text[len] == '\0';
 }
 
-static bool is_string(const json_t *value)
-{
-    return json_is_string(value) && strlen(json_string_value(value)) == json_string_length(value);
-}
-
 static bool is_header_value(const json_t *value)
 {
-    if (!is_string(value) || json_string_length(value) > RULE_VALUE_MAX)
+    if (!json_is_text(value) || json_string_length(value) > RULE_VALUE_MAX)
         return false;
     const char *at = json_string_value(value);
     while (*at >= ' ' && *at <= '~')
@@ -37,7 +32,7 @@ static bool is_header_value(const json_t *value)
 
 CHECKER(check_url)
 {
-    if (!is_string(value) || json_string_length(value) > RULE_VALUE_MAX ||
+    if (!json_is_text(value) || json_string_length(value) > RULE_VALUE_MAX ||
         !line_url_valid(json_string_value(value)))
         return error_set(err, EINVAL, "must be an http or https URL; credentials go in headers");
     return 0;
@@ -79,7 +74,7 @@ CHECKER(check_args)
 {
     bool sound = json_is_array(value);
     for (size_t i = 0; i < json_array_size(value); i++)
-        sound = sound && is_string(json_array_get(value, i));
+        sound = sound && json_is_text(json_array_get(value, i));
     return sound ? 0 : error_set(err, EINVAL, "must be an array of strings");
 }
 
@@ -89,14 +84,14 @@ CHECKER(check_env)
     const char *name;
     json_t *each;
     json_object_foreach(value, name, each)
-        sound = sound && *name && !strchr(name, '=') && is_string(each);
+        sound = sound && *name && !strchr(name, '=') && json_is_text(each);
     return sound ? 0
                  : error_set(err, EINVAL, "must be an object of strings, with no '=' in a name");
 }
 
 CHECKER(check_cwd)
 {
-    return is_string(value) && *json_string_value(value) == '/'
+    return json_is_text(value) && *json_string_value(value) == '/'
                ? 0
                : error_set(err, EINVAL, "must be an absolute path");
 }

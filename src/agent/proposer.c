@@ -122,8 +122,8 @@ static int relay(const struct run_entry *entry, void *briefing, struct error *er
     }
     const json_t *usage = json_object_get(data, "usage");
     HOLD(&b->purse->lock);
-    b->purse->spent.input += json_integer_value(json_object_get(usage, "input_tokens"));
-    b->purse->spent.output += json_integer_value(json_object_get(usage, "output_tokens"));
+    b->purse->spent.input += json_int(usage, "input_tokens");
+    b->purse->spent.output += json_int(usage, "output_tokens");
     b->purse->spent.calls++;
     return 0;
 }
@@ -155,7 +155,7 @@ static int ask(const struct briefing *b, struct agent *agent, size_t lane, json_
     if (limit_tokens(b, agent, err) < 0 || agent_describe(agent, &now, err) < 0 ||
         trace_open(agent, &reader, err) < 0 || agent_send(agent, message, &turn, err) < 0)
         return error_code(err);
-    reader.after = json_integer_value(json_object_get(now, "events"));
+    reader.after = json_int(now, "events");
     if (attend(b, &reader, err) < 0) {
         struct error stopping;
         if (agent_stop(agent, clock_ms() + STOP_WAIT_MS, &stopping) < 0)

@@ -19,8 +19,8 @@ static const json_t *data_of(const json_t *record)
 static bool is_told(const json_t *mark, int64_t created_ms, struct recovery recovery)
 {
     if (streq(json_text(mark, "type"), "recovered"))
-        return number_at(json_object_get(mark, "notes"), "at_ms") == recovery.at_ms;
-    return recovery.at_ms <= (mark ? number_at(data_of(mark), "time") : created_ms);
+        return json_int(json_object_get(mark, "notes"), "at_ms") == recovery.at_ms;
+    return recovery.at_ms <= (mark ? json_int(data_of(mark), "time") : created_ms);
 }
 
 /* `records` are starts and results, and the one at `index` is a start. */
@@ -31,9 +31,8 @@ static bool is_undone(const json_t *records, size_t index, int64_t saved_ms)
     bool writes = offer && !(offer->traits & TRAIT_READ_ONLY);
     for (const json_t *later; (later = json_array_get(records, ++index));) {
         if (streq(json_text(data_of(later), "call"), json_text(start, "call")))
-            return number_at(data_of(later), "time") > saved_ms &&
-                   (writes ||
-                    json_is_true(json_object_get(json_object_get(later, "notes"), "wrote")));
+            return json_int(data_of(later), "time") > saved_ms &&
+                   (writes || json_flag(json_object_get(later, "notes"), "wrote"));
     }
     return writes;
 }
@@ -58,12 +57,12 @@ static int list_undone(struct turn *turn, int64_t after, int64_t saved_ms, json_
         trace_last(turn->agent, replies, &reply, err) < 0)
         return error_code(err);
     /* Calls that changed nothing were followed by no checkpoint, and have lost nothing. */
-    if (json_is_true(json_object_get(json_object_get(reply, "notes"), "saved")))
-        after = MAX(after, number_at(reply, "number"));
+    if (json_flag(json_object_get(reply, "notes"), "saved"))
+        after = MAX(after, json_int(reply, "number"));
     size_t i;
     const json_t *record;
     json_array_foreach(records, i, record) {
-        if (number_at(record, "number") < after ||
+        if (json_int(record, "number") < after ||
             !streq(json_text(record, "type"), "tool_started") || !is_undone(records, i, saved_ms))
             continue;
         if (json_array_append(calls, json_object_get(data_of(record), "call")) < 0)
@@ -115,7 +114,7 @@ int recovery_notice(struct turn *turn, struct error *err)
         return 0;
     if (trace_last(turn->agent, marks, &mark, err) < 0)
         return error_code(err);
-    int64_t number = number_at(mark, "number");
+    int64_t number = json_int(mark, "number");
     if (!is_told(mark, agent_snapshot(turn->agent).created_ms, recovery) &&
         (number = tell(turn, number, recovery, err)) < 0)
         return error_code(err);
@@ -126,7 +125,7 @@ int recovery_notice(struct turn *turn, struct error *err)
 bool turn_lost_files(const struct turn *turn)
 {
     const json_t *last = json_array_get(turn->records, turn->replayed - 1);
-    return number_at(last, "number") < turn->files_reset;
+    return json_int(last, "number") < turn->files_reset;
 }
 
 int turn_secure_files(struct turn *turn, struct sandbox *sandbox, struct error *err)

@@ -48,8 +48,7 @@ static int load_marks(struct agent *agent, int64_t number, bool in_place, json_t
     size_t i, before = 0;
     json_t *mark;
     json_array_foreach(all, i, mark) {
-        int64_t at = number_at(mark, "number"),
-                to = number_at(json_object_get(mark, "notes"), "to");
+        int64_t at = json_int(mark, "number"), to = json_int(json_object_get(mark, "notes"), "to");
         if (at > number && is(mark, "cleared"))
             return error_set(err, EINVAL, "event %jd has been cleared", (intmax_t)number);
         if (at > number && is(mark, "rewound") && to < number && in_place)
@@ -57,7 +56,7 @@ static int load_marks(struct agent *agent, int64_t number, bool in_place, json_t
                              "event %jd was undone by event %jd: branch from it instead",
                              (intmax_t)number, (intmax_t)at);
         while (at <= number && is(mark, "rewound") && before > 0 &&
-               number_at(json_array_get(kept, before - 1), "number") > to)
+               json_int(json_array_get(kept, before - 1), "number") > to)
             json_array_remove(kept, --before);
         if (json_array_append(kept, mark) < 0)
             return error_memory(err);
@@ -100,15 +99,15 @@ static int find_place(struct agent *agent, int64_t number, bool in_place, struct
     if (before > 0 && (is(next, "tool_started") || is(next, "tool_result"))) {
         while (before > 1 && !is(json_array_get(marks, before - 1), "reply"))
             before--;
-        ret->to = number_at(json_array_get(marks, before - 1), "number");
+        ret->to = json_int(json_array_get(marks, before - 1), "number");
     }
-    ret->turn = before ? number_at(json_array_get(marks, before - 1), "turn") : 0;
+    ret->turn = before ? json_int(json_array_get(marks, before - 1), "turn") : 0;
 
     const json_t *files = find_files(marks, before);
     if (!files)
         return error_set(err, EINVAL, "the agent has no checkpoint to go back to");
     const struct record_query memory = { .types = HAVE_MEMORY,
-                                         .through = MAX(ret->to, number_at(files, "number")) };
+                                         .through = MAX(ret->to, json_int(files, "number")) };
     if (checkpoint_find(agent_config(agent)->kit.engine, agent->tenant, NULL, checkpoint_at(files),
                         &ret->checkpoint, err) < 0)
         return error_wrap(err, "the files of event %jd", (intmax_t)number);

@@ -24,14 +24,9 @@ static const char *const policy_names[] = {
     [POLICY_ALLOW] = "allow", [POLICY_DENY] = "deny", [POLICY_ASK] = "ask"
 };
 
-static bool is_c_string(const json_t *value)
-{
-    return json_is_string(value) && strlen(json_string_value(value)) == json_string_length(value);
-}
-
 SPEC_CHECKER(spec_text)
 {
-    if (!is_c_string(value) || json_string_length(value) == 0)
+    if (!json_is_text(value) || json_string_length(value) == 0)
         return error_set(err, EINVAL, "it must be a string, not empty and with no NUL");
     if (json_string_length(value) > SPEC_TEXT_MAX)
         return error_set(err, EINVAL, "it is longer than %zu KiB", SPEC_TEXT_MAX / KIB);
@@ -98,7 +93,7 @@ static int policy_named(const char *name)
 
 static SPEC_CHECKER(check_policy)
 {
-    if (!is_c_string(value) || policy_named(json_string_value(value)) < 0)
+    if (!json_is_text(value) || policy_named(json_string_value(value)) < 0)
         return error_set(err, EINVAL, "it must be allow, deny or ask");
     return 0;
 }
@@ -143,7 +138,7 @@ static SPEC_CHECKER(check_env)
     if (!json_is_object(value))
         return error_set(err, EINVAL, "it must be an object of strings");
     json_object_foreach(value, name, text) {
-        if (!*name || strchr(name, '=') || !is_c_string(text))
+        if (!*name || strchr(name, '=') || !json_is_text(text))
             return error_set(err, EINVAL, "\"%.128s\" must have no '=', and its value be a string",
                              name);
     }
@@ -345,7 +340,7 @@ json_t *spec_show(const json_t *spec)
 
 static int64_t number_or(const json_t *object, const char *name, int64_t fallback)
 {
-    return json_integer_value(json_object_get(object, name)) ?: fallback;
+    return json_int(object, name) ?: fallback;
 }
 
 struct turn_limits spec_limits(const json_t *spec)
@@ -383,7 +378,7 @@ static int grant_remote(const struct agents_config *config, const char *tenant, 
     struct remote_draft draft = { 0 };
     return remote_grant(config->remotes, tenant,
                         json_string_value(given) ?: json_text(given, "name"),
-                        json_is_true(json_object_get(given, "read_only")), &draft, ret, err);
+                        json_flag(given, "read_only"), &draft, ret, err);
 }
 
 int spec_sandbox(const struct agents_config *config, const char *tenant, const json_t *spec,

@@ -9,7 +9,7 @@ static int replay_end(struct turn *turn, const json_t *record, json_t **ret, str
     json_object_clear(turn->memory);
     if (json_object_update(turn->memory, json_object_get(notes, "memory")) < 0)
         return error_memory(err);
-    if (number_at(notes, "code"))
+    if (json_int(notes, "code"))
         return error_replay(record, err);
     *ret = json_incref(json_object_get(json_object_get(record, "data"), "result"));
     return 0;

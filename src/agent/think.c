@@ -29,7 +29,7 @@ static int load_history(struct turn *turn, struct error *err)
     size_t i;
     const json_t *record;
     json_array_foreach(records, i, record) {
-        if (history_add(&turn->history, number_at(record, "number"), json_text(record, "type"),
+        if (history_add(&turn->history, json_int(record, "number"), json_text(record, "type"),
                         json_object_get(record, "data"), err) < 0)
             return error_code(err);
     }

@@ -193,13 +193,13 @@ static void answer_from(const json_t *result, struct answer *answer)
         json_array_size(content) ? NULL
                                  : json_dumps(json_object_get(result, "structuredContent"), 0);
     excerpt_adds(&use.output, structured ?: "");
-    answer->failed = json_is_true(json_object_get(result, "isError"));
+    answer->failed = json_flag(result, "isError");
     use_conclude(&use);
 }
 
 static bool only_reads(const json_t *listing)
 {
-    return json_is_true(json_object_get(json_object_get(listing, "annotations"), "readOnlyHint"));
+    return json_flag(json_object_get(listing, "annotations"), "readOnlyHint");
 }
 
 static int run_remote(maybe_unused const struct toolbox *box, const struct entry *entry,

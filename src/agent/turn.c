@@ -257,7 +257,7 @@ int turn_check_replayed(const struct turn *turn, struct error *err)
     const json_t *next = json_array_get(turn->records, turn->replayed);
     if (next)
         return error_set(err, EPROTO, "the turn cannot be resumed: it does not lead to event %jd",
-                         (intmax_t)number_at(next, "number"));
+                         (intmax_t)json_int(next, "number"));
     return 0;
 }
 
@@ -268,7 +268,7 @@ json_t *error_show(const struct error *err)
 
 int error_replay(const json_t *record, struct error *err)
 {
-    return error_set(err, (int)number_at(json_object_get(record, "notes"), "code"), "%s",
+    return error_set(err, (int)json_int(json_object_get(record, "notes"), "code"), "%s",
                      json_text(json_object_get(record, "data"), "error"));
 }
 

@@ -10,7 +10,6 @@
 #define RECONCILE_EVERY_MS 1000
 #define PRUNE_EVERY_MS 60000
 #define AT_ONCE_MOST 100000
-#define DAY_MS (INT64_C(24) * 60 * 60 * 1000)
 #define STOP_WAIT_MS 30000
 #define SUSPEND_WAIT_MS 1000
 #define FIRST_MESSAGE_WAIT_MS 60000 /* for a lent sandbox that came with the agent */

@@ -87,7 +87,7 @@ int worker_engage(struct agent *agent, struct error *err)
 static int check_words(maybe_unused const struct agents_config *config,
                        maybe_unused const char *tenant, json_t *value, struct error *err)
 {
-    if (!json_is_string(value) || strlen(json_string_value(value)) != json_string_length(value))
+    if (!json_is_text(value))
         return error_set(err, EINVAL, "it must be a string with no NUL");
     if (json_string_length(value) > MESSAGE_TEXT_MAX)
         return error_set(err, EINVAL, "it is longer than %zu MiB", MESSAGE_TEXT_MAX / MIB);
@@ -110,12 +110,6 @@ static int check_later(maybe_unused const struct agents_config *config,
     return 0;
 }
 
-static json_t *given(const json_t *message, const char *name)
-{
-    json_t *value = json_object_get(message, name);
-    return json_is_null(value) ? NULL : value;
-}
-
 static int check_message(struct agent *agent, const json_t *message, struct error *err)
 {
     const struct spec_field fields[] = {
@@ -125,7 +119,7 @@ static int check_message(struct agent *agent, const json_t *message, struct erro
         { "id", check_id },
         { 0 },
     };
-    const json_t *attachments = given(message, "attachments");
+    const json_t *attachments = json_given(message, "attachments");
     if (spec_check_object(agent_config(agent), agent->tenant, message, fields, err) < 0)
         return error_wrap(err, "the message");
     const char *text = json_text(message, "text");
@@ -157,18 +151,18 @@ static int64_t find_twin(struct agent *agent, const json_t *notes, struct error 
                                         .brief = true };
     if (buf_check(&text, err) < 0 || trace_last(agent, query, &twin, err) < 0)
         return error_code(err);
-    return number_at(twin, "turn");
+    return json_int(twin, "turn");
 }
 
 /* Returns its turn. */
 static int64_t enqueue(struct agent *agent, const json_t *message, struct error *err)
 {
-    json_t *id = given(message, "id");
+    json_t *id = json_given(message, "id");
     cleanup(json_done) json_t *notes = json_pack("{sO*}", "id", id);
     cleanup(json_done) json_t *data =
-        json_pack("{sO so sO* sO*}", "text", given(message, "text"), "attachments",
-                  json_incref(given(message, "attachments")) ?: json_array(), "model",
-                  given(message, "model"), "id", id);
+        json_pack("{sO so sO* sO*}", "text", json_given(message, "text"), "attachments",
+                  json_incref(json_given(message, "attachments")) ?: json_array(), "model",
+                  json_given(message, "model"), "id", id);
     if (!notes || !data)
         return error_memory(err);
     int64_t twin = id ? find_twin(agent, notes, err) : 0;

@@ -108,7 +108,7 @@ int call_check_id(const struct call *call, struct error *err)
 {
     const char *id = call_param(call, "sandbox");
     size_t len = strlen(id);
-    if (len > SANDBOX_NAME_MAX || strspn(id, "abcdefghijklmnopqrstuvwxyz234567") != len)
+    if (len > SANDBOX_NAME_MAX || strspn(id, LOWERCASE "234567") != len)
         return error_set(err, EINVAL,
                          "no sandbox has that name, and an id is 1 to %d characters of a-z and 2-7",
                          SANDBOX_NAME_MAX);

@@ -168,7 +168,7 @@ static void record(const struct call *call, const struct route *route, const str
 /* The client's, if it is fit for a log, so that a proxy's lines and ours can be matched. */
 static void name_request(struct http_request *request, char ret[static REQUEST_ID_MAX + 1])
 {
-    static const char fit[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
+    static const char fit[] = ALPHANUMERIC "._-";
     const char *given = http_header(request, REQUEST_ID_HEADER);
     if (!given || !*given || given[strspn(given, fit)] ||
         !text_copy(ret, REQUEST_ID_MAX + 1, given))

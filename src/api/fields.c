@@ -3,25 +3,19 @@
 #include <inttypes.h>
 #include <string.h>
 
-static json_t *present(const json_t *object, const char *name)
-{
-    json_t *value = json_object_get(object, name);
-    return json_is_null(value) ? NULL : value;
-}
-
 /* Why `value` cannot serve as a C string, or NULL. */
 static const char *text_fault(const json_t *value)
 {
     if (!json_is_string(value))
         return "must be a string";
-    if (strlen(json_string_value(value)) != json_string_length(value))
+    if (!json_is_text(value))
         return "must not contain a NUL character";
     return NULL;
 }
 
 int field_bool(const json_t *object, const char *name, bool *ret, struct error *err)
 {
-    const json_t *value = present(object, name);
+    const json_t *value = json_given(object, name);
     if (!value)
         return 0;
     if (!json_is_boolean(value))
@@ -32,7 +26,7 @@ int field_bool(const json_t *object, const char *name, bool *ret, struct error *
 
 int field_text(const json_t *object, const char *name, const char **ret, struct error *err)
 {
-    const json_t *value = present(object, name);
+    const json_t *value = json_given(object, name);
     if (!value)
         return 0;
     const char *fault = text_fault(value);
@@ -45,7 +39,7 @@ int field_text(const json_t *object, const char *name, const char **ret, struct 
 int field_bytes(const json_t *object, const char *name, const void **ret, size_t *ret_len,
                 struct error *err)
 {
-    const json_t *value = present(object, name);
+    const json_t *value = json_given(object, name);
     if (!value)
         return 0;
     if (!json_is_string(value))
@@ -58,7 +52,7 @@ int field_bytes(const json_t *object, const char *name, const void **ret, size_t
 int field_count(const json_t *object, const char *name, uint64_t max, uint64_t *ret,
                 struct error *err)
 {
-    const json_t *value = present(object, name);
+    const json_t *value = json_given(object, name);
     if (!value)
         return 0;
     double number = json_number_value(value);
@@ -71,7 +65,7 @@ int field_count(const json_t *object, const char *name, uint64_t max, uint64_t *
 
 int field_text_list(const json_t *object, const char *name, const char ***ret, struct error *err)
 {
-    const json_t *array = present(object, name);
+    const json_t *array = json_given(object, name);
     if (!array)
         return 0;
     if (!json_is_array(array))
@@ -94,7 +88,7 @@ int field_text_list(const json_t *object, const char *name, const char ***ret, s
 
 int field_strings(const json_t *object, const char *name, const json_t **ret, struct error *err)
 {
-    json_t *strings = present(object, name);
+    json_t *strings = json_given(object, name);
     if (!strings)
         return 0;
     if (!json_is_object(strings))

@@ -15,6 +15,7 @@ api_files = files(
   'paging.c',
   'peers.c',
   'placement.c',
+  'route_failures.c',
   'routes.c',
   'shift.c',
   'signin.c',

@@ -47,7 +47,7 @@ static int answer(void *context, const json_t *question, json_t **ret, struct er
         .from = point,
         .name = json_string_value(json_object_get(question, "name")),
         .instance_type = json_string_value(json_object_get(question, "instance_type")),
-        .ephemeral = json_is_true(json_object_get(question, "ephemeral")),
+        .ephemeral = json_flag(question, "ephemeral"),
         .access = json_object_get(question, "access"),
         .env = json_object_get(question, "env"),
         .metadata = json_object_get(question, "metadata"),

@@ -2,7 +2,6 @@
 
 #include "api/e2b/e2b.h"
 #include "base/embedded.h"
-#include "base/text.h"
 #include "base/yaml.h"
 #include "sandbox/tools/tool.h"
 

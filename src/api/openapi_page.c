@@ -1,5 +1,4 @@
 #include "api/openapi.h"
-#include "base/text.h"
 
 static const char head[] =
     "<!doctype html><html lang=en><meta charset=utf-8>"

@@ -142,7 +142,7 @@ static int read_kept_log(struct deploys *deploys, const struct release_row *row,
         return error_code(err);
     ret->text.limit = APP_LOG_MAX;
     buf_adds(&ret->text, json_text(kept, "text"));
-    ret->end = json_integer_value(json_object_get(kept, "end"));
+    ret->end = json_int(kept, "end");
     ret->errors = kept ? json_incref(json_object_get(kept, "errors")) : json_array();
     return buf_check(&ret->text, err);
 }

@@ -229,7 +229,7 @@ static int count_in(json_t *errors, struct scan *scan, const struct finding *fin
         "file", *place->file ? lossy(place->file) : json_null(),
         "line", *place->file ? json_integer((json_int_t)place->line) : json_null(),
         "detail", lossy(buf_str(&finding->detail)),
-        "count", json_integer_value(json_object_get(old, "count")) + 1,
+        "count", json_int(old, "count") + 1,
         "first_at", old ? json_object_get(old, "first_at") : now,
         "last_at", now);
     /* clang-format on */

@@ -7,7 +7,6 @@
 #define CRASHED "crashed"
 
 #define EXIT_NOT_RUNNABLE 126
-#define EXIT_NOT_FOUND 127
 
 const char *app_reason_words(const char *reason)
 {

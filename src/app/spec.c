@@ -30,21 +30,17 @@ static const struct {
 
 int64_t spec_number(const json_t *spec, const char *field)
 {
-    return json_integer_value(json_object_get(spec, field));
+    return json_int(spec, field);
 }
 
 static json_t *pick(const json_t *base, const json_t *given, const char *name)
 {
-    json_t *value = json_object_get(given, name);
-    if (!value || json_is_null(value))
-        value = json_object_get(base, name);
-    return json_is_null(value) ? NULL : value;
+    return json_given(given, name) ?: json_given(base, name);
 }
 
 static bool is_text(const json_t *value, size_t max)
 {
-    size_t len = json_string_length(value);
-    return json_is_string(value) && len <= max && strlen(json_string_value(value)) == len;
+    return json_is_text(value) && json_string_length(value) <= max;
 }
 
 static int check_env(json_t *env, struct error *err)

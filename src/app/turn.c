@@ -1,7 +1,6 @@
 /* One look at an app: its row against the guest's record of its process. A turn can be cut short
  * anywhere, even by the server's death, and the next goes on from what it finds. */
 #include "app/internal.h"
-#include "base/text.h"
 #include "cluster/cluster.h"
 #include "metrics/figures.h"
 

@@ -25,6 +25,8 @@
 #define MIB ((size_t)1 << 20)
 #define GIB ((size_t)1 << 30)
 
+#define EXIT_NOT_FOUND 127 /* the status of a command whose program is not there */
+
 /* Hands a pointer out of a cleanup variable. */
 #define take_ptr(p)                                                                                \
     ({                                                                                             \

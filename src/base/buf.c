@@ -42,6 +42,14 @@ void buf_add(struct buf *b, const void *data, size_t len)
     buf_commit(b, len);
 }
 
+void buf_add_tail(struct buf *b, const void *data, size_t len, size_t max)
+{
+    size_t kept = MIN(len, max);
+    if (b->len + kept > max)
+        buf_drop(b, b->len + kept - max);
+    buf_add(b, (const char *)data + len - kept, kept);
+}
+
 void buf_adds(struct buf *b, const char *text)
 {
     buf_add(b, text, strlen(text));

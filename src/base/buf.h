@@ -17,6 +17,9 @@ void buf_addc(struct buf *b, char c);
 void buf_add_decimal(struct buf *b, uint64_t number); /* for paths too hot for printf */
 printf_like(2, 3) void buf_addf(struct buf *b, const char *format, ...);
 
+/* Adds, and keeps only the last `max` bytes. */
+void buf_add_tail(struct buf *b, const void *data, size_t len, size_t max);
+
 /* Room for `len` more bytes, or NULL. buf_commit() then says how many were written. */
 char *buf_reserve(struct buf *b, size_t len);
 void buf_commit(struct buf *b, size_t len);

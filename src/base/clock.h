@@ -3,6 +3,10 @@
 
 #include <time.h>
 
+#define MINUTE_MS INT64_C(60000)
+#define HOUR_MS (60 * MINUTE_MS)
+#define DAY_MS (24 * HOUR_MS)
+
 /* A deadline is a value of clock_ms(), or NEVER. */
 #define NEVER INT64_MAX
 

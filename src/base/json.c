@@ -24,6 +24,40 @@ json_t *json_optional(const char *text)
     return *text ? json_lossy(text, strlen(text)) : json_null();
 }
 
+json_int_t json_int(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+bool json_flag(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+json_t *json_given(const json_t *object, const char *key)
+{
+    json_t *value = json_object_get(object, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+bool json_is_text(const json_t *value)
+{
+    return json_is_string(value) && strlen(json_string_value(value)) == json_string_length(value);
+}
+
+bool json_all_strings(const json_t *value)
+{
+    const char *key;
+    const json_t *item;
+    json_object_foreach((json_t *)value, key, item)
+        if (!json_is_string(item))
+            return false;
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (!json_is_string(json_array_get(value, i)))
+            return false;
+    return true;
+}
+
 bool json_has_text(const json_t *array, const char *text)
 {
     for (size_t i = 0; i < json_array_size(array); i++) {

@@ -19,6 +19,17 @@ json_t *json_optional(const char *text);
 /* The string at `key`, or "" if there is none. */
 const char *json_text(const json_t *object, const char *key);
 
+/* Likewise 0 if there is no integer, false for all but true, and NULL for a null. */
+json_int_t json_int(const json_t *object, const char *key);
+bool json_flag(const json_t *object, const char *key);
+json_t *json_given(const json_t *object, const char *key);
+
+/* A string with no NUL in it, so that C sees all of it. */
+bool json_is_text(const json_t *value);
+
+/* False if it is an array or an object, and holds anything else. */
+bool json_all_strings(const json_t *value);
+
 /* Whether `array` has that string. */
 bool json_has_text(const json_t *array, const char *text);
 

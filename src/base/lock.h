@@ -27,3 +27,16 @@ static inline must_check int thread_start_detached(void *(*run)(void *), void *c
     pthread_detach(thread);
     return 0;
 }
+
+/* Calls `run` on up to `count` threads, of which one is the caller's, and waits for them all. They
+ * must share the work out among themselves, since fewer may start. */
+static inline void threads_run(size_t count, void *(*run)(void *), void *context)
+{
+    cleanup(mem_done) pthread_t *helpers = count > 1 ? calloc(count - 1, sizeof(*helpers)) : NULL;
+    size_t started = 0;
+    while (helpers && started + 1 < count && !pthread_create(&helpers[started], NULL, run, context))
+        started++;
+    run(context);
+    while (started > 0)
+        pthread_join(helpers[--started], NULL);
+}

@@ -115,7 +115,7 @@ const char *text_url_login(const char *url, size_t *ret_len)
         return NULL;
     const char *start = separator + strlen("://"), *port = start + strcspn(start, ":/[");
     const char *at = memrchr(start, '@', strcspn(start, "/"));
-    if (!at && *port == ':' && port[1 + strspn(port + 1, "0123456789")] != '/')
+    if (!at && *port == ':' && port[1 + strspn(port + 1, DIGITS)] != '/')
         at = strrchr(port, '@');
     bool web = strncasecmp(url, "http", strlen("http")) == 0;
     if (!at || !(web || memchr(start, ':', (size_t)(at - start))))

@@ -4,6 +4,13 @@
 
 #include <string.h>
 
+/* For strspn() and its kin. */
+#define DIGITS "0123456789"
+#define HEX_DIGITS DIGITS "abcdef"
+#define LOWERCASE "abcdefghijklmnopqrstuvwxyz"
+#define UPPERCASE "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define ALPHANUMERIC DIGITS UPPERCASE LOWERCASE
+
 static inline bool streq(const char *a, const char *b)
 {
     return strcmp(a, b) == 0;

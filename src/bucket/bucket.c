@@ -111,7 +111,7 @@ static int read_text(const json_t *object, const char *name, const char **ret, s
     const json_t *value = json_object_get(object, name);
     if (!value || json_is_null(value))
         return 0;
-    if (!json_is_string(value) || strlen(json_string_value(value)) != json_string_length(value))
+    if (!json_is_text(value))
         return error_set(err, EINVAL, "%s must be a string", name);
     *ret = json_string_value(value);
     return 0;
@@ -160,7 +160,7 @@ int bucket_from_request(json_t *request, const struct bindings *bindings, const 
     if (r < 0 || (wish.prefix && bucket_narrow(&bucket, wish.prefix, err) < 0) ||
         (wish.keys.id && bucket_set_keys(&bucket, wish.keys, err) < 0))
         return error_code(err);
-    bucket.read_only |= json_is_true(json_object_get(options, "readOnly"));
+    bucket.read_only |= json_flag(options, "readOnly");
     bucket.holder = json_incref(request);
     *ret = bucket;
     return 0;

@@ -9,7 +9,7 @@
     "url=" WIRE_LOCAL_URL ",use_path_request_style,tmpdir=/dev/shm,allow_other,umask=0000,"        \
     "nomixupload,stat_cache_expire=5,retries=3,readwrite_timeout=60,no_time_stamp_msg"
 
-#define VALUE_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+#define VALUE_CHARACTERS ALPHANUMERIC "_"
 
 static const char *const allowed[] = {
     "allow_other",

@@ -42,18 +42,13 @@ int accounts_remove(struct db *db, struct account account, struct error *err)
                   err);
 }
 
-static int add_name(const struct db_row *row, void *names, struct error *err)
-{
-    return json_array_append_new(names, json_string(db_text(row, 0))) < 0 ? error_memory(err) : 0;
-}
-
 int accounts_list_runs(struct db *db, const char *tenant, const char *after, uint32_t limit,
                        json_t *names, struct error *err)
 {
     return db_query(db,
                     "SELECT name FROM token_accounts WHERE tenant = $1 AND kind = $2 AND name > $3 "
                     "ORDER BY name LIMIT $4",
-                    VALUES(TEXT(tenant), INT(ACCOUNT_RUN), TEXT(after), INT(limit)), add_name,
+                    VALUES(TEXT(tenant), INT(ACCOUNT_RUN), TEXT(after), INT(limit)), db_add_text,
                     names, err);
 }
 

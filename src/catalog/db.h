@@ -109,9 +109,9 @@ bool db_is_null(const struct db_row *row, int column);
 must_check int db_json(const struct db_row *row, int column, json_t **ret, struct error *err);
 must_check int db_json_text(struct buf *ret, const json_t *value, struct error *err);
 
-/* Each reads the first column: into an int64_t; into a `json_t *`; and onto a struct buf, ID_SIZE
- * bytes for each. */
-db_each db_read_int, db_read_json, db_add_id;
+/* Each reads the first column: into an int64_t; into a `json_t *`; onto a JSON array; and onto a
+ * struct buf, ID_SIZE bytes for each. */
+db_each db_read_int, db_read_json, db_add_text, db_add_id;
 int64_t db_room_for_ids(const struct buf *ids);
 
 /* A change survives a crash of the server at once, and a power cut after this. Queries go on

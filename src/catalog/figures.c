@@ -87,11 +87,6 @@ int heads_count(struct db *db, const char *tenant, uint32_t *ret_awake, uint32_t
     return 0;
 }
 
-static int add_name(const struct db_row *row, void *names, struct error *err)
-{
-    return json_array_append_new(names, json_string(db_text(row, 0))) < 0 ? error_memory(err) : 0;
-}
-
 /* It leaps from each name to the next along the indexes, so the rows between cost nothing.
  * The coalesce() only gives the first name the collation of the rest. */
 int tenants_list(struct db *db, const char *always, const char *after, uint32_t limit,
@@ -107,7 +102,7 @@ int tenants_list(struct db *db, const char *always, const char *after, uint32_t 
                      "    UNION ALL SELECT $3 WHERE $3 > known.name) AS nexts"
                      " ), place + 1 FROM known WHERE name IS NOT NULL AND place < $2)"
                      " SELECT name FROM known WHERE name > $1 ORDER BY place",
-                     VALUES(TEXT(after), INT(limit), TEXT(always)), add_name, names, err);
+                     VALUES(TEXT(after), INT(limit), TEXT(always)), db_add_text, names, err);
     return MIN(r, 0);
 }
 

@@ -206,7 +206,7 @@ static int copy_secret(const char *path, const char *text, struct error *err)
 {
     cleanup(json_done) json_t *parsed = json_loads(text, 0, NULL);
     cleanup(buf_done) struct buf found = { .limit = SECRET_MAX };
-    int64_t edition = MAX(json_integer_value(json_object_get(parsed, "edition")), 1);
+    int64_t edition = MAX(json_int(parsed, "edition"), 1);
     if (vault_put(path, edition, text, err) < 0 || vault_get(path, &found, NULL, err) < 0)
         return error_code(err);
     return streq(buf_str(&found), text) ? 0 : error_set(err, EUCLEAN, "%s was altered", path);

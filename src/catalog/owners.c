@@ -63,15 +63,10 @@ int owners_count_awake(struct db *db, const char *tenant, struct error *err)
     return r < 0 ? r : count;
 }
 
-static int append_id(const struct db_row *row, void *ids, struct error *err)
-{
-    return json_array_append_new(ids, json_string(db_text(row, 0))) < 0 ? error_memory(err) : 0;
-}
-
 int owners_list_awake(struct db *db, const char *tenant, json_t *ids, struct error *err)
 {
     return db_query(db, "SELECT id FROM sandboxes WHERE " COUNTS_AS_AWAKE " AND tenant = $1",
-                    VALUES(TEXT(tenant)), append_id, ids, err);
+                    VALUES(TEXT(tenant)), db_add_text, ids, err);
 }
 
 static int read_save(const struct db_row *row, void *ret, maybe_unused struct error *err)

@@ -15,7 +15,6 @@
 #define TRANSACTION_MAX 64 /* entries: others wait for the catalog meanwhile */
 #define STRANGERS_PER_WINDOW 10
 #define WINDOW_MS 60000
-#define DAY_MS (INT64_C(24) * 60 * 60 * 1000)
 
 /* An entry with the text that it points to. */
 struct queued {

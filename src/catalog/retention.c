@@ -7,7 +7,6 @@
 #include "catalog/counters.h"
 
 #define EVERY_MS 60000
-#define DAY_MS (INT64_C(24) * 60 * 60 * 1000)
 #define IDS_MAX (100000 * sizeof(char[ID_SIZE])) /* in one turn */
 
 /* Nobody has said how long to keep it: by a name, an expiry, a snapshot's name or an agent. */

@@ -29,6 +29,11 @@ int db_read_json(const struct db_row *row, void *context, struct error *err)
     return db_json(row, 0, context, err);
 }
 
+int db_add_text(const struct db_row *row, void *context, struct error *err)
+{
+    return json_array_append_new(context, json_string(db_text(row, 0))) < 0 ? error_memory(err) : 0;
+}
+
 int db_add_id(const struct db_row *row, void *context, struct error *err)
 {
     char id[ID_SIZE] = { 0 };

@@ -9,7 +9,7 @@
 #define LIFETIME "on_timeout, stays_paused, renews, renew_s, retention_s"
 #define ALL_COLUMNS                                                                                \
     COLUMNS ", pause, processes_lost, disk_bytes, disk_files, paused_ms, " LIFETIME ", keeper,"    \
-            " node, tie, awake, unsaved, saved_ms, recovered_ms, recovered_from_ms"
+            " node, tie, awake, unsaved, recovered_ms, recovered_from_ms"
 #define VISIBLE "deleted = 0 AND pooled = 0"
 #define TENDED "(node = this_node() OR adrift(node))"
 #define LABEL_COUNT_MAX 2000 /* past this, one label is taken to be as common as another */
@@ -52,7 +52,6 @@ static void read_row_from(const struct db_row *row, int column, struct sandbox_r
     text_copy(ret->tie, sizeof(ret->tie), db_text(row, column++));
     ret->awake_there = db_int(row, column++);
     ret->unsaved = db_int(row, column++);
-    ret->saved_ms = db_int(row, column++);
     ret->recovery.at_ms = db_int(row, column++);
     ret->recovery.from_ms = db_int(row, column);
 }

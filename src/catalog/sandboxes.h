@@ -67,7 +67,6 @@ struct sandbox_row {
     char node[ID_SIZE], tie[TIE_SIZE];
     bool awake_there; /* on its node */
     bool unsaved;     /* it has been awake since its last save began */
-    int64_t saved_ms;
     struct recovery recovery;
 };
 

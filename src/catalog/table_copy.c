@@ -10,18 +10,13 @@
 #define COLUMNS_MAX (16 * KIB)
 #define ROWS_AT_ONCE "256"
 
-static int add_name(const struct db_row *row, void *names, struct error *err)
-{
-    return json_array_append_new(names, json_string(db_text(row, 0))) < 0 ? error_memory(err) : 0;
-}
-
 int tables_list(struct db *db, json_t **ret, struct error *err)
 {
     cleanup(json_done) json_t *names = json_array();
     if (db_query(db,
                  "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
                  " ORDER BY rowid",
-                 NULL, add_name, names, err) < 0)
+                 NULL, db_add_text, names, err) < 0)
         return error_code(err);
     *ret = take_ptr(&names);
     return 0;
@@ -141,7 +136,7 @@ static int list_columns(struct db *db, const char *table, json_t *columns, struc
                         struct error *err)
 {
     if (db_query(db, "SELECT name FROM pragma_table_info($1) ORDER BY cid", VALUES(TEXT(table)),
-                 add_name, columns, err) < 0)
+                 db_add_text, columns, err) < 0)
         return error_code(err);
     for (size_t i = 0; i < json_array_size(columns); i++)
         buf_addf(quoted, "%s\"%s\"", i ? ", " : "", json_string_value(json_array_get(columns, i)));

@@ -39,8 +39,8 @@ int print_app_log(const struct endpoint *server, const struct invocation *in, co
         if (call_json(server, &(struct call_request){ "GET", url }, &log, err) < 0)
             return error_code(err);
         const char *text = json_text(log, "text");
-        long long dropped = json_integer_value(json_object_get(log, "dropped"));
-        offset = json_integer_value(json_object_get(log, "offset"));
+        long long dropped = json_int(log, "dropped");
+        offset = json_int(log, "offset");
         if (!as_json && dropped > 0)
             complain("%lld bytes before this are no longer kept", dropped);
         if (!as_json && fd_write_all(STDOUT_FILENO, text, strlen(text), err) < 0)

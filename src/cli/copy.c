@@ -101,7 +101,7 @@ static int stat_remote(const struct copy *c, struct facts *ret, struct error *er
         .mode = (mode_t)strtoul(json_text(entry, "mode"), NULL, 8) & ACCESSPERMS,
     };
     if (!ret->is_directory)
-        ret->size = (uint64_t)json_integer_value(json_object_get(entry, "size"));
+        ret->size = (uint64_t)json_int(entry, "size");
     return 0;
 }
 

@@ -55,7 +55,7 @@ int drain_and_report(const struct invocation *in, const char *node)
         return command_failed(EXIT_FAILURE, "out of memory");
     if ((node ? drain_node(node, body, &answer, &err) : drain_server(body, &answer, &err)) < 0)
         return ask_failed(in, EXIT_FAILURE, &err);
-    json_int_t unfinished = json_integer_value(json_object_get(answer, "unfinished"));
+    json_int_t unfinished = json_int(answer, "unfinished");
     if (flag_value(in, "--json"))
         print_json(answer);
     else if (unfinished)

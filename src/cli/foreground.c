@@ -2,6 +2,7 @@
  * first that has cause to end the run takes `lock` for good, and cleans up. */
 #include "cli/foreground.h"
 
+#include "base/lock.h"
 #include "base/text.h"
 #include "cli/output.h"
 
@@ -51,16 +52,6 @@ static void *copy_input(void *context)
     _exit(EXIT_RUN_FAILED);
 }
 
-static int start_thread(void *(*body)(void *), struct foreground *run, struct error *err)
-{
-    pthread_t thread;
-    errno = pthread_create(&thread, NULL, body, run);
-    if (errno)
-        return error_sys(err, "start a thread");
-    pthread_detach(thread);
-    return 0;
-}
-
 static int catch_signals(struct foreground *run, struct error *err)
 {
     static const int endings[] = { SIGHUP, SIGINT, SIGTERM };
@@ -73,7 +64,7 @@ static int catch_signals(struct foreground *run, struct error *err)
     pthread_sigmask(SIG_BLOCK, &run->signals, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGTTIN, SIG_IGN); /* in the background we take no input, rather than stop */
-    return start_thread(watch_signals, run, err);
+    return thread_start_detached(watch_signals, run, err);
 }
 
 struct foreground *foreground_begin(struct error *err)
@@ -117,7 +108,7 @@ static int execute(struct foreground *run, json_t *request, struct ending *ret, 
         return error_code(err);
     /* There is no id if the command could not start: the stream then says why. */
     if (remote_process_id(exec, run->process_id, err) == 0 &&
-        start_thread(copy_input, run, err) < 0)
+        thread_start_detached(copy_input, run, err) < 0)
         return error_code(err);
     return ret_result ? follow_as_json(exec, ret, ret_result, err)
                       : remote_follow(exec, STDOUT_FILENO, STDERR_FILENO, ret, err);
@@ -146,8 +137,7 @@ static int add_timeout(json_t *request, const char *text, struct error *err)
 {
     char *end;
     double seconds = strtod(text, &end);
-    if (*end || text[strspn(text, "0123456789.")] || seconds < 0.001 ||
-        seconds > TIMEOUT_SECONDS_MAX)
+    if (*end || text[strspn(text, DIGITS ".")] || seconds < 0.001 || seconds > TIMEOUT_SECONDS_MAX)
         return error_set(err, EINVAL, "--timeout takes seconds from 0.001 to %d, not %s",
                          TIMEOUT_SECONDS_MAX, text);
     json_t *ms = json_integer((json_int_t)(seconds * 1000 + 0.5));

@@ -19,11 +19,7 @@ static int list(const struct endpoint *server, const struct invocation *in, json
             return error_code(err);
         text_format(path, sizeof(path), "/v1/sandbox/%s/checkpoints", sandbox.id);
     }
-    json_t *all = NULL;
-    if (ask_all_pages(server, path, "checkpoints", NULL, &all, err) < 0)
-        return error_code(err);
-    *ret = json_pack("{s:o}", "checkpoints", all);
-    return *ret ? 0 : error_memory(err);
+    return ask_for_list(server, path, "checkpoints", NULL, ret, err);
 }
 
 static void show_own(const json_t *answer)
@@ -100,7 +96,7 @@ static int diff(const struct endpoint *server, const struct invocation *in, json
     if (remote_json(&sandbox, (struct call_request){ "GET", url.data, .patient = true }, ret, err) <
         0)
         return error_code(err);
-    if (json_is_true(json_object_get(*ret, "truncated")))
+    if (json_flag(*ret, "truncated"))
         complain("there are more changes than one diff holds: give a narrower path");
     return 0;
 }
@@ -215,11 +211,6 @@ const struct command command_restore = {
     .run = restore_main,
 };
 
-static long long count_of(const json_t *answer, const char *key)
-{
-    return json_integer_value(json_object_get(answer, key));
-}
-
 static int collect(const struct endpoint *server, maybe_unused const struct invocation *in,
                    json_t **ret, struct error *err)
 {
@@ -228,10 +219,10 @@ static int collect(const struct endpoint *server, maybe_unused const struct invo
 
 static void show_freed(const json_t *answer)
 {
-    printf("freed %lld objects, of %lld bytes\n", count_of(answer, "objects"),
-           count_of(answer, "bytes"));
+    printf("freed %lld objects, of %lld bytes\n", json_int(answer, "objects"),
+           json_int(answer, "bytes"));
     if (json_object_get(answer, "bucket_bytes"))
-        printf("freed %lld bytes in the bucket\n", count_of(answer, "bucket_bytes"));
+        printf("freed %lld bytes in the bucket\n", json_int(answer, "bucket_bytes"));
 }
 
 static int gc_main(const struct invocation *in)
@@ -257,11 +248,11 @@ static void show_damage(const json_t *answer)
         { "DAMAGE", "message" },
     };
     const json_t *damage = json_object_get(answer, "damage");
-    bool more = json_is_true(json_object_get(answer, "truncated"));
+    bool more = json_flag(answer, "truncated");
     if (json_array_size(damage) > 0)
         print_table(columns, damage);
     printf("checked %lld checkpoints and %lld objects, of %lld bytes: %s%zu damaged\n",
-           count_of(answer, "checkpoints"), count_of(answer, "objects"), count_of(answer, "bytes"),
+           json_int(answer, "checkpoints"), json_int(answer, "objects"), json_int(answer, "bytes"),
            more ? "over " : "", json_array_size(damage));
 }
 
@@ -275,7 +266,7 @@ static int fsck_main(const struct invocation *in)
         call_json(&server, &request, &answer, &err) < 0)
         return ask_failed(in, EXIT_FAILURE, &err);
     (flag_value(in, "--json") ? print_json : show_damage)(answer);
-    return output_finish(json_is_true(json_object_get(answer, "ok")) ? EXIT_SUCCESS : EXIT_FAILURE);
+    return output_finish(json_flag(answer, "ok") ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
 const struct command command_fsck = {

@@ -267,7 +267,7 @@ static void show_participants(const json_t *answer)
     for (size_t i = 0; i < json_array_size(rows); i++) {
         json_t *row = json_array_get(rows, i);
         json_object_update(row, json_object_get(row, "runs"));
-        if (json_is_true(json_object_get(row, "running")))
+        if (json_flag(row, "running"))
             json_object_set_new(row, "now", json_string("running"));
     }
     print_table(columns, rows);

@@ -114,7 +114,7 @@ static int begin_session(struct bridge *bridge, json_t **ret, struct error *err)
         return error_code(err);
     const char *id = call_header(call, "Mcp-Session-Id");
     const char *version = json_text(json_object_get(*ret, "result"), "protocolVersion");
-    if (!id || !id_valid(id) || version[strspn(version, "0123456789-")])
+    if (!id || !id_valid(id) || version[strspn(version, DIGITS "-")])
         return error_set(err, EPROTO, "the server began no session");
     text_format(bridge->headers, sizeof(bridge->headers),
                 "Mcp-Session-Id: %s\r\nMCP-Protocol-Version: %.32s\r\n", id, version);

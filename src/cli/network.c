@@ -15,25 +15,13 @@ enum {
     NETWORK_JSON
 };
 
-static int set_cap(json_t *policy, const char *key, const struct invocation *in, int flag,
-                   struct error *err)
-{
-    uint64_t cap;
-    if (!in->values[flag])
-        return 0;
-    if (!text_to_u64(in->values[flag], INT64_MAX, &cap))
-        return error_set(err, EINVAL, "%s takes a whole number", in->command->flags[flag].name);
-    return json_object_set_new(policy, key, json_integer((json_int_t)cap)) < 0 ? error_memory(err)
-                                                                               : 0;
-}
-
 int set_network(json_t *object, const struct invocation *in, int first, struct error *err)
 {
     cleanup(json_done) json_t *policy = json_object();
     if (set_list(policy, "allow", in->repeated[first + NETWORK_ALLOW], err) < 0 ||
         set_list(policy, "deny", in->repeated[first + NETWORK_DENY], err) < 0 ||
-        set_cap(policy, "max_bytes", in, first + NETWORK_MAX_BYTES, err) < 0 ||
-        set_cap(policy, "max_connections", in, first + NETWORK_MAX_CONNECTIONS, err) < 0)
+        set_count(policy, "max_bytes", in, first + NETWORK_MAX_BYTES, err) < 0 ||
+        set_count(policy, "max_connections", in, first + NETWORK_MAX_CONNECTIONS, err) < 0)
         return error_code(err);
     const char *word = in->values[first + NETWORK_WORD];
     if (word && !streq(word, "none") && !streq(word, "public"))
@@ -74,7 +62,7 @@ static void show_policy(const char *label, const json_t *policy)
 
 static json_int_t counter(const json_t *answer, const char *name)
 {
-    return json_integer_value(json_object_get(json_object_get(answer, "counters"), name));
+    return json_int(json_object_get(answer, "counters"), name);
 }
 
 static void show_network(const json_t *answer)

@@ -24,8 +24,7 @@ static void show_list(const json_t *answer)
     json_t *nodes = json_object_get(answer, "nodes"), *node;
     size_t i;
     json_array_foreach(nodes, i, node)
-        if (streq(json_text(node, "state"), "lost") &&
-            json_is_true(json_object_get(node, "drained")))
+        if (streq(json_text(node, "state"), "lost") && json_flag(node, "drained"))
             json_object_set_new(node, "state", json_string("drained"));
     print_table(columns, nodes);
 }

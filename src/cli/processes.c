@@ -86,7 +86,7 @@ static int write_log(const json_t *logs, const char *stream, int fd, struct erro
 {
     char key[32];
     text_format(key, sizeof(key), "%s_dropped", stream);
-    long long dropped = json_integer_value(json_object_get(logs, key));
+    long long dropped = json_int(logs, key);
     if (dropped > 0)
         complain("the first %lld bytes of %s are no longer kept", dropped, stream);
     const char *text = json_text(logs, stream);

@@ -26,7 +26,7 @@ static int change_state(const struct endpoint *server, const struct invocation *
 
 static void show_loss(const json_t *sandbox)
 {
-    if (json_is_true(json_object_get(sandbox, "processes_lost")))
+    if (json_flag(sandbox, "processes_lost"))
         log_warn("the sandbox's processes did not outlast its pause: it has only its files");
 }
 

@@ -138,17 +138,14 @@ static int list(const struct endpoint *server, const struct invocation *in, json
         set_pairs(given, "metadata", in, LS_METADATA, false, err) < 0)
         return error_code(err);
     const char *key;
-    json_t *value, *all = NULL;
+    json_t *value;
     json_object_foreach(json_object_get(given, "metadata"), key, value) {
         char name[REMOTE_URL_MAX];
         text_format(name, sizeof(name), "metadata.%s", key);
         if (json_object_set(filters, name, value) < 0)
             return error_memory(err);
     }
-    if (ask_all_pages(server, SANDBOXES, "sandboxes", filters, &all, err) < 0)
-        return error_code(err);
-    *ret = json_pack("{s:o}", "sandboxes", all);
-    return *ret ? 0 : error_memory(err);
+    return ask_for_list(server, SANDBOXES, "sandboxes", filters, ret, err);
 }
 
 static void show_list(const json_t *answer)

@@ -31,7 +31,7 @@ static int check_name(const char *text, struct error *err)
 static int check_address(const char *text, struct error *err)
 {
     const char *colon = strrchr(text, ':');
-    size_t len = *text == '[' ? 1 + strspn(text + 1, "0123456789abcdefABCDEF:.") + 1
+    size_t len = *text == '[' ? 1 + strspn(text + 1, HEX_DIGITS "ABCDEF:.") + 1
                               : strspn(text, NODE_NAME_CHARACTERS);
     uint64_t port = 0;
     if (len == 0 || colon != text + len || (*text == '[' && colon[-1] != ']') ||

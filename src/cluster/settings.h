@@ -1,11 +1,12 @@
 /* Where a server keeps its state, and who it is among others. docs/cluster.md describes each. */
 #pragma once
 #include "base/base.h"
+#include "base/text.h"
 
 #define STORE_URL_SIZE 2048
 #define NODE_NAME_SIZE 64
 #define NODE_ADDRESS_SIZE 272
-#define NODE_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+#define NODE_NAME_CHARACTERS ALPHANUMERIC "._-"
 
 struct cluster_settings {
     char catalog[STORE_URL_SIZE]; /* postgres://..., or empty for SQLite. It may hold a password */

@@ -2,7 +2,6 @@
 #include "base/data_dir.h"
 #include "base/fs.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "catalog/keys.h"
 
 #include <ctype.h>

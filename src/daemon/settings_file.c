@@ -134,7 +134,7 @@ static size_t find_type(const struct settings *settings, const char *name)
 
 static bool type_name_valid(const char *name)
 {
-    size_t len = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
+    size_t len = strspn(name, ALPHANUMERIC "._-");
     return len > 0 && len < INSTANCE_TYPE_NAME_SIZE && name[len] == '\0';
 }
 

@@ -244,7 +244,7 @@ static SSL_CTX *new_context(void)
 int authority_new_session(const char *host, SSL **ret, struct error *err)
 {
     /* OpenSSL reads the names as a list, in a syntax of its own. */
-    if (host[strspn(host, "abcdefghijklmnopqrstuvwxyz0123456789-_.")])
+    if (host[strspn(host, LOWERCASE DIGITS "-_.")])
         return error_set(err, EINVAL, "%s is not a host's name", host);
     HOLD(&authority.lock);
     if (load(err) < 0)

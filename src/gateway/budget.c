@@ -130,8 +130,7 @@ struct budget_scope budget_scope_of(const struct budgets *budgets, struct sandbo
     cleanup(json_done) json_t *origin = sandbox_access(sandbox, ACCESS_ORIGIN);
     struct budget_scope scope = {
         .tenant = sandbox_tenant(sandbox),
-        .sandbox_tokens = own ? json_integer_value(json_object_get(own, "tokens"))
-                              : budgets->settings->sandbox_tokens,
+        .sandbox_tokens = own ? json_int(own, "tokens") : budgets->settings->sandbox_tokens,
     };
     const char *family = json_is_string(origin) ? json_string_value(origin) : sandbox_id(sandbox);
     text_copy(scope.sandbox, sizeof(scope.sandbox), own ? json_text(own, "id") : family);

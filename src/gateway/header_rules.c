@@ -8,9 +8,7 @@
 
 #define KEY_SIZE (HOST_NAME_SIZE + sizeof(":65535"))
 #define LABEL_MAX 63
-#define LETTERS "abcdefghijklmnopqrstuvwxyz"
-#define DIGITS "0123456789"
-#define NAME_CHARACTERS LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "!#$%&'*+-.^_`|~"
+#define NAME_CHARACTERS ALPHANUMERIC "!#$%&'*+-.^_`|~"
 
 /* Besides those about one hop, these frame or route a request. */
 static const char *const reserved[] = { "Accept-Encoding", "Content-Length", "Expect", "Host",
@@ -25,7 +23,7 @@ static const char *const no_secrets[] = {
 static bool is_host_name(const char *name)
 {
     for (;; name++) {
-        size_t len = strspn(name, LETTERS DIGITS "-_");
+        size_t len = strspn(name, LOWERCASE DIGITS "-_");
         if (len == 0 || len > LABEL_MAX)
             return false;
         if (name[len] != '.')

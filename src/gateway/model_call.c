@@ -42,7 +42,7 @@ static int check_names(json_t *body, struct error *err)
     const char *name;
     json_t *value;
     json_object_foreach(body, name, value)
-        if (name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_")] != '\0')
+        if (name[strspn(name, LOWERCASE DIGITS "_")] != '\0')
             return error_set(err, EINVAL, "\"%.64s\" is not a parameter: they are in lower case",
                              name);
     return 0;
@@ -92,7 +92,7 @@ static int find_bound(const struct model_rules *rules, struct model_call *call, 
 static int read_count(const json_t *object, const char *name, int64_t min, int64_t *ret,
                       struct error *err)
 {
-    const json_t *value = model_member(object, name);
+    const json_t *value = json_given(object, name);
     if (!value)
         return 0;
     if (!json_is_integer(value) || json_integer_value(value) < min)
@@ -140,15 +140,15 @@ static int read_cap(struct model_call *call, int64_t bound, bool strict, struct 
 /* A chat stream tells its usage only if asked. */
 static int ask_for_usage(struct model_call *call, struct error *err)
 {
-    const json_t *stream = model_member(call->body, "stream");
+    const json_t *stream = json_given(call->body, "stream");
     if (stream && !json_is_boolean(stream))
         return error_set(err, EINVAL, "stream must be true or false");
     if (call->route != MODEL_CHAT || !json_is_true(stream))
         return 0;
-    json_t *options = model_member(call->body, "stream_options");
+    json_t *options = json_given(call->body, "stream_options");
     if (options && !json_is_object(options))
         return error_set(err, EINVAL, "stream_options must be an object");
-    call->usage_was_not_asked = !json_is_true(json_object_get(options, "include_usage"));
+    call->usage_was_not_asked = !json_flag(options, "include_usage");
     int r = options ? json_object_set_new(options, "include_usage", json_true())
                     : json_object_set_new(call->body, "stream_options",
                                           json_pack("{s:b}", "include_usage", true));
@@ -180,7 +180,7 @@ static int set_cap(json_t *body, const char *const *names, int64_t cap)
 {
     bool set = false;
     for (const char *const *name = names; *name; name++) {
-        if (!model_member(body, *name) || cap == MODEL_NO_CAP) {
+        if (!json_given(body, *name) || cap == MODEL_NO_CAP) {
             json_object_del(body, *name); /* a null might outrank the other name */
             continue;
         }

@@ -16,12 +16,6 @@ struct check {
     struct error *err;
 };
 
-json_t *model_member(const json_t *object, const char *name)
-{
-    json_t *value = json_object_get(object, name);
-    return json_is_null(value) ? NULL : value;
-}
-
 const char *model_word(const json_t *object, const char *name)
 {
     const char *text = json_text(object, name);
@@ -33,7 +27,7 @@ static bool among(const char *word, const char *const *names)
 {
     for (; *names; names++) {
         const char *rest = text_after(word, *names);
-        if (rest && rest[text_ends_with(*names, "_") ? strspn(rest, "0123456789") : 0] == '\0')
+        if (rest && rest[text_ends_with(*names, "_") ? strspn(rest, DIGITS) : 0] == '\0')
             return true;
     }
     return false;
@@ -47,7 +41,7 @@ static bool is_described(const struct check *c, const json_t *tool)
 {
     const char *type = model_word(tool, "type");
     if (c->anthropic)
-        return !model_member(tool, "type") || streq(type, "custom");
+        return !json_given(tool, "type") || streq(type, "custom");
     return AMONG(type, "function", "custom", "namespace") ||
            (streq(type, "tool_search") && streq(model_word(tool, "execution"), "client"));
 }
@@ -92,7 +86,7 @@ static int too_deep(const struct check *c)
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by NESTING_MAX */
 static int check_tools(const struct check *c, json_t *owner, const char *name, int depth)
 {
-    json_t *tools = model_member(owner, name);
+    json_t *tools = json_given(owner, name);
     if (!tools)
         return 0;
     if (!json_is_array(tools))
@@ -143,23 +137,23 @@ static int check_anthropic_part(const struct check *c, json_t *part)
         return check_picture(c, source, "data");
     if (streq(model_word(source, "type"), "base64"))
         c->call->margin = DOCUMENT_TOKENS;
-    const json_t *defined = model_member(json_object_get(part, "tool"), "definition");
+    const json_t *defined = json_given(json_object_get(part, "tool"), "definition");
     return defined ? check_tool(c, defined) : 0;
 }
 
 static int check_openai_part(const struct check *c, json_t *part)
 {
-    const json_t *image = model_member(part, "image_url");
+    const json_t *image = json_given(part, "image_url");
     const char *type = model_word(part, "type");
-    bool only_an_id = !*type && model_member(part, "id") && !model_member(part, "role");
-    if (streq(type, "item_reference") || only_an_id || model_member(part, "audio"))
+    bool only_an_id = !*type && json_given(part, "id") && !json_given(part, "role");
+    if (streq(type, "item_reference") || only_an_id || json_given(part, "audio"))
         return error_set(c->err, EPERM, REFUSED, "a reference to a stored item");
     if (image && AMONG(type, "image_url", "input_image", "computer_screenshot"))
         return json_is_object(image) ? check_picture(c, image, "url")
                                      : check_picture(c, part, "image_url");
-    if (image || model_member(part, "video_url") || model_member(part, "audio_url"))
+    if (image || json_given(part, "video_url") || json_given(part, "audio_url"))
         return error_set(c->err, EPERM, REFUSED, "a URL of media");
-    if (model_member(part, "file_data"))
+    if (json_given(part, "file_data"))
         c->call->margin = DOCUMENT_TOKENS;
     return check_tools(c, part, "tools", 0);
 }
@@ -178,7 +172,7 @@ static int check_content(const struct check *c, json_t *content, int depth)
     if (json_is_array(content))
         return 0;
 
-    if (model_member(content, "file_id") || model_member(content, "file_url"))
+    if (json_given(content, "file_id") || json_given(content, "file_url"))
         return error_set(c->err, EPERM, REFUSED, "a file_id or a file_url");
     if ((c->anthropic ? check_anthropic_part(c, content) : check_openai_part(c, content)) < 0)
         return error_code(c->err);
@@ -200,7 +194,7 @@ static int check_parameters(const struct check *c, json_t *body)
         "thread", /* recalled */
     };
     for (size_t i = 0; i < ARRAY_LEN(refused); i++) {
-        const json_t *value = model_member(body, refused[i]);
+        const json_t *value = json_given(body, refused[i]);
         bool empty = json_is_false(value) || (json_is_array(value) && !json_array_size(value));
         if (value && !empty)
             return error_set(c->err, EPERM, REFUSED, refused[i]);

@@ -7,8 +7,5 @@
  * Corrects its `input` and `margin` for the parts that do not cost what their bytes suggest. */
 must_check int model_refuse_hosted(struct model_call *call, struct error *err);
 
-/* NULL if it is missing or null. */
-json_t *model_member(const json_t *object, const char *name);
-
 /* "" unless it is a string, with no NUL for a comparison to stop at. */
 const char *model_word(const json_t *object, const char *name);

@@ -64,7 +64,7 @@ static int read_settings(struct service *service, const struct yaml *node, struc
         return error_code(err);
     if (!service->own)
         return 0;
-    if (json_is_true(json_object_get(service->rules, "strict")))
+    if (json_flag(service->rules, "strict"))
         return yaml_error(node, err,
                           "a subscription takes no cap on output, so it cannot be strict");
     return json_object_set_new(service->rules, "subscription", json_true()) < 0 ? error_memory(err)
@@ -212,7 +212,7 @@ static int read_call(struct passage *p, struct error *err)
     cleanup(buf_done) struct buf text = { .limit = MODEL_REQUEST_MAX };
     const json_t *settings = p->visit->service->rules;
     const struct model_rules rules = { json_object_get(settings, "models"),
-                                       json_is_true(json_object_get(settings, "strict")) };
+                                       json_flag(settings, "strict") };
     int route = find_route(p, err);
     if (route < 0 || read_body(p, &text, err) < 0 ||
         model_call_read((enum model_route)route, &rules, buf_str(&text), text.len, &p->call, err) <

@@ -4,7 +4,7 @@
 #include "gateway/service.h"
 #include "gateway/service_path.h"
 
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._~-/"
+#define NAME_CHARACTERS ALPHANUMERIC "._~-/"
 #define SUFFIX ".git"
 
 static const struct step {

@@ -3,12 +3,10 @@
 #include "gateway/service.h"
 #include "gateway/service_path.h"
 
-#define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-
 /* A rule is a pattern, with its own method and a space in front if it does not take `methods`. */
 static const char *pattern_of(const char *rule)
 {
-    size_t len = strspn(rule, CAPITALS);
+    size_t len = strspn(rule, UPPERCASE);
     return len > 0 && rule[len] == ' ' ? rule + len + 1 : rule;
 }
 
@@ -17,7 +15,7 @@ static int check_lists(const struct yaml *node, const json_t *methods, const jso
 {
     for (size_t i = 0; i < json_array_size(methods); i++) {
         const char *method = json_string_value(json_array_get(methods, i));
-        if (!*method || method[strspn(method, CAPITALS)] || streq(method, "TRACE") ||
+        if (!*method || method[strspn(method, UPPERCASE)] || streq(method, "TRACE") ||
             streq(method, "CONNECT"))
             return yaml_error(node, err, "methods are in capitals, and never TRACE or CONNECT");
     }
@@ -74,8 +72,7 @@ static void serve(struct service_call *call)
         return;
     }
     struct error err;
-    call->upstream.relink_body =
-        json_is_true(json_object_get(call->service->rules, "rewrite_links"));
+    call->upstream.relink_body = json_flag(call->service->rules, "rewrite_links");
     service_forward(call, &err);
 }
 

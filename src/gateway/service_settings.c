@@ -14,8 +14,6 @@
 #define KEYS_MAX 32
 #define TEXT_MAX (2 * KIB)
 #define FORM_MAX (8 * SECRET_MAX)
-#define SMALL "abcdefghijklmnopqrstuvwxyz0123456789"
-#define ALPHANUMERIC SMALL "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 static const struct service_kind *const kinds[] = {
     &service_kind_http,
@@ -262,7 +260,8 @@ static int read_env(struct service *service, const struct yaml *map, struct erro
 
 static int read_service(struct service *service, const struct yaml *node, struct error *err)
 {
-    if (!made_of(node->key, SMALL "-") || !text_copy(service->name, SERVICE_NAME_SIZE, node->key))
+    if (!made_of(node->key, LOWERCASE DIGITS "-") ||
+        !text_copy(service->name, SERVICE_NAME_SIZE, node->key))
         return yaml_error(node, err, "a service's name is 1 to %d of a-z, 0-9 and '-'",
                           SERVICE_NAME_SIZE - 1);
     text_format(service->url, sizeof(service->url), WIRE_LOCAL_URL SERVICE_PREFIX "%s", node->key);

@@ -95,7 +95,7 @@ static int adopt(struct login *login, const json_t *tokens, struct error *err)
     login->access = take_ptr(&new_access);
     login->refresh = take_ptr(&new_refresh);
     cleanup(json_done) json_t *claims = claims_of(access);
-    login->expires_s = json_integer_value(json_object_get(claims, "exp"));
+    login->expires_s = json_int(claims, "exp");
     return 0;
 }
 
@@ -204,7 +204,7 @@ static int adopt_stored(struct login *login, const struct buf *text, struct erro
     cleanup(json_done) json_t *tokens = json_loads(buf_str(text), 0, NULL);
     if (adopt(login, tokens, err) < 0)
         return error_set(err, EIO, "the subscription's file in " STORE_DIR " is damaged");
-    login->edition = MAX(json_integer_value(json_object_get(tokens, "edition")), 1);
+    login->edition = MAX(json_int(tokens, "edition"), 1);
     login->generation++;
     return 0;
 }

@@ -119,7 +119,7 @@ static int build_expose(struct build *build, struct error *err)
     if (expand(build, EXPAND_WORDS, &words, err) < 0)
         return error_code(err);
     for (size_t i = 0; i < json_array_size(words); i++) {
-        const char *word = word_at(words, i), *protocol = word + strspn(word, "0123456789-");
+        const char *word = word_at(words, i), *protocol = word + strspn(word, DIGITS "-");
         unsigned long first = strtoul(word, NULL, 10);
         char port[32];
         if (first < 1 || first > PORT_MAX ||

@@ -16,19 +16,6 @@ int config_set_in(json_t *config, const char *group, const char *key, json_t *va
     return config_set(json_object_get(config, group), key, value, err);
 }
 
-static bool is_texts(const json_t *value)
-{
-    const char *key;
-    const json_t *item;
-    json_object_foreach((json_t *)value, key, item)
-        if (!json_is_string(item))
-            return false;
-    for (size_t i = 0; i < json_array_size(value); i++)
-        if (!json_is_string(json_array_get(value, i)))
-            return false;
-    return true;
-}
-
 static const struct {
     const char *theirs, *ours;
     json_type type;
@@ -45,7 +32,7 @@ static int copy_members(const json_t *oci, json_t *config, struct error *err)
         json_t *value = json_object_get(oci, members[i].theirs);
         if (!value || json_is_null(value))
             continue;
-        if (json_typeof(value) != members[i].type || !is_texts(value))
+        if (json_typeof(value) != members[i].type || !json_all_strings(value))
             return error_set(err, EINVAL, "its %s has the wrong type", members[i].theirs);
         size_t size = json_string_length(value) + json_array_size(value) + json_object_size(value);
         if (members[i].ours && size > 0 &&

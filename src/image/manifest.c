@@ -65,7 +65,7 @@ static int verify(struct reader *r, const struct member *member, const char *hex
 
 static const char *hex_at(const char *text)
 {
-    return text && strspn(text, "0123456789abcdef") == HEX_LEN ? text : NULL;
+    return text && strspn(text, HEX_DIGITS) == HEX_LEN ? text : NULL;
 }
 
 static int find_file(struct reader *r, const char *name, const struct member **ret)

@@ -106,8 +106,8 @@ static int run_as(struct cook *cook, const char *user, const char *script, const
 
 static int become(struct cook *cook, const char *user, struct error *err)
 {
-    size_t len = strspn(user, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.");
-    bool is_name = user[len] == '\0' && !strchr("0123456789-.", *user);
+    size_t len = strspn(user, ALPHANUMERIC "_-.");
+    bool is_name = user[len] == '\0' && !strchr(DIGITS "-.", *user);
     bool is_known =
         streq(user, "root") || (cook->build.stack.top.row.on_host && streq(user, DEFAULT_USER));
     int r = is_name && !is_known ? run_as(cook, "root", enroller, user, err)
@@ -260,7 +260,7 @@ static int take(struct cook *cook, const json_t *step, struct error *err)
 {
     const struct kind *kind = kind_of(step);
     cook->step = step;
-    cook->build.stack.no_cache |= json_is_true(json_object_get(step, "force"));
+    cook->build.stack.no_cache |= json_flag(step, "force");
     text_format(cook->title, sizeof(cook->title), "%s %s%s%s", kind->type, argument(step, 0),
                 kind->shown > 1 ? " " : "", kind->shown > 1 ? argument(step, 1) : "");
     return kind->take(cook, err) < 0 ? error_wrap(err, "%s", cook->title) : 0;

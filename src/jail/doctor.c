@@ -1,6 +1,5 @@
 /* Each feature is tried for real, in a child, so that one trial cannot affect the next. */
 #include "base/fs.h"
-#include "base/text.h"
 #include "filter/filter.h"
 #include "jail/driver.h"
 #include "jail/graft.h"

@@ -1,10 +1,10 @@
 #include "jail/host_apt.h"
 
+#include "base/text.h"
+
 #include <string.h>
 
 #define TOKEN_MIN 12
-#define SMALL "abcdefghijklmnopqrstuvwxyz"
-#define ALPHANUMERIC SMALL "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 /* A query, or a long run of letters and digits that is not a word in lower case. */
 static bool may_hold_token(const char *text)
@@ -14,7 +14,7 @@ static bool may_hold_token(const char *text)
         const char *end = text + strcspn(text, " \t\n");
         for (text += strcspn(text, "/? \t\n"); text < end;) {
             size_t run = strspn(text, ALPHANUMERIC);
-            if (*text == '?' || (run >= TOKEN_MIN && strspn(text, SMALL) < run))
+            if (*text == '?' || (run >= TOKEN_MIN && strspn(text, LOWERCASE) < run))
                 return true;
             text += MAX(run, 1);
         }

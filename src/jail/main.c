@@ -48,7 +48,7 @@ static int handle_start(const struct jail_request *request, const struct packet_
 {
     size_t len = strnlen(request->group, sizeof(request->group));
     if (len == 0 || len == sizeof(request->group) ||
-        strspn(request->group, "abcdefghijklmnopqrstuvwxyz0123456789-_") != len)
+        strspn(request->group, LOWERCASE DIGITS "-_") != len)
         return error_set(err, EINVAL, "the group's name is not valid");
     const struct jail_limits *limits = &request->limits;
     if (limits->memory_mb < MEMORY_MB_MIN || limits->cpu_millis < CPU_MILLIS_MIN ||

@@ -8,7 +8,7 @@
 
 #include <ctype.h>
 
-#define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
+#define ID_CHARACTERS ALPHANUMERIC "-_."
 
 static int read_builtin(const char *id, struct files *files, json_t **ret_defaults,
                         struct error *err)

@@ -6,7 +6,6 @@
 
 #define PASS_PREFIX "bothy_pass_"
 #define SECRET_DIGITS (LAB_SECRET_SIZE - 1)
-#define DAY_MS (INT64_C(24) * 60 * 60 * 1000)
 #define SLIPS_FORGIVEN 3 /* for each newcomer */
 
 int lab_identify(struct lab *lab, const char *cookie, struct lab_visit *ret, struct error *err)

@@ -60,7 +60,7 @@ static json_t *result_row(const struct lab_row *event, const struct participant_
 {
     const json_t *attempts = json_object_get(result, "attempts");
     const json_t *proposal = json_object_get(result, "proposal");
-    json_int_t number = json_integer_value(json_object_get(proposal, "attempt"));
+    json_int_t number = json_int(proposal, "attempt");
     const json_t *scored = streq(json_text(result, "status"), "repaired")
                                ? json_array_get(attempts, (size_t)number - 1)
                                : json_object_get(result, "baseline");
@@ -74,7 +74,7 @@ static json_t *result_row(const struct lab_row *event, const struct participant_
         json_object_get(public, "passed"), json_object_get(public, "total"),
         json_object_get(hidden, "passed"), json_object_get(hidden, "total"),
         (json_int_t)json_array_size(attempts),
-        json_is_true(json_object_get(proposal, "verified")),
+        json_flag(proposal, "verified"),
         json_object_get(result, "finished_at"));
     /* clang-format on */
     cleanup(json_done) json_t *row = json_object();

@@ -212,8 +212,8 @@ static int perform(struct lab_run *run, struct error *err)
     full->task.run_ms = full->task.run_ms ?: config->run_ms;
     run->repair.options = (struct repair_options){
         .model = lab_model(event),
-        .attempts = (size_t)json_integer_value(json_object_get(run->settings, "attempts")),
-        .check_only = !json_is_true(json_object_get(run->settings, "repair")),
+        .attempts = (size_t)json_int(run->settings, "attempts"),
+        .check_only = !json_flag(run->settings, "repair"),
         .budgets = config->budgets,
         .payer = lab_scope(event),
     };

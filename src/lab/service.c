@@ -41,8 +41,7 @@ static void add_quoted(struct buf *out, const char *text)
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by YAML_DEPTH_MAX */
 static void add_yaml(struct buf *out, const struct yaml *node)
 {
-    static const char bare[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./+-";
+    static const char bare[] = ALPHANUMERIC "_./+-";
     if (node->kind == YAML_NULL) {
         buf_adds(out, "null");
     } else if (node->kind != YAML_TEXT) {
@@ -96,7 +95,7 @@ static int gather(struct files *defaults, const struct full_task *full, const js
                   const json_t *settings, struct error *err)
 {
     /* A built-in app's hidden checks are in the source anyway. */
-    bool with_hidden = json_is_true(json_object_get(about, "built_in"));
+    bool with_hidden = json_flag(about, "built_in");
     const char *const check_files[] = { full->task.public.path,
                                         with_hidden ? full->hidden.path : NULL };
     for (size_t i = 0; i < full->task.files.count; i++)

@@ -107,7 +107,7 @@ int lab_workspace_save(struct lab *lab, const struct lab_visit *visit, const cha
 
 static int check_text(const char *key, const json_t *value, size_t limit, struct error *err)
 {
-    if (!json_is_string(value) || strlen(json_string_value(value)) != json_string_length(value))
+    if (!json_is_text(value))
         return error_set(err, EINVAL, "%s must be text, with no NUL character", key);
     if (json_string_length(value) > limit)
         return error_set(err, EMSGSIZE, "%s may have up to %zu KiB", key, limit / KIB);

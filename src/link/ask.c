@@ -65,7 +65,7 @@ static int hear(struct trunk *trunk, int64_t deadline, json_t **ret, struct erro
         return error_code(err);
     trunk->reusable = true;
     json_t *value = json_object_get(reply, "answer");
-    int code = (int)json_integer_value(json_object_get(reply, "errno"));
+    int code = (int)json_int(reply, "errno");
     /* Its referral has not come with it. */
     if (!value)
         return error_set(err, code == EREMOTE ? ECOMM : code, "%s", json_text(reply, "error"));

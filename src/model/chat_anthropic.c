@@ -105,7 +105,7 @@ static bool has_image(const json_t *parts)
 static void add_result(struct writer *w, const json_t *message)
 {
     const json_t *parts = json_object_get(message, "content");
-    bool failed = json_is_true(json_object_get(message, "failed"));
+    bool failed = json_flag(message, "failed");
     bool marked = failed && !has_image(parts);
     json_t *content = json_array();
     if (failed && !marked)
@@ -200,7 +200,7 @@ static int read_event(struct draft *draft, const json_t *event, struct error *er
     const char *type = json_text(event, "type");
     const json_t *delta = json_object_get(event, "delta");
     const json_t *content = json_object_get(event, "content");
-    json_int_t index = json_integer_value(json_object_get(event, "index"));
+    json_int_t index = json_int(event, "index");
     draft_count(draft, event);
     if (streq(type, "message_start")) {
         draft->begun = true;

@@ -7,7 +7,6 @@
 #define CALL_ID_LEN 9 /* the one form that Mistral's models take, and so the one that all do */
 #define TOOL_NAME_MAX 64
 #define ARGUMENTS_DEPTH_MAX 64
-#define ID_ALPHABET "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 void draft_done(struct draft *draft)
 {
@@ -191,7 +190,7 @@ static void plain_name(const char *given, char ret[static TOOL_NAME_MAX + 1])
 {
     text_copy(ret, TOOL_NAME_MAX + 1, *given ? given : "unnamed");
     for (char *c = ret; *c; c++)
-        if (!strchr(ID_ALPHABET "-", *c))
+        if (!strchr(ALPHANUMERIC "-", *c))
             *c = '_';
 }
 
@@ -201,7 +200,7 @@ static void new_call_id(char ret[static CALL_ID_LEN + 1])
     uint8_t bytes[CALL_ID_LEN];
     random_bytes(bytes, sizeof(bytes));
     for (size_t i = 0; i < CALL_ID_LEN; i++)
-        ret[i] = ID_ALPHABET[bytes[i] % strlen(ID_ALPHABET)];
+        ret[i] = ALPHANUMERIC[bytes[i] % strlen(ALPHANUMERIC)];
     ret[CALL_ID_LEN] = '\0';
 }
 

@@ -102,7 +102,7 @@ static void add_result(struct writer *w, const json_t *message)
 {
     const json_t *content = json_object_get(message, "content");
     const char *name = json_text(message, "name");
-    bool failed = json_is_true(json_object_get(message, "failed"));
+    bool failed = json_flag(message, "failed");
     append(w, w->messages,
            json_pack("{ss ss ss* so}", "role", "tool", "tool_call_id",
                      private_call_id(w->private, json_text(message, "call")), "name",
@@ -182,7 +182,7 @@ static int read_call(struct draft *draft, const json_t *piece, struct error *err
     function = json_is_object(function) ? function : piece;
     const json_t *arguments = json_object_get(function, "arguments");
     const char *name = json_text(function, "name");
-    json_int_t index = json_integer_value(json_object_get(piece, "index"));
+    json_int_t index = json_int(piece, "index");
     struct block *block = draft_block(draft, index);
     if (!block && !*name && !*json_text(piece, "id") && !json_string_length(arguments))
         return 0; /* Workers AI ends with a call of nulls */

@@ -3,8 +3,6 @@
 #include "base/text.h"
 #include "model/call.h"
 
-#define ALPHANUMERIC "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
-
 void model_done(struct model **model)
 {
     struct model *m = take_ptr(model);

@@ -6,8 +6,6 @@
 #include "cluster/cluster.h"
 #include "monitor/internal.h"
 
-#define MINUTE_MS INT64_C(60000)
-#define HOUR_MS (60 * MINUTE_MS)
 #define CENSUS_MS 10000
 #define LAG_MAX_MS 3000
 #define REST_PER_WORK 20 /* however many sandboxes or readers, a twentieth of the time */

@@ -1,8 +1,8 @@
 #include "monitor/prices.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 
-#define HOUR_MS 3.6e6
 #define PRICE_MAX 1e9
 #define MODELS_MAX 1000
 #define MODEL_NAME_MAX 256
@@ -61,7 +61,7 @@ static int read_currency(const struct yaml *node, struct prices *prices, struct 
     const char *code = "";
     if (yaml_text(node, &code, err) < 0)
         return error_code(err);
-    if (strspn(code, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") != sizeof(prices->currency) - 1 ||
+    if (strspn(code, UPPERCASE) != sizeof(prices->currency) - 1 ||
         !text_copy(prices->currency, sizeof(prices->currency), code))
         return yaml_error(node, err, "currency must be three capital letters, like EUR");
     return 0;

@@ -2,7 +2,6 @@
 #include "base/text.h"
 #include "net/internal.h"
 
-#define MINUTE_MS 60000
 #define OTHERS_MAX 600
 
 bool diary_admits(struct diary *diary, enum diary_kind kind, const char *detail)

@@ -4,25 +4,14 @@
 
 #define CAP_MAX ((double)(UINT64_C(1) << 53))
 
-static bool is_text(const json_t *value)
-{
-    return json_is_string(value) && strlen(json_string_value(value)) == json_string_length(value);
-}
-
-static const json_t *member(const json_t *object, const char *name)
-{
-    const json_t *value = json_object_get(object, name);
-    return json_is_null(value) ? NULL : value;
-}
-
 static int read_list(const json_t *object, const char *name, struct rules *rules, struct error *err)
 {
-    const json_t *list = member(object, name), *item;
+    const json_t *list = json_given(object, name), *item;
     if (list && !json_is_array(list))
         return error_set(err, EINVAL, "network.%s must be a list", name);
     size_t i;
     json_array_foreach(list, i, item) {
-        if (!is_text(item))
+        if (!json_is_text(item))
             return error_set(err, EINVAL, "network.%s[%zu] must be a string", name, i);
         if (rules_add(rules, json_string_value(item), err) < 0)
             return error_wrap(err, "network.%s", name);
@@ -32,7 +21,7 @@ static int read_list(const json_t *object, const char *name, struct rules *rules
 
 static int read_cap(const json_t *object, const char *name, uint64_t *ret, struct error *err)
 {
-    const json_t *value = member(object, name);
+    const json_t *value = json_given(object, name);
     double number = json_number_value(value);
     if (value && (number < 1 || number > CAP_MAX))
         return error_set(err, EINVAL, "network.%s must be a number from 1 to 2^53", name);
@@ -71,7 +60,7 @@ static struct policy policy_take(struct policy *policy)
 
 int policy_parse(const json_t *value, struct policy *ret, struct error *err)
 {
-    const char *word = is_text(value) ? json_string_value(value) : "";
+    const char *word = json_is_text(value) ? json_string_value(value) : "";
     if (!value || streq(word, "none") || streq(word, "public")) {
         *ret = (struct policy){ .open = streq(word, "public") };
         return 0;
@@ -79,14 +68,14 @@ int policy_parse(const json_t *value, struct policy *ret, struct error *err)
     if (!json_is_object(value))
         return error_set(err, EINVAL,
                          "network must be \"none\", \"public\", or an object with allow or deny");
-    cleanup(policy_done) struct policy policy = { .open = !member(value, "allow") };
+    cleanup(policy_done) struct policy policy = { .open = !json_given(value, "allow") };
     if (check_members(value, err) < 0 || read_list(value, "allow", &policy.allow, err) < 0 ||
         read_list(value, "deny", &policy.deny, err) < 0 ||
         read_list(value, "except", &policy.except, err) < 0 ||
         read_cap(value, "max_bytes", &policy.max_bytes, err) < 0 ||
         read_cap(value, "max_connections", &policy.max_connections, err) < 0)
         return error_code(err);
-    if (policy.except.count > 0 && !member(value, "deny"))
+    if (policy.except.count > 0 && !json_given(value, "deny"))
         return error_set(err, EINVAL, "network.except lists exceptions to deny, which is missing");
     *ret = policy_take(&policy);
     return 0;

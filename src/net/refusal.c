@@ -44,7 +44,7 @@ void refuse_http(int fd, const struct error *why)
 
 static bool looks_like_http(const char *sample)
 {
-    size_t method = strspn(sample, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+    size_t method = strspn(sample, UPPERCASE);
     return method > 0 && (text_after(sample + method, " /") || text_after(sample, "CONNECT ") ||
                           text_after(sample + method, " http://"));
 }

@@ -42,7 +42,7 @@ static bool ends_in_number(const char *name)
 {
     const char *dot = strrchr(name, '.'), *last = dot ? dot + 1 : name;
     struct in_addr ignored;
-    return last[strspn(last, "0123456789")] == '\0' || inet_aton(last, &ignored);
+    return last[strspn(last, DIGITS)] == '\0' || inet_aton(last, &ignored);
 }
 
 static bool parse_place(char *text, struct rule *rule, char name[static HOST_NAME_SIZE])

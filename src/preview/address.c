@@ -53,7 +53,7 @@ bool preview_label_of(const struct previews *previews, const struct http_request
 
 bool label_parse(const char *label, uint16_t *ret_port, char ret_id[static ID_SIZE])
 {
-    size_t digits = strspn(label, "0123456789");
+    size_t digits = strspn(label, DIGITS);
     if (digits == 0 || label[digits] != '-' || strcspn(label + digits + 1, "-") != ID_SIZE - 1)
         return false;
     *ret_port = (uint16_t)strtoul(label, NULL, 10);

@@ -107,7 +107,7 @@ int preview_check(const struct preview_spec *spec, struct error *err)
     if (spec->port == WIRE_LOCAL_PORT || spec->port == WIRE_OUTBOUND_PORT)
         return error_set(err, EINVAL, "port %u is the server's own", spec->port);
     if (spec->token) {
-        size_t len = strspn(spec->token, "abcdefghijklmnopqrstuvwxyz0123456789_");
+        size_t len = strspn(spec->token, LOWERCASE DIGITS "_");
         if (len == 0 || len >= PREVIEW_TOKEN_SIZE || spec->token[len] != '\0')
             return error_set(err, EINVAL, "a token is 1 to %d of a-z, 0-9 and '_'",
                              PREVIEW_TOKEN_SIZE - 1);
@@ -195,4 +195,19 @@ int preview_release_name(struct previews *previews, const char *tenant, const ch
         return had;
     dismiss(previews, name);
     return db_sync(db, err);
+}
+
+int preview_find_url(const struct previews *previews, const char *sandbox, uint16_t port,
+                     char ret[static PREVIEW_URL_SIZE], struct error *err)
+{
+    struct preview_rows list;
+    char label[PREVIEW_LABEL_SIZE];
+    if (previews_list(engine_catalog(previews->engine), sandbox, port, &list, err) < 0)
+        return error_code(err);
+    for (size_t i = 0; i < list.count; i++) {
+        preview_label(&list.rows[i], label);
+        if (!list.rows[i].tunnel)
+            preview_url(previews, label, ret);
+    }
+    return 0;
 }

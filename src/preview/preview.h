@@ -35,6 +35,10 @@ void preview_hostname(const struct previews *previews, const char *label,
 void preview_url(const struct previews *previews, const char *label,
                  char ret[static PREVIEW_URL_SIZE]);
 
+/* The URL of a port's preview. Leaves `ret` alone if it has none, or only a tunnel. */
+must_check int preview_find_url(const struct previews *previews, const char *sandbox, uint16_t port,
+                                char ret[static PREVIEW_URL_SIZE], struct error *err);
+
 /* ---- Exposed ports. Changes are synced on return. */
 
 struct preview_spec {

@@ -7,14 +7,14 @@
 bool dns_label_valid(const char *label, size_t len)
 {
     return len > 0 && len <= LABEL_MAX && label[0] != '-' && label[len - 1] != '-' &&
-           strspn(label, "abcdefghijklmnopqrstuvwxyz0123456789-") >= len;
+           strspn(label, LOWERCASE DIGITS "-") >= len;
 }
 
 static bool domain_valid(const char *domain)
 {
     for (size_t len; dns_label_valid(domain, len = strcspn(domain, ".")); domain += len + 1)
         if (domain[len] == '\0')
-            return strspn(domain, "0123456789") < len; /* else it is an address */
+            return strspn(domain, DIGITS) < len; /* else it is an address */
     return false;
 }
 

@@ -1,12 +1,10 @@
 /* Runs repository.sh in a remote's sandbox. */
 #include "base/embedded.h"
-#include "base/text.h"
 #include "remote/internal.h"
 
 #define JOB_TIMEOUT_MS (INT64_C(60) * 60 * 1000)
 #define GRACE_MS 60000 /* for a guest that does not enforce that */
 #define COMPLAINT_MAX 600
-#define EXIT_NOT_FOUND 127
 
 extern const struct embedded_file remote_scripts[];
 

@@ -9,7 +9,6 @@
 #define ANSWER_MAX (4 * VALUE_TEXT_MAX) /* runners count characters, not bytes */
 #define GRACE_MS 100                    /* for a runner to report a timeout itself */
 #define FINISH_MS 2000
-#define EXIT_NOT_FOUND 127
 #define EXITED "crashed exited with status "
 #define REDIRECT "exec \"$@\" 3>&1 4<&0 1>&2 </dev/null"
 

@@ -7,7 +7,6 @@
 
 #define BUILD_MS (120 * 1000)
 #define SAID_MAX (2 * KIB) /* of its errors, kept to explain an outcome */
-#define EXIT_NOT_FOUND 127
 
 struct ending {
     struct process_exit exit;

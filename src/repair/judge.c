@@ -176,11 +176,3 @@ int judge_hidden(const struct run *run, const struct full_task *full, struct att
         attempt->verdict = VERDICT_ACCEPTED;
     return 0;
 }
-
-int judge_attempt(const struct run *run, const struct full_task *full, struct attempt *attempt,
-                  struct error *err)
-{
-    if (judge_public(run, &full->task, PACE_PATIENT, attempt, err) < 0)
-        return error_code(err);
-    return *attempt->reason ? 0 : judge_hidden(run, full, attempt, err);
-}

@@ -10,12 +10,8 @@ must_check int judge_baseline(const struct run *run, struct full_task *full, boo
                               struct evaluation *ret_public, struct score *ret_hidden,
                               struct error *err);
 
-/* Gives a proposed attempt its verdict, reason and scores. It meets the hidden checks only after
- * passing every public one. -EBADMSG if its changes are no patch that the task allows. */
-must_check int judge_attempt(const struct run *run, const struct full_task *full,
-                             struct attempt *attempt, struct error *err);
-
-/* Its two halves. The first leaves `reason` empty if the attempt is fit for the second. */
+/* These give a proposed attempt its verdict, reason and scores. It is fit for the second only if
+ * the first leaves `reason` empty. -EBADMSG if its changes are no patch that the task allows. */
 must_check int judge_public(const struct run *run, const struct task *task, enum pace pace,
                             struct attempt *attempt, struct error *err);
 must_check int judge_hidden(const struct run *run, const struct full_task *full,

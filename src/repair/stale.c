@@ -1,11 +1,11 @@
 #include "repair/stale.h"
 
+#include "base/text.h"
 #include "repair/setup/setup.h"
 
 #include <string.h>
 
 #define SPOILT_MAX 1000
-#define DIGITS "0123456789"
 
 /* Digits do not count, since times and process ids differ from run to run. */
 static bool read_alike(const char *a, const char *b)

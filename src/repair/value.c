@@ -8,7 +8,7 @@
 /* A string that starts with a NUL is marked: the rest is a bare word, or, if it starts with a NUL
  * too, the real string. */
 #define MARK "\\u0000"
-#define WORD_CHARS "+-.0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+#define WORD_CHARS ALPHANUMERIC "+-."
 #define DOUBLE_DIGITS_MAX 320
 
 static bool one_of(const char *word, size_t len, const char *const *words)
@@ -140,7 +140,7 @@ void value_write(struct buf *out, const json_t *value)
 static const char *big_integer(const json_t *value)
 {
     const char *word = bare_word(value);
-    return word && word[strspn(word, "-0123456789")] == '\0' ? word : NULL;
+    return word && word[strspn(word, DIGITS "-")] == '\0' ? word : NULL;
 }
 
 /* A long double holds every double and every 64-bit integer exactly. */

@@ -16,7 +16,6 @@
 #define OUTAGE_WAIT_MS 300000
 #define OUTAGE_RETRY_MS 250
 #define CUT_OFF "{\"message\":\"the server stopped before the run had ended\"}"
-#define DAY_MS ((int64_t)24 * 60 * 60 * 1000)
 
 struct journals {
     struct db *db;

@@ -12,7 +12,7 @@
 #define TEXT_MAX (16 * KIB)
 #define WORD_SIZE 64
 #define BUFFER_SIZE (256L * 1024)
-#define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
+#define WORD_CHARACTERS ALPHANUMERIC "-"
 
 struct exchange {
     CURL *easy;

@@ -6,8 +6,6 @@
 #include <strings.h>
 
 #define AUTHORITIES_MAX (8 * MIB)
-#define LOWER "abcdefghijklmnopqrstuvwxyz0123456789"
-#define ALPHANUMERIC LOWER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 static bool is_made_of(const char *text, const char *allowed)
 {
@@ -78,7 +76,7 @@ static int read_url(const char *url, struct s3_place *place, struct error *err)
 static void choose_aws(struct s3_place *place)
 {
     const char *domain = text_after(place->region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
-    bool in_host = is_made_of(place->bucket, LOWER "-");
+    bool in_host = is_made_of(place->bucket, LOWERCASE DIGITS "-");
     place->tls = true;
     text_format(place->host, sizeof(place->host), "%s%ss3.%s.%s", in_host ? place->bucket : "",
                 in_host ? "." : "", place->region, domain);

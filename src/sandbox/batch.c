@@ -21,14 +21,7 @@ void batch_run(size_t count, size_t threads, void (*work)(size_t index, void *co
                void *context)
 {
     struct batch batch = { work, context, count };
-    pthread_t helpers[BATCH_THREADS - 1];
-    size_t started = 0;
-    while (started + 1 < MIN(MIN(threads, BATCH_THREADS), count) &&
-           pthread_create(&helpers[started], NULL, work_through, &batch) == 0)
-        started++;
-    work_through(&batch);
-    while (started > 0)
-        pthread_join(helpers[--started], NULL);
+    threads_run(MIN(MIN(threads, BATCH_THREADS), count), work_through, &batch);
 }
 
 struct errand {

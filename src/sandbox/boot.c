@@ -125,7 +125,7 @@ static int run_commands(struct sandbox *sandbox, struct error *err)
 {
     const json_t *start_words = json_object_get(sandbox->config, "start");
     const json_t *check_words = json_object_get(sandbox->config, "ready");
-    json_int_t limit_s = json_integer_value(json_object_get(sandbox->config, "ready_timeout_s"));
+    json_int_t limit_s = json_int(sandbox->config, "ready_timeout_s");
     limit_s = limit_s ? limit_s : IMAGE_READY_DEFAULT_S;
     int64_t deadline = clock_ms() + limit_s * 1000;
 

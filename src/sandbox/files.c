@@ -63,7 +63,7 @@ int files_list(const struct behalf *who, const char *path, uint64_t depth, files
         for (size_t i = 0; i < json_array_size(entries); i++)
             if (visit(context, json_array_get(entries, i), err) < 0)
                 return error_code(err);
-        if (!json_is_true(json_object_get(batch, "more")))
+        if (!json_flag(batch, "more"))
             return 0;
     }
 }

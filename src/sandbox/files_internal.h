@@ -1,4 +1,4 @@
-/* What files.c and watcher.c need of builtin.c and transfer.c. */
+/* What files.c and watcher.c need of tools/builtin.c and transfer.c. */
 #pragma once
 #include "sandbox/files.h"
 #include "sandbox/internal.h"

@@ -149,7 +149,10 @@ struct jail_request jail_request_for(enum jail_op op, const char *id);
 must_check int jail_call(struct engine *engine, const struct jail_request *request, int fd,
                          struct error *err);
 
-/* The same in two steps: the first returns the socket for the second. `ret` may be NULL. */
+/* For a request that is no more than that. */
+must_check int jail_ask(struct engine *engine, enum jail_op op, const char *id, struct error *err);
+
+/* jail_call() in two steps: the first returns the socket for the second. `ret` may be NULL. */
 must_check int jail_send(struct engine *engine, const struct jail_request *request, int fd,
                          struct error *err);
 must_check int jail_await(int socket, struct jail_amount *ret, struct error *err);

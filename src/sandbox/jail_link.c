@@ -151,6 +151,12 @@ int jail_call(struct engine *engine, const struct jail_request *request, int fd,
     return socket < 0 ? socket : jail_await(socket, NULL, err);
 }
 
+int jail_ask(struct engine *engine, enum jail_op op, const char *id, struct error *err)
+{
+    const struct jail_request request = jail_request_for(op, id);
+    return jail_call(engine, &request, -1, err);
+}
+
 void jail_mend(struct engine *engine)
 {
     if (!atomic_exchange(&worker_lost, false))

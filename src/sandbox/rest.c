@@ -93,8 +93,7 @@ static int set_pause(struct sandbox *sandbox, enum pause pause, bool lost, struc
 
 static int call_jail(struct sandbox *sandbox, enum jail_op op, struct error *err)
 {
-    struct jail_request request = jail_request_for(op, sandbox->row.id);
-    return jail_call(sandbox->engine, &request, -1, err);
+    return jail_ask(sandbox->engine, op, sandbox->row.id, err);
 }
 
 int pause_end(struct sandbox *sandbox, struct error *err)

@@ -14,7 +14,7 @@
 
 bool sandbox_name_valid(const char *name)
 {
-    size_t len = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
+    size_t len = strspn(name, ALPHANUMERIC "._-");
     return len > 0 && len <= SANDBOX_NAME_MAX && name[len] == '\0' && !streq(name, ".") &&
            !streq(name, "..");
 }

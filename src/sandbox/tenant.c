@@ -17,7 +17,7 @@
 
 bool tenant_name_valid(const char *name)
 {
-    size_t len = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_-");
+    size_t len = strspn(name, LOWERCASE DIGITS "_-");
     return len > 0 && len < TENANT_SIZE && name[len] == '\0';
 }
 

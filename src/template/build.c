@@ -110,11 +110,10 @@ static int on_step(void *context, const json_t *step, struct error *err)
     struct job *job = context;
     if (end_lines(job, err) < 0 || check_wanted(job, err) < 0)
         return error_code(err);
-    enter_step(job, (size_t)json_integer_value(json_object_get(step, "number")));
+    enter_step(job, (size_t)json_int(step, "number"));
     char title[LINE_MAX_BYTES];
-    text_format(title, sizeof(title), "%s[%s] %s",
-                json_is_true(json_object_get(step, "cached")) ? "CACHED " : "", job->step,
-                json_text(step, "instruction"));
+    text_format(title, sizeof(title), "%s[%s] %s", json_flag(step, "cached") ? "CACHED " : "",
+                job->step, json_text(step, "instruction"));
     return say(job, "info", title, err);
 }
 
@@ -178,7 +177,7 @@ static int make_draft(struct job *job, const char *draft, struct error *err)
         .ready = optional(job->plan, "readyCmd"),
         .instance_type = job->row.instance_type,
         .label = job->row.id,
-        .no_cache = json_is_true(json_object_get(job->plan, "force")),
+        .no_cache = json_flag(job->plan, "force"),
         .open_files = open_files,
         .context = job,
     };

@@ -12,7 +12,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static int open_store(const char *tenant, const char *hash, struct error *err)
 {
-    if (strlen(hash) != HASH_DIGITS || strspn(hash, "0123456789abcdef") != HASH_DIGITS)
+    if (strlen(hash) != HASH_DIGITS || strspn(hash, HEX_DIGITS) != HASH_DIGITS)
         return error_set(err, EINVAL, "a hash of files is %d hex digits", HASH_DIGITS);
     char path[TENANT_SIZE + 16];
     text_format(path, sizeof(path), "uploads.1/%s", tenant);

@@ -9,16 +9,6 @@ static int call(struct use *use, json_t **ret, struct error *err)
     return tool_call(use->sandbox, tool_named(use->offer->name), use->arguments, ret, err);
 }
 
-static long long number(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
-static bool flag(const json_t *object, const char *key)
-{
-    return json_is_true(json_object_get(object, key));
-}
-
 int use_builtin(struct use *use, struct error *err)
 {
     cleanup(json_done) json_t *reply = NULL;
@@ -58,7 +48,7 @@ static int read_image(struct use *use, const char *type, const char *start, stru
         return error_memory(err);
     if (call(use, &reply, err) < 0)
         return error_code(err);
-    if (flag(reply, "truncated"))
+    if (json_flag(reply, "truncated"))
         return error_set(err, EFBIG, "the image is over %zu MiB: make a smaller copy",
                          IMAGE_FILE_MAX / MIB);
     if (!text_after(json_text(reply, "content"), start))
@@ -80,9 +70,9 @@ int use_read(struct use *use, struct error *err)
     if (call(use, &reply, err) < 0)
         return error_code(err);
     excerpt_adds(&use->output, json_text(reply, "content"));
-    if (flag(reply, "truncated"))
+    if (json_flag(reply, "truncated"))
         use_remark(use, "[the file has %lld bytes; to go on, read with offset %lld]",
-                   number(reply, "size"), number(reply, "next_offset"));
+                   json_int(reply, "size"), json_int(reply, "next_offset"));
     return 0;
 }
 
@@ -90,10 +80,10 @@ static void remark_on_walk(struct use *use, const json_t *reply)
 {
     if (use->output.total == 0)
         use_remark(use, "[nothing found]");
-    if (flag(reply, "truncated"))
+    if (json_flag(reply, "truncated"))
         use_remark(use, "[there may be more: narrow the search]");
-    if (number(reply, "skipped_count"))
-        use_remark(use, "[%lld paths could not be looked into]", number(reply, "skipped_count"));
+    if (json_int(reply, "skipped_count"))
+        use_remark(use, "[%lld paths could not be looked into]", json_int(reply, "skipped_count"));
 }
 
 static void add_line(struct use *use, const char *first, const char *second, const char *third)
@@ -124,7 +114,7 @@ int use_grep(struct use *use, struct error *err)
     json_array_foreach(json_object_get(reply, "matches"), i, item) {
         const char *path = json_text(item, "path");
         const json_t *before = json_object_get(item, "before");
-        long long line = (uint32_t)number(item, "line");
+        long long line = (uint32_t)json_int(item, "line");
         char place[32];
         text_format(place, sizeof(place), ":%lld:", line);
         add_context(use, path, before, line - (long long)json_array_size(before));
@@ -146,7 +136,7 @@ int use_list(struct use *use, struct error *err)
         const char *path = json_text(entry, "path"), *target = json_text(entry, "target");
         char size[48] = "";
         if (json_object_get(entry, "size"))
-            text_format(size, sizeof(size), " (%lld bytes)", number(entry, "size"));
+            text_format(size, sizeof(size), " (%lld bytes)", json_int(entry, "size"));
         if (streq(json_text(entry, "type"), "directory"))
             add_line(use, path, "/", NULL);
         else

@@ -87,7 +87,7 @@ int use_diff(struct use *use, struct error *err)
         add_names(use, json_object_get(diff, "changes"));
     if (use->output.total == 0)
         use_remark(use, "[no changes]");
-    if (json_is_true(json_object_get(diff, "truncated")))
+    if (json_flag(diff, "truncated"))
         use_remark(use, "[there are more changes: give a narrower path]");
     return 0;
 }

@@ -2,8 +2,6 @@
 #include "base/task_limits.h"
 #include "toolkit/use.h"
 
-#define HOUR_MS INT64_C(3600000)
-
 #define READS (TRAIT_READ_ONLY | TRAIT_IDEMPOTENT)
 #define REPLACES (TRAIT_DESTRUCTIVE | TRAIT_IDEMPOTENT)
 #define RUNS (TRAIT_DESTRUCTIVE | TRAIT_OPEN_WORLD)

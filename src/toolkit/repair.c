@@ -151,8 +151,7 @@ static int check_unchanged(const struct project *project, const char *name, cons
         buf_add(&now, piece, (size_t)len);
     if (len < 0)
         return error_code(err);
-    if (now.error ||
-        hash_of(now.data, now.len) != json_integer_value(json_object_get(project->hashes, name)))
+    if (now.error || hash_of(now.data, now.len) != json_int(project->hashes, name))
         return error_set(err, EBUSY, "%s has changed since the repair began", name);
     return 0;
 }

@@ -45,12 +45,12 @@ const char *use_text(const struct use *use, const char *name)
 
 int64_t use_number(const struct use *use, const char *name)
 {
-    return json_integer_value(json_object_get(use->arguments, name));
+    return json_int(use->arguments, name);
 }
 
 bool use_flag(const struct use *use, const char *name)
 {
-    return json_is_true(json_object_get(use->arguments, name));
+    return json_flag(use->arguments, name);
 }
 
 int use_path(const struct use *use, const char *name, char ret[static PATH_MAX], struct error *err)

@@ -48,7 +48,7 @@ def ledger():
 
 def constant(path, expression):
     """Of C or TypeScript. A name is looked for in that file, and then in the headers beside it."""
-    files = [ROOT / path, *sorted((ROOT / path).parent.glob("*.h"))]
+    files = [ROOT / path, *sorted((ROOT / path).parent.glob("*.h")), ROOT / "src/base/clock.h"]
     source = "".join(file.read_text() for file in files)
 
     def resolve(match):

@@ -93,7 +93,7 @@ export const LESSONS: Lesson[] = [
       "Under *Keep your work*, download *My repair service*. Unpack it and open `src/repair`.",
       "Run: in `repair.c`, follow `repair_run` from the baseline to the attempts.",
       "Evaluate: in `evaluate.c`, see `evaluate` give the code a fresh sandbox. What goes in, and what stays out?",
-      "Judge: in `judge.c`, find where `judge_attempt` accepts a patch. Does it ever read the proposer’s summary?",
+      "Judge: in `judge.c`, find where `judge_hidden` accepts a patch. Does it ever read the proposer’s summary?",
     ],
     question: "What has to be true for a patch to be accepted?",
     checkpoint: "I have found the line that gives the verdict.",

@@ -7,7 +7,6 @@
 #define START_MS 60000
 #define MESSAGE_MAX (8 * MIB)
 #define LAST_WORDS_MAX 300
-#define EXIT_NOT_FOUND 127
 
 /* A headless shell comes first, since it draws no window around the page. Debian's own wrappers
  * need files of /etc that the image `host` lacks. The sandbox is the browser's sandbox. It reads
@@ -157,7 +156,7 @@ int devtools_call(struct devtools *devtools, const char *method, json_t *params,
         cleanup(json_done) json_t *message = NULL;
         if (receive(devtools, deadline, &message, err) < 0)
             return error_code(err);
-        if (json_integer_value(json_object_get(message, "id")) != id)
+        if (json_int(message, "id") != id)
             continue;
         json_t *result = json_object_get(message, "result");
         if (!result)

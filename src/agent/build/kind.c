@@ -76,11 +76,6 @@ static void build_done(struct build *build)
     json_done(&build->verdict);
 }
 
-static json_int_t number_in(const json_t *object, const char *name)
-{
-    return json_integer_value(json_object_get(object, name));
-}
-
 static json_t *errors_of(const json_t *object)
 {
     json_t *errors = json_object_get(object, "errors");
@@ -124,7 +119,7 @@ static int prepare(struct turn *turn, void *context, maybe_unused bool again, js
         preview_open(config->kit.previews, sandbox, url, err) < 0)
         return error_code(err);
     *ret = json_pack("{s:s, s:O, s:b, s:I}", "preview_url", url, "errors", seen.errors, "proved",
-                     proved, "phases", number_in(turn_memory(turn), "phases"));
+                     proved, "phases", json_int(turn_memory(turn), "phases"));
     return *ret ? 0 : error_memory(err);
 }
 
@@ -175,7 +170,7 @@ static int watch(struct turn *turn, void *context, maybe_unused bool again, json
     struct sandbox *sandbox = NULL;
     if (turn_sandbox(turn, NULL, &sandbox, err) < 0)
         return error_code(err);
-    int64_t end = clock_ms() + number_in(turn_spec(turn), "watch_s") * 1000;
+    int64_t end = clock_ms() + json_int(turn_spec(turn), "watch_s") * 1000;
     while (json_array_size(seen.errors) == 0 && clock_ms() < end) {
         if (turn_wait(turn, -1, clock_ms() + WATCH_EVERY_MS, err) == -ECANCELED ||
             app_gather(turn_config(turn)->supervisor, sandbox, &seen, err) < 0)
@@ -239,8 +234,8 @@ static void write_request(const struct build *build, struct buf *out)
 static int heal(struct build *build, struct error *err)
 {
     const json_t *spec = turn_spec(build->turn);
-    int64_t allowed = json_object_get(spec, "fixes") ? number_in(spec, "fixes") : FIXES_DEFAULT;
-    bool watches = build->phase->check == CHECK_ALL && number_in(spec, "watch_s") > 0;
+    int64_t allowed = json_object_get(spec, "fixes") ? json_int(spec, "fixes") : FIXES_DEFAULT;
+    bool watches = build->phase->check == CHECK_ALL && json_int(spec, "watch_s") > 0;
     for (;; build->fixes++) {
         if (take_stage(build, (struct stage){ "check", "linux", check }, &build->verdict, err) < 0)
             return error_code(err);
@@ -277,11 +272,11 @@ static int work(struct build *build, struct error *err)
 {
     if (take_stage(build, (struct stage){ "prepare", "builtin", prepare }, &build->ready, err) < 0)
         return error_code(err);
-    if (!json_is_true(json_object_get(build->ready, "proved")) &&
+    if (!json_flag(build->ready, "proved") &&
         take_stage(build, (struct stage){ "starter", "linux", prove_starter }, &build->verdict,
                    err) < 0)
         return error_code(err);
-    size_t first = (size_t)number_in(build->ready, "phases");
+    size_t first = (size_t)json_int(build->ready, "phases");
     if (first >= ARRAY_LEN(phases))
         return take_phase(build, &follow_up, true, err);
     for (size_t i = first; i < ARRAY_LEN(phases) && !errors_of(build->verdict); i++)

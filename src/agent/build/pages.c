@@ -53,7 +53,7 @@ static void write_place(const json_t *place, struct buf *out)
 {
     if (*json_text(place, "url"))
         buf_addf(out, "\n    at %.300s:%ju", json_text(place, "url"),
-                 (uintmax_t)json_integer_value(json_object_get(place, "lineNumber")) + 1);
+                 (uintmax_t)json_int(place, "lineNumber") + 1);
 }
 
 static void hear_exception(struct visit *visit, const json_t *details)
@@ -142,7 +142,7 @@ static int evaluate(struct visit *visit, const char *code, struct error *err)
     const json_t *thrown = json_object_get(answer, "exceptionDetails");
     if (thrown)
         hear_exception(visit, thrown);
-    return json_is_true(json_object_get(json_object_get(answer, "result"), "value"));
+    return json_flag(json_object_get(answer, "result"), "value");
 }
 
 static int run_script(struct visit *visit, const char *script, struct error *err)

@@ -109,22 +109,6 @@ int preview_open(struct previews *previews, struct sandbox *sandbox,
     return 0;
 }
 
-/* `ret` is left empty if the preview has been revoked. */
-static int find_preview(const struct toolkit *kit, struct sandbox *sandbox,
-                        char ret[static PREVIEW_URL_SIZE], struct error *err)
-{
-    struct preview_rows list;
-    char label[PREVIEW_LABEL_SIZE];
-    if (previews_list(engine_catalog(kit->engine), sandbox_id(sandbox), BUILD_PORT, &list, err) < 0)
-        return error_code(err);
-    for (size_t i = 0; i < list.count; i++) {
-        preview_label(&list.rows[i], label);
-        if (!list.rows[i].tunnel)
-            preview_url(kit->previews, label, ret);
-    }
-    return 0;
-}
-
 int build_describe(struct agent *build, json_t **ret, struct error *err)
 {
     const struct agents_config *config = agent_config(build);
@@ -142,8 +126,9 @@ int build_describe(struct agent *build, json_t **ret, struct error *err)
         r = app_describe(config->supervisor, sandbox, BUILD_APP, &app, err);
     if (r < 0 && r != -ENOENT && r != -ESRCH && r != -EIDRM)
         return r;
-    if (app && (app_gather(config->supervisor, sandbox, &seen, err) < 0 ||
-                find_preview(&config->kit, sandbox, url, err) < 0))
+    if (app &&
+        (app_gather(config->supervisor, sandbox, &seen, err) < 0 ||
+         preview_find_url(config->kit.previews, sandbox_id(sandbox), BUILD_PORT, url, err) < 0))
         return error_code(err);
     json_t *more = json_pack("{s:s, s:o, s:O?, s:O}", "health",
                              json_string_value(json_object_get(result, "health")) ?: "unknown",

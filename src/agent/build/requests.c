@@ -82,7 +82,7 @@ int requests_check(struct turn *turn, struct sandbox *sandbox, const json_t *req
     json_array_foreach(requests, i, request) {
         cleanup(buf_done) struct buf body = { .limit = QUOTED_MAX };
         const char *method = method_of(request), *path = json_text(request, "path");
-        int wanted = (int)json_integer_value(json_object_get(request, "status"));
+        int wanted = (int)json_int(request, "status");
         int status = request_send(turn, sandbox, request, &body, err);
         if (status < 0)
             return status;

@@ -32,7 +32,7 @@ static void read_tool_result(struct reading *reading, const json_t *block)
     for (size_t i = 0; i < json_array_size(content); i++)
         buf_adds(&text, json_text(json_array_get(content, i), "text"));
     reading_result(reading, json_text(block, "tool_use_id"), buf_str(&text),
-                   json_is_true(json_object_get(block, "is_error")), NULL);
+                   json_flag(block, "is_error"), NULL);
 }
 
 static void read_blocks(struct reading *reading, const json_t *line, bool own_words)
@@ -73,8 +73,7 @@ static void read_line(struct reading *reading, const json_t *line)
     if (streq(type, "system") && streq(subtype, "init"))
         reading_conversation(reading, json_text(line, "session_id"));
     else if (streq(type, "system") && streq(subtype, "api_retry"))
-        reading_warn(reading, json_text(line, "error"),
-                     MAX(0, json_integer_value(json_object_get(line, "retry_delay_ms"))));
+        reading_warn(reading, json_text(line, "error"), MAX(0, json_int(line, "retry_delay_ms")));
     else if (streq(type, "assistant") || streq(type, "user"))
         read_blocks(reading, line, streq(type, "assistant"));
     else if (streq(type, "result"))

@@ -192,11 +192,6 @@ static int set_budget(const struct job *job, struct sandbox *sandbox, struct err
     return budget ? sandbox_set_access(sandbox, ACCESS_BUDGET, budget, err) : error_memory(err);
 }
 
-static int64_t count_at(const json_t *usage, const char *name)
-{
-    return json_integer_value(json_object_get(usage, name));
-}
-
 /* By the gateway's count, not the program's. The account may be older than this turn. */
 static int count_tokens(const struct job *job, struct sandbox *sandbox, const json_t *before,
                         json_t **ret, struct error *err)
@@ -219,7 +214,7 @@ static int count_tokens(const struct job *job, struct sandbox *sandbox, const js
     };
     cleanup(json_done) json_t *usage = json_object();
     for (size_t i = 0; i < ARRAY_LEN(counts); i++) {
-        int64_t count = counts[i].count - count_at(before, counts[i].name);
+        int64_t count = counts[i].count - json_int(before, counts[i].name);
         if (json_object_set_new(usage, counts[i].name, json_integer(count)) < 0)
             return error_memory(err);
     }
@@ -303,10 +298,10 @@ static int collect(struct turn *turn, void *context, maybe_unused bool again, js
     if (lost.code == ECANCELED || turn_excuses(turn, &lost))
         return error_set(err, ECANCELED, "the turn was cut short");
 
-    const struct agent_totals spent = { count_at(usage, "calls"),
-                                        count_at(usage, "input_tokens") +
-                                            count_at(usage, "unmetered_tokens"),
-                                        count_at(usage, "output_tokens") };
+    const struct agent_totals spent = { json_int(usage, "calls"),
+                                        json_int(usage, "input_tokens") +
+                                            json_int(usage, "unmetered_tokens"),
+                                        json_int(usage, "output_tokens") };
     turn_spend(turn, &spent);
 
     const char *base = recalled(job, "base"), *kept = recalled(job, "kept");

@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "gateway/service.h"
 
-#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 #define SESSION_ID_LEN 26
 #define CONFIG_PATH DELEGATE_DIR "/opencode/opencode.json"
 

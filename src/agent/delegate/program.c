@@ -29,7 +29,7 @@ bool is_uuid(const char *text)
 {
     static const size_t groups[] = { 8, 4, 4, 4, 12 };
     for (size_t i = 0; i < ARRAY_LEN(groups); text += groups[i++] + 1)
-        if (strspn(text, "0123456789abcdefABCDEF") != groups[i] ||
+        if (strspn(text, HEX_DIGITS "ABCDEF") != groups[i] ||
             text[groups[i]] != (i + 1 < ARRAY_LEN(groups) ? '-' : '\0'))
             return false;
     return true;

@@ -4,7 +4,7 @@
 #include "gateway/model_call.h"
 #include "model/model.h"
 
-#define MODEL_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-:/@[]+"
+#define MODEL_CHARACTERS ALPHANUMERIC "._-:/@[]+"
 
 static const struct {
     const struct service_kind *kind;
@@ -89,6 +89,6 @@ int provider_choose(const struct service *all, const char *tenant, const json_t 
 bool provider_is_openai(const struct provider *provider)
 {
     const struct service *service = provider->service;
-    return json_is_true(json_object_get(service->rules, "subscription")) ||
+    return json_flag(service->rules, "subscription") ||
            text_after(service->upstream, "https://api.openai.com");
 }

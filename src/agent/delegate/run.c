@@ -12,7 +12,6 @@
 #define STDERR_EVENTS_MAX 256
 #define LOOK_SOONEST_MS 10
 #define LOOK_LATEST_MS 250
-#define EXIT_NOT_FOUND 127
 #define NAME_SIZE 96
 
 /* The only shell text there is. All that varies comes as arguments. */
@@ -42,14 +41,6 @@ static void run_done(struct run *run)
     buf_done(&run->err_tail);
 }
 
-static void keep_tail(struct buf *tail, const char *data, size_t len)
-{
-    size_t kept = MIN(len, STDERR_TAIL_MAX);
-    if (tail->len + kept > STDERR_TAIL_MAX)
-        buf_drop(tail, tail->len + kept - STDERR_TAIL_MAX);
-    buf_add(tail, data + len - kept, kept);
-}
-
 /* ---- What an earlier server told. */
 
 static int recall_event(const struct run_entry *entry, void *context, struct error *err)
@@ -58,13 +49,13 @@ static int recall_event(const struct run_entry *entry, void *context, struct err
     cleanup(json_done) json_t *data = NULL;
     if (json_parse(entry->data, strlen(entry->data), &data, err) < 0)
         return error_code(err);
-    if (json_integer_value(json_object_get(data, "turn")) != turn_number(run->turn) ||
-        !json_object_get(data, "program"))
+    if (json_int(data, "turn") != turn_number(run->turn) || !json_object_get(data, "program"))
         return 0;
     if (streq(entry->type, "stderr")) {
         const json_t *text = json_object_get(data, "text");
-        keep_tail(&run->err_tail, json_text(data, "text"), json_string_length(text));
-        run->err_read = (uint64_t)json_integer_value(json_object_get(data, "through"));
+        buf_add_tail(&run->err_tail, json_text(data, "text"), json_string_length(text),
+                     STDERR_TAIL_MAX);
+        run->err_read = (uint64_t)json_int(data, "through");
         run->err_events++;
         return 0;
     }
@@ -169,7 +160,7 @@ static int read_stderr(struct run *run, struct error *err)
         return 0;
     buf_drop(&part, part.len - MIN(part.len, range.total - run->err_read));
     run->err_read = range.total;
-    keep_tail(&run->err_tail, buf_str(&part), part.len);
+    buf_add_tail(&run->err_tail, buf_str(&part), part.len, STDERR_TAIL_MAX);
     if (run->err_events++ >= STDERR_EVENTS_MAX)
         return 0;
     return report(run, "stderr",

@@ -298,10 +298,9 @@ static int leave_patch(struct turn *turn, const char *name, const json_t *outcom
     if (!*json_text(result, "diff"))
         return 0;
     text_format(patch.path, sizeof(patch.path), PATCHES "/%s-%lld.diff", name,
-                json_integer_value(json_object_get(outcome, "turn")));
-    int r = json_is_true(json_object_get(result, "diff_truncated"))
-                ? error_set(err, EFBIG, "it is too large")
-                : turn_await_room(turn, write_patch, &patch, err);
+                json_int(outcome, "turn"));
+    int r = json_flag(result, "diff_truncated") ? error_set(err, EFBIG, "it is too large")
+                                                : turn_await_room(turn, write_patch, &patch, err);
     if (r < 0)
         buf_addf(&answer->text, "\nThe diff could not be given to you as a file: %s\n",
                  err->message);

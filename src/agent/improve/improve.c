@@ -64,8 +64,7 @@ static int check_repo(const struct agents_config *config, const char *tenant, js
 static int check_push(maybe_unused const struct agents_config *config,
                       maybe_unused const char *tenant, json_t *value, struct error *err)
 {
-    static const char allowed[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./";
+    static const char allowed[] = ALPHANUMERIC "-_./";
     const char *name = json_string_value(value) ?: "";
     size_t len = strspn(name, allowed);
     bool sound = len > 0 && len <= BRANCH_MAX && len == json_string_length(value) &&
@@ -202,7 +201,7 @@ static int begin(struct work *work, struct error *err)
     static const struct stage stages[] = { { "fetch", "linux", source_fetch },
                                            { "prepare", "linux", prepare } };
     struct turn *turn = work->turn;
-    json_int_t first = json_integer_value(json_object_get(turn_memory(turn), "prepared_in"));
+    json_int_t first = json_int(turn_memory(turn), "prepared_in");
     if (first && first != turn_number(turn)) {
         buf_adds(&work->prompt, json_text(turn_message(turn), "text"));
         return 0;
@@ -223,7 +222,7 @@ static int reach_verdict(struct work *work, json_t *previous, struct error *err)
                    err) < 0)
         return error_code(err);
     const char *diff = json_text(work->verdict, "diff");
-    if (!*diff || json_is_true(json_object_get(work->verdict, "diff_truncated")))
+    if (!*diff || json_flag(work->verdict, "diff_truncated"))
         return 0;
     cleanup(json_done) json_t *found =
         streq(diff, json_text(previous, "diff")) ? json_incref(previous) : NULL;
@@ -306,8 +305,7 @@ static int take_turn(struct turn *turn, struct error *err)
 {
     cleanup(work_done) struct work work = { turn, .prompt.limit = PROMPT_MAX,
                                             .summary.limit = PROMPT_MAX };
-    json_int_t left =
-        json_integer_value(json_object_get(turn_spec(turn), "attempts")) ?: ATTEMPTS_DEFAULT;
+    json_int_t left = json_int(turn_spec(turn), "attempts") ?: ATTEMPTS_DEFAULT;
     int more = begin(&work, err) < 0 ? error_code(err) : 1;
     while (more > 0 && left-- > 0)
         more = attempt(&work, err);

@@ -1,5 +1,4 @@
 /* From the source and a diff to sandboxes in which it can run, by way of repair's set-up. */
-#include "agent/changes.h"
 #include "agent/checkout.h"
 #include "agent/improve/internal.h"
 #include "agent/spec.h"
@@ -188,8 +187,7 @@ int project_hand_over(struct turn *turn, const struct project *project, struct e
 static int run_check_in(struct turn *turn, struct sandbox *sandbox, const char *command,
                         json_t *results, struct error *err)
 {
-    json_int_t limit_s =
-        json_integer_value(json_object_get(turn_spec(turn), "verify_timeout_s")) ?: CHECK_DEFAULT_S;
+    json_int_t limit_s = json_int(turn_spec(turn), "verify_timeout_s") ?: CHECK_DEFAULT_S;
     const struct process_spec spec = {
         .argv = (const char *[]){ "/bin/sh", "-c", command, NULL },
         .env = (const char *[]){ "CI=true", "NO_COLOR=1", NULL }, /* or some would watch for ever */

@@ -5,7 +5,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#define EXIT_NOT_FOUND 127
 #define NAMED_MAX 10
 #define SENTENCE_MAX (64 * KIB)
 
@@ -21,12 +20,12 @@ void report_add(json_t *report, const char *list, const char *format, ...)
 
 static bool passed(const json_t *check)
 {
-    return json_is_true(json_object_get(check, "passed"));
+    return json_flag(check, "passed");
 }
 
 static int exit_code(const json_t *check)
 {
-    return (int)json_integer_value(json_object_get(check, "exit_code"));
+    return (int)json_int(check, "exit_code");
 }
 
 /* Returns the first that failed, or NULL. */
@@ -101,7 +100,7 @@ static void conclude(json_t *report, const char *status, json_t *message)
 static void judge(json_t *report, const json_t *spec, const json_t *verdict, const json_t *memory,
                   bool finished)
 {
-    if (json_is_true(json_object_get(verdict, "diff_truncated"))) {
+    if (json_flag(verdict, "diff_truncated")) {
         conclude(report, "failed",
                  json_string("the changes are too large for a diff, so nothing was checked"));
         return;
@@ -119,7 +118,7 @@ static void judge(json_t *report, const json_t *spec, const json_t *verdict, con
     if (*json_text(verdict, "setup_error") && !*json_text(memory, "setup_error"))
         conclude(report, "failed",
                  json_sprintf("with the change, %s", json_text(verdict, "setup_error")));
-    else if (failed && json_is_true(json_object_get(failed, "timed_out")))
+    else if (failed && json_flag(failed, "timed_out"))
         conclude(report, "failed",
                  json_sprintf("`%s` ran out of time", json_text(failed, "command")));
     else if (failed)

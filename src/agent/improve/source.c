@@ -1,5 +1,4 @@
 /* The repository itself: fetching it, patching a copy, and pushing that. */
-#include "agent/changes.h"
 #include "agent/checkout.h"
 #include "agent/improve/internal.h"
 #include "agent/spec.h"
@@ -227,7 +226,7 @@ static void write_message(const char *goal, struct buf *out)
 /* The commit is the same on every try, so a push that a restart repeats finds nothing to do. */
 static int commit_all(struct turn *turn, struct git *git, json_t **ret, struct error *err)
 {
-    json_int_t time = json_integer_value(json_object_get(turn_memory(turn), "changed_at"));
+    json_int_t time = json_int(turn_memory(turn), "changed_at");
     cleanup(buf_done) struct buf message = { .limit = 2 * SPEC_TEXT_MAX };
     write_message(json_text(turn_spec(turn), "goal"), &message);
     const struct git_step commit = { { "commit", "--quiet", "--cleanup=whitespace", "--file=-" },

@@ -5,7 +5,6 @@
 #include "api/offshoot.h"
 #include "api/placement.h"
 #include "base/text.h"
-#include "sandbox/access.h"
 #include "sandbox/rest.h"
 #include "sandbox/shape.h"
 #include "template/template.h"

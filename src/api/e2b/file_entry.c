@@ -60,7 +60,7 @@ json_t *e2b_entry(const json_t *entry)
     const struct kind *kind = kind_named(json_text(entry, "type"));
     bool is_link = streq(json_text(entry, "type"), "symlink");
     const char *target = json_text(entry, "target_path");
-    json_int_t size = json_integer_value(json_object_get(entry, "size"));
+    json_int_t size = json_int(entry, "size");
     /* Some file systems give a directory no size, and E2B's always has one. */
     if (size == 0 && streq(json_text(entry, "type"), "directory"))
         size = 4 * KIB;

@@ -3,7 +3,6 @@
 
 #include "api/e2b/e2b.h"
 #include "api/fields.h"
-#include "base/text.h"
 
 #define TREE_MS 600000 /* to move or remove one */
 
@@ -111,7 +110,7 @@ int handle_e2b_make_dir(struct call *call, struct error *err)
         err->code = err->code == EEXIST ? ENOTDIR : err->code;
         return error_code(err);
     }
-    if (!json_is_true(json_object_get(x.reply, "created")))
+    if (!json_flag(x.reply, "created"))
         return error_set(err, EEXIST, "directory already exists: %s", x.path);
     return respond_entry(call, &x);
 }

@@ -3,7 +3,6 @@
 
 #include "api/e2b/control.h"
 #include "api/peers.h"
-#include "base/text.h"
 #include "http/url.h"
 
 static json_t *describe_sample(const struct sample *sample, const struct sandbox_limits *limits)

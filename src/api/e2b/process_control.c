@@ -192,8 +192,7 @@ int handle_e2b_process_close_stdin(struct call *call, struct error *err)
 
 static bool asks_for(const json_t *request, const char *name, int number)
 {
-    return streq(json_text(request, "signal"), name) ||
-           json_integer_value(json_object_get(request, "signal")) == number;
+    return streq(json_text(request, "signal"), name) || json_int(request, "signal") == number;
 }
 
 static int send_signal(struct call *call, const struct process_record *process,

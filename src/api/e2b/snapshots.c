@@ -7,7 +7,7 @@
 #include "sandbox/rest.h"
 
 #define NAME_MAX_LEN 128
-#define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+#define WORD ALPHANUMERIC "._-"
 
 static const char *without_tenant(const struct call *call, const char *id)
 {

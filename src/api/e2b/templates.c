@@ -19,11 +19,6 @@ int e2b_view_template(struct call *call, struct template_name *ret_name, struct 
     return template_view(call->engine, call->tenant, ret_name->name, ret, err);
 }
 
-static int64_t number(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
 /* Adds a build's sizes to `shown`, which it takes over. */
 static json_t *with_sizes(const struct call *call, const json_t *build, json_t *shown)
 {
@@ -42,14 +37,14 @@ static json_t *show_build(const struct call *call, const struct template_view *v
                           const json_t *build)
 {
     const char *id = json_text(build, "id"), *status = json_text(build, "status");
-    json_t *tags = json_array(), *updated = json_timestamp(number(build, "updated_ms"));
+    json_t *tags = json_array(), *updated = json_timestamp(json_int(build, "updated_ms"));
     for (size_t i = 0; i < json_array_size(view->tags); i++)
         if (streq(json_text(json_array_get(view->tags, i), "build"), id))
             json_array_append(tags, json_object_get(json_array_get(view->tags, i), "tag"));
     bool ended = streq(status, "ready") || streq(status, "error");
     return with_sizes(call, build,
                       json_pack("{ss ss so sO* so so}", "buildID", id, "status", status,
-                                "createdAt", json_timestamp(number(build, "created_ms")),
+                                "createdAt", json_timestamp(json_int(build, "created_ms")),
                                 "finishedAt", ended ? updated : NULL, "updatedAt", updated, "tags",
                                 tags));
 }
@@ -79,10 +74,10 @@ static int show_template(const struct call *call, const char *name, struct templ
     const json_t *latest = NULL;
     for (size_t i = 0; i < json_array_size(view->builds); i++) {
         const json_t *build = json_array_get(view->builds, i);
-        created_ms = MIN(created_ms, number(build, "created_ms"));
-        updated_ms = MAX(updated_ms, number(build, "updated_ms"));
-        spawned_ms = MAX(spawned_ms, number(build, "spawned_ms"));
-        spawns += number(build, "spawns");
+        created_ms = MIN(created_ms, json_int(build, "created_ms"));
+        updated_ms = MAX(updated_ms, json_int(build, "updated_ms"));
+        spawned_ms = MAX(spawned_ms, json_int(build, "spawned_ms"));
+        spawns += json_int(build, "spawns");
         if (!latest && json_has_text(json_object_get(build, "tags"), TEMPLATE_DEFAULT_TAG))
             latest = build;
     }
@@ -248,7 +243,7 @@ int handle_e2b_tags_list(struct call *call, struct error *err)
         const json_t *tag = json_array_get(view.tags, i);
         json_t *shown = json_pack("{ss ss so}", "tag", json_text(tag, "tag"), "buildID",
                                   json_text(tag, "build"), "createdAt",
-                                  json_timestamp(number(tag, "created_ms")));
+                                  json_timestamp(json_int(tag, "created_ms")));
         if (json_array_set_new(view.tags, i, shown) < 0)
             return error_memory(err);
     }

@@ -82,7 +82,7 @@ static int take_manner(const struct call *call, json_t *body, bool waits, enum m
     waits = !background;
     if (field_bool(body, "wait", &waits, err) < 0)
         return error_code(err);
-    if (waits && json_is_true(json_object_get(body, "background")))
+    if (waits && json_flag(body, "background"))
         return error_set(err, EINVAL, "wait and background cannot both be true");
     json_object_del(body, "background");
     json_object_del(body, "wait");
@@ -210,15 +210,10 @@ int handle_agent_send(struct call *call, struct error *err)
 
 /* ---- Looking. */
 
-int agents_handle_get(struct call *call, const struct agent_kind *kind, struct error *err)
-{
-    cleanup(agent_done) struct agent *agent = NULL;
-    return agents_open(call, kind, &agent, err) ?: respond_agent(call, agent, 200, NULL, err);
-}
-
 int handle_agent_get(struct call *call, struct error *err)
 {
-    return agents_handle_get(call, NULL, err);
+    cleanup(agent_done) struct agent *agent = NULL;
+    return agents_open(call, NULL, &agent, err) ?: respond_agent(call, agent, 200, NULL, err);
 }
 
 static int check_selection(const struct agent_selection *selection, struct error *err)

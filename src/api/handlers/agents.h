@@ -34,7 +34,5 @@ must_check int agents_open(struct call *call, const struct agent_kind *kind, str
 /* Whole handlers. The list is under `name`. */
 must_check int agents_handle_list(struct call *call, const struct agent_kind *kind,
                                   const char *name, struct error *err);
-must_check int agents_handle_get(struct call *call, const struct agent_kind *kind,
-                                 struct error *err);
 must_check int agents_handle_send(struct call *call, const struct agent_kind *kind,
                                   struct error *err);

@@ -56,10 +56,9 @@ int handle_agent_diff(struct call *call, struct error *err)
                      json_string_length(diff));
         return 0;
     }
-    json_t *answer =
-        json_pack("{s:O?, s:O, s:O?, s:b}", "turn", json_object_get(changes, "turn"), "diff", diff,
-                  "changes", json_object_get(changes, "changes"), "diff_truncated",
-                  json_is_true(json_object_get(changes, "diff_truncated")));
+    json_t *answer = json_pack("{s:O?, s:O, s:O?, s:b}", "turn", json_object_get(changes, "turn"),
+                               "diff", diff, "changes", json_object_get(changes, "changes"),
+                               "diff_truncated", json_flag(changes, "diff_truncated"));
     http_respond_json(call->request, 200, answer);
     return 0;
 }

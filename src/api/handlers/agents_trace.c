@@ -9,19 +9,14 @@
 #define BATCH_ENOUGH (4 * MIB) /* and of a page */
 #define BATCH_MAX (256 * MIB)
 
-static int64_t number_at(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
 int agents_measure(struct agent *agent, struct trace_extent *ret, struct error *err)
 {
     cleanup(json_done) json_t *about = NULL;
     if (agent_describe(agent, &about, err) < 0)
         return error_code(err);
     *ret = (struct trace_extent){
-        .events = number_at(about, "events"),
-        .turns = number_at(about, "turns") + number_at(about, "queued"),
+        .events = json_int(about, "events"),
+        .turns = json_int(about, "turns") + json_int(about, "queued"),
         .idle = streq(json_text(about, "state"), "idle"),
     };
     return 0;
@@ -95,7 +90,7 @@ static int stream_entry(const struct run_entry *entry, void *context, struct err
     cleanup(json_done) json_t *data = NULL;
     if (stream->turn && parse_entry(entry, &data, err) < 0)
         return error_code(err);
-    if (stream->turn_ended || number_at(data, "turn") != stream->turn)
+    if (stream->turn_ended || json_int(data, "turn") != stream->turn)
         return 0;
     sse_add_numbered(stream->sse, entry->number, entry->type, entry->data);
     stream->turn_ended = stream->turn && streq(entry->type, "turn_ended");
@@ -191,7 +186,7 @@ static int page_entry(const struct run_entry *entry, void *context, struct error
         return 0;
     if (parse_entry(entry, &data, err) < 0)
         return error_code(err);
-    if ((page->turn && number_at(data, "turn") != page->turn) ||
+    if ((page->turn && json_int(data, "turn") != page->turn) ||
         !page_takes(page, strlen(entry->data)))
         return 0;
     page->last = entry->number;
@@ -276,7 +271,7 @@ static int note_message(struct page *page, const struct run_entry *entry, json_t
 {
     if (page->has_more || !page_takes(page, json_string_length(json_object_get(data, "text"))))
         return 0;
-    page->last = number_at(data, "turn");
+    page->last = json_int(data, "turn");
     return json_object_set(data, "answer", json_null()) < 0
                ? -1
                : json_array_append(page->items, abridged(entry, data));
@@ -287,7 +282,7 @@ static int note_progress(struct page *page, const struct run_entry *entry, json_
     size_t i;
     json_t *message;
     json_array_foreach(page->items, i, message) {
-        if (number_at(message, "turn") != number_at(data, "turn"))
+        if (json_int(message, "turn") != json_int(data, "turn"))
             continue;
         return streq(entry->type, "turn_ended")
                    ? json_object_set(message, "answer", abridged(entry, data))
@@ -309,8 +304,8 @@ static int transcribe(const struct run_entry *entry, void *context, struct error
     if (is_rewind)
         result = json_array_append_new(transcript->rewinds,
                                        json_pack("{s:I, s:I}", "at", (json_int_t)entry->number,
-                                                 "to", (json_int_t)number_at(data, "to")));
-    else if (number_at(data, "turn") > transcript->after)
+                                                 "to", (json_int_t)json_int(data, "to")));
+    else if (json_int(data, "turn") > transcript->after)
         result = (is_message ? note_message : note_progress)(&transcript->page, entry, data);
     return result < 0 ? error_memory(err) : 0;
 }
@@ -319,11 +314,11 @@ static int transcribe(const struct run_entry *entry, void *context, struct error
  * conversation when its turn starts. */
 static int mark_rewound(json_t *item, const json_t *rewinds)
 {
-    int64_t event = MAX(number_at(item, "event"), number_at(item, "started")), place = INT64_MAX;
+    int64_t event = MAX(json_int(item, "event"), json_int(item, "started")), place = INT64_MAX;
     for (size_t i = json_array_size(rewinds); i-- > 0;) {
         const json_t *rewind = json_array_get(rewinds, i);
-        if (number_at(rewind, "at") > event && number_at(rewind, "at") <= place)
-            place = number_at(rewind, "to");
+        if (json_int(rewind, "at") > event && json_int(rewind, "at") <= place)
+            place = json_int(rewind, "to");
     }
     return json_is_object(item) ? json_object_set(item, "rewound", json_boolean(event > place)) : 0;
 }

@@ -23,16 +23,10 @@ static int read_app_fields(struct call *call, json_t **ret, struct error *err)
 /* Null if its port's preview has been revoked. */
 static int add_url(struct call *call, struct sandbox *sandbox, json_t *app, struct error *err)
 {
-    struct preview_rows list;
-    char label[PREVIEW_LABEL_SIZE], url[PREVIEW_URL_SIZE] = "";
-    uint16_t port = (uint16_t)json_integer_value(json_object_get(app, "port"));
-    if (previews_list(engine_catalog(call->engine), sandbox_id(sandbox), port, &list, err) < 0)
+    char url[PREVIEW_URL_SIZE] = "";
+    uint16_t port = (uint16_t)json_int(app, "port");
+    if (preview_find_url(call->api->previews, sandbox_id(sandbox), port, url, err) < 0)
         return error_code(err);
-    for (size_t i = 0; i < list.count; i++) {
-        preview_label(&list.rows[i], label);
-        if (!list.rows[i].tunnel)
-            preview_url(call->api->previews, label, url);
-    }
     return json_object_set_new(app, "url", json_optional(url)) < 0 ? error_memory(err) : 0;
 }
 
@@ -63,7 +57,7 @@ int handle_app_create(struct call *call, struct error *err)
         app_spec_make(NULL, body, &spec, err) < 0 ||
         app_create(call->api->supervisor, sandbox, name, spec, err) < 0)
         return error_code(err);
-    struct preview_spec port = { (uint16_t)json_integer_value(json_object_get(spec, "port")) };
+    struct preview_spec port = { (uint16_t)json_int(spec, "port") };
     struct preview_row preview;
     if (preview_expose(call->api->previews, sandbox, &port, &preview, err) < 0)
         return error_wrap(err, "the app was made, but has no preview");

@@ -2,7 +2,6 @@
 
 #include "api/fields.h"
 #include "api/workspace_path.h"
-#include "base/text.h"
 
 #include <ctype.h>
 

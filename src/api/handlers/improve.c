@@ -5,7 +5,6 @@
 #include "api/handlers/agents.h"
 #include "api/handlers/repair_upload.h"
 #include "api/route.h"
-#include "base/text.h"
 
 #define JSON_BODY_MAX (2 * MIB)
 

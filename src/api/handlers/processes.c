@@ -1,5 +1,4 @@
 /* Commands, in the foreground and in the background. */
-#include "api/fields.h"
 #include "api/handlers/command.h"
 #include "api/handlers/output.h"
 #include "api/route.h"

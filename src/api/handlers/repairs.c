@@ -61,7 +61,7 @@ static int respond_run(struct call *call, struct journal_reader *reader, int sta
     cleanup(buf_done) struct buf text = { .limit = JOURNAL_LAST_MAX };
     if (journal_describe(reader, &run, err) < 0)
         return error_code(err);
-    reader->after = json_integer_value(json_object_get(run, "events")) - 1;
+    reader->after = json_int(run, "events") - 1;
     if (!streq(json_text(run, "state"), RUN_RUNNING) &&
         journal_read(reader, keep_report, &text, err) < 0)
         return error_code(err);

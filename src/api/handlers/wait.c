@@ -3,7 +3,6 @@
 #include "api/fields.h"
 #include "api/handlers/command.h"
 #include "api/route.h"
-#include "base/text.h"
 
 #include <pcre2.h>
 

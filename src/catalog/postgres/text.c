@@ -56,7 +56,7 @@ int pg_translate(struct buf *out, const char *sql)
     while (*sql) {
         const char *index = text_after(sql, " INDEXED BY ");
         if (index) {
-            sql = index + strspn(index, "abcdefghijklmnopqrstuvwxyz0123456789_");
+            sql = index + strspn(index, LOWERCASE DIGITS "_");
         } else if (text_after(sql, " CROSS JOIN ")) {
             sql += strlen(" CROSS");
         } else if (text_after(sql, "/*{") || text_after(sql, "}*/")) {

@@ -83,21 +83,12 @@ static int set(const struct endpoint *server, const struct invocation *in, json_
 static int list(const struct endpoint *server, const struct invocation *in, json_t **ret,
                 struct error *err)
 {
-    cleanup(json_done) json_t *agents = NULL;
     cleanup(json_done) json_t *filters =
         json_pack("{s:s*, s:s*, s:s*}", "kind", flag_value(in, "--kind"), "state",
                   flag_value(in, "--state"), "parent", flag_value(in, "--parent"));
     if (!filters)
         return error_set(err, EINVAL, "the filters must be UTF-8");
-    if (ask_all_pages(server, AGENTS_PATH, "agents", filters, &agents, err) < 0)
-        return error_code(err);
-    *ret = json_pack("{s:O}", "agents", agents);
-    return *ret ? 0 : error_memory(err);
-}
-
-static long long count_at(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
+    return ask_for_list(server, AGENTS_PATH, "agents", filters, ret, err);
 }
 
 static void show_list(const json_t *answer)
@@ -116,7 +107,7 @@ static void show_list(const json_t *answer)
     size_t i;
     json_array_foreach(agents, i, agent) {
         const json_t *totals = json_object_get(agent, "totals");
-        long long tokens = count_at(totals, "input_tokens") + count_at(totals, "output_tokens");
+        long long tokens = json_int(totals, "input_tokens") + json_int(totals, "output_tokens");
         json_object_set_new(agent, "tokens", json_integer(tokens));
     }
     print_table(columns, agents);
@@ -137,11 +128,11 @@ static void show_agent(const json_t *agent)
     for (size_t i = 0; i < ARRAY_LEN(fields); i++)
         show_field(fields[i], json_text(agent, fields[i]));
     show_field("model", json_text(json_object_get(agent, "spec"), "model"));
-    printf("turns    %lld, and %lld queued\n", count_at(agent, "turns"), count_at(agent, "queued"));
-    printf("events   %lld\n", count_at(agent, "events"));
-    printf("tokens   %lld in, %lld out\n", count_at(totals, "input_tokens"),
-           count_at(totals, "output_tokens"));
-    printf("used     %.1f s of CPU, %.0f MB-seconds\n", (double)count_at(totals, "cpu_ms") / 1000,
+    printf("turns    %lld, and %lld queued\n", json_int(agent, "turns"), json_int(agent, "queued"));
+    printf("events   %lld\n", json_int(agent, "events"));
+    printf("tokens   %lld in, %lld out\n", json_int(totals, "input_tokens"),
+           json_int(totals, "output_tokens"));
+    printf("used     %.1f s of CPU, %.0f MB-seconds\n", (double)json_int(totals, "cpu_ms") / 1000,
            json_number_value(json_object_get(totals, "memory_mb_s")));
     show_field("last", json_text(last, "status"));
     show_field("error", json_text(last, "error"));
@@ -217,7 +208,7 @@ static void show_diff(const json_t *answer)
         print_text(stdout, json_text(answer, "diff"));
     else
         fwrite(json_text(answer, "diff"), 1, json_string_length(diff), stdout);
-    if (json_is_true(json_object_get(answer, "diff_truncated")))
+    if (json_flag(answer, "diff_truncated"))
         complain("a limit kept some files out of the diff; --json lists them");
 }
 

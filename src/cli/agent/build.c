@@ -187,11 +187,7 @@ static int send_main(const struct invocation *in)
 static int list(const struct endpoint *server, maybe_unused const struct invocation *in,
                 json_t **ret, struct error *err)
 {
-    json_t *builds = NULL;
-    if (ask_all_pages(server, BUILDS, "builds", NULL, &builds, err) < 0)
-        return error_code(err);
-    *ret = json_pack("{s:o}", "builds", builds);
-    return *ret ? 0 : error_memory(err);
+    return ask_for_list(server, BUILDS, "builds", NULL, ret, err);
 }
 
 static void show_list(const json_t *answer)

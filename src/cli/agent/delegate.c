@@ -128,7 +128,7 @@ static int show_outcome(const struct invocation *in, const char *agent, json_t *
     const json_t *result = json_object_get(outcome, "result");
     const json_t *diff = json_object_get(result, "diff");
     bool completed = streq(json_text(outcome, "status"), "completed");
-    bool whole = !json_is_true(json_object_get(result, "diff_truncated"));
+    bool whole = !json_flag(result, "diff_truncated");
     if (in->values[FLAG_JSON]) {
         json_object_set_new(outcome, "agent", json_string(agent));
         print_json(outcome);

@@ -169,7 +169,7 @@ static void tell_report(const json_t *report)
     size_t i;
     json_t *item;
     json_array_foreach(json_object_get(report, "checks"), i, item) {
-        bool passed = json_is_true(json_object_get(item, "passed"));
+        bool passed = json_flag(item, "passed");
         const json_t *before = json_object_get(item, "passed_before");
         complain("checked: `%s` %s%s", json_text(item, "command"), passed ? "passes" : "fails",
                  json_is_true(before)    ? ", and passed before"

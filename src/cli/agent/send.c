@@ -73,7 +73,7 @@ static int post(const struct endpoint *server, const struct invocation *in, json
 
 static void show_turn(const json_t *answer)
 {
-    printf("%lld\n", (long long)json_integer_value(json_object_get(answer, "turn")));
+    printf("%lld\n", json_int(answer, "turn"));
 }
 
 static int send_main(const struct invocation *in)

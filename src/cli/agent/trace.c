@@ -226,6 +226,6 @@ int trace_follow(const struct following *following, json_t **ret, struct error *
 void trace_aim(struct following *following, const json_t *answer)
 {
     following->agent = json_text(answer, json_object_get(answer, "agent") ? "agent" : "id");
-    following->turn = json_integer_value(json_object_get(answer, "turn"));
-    following->after = json_integer_value(json_object_get(answer, "after"));
+    following->turn = json_int(answer, "turn");
+    following->after = json_int(answer, "after");
 }

@@ -26,11 +26,6 @@ static struct gist gist_of(const char *text)
     return gist;
 }
 
-static long long count_at(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
 static struct gist gist_of_arguments(const json_t *arguments)
 {
     static const char *const telling[] = { "command", "task", "pattern", "path" };
@@ -46,13 +41,13 @@ static struct gist gist_of_arguments(const json_t *arguments)
 static void tell_result(const char *who, const json_t *data)
 {
     const char *text = json_text(json_array_get(json_object_get(data, "content"), 0), "text");
-    if (json_is_true(json_object_get(data, "interrupted")))
+    if (json_flag(data, "interrupted"))
         complain("%s  interrupted", who);
-    else if (count_at(data, "exit_code") != 0)
-        complain("%s  exit %lld: %s", who, count_at(data, "exit_code"), gist_of(text).text);
+    else if (json_int(data, "exit_code") != 0)
+        complain("%s  exit %lld: %s", who, json_int(data, "exit_code"), gist_of(text).text);
     else if (text_after(text, "Not run: ")) /* so no line has named it */
         complain("%s%s: %s", who, json_text(data, "tool"), gist_of(text).text);
-    else if (json_is_true(json_object_get(data, "failed")))
+    else if (json_flag(data, "failed"))
         complain("%s  failed: %s", who, gist_of(text).text);
 }
 
@@ -73,16 +68,16 @@ static void tell_event(const char *who, const char *type, const json_t *data)
         complain("%s> %s", who, gist_of(json_text(data, "text")).text);
     else if (streq(type, "retrying"))
         complain("%s%s; trying again in %.1f s", who, json_text(data, "why"),
-                 (double)count_at(data, "wait_ms") / 1000);
+                 (double)json_int(data, "wait_ms") / 1000);
     else if (streq(type, "approval"))
-        complain("%s%s", who, json_is_true(json_object_get(data, "allow")) ? "allowed" : "denied");
+        complain("%s%s", who, json_flag(data, "allow") ? "allowed" : "denied");
     else if (streq(type, "compacted"))
         complain("%ssummarised the older history, to fit the model", who);
     else if (streq(type, "recovered"))
         complain("%sits node was lost; its files are as they were at %s", who,
                  json_text(data, "files_from"));
     else if (streq(type, "rewound"))
-        complain("%srewound to event %lld", who, count_at(data, "to"));
+        complain("%srewound to event %lld", who, json_int(data, "to"));
     else if (streq(type, "cleared"))
         complain("%scleared", who);
     else if (streq(type, "turn_ended"))
@@ -142,8 +137,8 @@ void trace_tell_outcome(const json_t *outcome)
     size_t len = strcspn(error, "\n");
     complain("%s%s%.*s (steps: %lld; tokens: %lld in, %lld out; CPU: %.1f s)",
              json_text(outcome, "status"), *error ? ": " : "", (int)len, error,
-             count_at(totals, "steps"), count_at(totals, "input_tokens"),
-             count_at(totals, "output_tokens"), (double)count_at(totals, "cpu_ms") / 1000);
+             json_int(totals, "steps"), json_int(totals, "input_tokens"),
+             json_int(totals, "output_tokens"), (double)json_int(totals, "cpu_ms") / 1000);
     while (error[len]) { /* these may quote a sandbox, so they are set in */
         error += len + 1;
         len = strcspn(error, "\n");

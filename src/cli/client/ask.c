@@ -140,6 +140,16 @@ int ask_all_pages(const struct endpoint *server, const char *path, const char *k
     return 0;
 }
 
+int ask_for_list(const struct endpoint *server, const char *path, const char *key, json_t *filters,
+                 json_t **ret, struct error *err)
+{
+    json_t *all = NULL;
+    if (ask_all_pages(server, path, key, filters, &all, err) < 0)
+        return error_code(err);
+    *ret = json_pack("{s:o}", key, all);
+    return *ret ? 0 : error_memory(err);
+}
+
 void show_id(const json_t *answer)
 {
     print_line(json_text(answer, "id"));

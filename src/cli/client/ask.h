@@ -58,6 +58,10 @@ void query_add(struct buf *url, const char *name, const char *value);
 must_check int ask_all_pages(const struct endpoint *server, const char *path, const char *key,
                              json_t *filters, json_t **ret, struct error *err);
 
+/* The same, as the one member of an object: what a single page would be. */
+must_check int ask_for_list(const struct endpoint *server, const char *path, const char *key,
+                            json_t *filters, json_t **ret, struct error *err);
+
 /* These print an answer's "id", and each of its "deleted". */
 void show_id(const json_t *answer);
 void show_deleted(const json_t *answer);

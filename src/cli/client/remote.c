@@ -13,8 +13,7 @@
 /* Ids go into paths, so they are checked even though the server chose them. */
 static bool copy_id(char ret[static REMOTE_ID_SIZE], const char *id)
 {
-    static const char allowed[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
+    static const char allowed[] = ALPHANUMERIC "_-";
     return id && *id && !id[strspn(id, allowed)] && strlen(id) < REMOTE_ID_SIZE &&
            text_copy(ret, REMOTE_ID_SIZE, id);
 }

@@ -175,10 +175,9 @@ static int show_event(struct job *job, const struct events *event, struct error 
     if (streq(event->name, "image"))
         job->answer = take_ptr(&data);
     else if (streq(event->name, "step"))
-        complain("step %d/%d: %.200s%s", (int)json_integer_value(json_object_get(data, "number")),
-                 (int)json_integer_value(json_object_get(data, "count")),
-                 json_text(data, "instruction"),
-                 json_is_true(json_object_get(data, "cached")) ? " (cached)" : "");
+        complain("step %d/%d: %.200s%s", (int)json_int(data, "number"),
+                 (int)json_int(data, "count"), json_text(data, "instruction"),
+                 json_flag(data, "cached") ? " (cached)" : "");
     return 0;
 }
 

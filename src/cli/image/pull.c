@@ -7,8 +7,6 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#define EXIT_NOT_FOUND 127
-
 /* Waits until this program and skopeo have both closed the lifeline, or died. */
 static _Noreturn void clear_away(int lifeline, const char *path)
 {

@@ -76,7 +76,7 @@ static int list_wanted(struct survey *survey, struct error *err)
                                 "exclude", "__pycache__", ".venv", PACKAGES);
     if (ask(&project->copy, "POST", "/tools/find", request, &found, err) < 0)
         return error_code(err);
-    if (json_is_true(json_object_get(found, "truncated")))
+    if (json_flag(found, "truncated"))
         return error_set(err, EFBIG, "the copy has too many files that git does not ignore");
     const json_t *skipped = json_array_get(json_object_get(found, "skipped"), 0);
     if (skipped)
@@ -125,7 +125,7 @@ static int list_changes(struct survey *survey, json_t **ret, struct error *err)
         if (buf_check(&url, err) < 0 ||
             remote_json(&survey->changes->project->copy, request, &diff, err) < 0)
             return error_code(err);
-        if (!json_is_true(json_object_get(diff, "truncated"))) {
+        if (!json_flag(diff, "truncated")) {
             *ret = json_incref(json_object_get(diff, "changes"));
             return 0;
         }

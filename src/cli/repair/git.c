@@ -10,7 +10,6 @@
 
 #define GIT_SECONDS_MAX 600
 #define GIT_ARGS_MAX 32
-#define EXIT_NOT_FOUND 127
 #define HASH_DIGITS 40
 #define REMOTE_PROTOCOLS "https:http:ssh:git"
 
@@ -103,7 +102,7 @@ int git_fetch(const char *url, const char *ref, struct download *into, struct er
     if (!*ref || strchr("-+", *ref) || strpbrk(ref, ":* "))
         return error_set(err, EINVAL, "\"%s\" is not a branch, a tag or a commit", ref);
     /* A server knows commits only by their whole names, so a short one takes all the history. */
-    size_t digits = strspn(ref, "0123456789abcdef");
+    size_t digits = strspn(ref, HEX_DIGITS);
     bool is_short = !ref[digits] && digits >= 7 && digits < HASH_DIGITS;
     /* A remote repository must not name this machine's files as its submodules. */
     const char *protocols =

@@ -10,7 +10,7 @@
 #include <inttypes.h>
 
 #define TEXT_MAX (64 * KIB)
-#define WORD_CHARS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-."
+#define WORD_CHARS ALPHANUMERIC "_+-."
 
 /* A directory is of the first kind whose sign is in it. */
 static const struct kind {

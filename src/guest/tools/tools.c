@@ -33,12 +33,12 @@ size_t job_text_len(const struct job *job, const char *name)
 
 bool job_flag(const struct job *job, const char *name)
 {
-    return json_is_true(json_object_get(job->request, name));
+    return json_flag(job->request, name);
 }
 
 uint64_t job_number(const struct job *job, const char *name)
 {
-    return (uint64_t)json_integer_value(json_object_get(job->request, name));
+    return (uint64_t)json_int(job->request, name);
 }
 
 mode_t job_mode(const struct job *job)

@@ -76,7 +76,6 @@ struct variable {
     int token;       /* where it is first named */
     int first, last; /* the tokens that can see it */
     unsigned roles;
-    bool is_parameter, is_constant;
 };
 
 struct source {

@@ -57,7 +57,7 @@ static const char *read_number(struct editor *e, const char *at)
     char digits[32], derived[32];
     size_t len = 0;
     for (; is_digit(*at) || (*at == '.' && is_digit(at[1])) ||
-           (*at == ',' && strspn(at + 1, "0123456789") == 3);
+           (*at == ',' && strspn(at + 1, DIGITS) == 3);
          at++)
         if (*at != ',' && len + 1 < sizeof(digits))
             digits[len++] = *at;

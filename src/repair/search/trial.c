@@ -170,7 +170,6 @@ int trials_run(struct trials *trials, struct candidate *candidates, size_t count
 
 struct examination {
     const struct task *task;
-    struct candidate *candidate;
     size_t passed;
 };
 
@@ -222,7 +221,7 @@ int trials_examine(struct trials *trials, struct candidate *candidate, struct er
     for (size_t i = 0; i < checks->count; i++)
         cases[i] = checks->items[i].args;
     const struct files *program = &candidate->changes;
-    struct examination exam = { trials->task, candidate };
+    struct examination exam = { trials->task };
     struct batch batch = {
         .programs = &program,
         .program_count = 1,

@@ -92,7 +92,6 @@ static void declare_function(struct source *source, int at, int statement)
 {
     struct variable name = seen_after(source, statement), inner = seen_in(source, statement);
     name.roles = ROLE_FUNCTION;
-    name.is_constant = inner.is_parameter = true;
     declare(source, at + 1, name);
 
     int open = find(source, at, inner.last, "("), end = token_skip(source, open);
@@ -107,7 +106,6 @@ static void declare_indented(struct source *source, int at, int statement)
     const struct statement *s = &source->statements[statement];
     if (token_is(source, at, "for")) {
         struct variable scope = at == s->first ? seen_in(source, statement) : seen_near(source, at);
-        scope.is_constant = true;
         declare_all(source, at + 1, find(source, at, s->last, "in"), scope);
     } else if (token_is(source, at, "lambda")) {
         declare_all(source, at + 1, find(source, at, s->last, ":"), seen_near(source, at));
@@ -127,14 +125,11 @@ static void declare_braced(struct source *source, int at, int statement)
     if (token_is(source, at, source->dialect->declarators)) {
         struct variable scope =
             s->kind == STATEMENT_LOOP ? seen_in(source, statement) : seen_after(source, statement);
-        scope.is_constant = token_is(source, at, "const");
         declare_all(source, at + 1, find(source, at, s->last, ";, of, in"), scope);
     } else if (token_is(source, next, "=>") ||
                (s->kind == STATEMENT_FUNCTION && token_is(source, at, "(") &&
                 token_at(source, next)->opens_block)) {
-        struct variable scope = seen_near(source, at);
-        scope.is_parameter = true;
-        declare_all(source, at, next, scope);
+        declare_all(source, at, next, seen_near(source, at));
         fix(source, at, next);
     }
 }
@@ -173,7 +168,6 @@ static void declare_typed(struct source *source, int at, int statement)
     const struct statement *s = &source->statements[statement];
     struct variable inner = seen_in(source, statement);
     if (s->kind == STATEMENT_FUNCTION && source->tokens[at].opens_block) {
-        inner.is_parameter = true;
         declare_list(source, token_at(source, at - 1)->match + 1, at - 1, inner);
         fix(source, s->first, at);
     } else if (at == s->first + 2 && token_is(source, s->first, "for")) {

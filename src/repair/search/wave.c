@@ -141,14 +141,8 @@ static void *work(void *context)
 /* Returns 1 if one passed. */
 static int run_heat(struct heat heat, struct error *err)
 {
-    pthread_t threads[TESTERS_MAX];
-    size_t started = 0;
     pthread_mutex_init(&heat.lock, NULL);
-    while (started + 1 < testers_wanted() && !pthread_create(&threads[started], NULL, work, &heat))
-        started++;
-    work(&heat);
-    while (started > 0)
-        pthread_join(threads[--started], NULL);
+    threads_run(testers_wanted(), work, &heat);
     pthread_mutex_destroy(&heat.lock);
     if (!heat.err.code)
         return heat.over;

@@ -15,7 +15,6 @@
 #define CACHE_FORMAT "bothy set-up 1"
 #define TEXT_MAX (2 * MIB)
 #define TAIL_MAX 700 /* fits an error, with its context */
-#define EXIT_NOT_FOUND 127
 #define HEARTBEAT_MS 15000
 
 /* An image's user may be root, but evaluations are always user 1000. */
@@ -98,14 +97,6 @@ static int stage_key(const struct setup *s, struct stage *stage, struct error *e
 
 /* ---- Scripts */
 
-static void keep_tail(struct buf *tail, const char *data, size_t len)
-{
-    size_t kept = MIN(len, TAIL_MAX);
-    if (tail->len + kept > TAIL_MAX)
-        buf_drop(tail, tail->len + kept - TAIL_MAX);
-    buf_add(tail, data + len - kept, kept);
-}
-
 /* From its first whole line, if it was cut. */
 static int failure(const char *how, struct buf *tail, struct error *err)
 {
@@ -162,7 +153,7 @@ static int run_script(struct setup *s, struct sandbox *sandbox, const char *user
         if (result >= 0 && event.kind == PROCESS_EXIT)
             return judge_exit(s, event.exit, &tail, err);
         if (result >= 0)
-            keep_tail(&tail, event.data, event.len);
+            buf_add_tail(&tail, event.data, event.len, TAIL_MAX);
         if (clock_ms() - told >= HEARTBEAT_MS) {
             told = clock_ms();
             run_progress(&s->run, "set-up: still running after %" PRId64 " s",

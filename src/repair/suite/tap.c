@@ -45,7 +45,7 @@ static bool read_test(struct reader *r, const char *line, bool nested)
     r->seen += !nested;
     r->status = has_directive(rest) ? TEST_SKIPPED : failed ? TEST_FAILED : TEST_PASSED;
     rest += strspn(rest, " ");
-    rest += strspn(rest, "0123456789");
+    rest += strspn(rest, DIGITS);
     rest += strspn(rest, " -");
     text_format(r->id, sizeof(r->id), "#%zu%s%s", r->results->count + 1, *rest ? " " : "", rest);
     return true;

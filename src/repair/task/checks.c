@@ -3,7 +3,6 @@
 #include "base/decode.h"
 #include "base/suggest.h"
 #include "base/text.h"
-#include "base/yaml.h"
 #include "repair/command.h"
 #include "repair/value.h"
 
@@ -90,8 +89,7 @@ static int run_from(const char *text, size_t len, struct check *ret, struct erro
     const json_t *input = json_object_get(object, "stdin"), *exit = json_object_get(object, "exit");
     const json_t *output = json_object_get(object, "stdout");
     json_int_t status = json_integer_value(exit);
-    if (input &&
-        (!json_is_string(input) || strlen(json_string_value(input)) != json_string_length(input)))
+    if (input && !json_is_text(input))
         return error_set(err, EINVAL, "\"stdin\" must be a string, without a NUL");
     if (!json_is_string(output))
         return error_set(err, EINVAL, "\"stdout\" must be a string: what the command must print");

@@ -110,12 +110,6 @@ static int read_secrets(struct migration *m, struct error *err)
     return read_secret(m, VAULT_AUTHORITY, err);
 }
 
-static int ask_jail(struct migration *m, enum jail_op op, const char *id, struct error *err)
-{
-    const struct jail_request request = jail_request_for(op, id);
-    return jail_call(&m->old, &request, -1, err);
-}
-
 /* Sandboxes outlive a server, and would go on here beside what the cluster wakes. */
 static int stop_sandboxes(struct migration *m, struct error *err)
 {
@@ -125,7 +119,7 @@ static int stop_sandboxes(struct migration *m, struct error *err)
     dir_foreach(entry, sockets) {
         if (!id_valid(entry->d_name))
             continue;
-        if (ask_jail(m, JAIL_STOP, entry->d_name, err) < 0)
+        if (jail_ask(&m->old, JAIL_STOP, entry->d_name, err) < 0)
             return error_wrap(err, "stop sandbox %s", entry->d_name);
         m->report.stopped++;
     }
@@ -223,7 +217,7 @@ static int move_by_store(struct migration *m, const struct cargo *cargo, const c
                          struct error *err)
 {
     struct jail_reply reply = { 0 };
-    if (ask_jail(m, JAIL_FORGET, id, err) < 0)
+    if (jail_ask(&m->old, JAIL_FORGET, id, err) < 0)
         return error_code(err);
     /* The server may have run since an earlier try, and only a layer cannot have changed. */
     int there = is_save(cargo) ? depot_drop(&m->new, id, err) : depot_roots_has(m->new.db, id, err);
@@ -232,7 +226,7 @@ static int move_by_store(struct migration *m, const struct cargo *cargo, const c
     int r =
         store(m, cargo, id, &reply, err) ?: depot_put(&m->new, cargo->tenant, id, cargo->like, err);
     struct error second;
-    if (ask_jail(m, JAIL_FORGET, id, r < 0 ? &second : err) < 0 || r < 0)
+    if (jail_ask(&m->old, JAIL_FORGET, id, r < 0 ? &second : err) < 0 || r < 0)
         return error_code(err);
     if ((m->garbage += reply.stored) > GARBAGE_MAX && collect(m, err) < 0)
         return error_code(err);

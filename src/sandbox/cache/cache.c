@@ -13,15 +13,9 @@
 #define COPY_OVERHEAD (4 * KIB) /* so that empty ones are bounded too */
 #define SPARES_MAX (JAIL_IDS_MAX * sizeof(struct spare_copy))
 
-static int ask_jail(struct engine *engine, enum jail_op op, const char *id, struct error *err)
-{
-    const struct jail_request request = jail_request_for(op, id);
-    return jail_call(engine, &request, -1, err);
-}
-
 static int forget_root(struct engine *engine, const char *id, struct error *err)
 {
-    int r = ask_jail(engine, JAIL_FORGET, id, err);
+    int r = jail_ask(engine, JAIL_FORGET, id, err);
     engine->has_garbage = true;
     return r;
 }
@@ -37,8 +31,8 @@ static int fetch_layer(struct engine *engine, const char *id, struct error *err)
 {
     struct jail_request extract = jail_request_for(JAIL_EXTRACT, id);
     text_copy(extract.target, sizeof(extract.target), id);
-    if (ask_jail(engine, JAIL_DROP, id, err) < 0 || fetch_root(engine, id, err) < 0 ||
-        jail_call(engine, &extract, -1, err) < 0 || ask_jail(engine, JAIL_COMMIT, id, err) < 0)
+    if (jail_ask(engine, JAIL_DROP, id, err) < 0 || fetch_root(engine, id, err) < 0 ||
+        jail_call(engine, &extract, -1, err) < 0 || jail_ask(engine, JAIL_COMMIT, id, err) < 0)
         return error_code(err);
     return forget_root(engine, id, err);
 }
@@ -126,7 +120,7 @@ static int drop(struct engine *engine, const char *id, uint64_t since, struct er
     unsigned has = ledger_take(id, since);
     if (!has)
         return 0;
-    int r = has & (HOLDING_LAYER | HOLDING_SCRAPS) ? ask_jail(engine, JAIL_DROP, id, err) : 0;
+    int r = has & (HOLDING_LAYER | HOLDING_SCRAPS) ? jail_ask(engine, JAIL_DROP, id, err) : 0;
     if (r == 0 && has & (HOLDING_ROOT | HOLDING_SCRAPS))
         r = forget_root(engine, id, err);
     ledger_return(id, r < 0 ? HOLDING_SCRAPS : 0, NULL);
@@ -142,7 +136,7 @@ int cache_discard(struct engine *engine, const char *id, struct error *err)
 int cache_give_up(struct engine *engine, enum jail_op op, const char *id, struct error *err)
 {
     if (!cluster_is_shared())
-        return op == JAIL_FORGET ? forget_root(engine, id, err) : ask_jail(engine, op, id, err);
+        return op == JAIL_FORGET ? forget_root(engine, id, err) : jail_ask(engine, op, id, err);
     return depot_drop(engine, id, err) < 0 ? error_code(err) : cache_discard(engine, id, err);
 }
 

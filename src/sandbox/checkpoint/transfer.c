@@ -200,19 +200,6 @@ static int read_line(struct reader *reader, struct buf *line, struct error *err)
     return 0;
 }
 
-static bool only_texts(const json_t *value)
-{
-    const char *key;
-    const json_t *item;
-    json_object_foreach((json_t *)value, key, item)
-        if (!json_is_string(item))
-            return false;
-    for (size_t i = 0; i < json_array_size(value); i++)
-        if (!json_is_string(json_array_get(value, i)))
-            return false;
-    return true;
-}
-
 /* The members that the server acts on. It only shows the others. */
 static int check_config(const json_t *config, struct error *err)
 {
@@ -229,8 +216,8 @@ static int check_config(const json_t *config, struct error *err)
     for (size_t i = 0; i < ARRAY_LEN(members); i++) {
         const json_t *value = json_object_get(config, members[i].name);
         json_int_t seconds = json_integer_value(value);
-        if (value && (json_typeof(value) != members[i].type || !only_texts(value) || seconds < 0 ||
-                      seconds > IMAGE_READY_MAX_S))
+        if (value && (json_typeof(value) != members[i].type || !json_all_strings(value) ||
+                      seconds < 0 || seconds > IMAGE_READY_MAX_S))
             return error_set(err, EINVAL, "the file's image has a malformed %s", members[i].name);
     }
     return 0;
@@ -265,7 +252,7 @@ static ssize_t read_nothing(maybe_unused void *context, maybe_unused const char 
 static int make_image(struct engine *engine, const json_t *header, struct checkpoint_row *row,
                       struct layer *ret, struct error *err)
 {
-    bool on_host = json_is_true(json_object_get(header, "on_host"));
+    bool on_host = json_flag(header, "on_host");
     const char *name = json_text(header, "image");
     if (on_host && streq(name, IMAGE_HOST))
         return image_name_parse(name, false, row->image, err);

@@ -1,5 +1,4 @@
 /* Giving up the checkpoints that nothing needs, and checking the rest. */
-#include "base/text.h"
 #include "catalog/copies.h"
 #include "cluster/cluster.h"
 #include "sandbox/cache/internal.h"

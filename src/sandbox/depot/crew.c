@@ -50,14 +50,7 @@ static void *work(void *context)
 int errands_run(errand *run, size_t count, void *context, struct error *err)
 {
     struct crew crew = { run, context, count };
-    pthread_t others[CREW_MAX - 1];
-    size_t started = 0;
-    while (started + 1 < MIN(count, CREW_MAX) &&
-           pthread_create(&others[started], NULL, work, &crew) == 0)
-        started++;
-    work(&crew);
-    while (started > 0)
-        pthread_join(others[--started], NULL);
+    threads_run(MIN(count, CREW_MAX), work, &crew);
     if (!crew.failure.code)
         return 0;
     *err = crew.failure;

@@ -1,5 +1,4 @@
 #include "base/log.h"
-#include "base/text.h"
 #include "sandbox/depot/internal.h"
 #include "sandbox/depot/plan.h"
 

@@ -60,7 +60,7 @@ int git_clone(struct sandbox *sandbox, maybe_unused const struct tool *tool, con
         (!path && name_from_url(url.data, name, err) < 0))
         return error_code(err);
     path = path ? path : name;
-    json_int_t commits = json_integer_value(json_object_get(request, "depth"));
+    json_int_t commits = json_int(request, "depth");
     text_format(depth, sizeof(depth), "--depth=%lld", commits);
 
     /* Without --no-local, a clone of a path would ignore the depth. */

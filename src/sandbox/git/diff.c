@@ -147,8 +147,7 @@ int git_diff(struct sandbox *sandbox, maybe_unused const struct tool *tool, cons
         return error_code(err);
 
     char context[32];
-    text_format(context, sizeof(context), "--unified=%lld",
-                json_integer_value(json_object_get(request, "context")));
+    text_format(context, sizeof(context), "--unified=%lld", json_int(request, "context"));
     /* Whatever the repository's settings, the patch is one that `git apply` takes. */
     struct git_step diff = {
         { "diff", "--raw", "--numstat", "-z", "--binary", context, "--find-renames", "--no-color",

@@ -7,7 +7,6 @@
 
 #define ERRORS_MAX (4 * MIB)
 #define TAIL_LEN 800
-#define EXIT_NOT_FOUND 127
 
 static const char *const environment[] = {
     "GIT_TERMINAL_PROMPT=0",
@@ -25,7 +24,7 @@ struct git git_begin(struct sandbox *sandbox, const json_t *request)
         .sandbox = sandbox,
         .request = request,
         .dir = json_string_value(json_object_get(request, "path")),
-        .deadline = clock_ms() + json_integer_value(json_object_get(request, "timeout_ms")),
+        .deadline = clock_ms() + json_int(request, "timeout_ms"),
         .out.limit = GIT_OUTPUT_MAX,
     };
 }
@@ -39,7 +38,7 @@ void git_done(struct git *git)
 
 bool git_flag(const struct git *git, const char *name)
 {
-    return json_is_true(json_object_get(git->request, name));
+    return json_flag(git->request, name);
 }
 
 const char *git_text(const struct git *git, const char *name)
@@ -73,7 +72,7 @@ int git_use_url(struct git *git, const char *url, struct buf *out, struct error 
     /* A password with a slash in it would be taken for a host and a port, and be shown as such. */
     const char *port = authority + strcspn(authority, ":/[");
     if (separator && len == 0 && *port == ':' && strchr(port, '@') &&
-        port[1 + strspn(port + 1, "0123456789")] != '/')
+        port[1 + strspn(port + 1, DIGITS)] != '/')
         return error_set(err, EINVAL, "a \"/\" in a URL's password must be written %%2F");
     if (strpbrk(url, "\r\n"))
         return error_set(err, EINVAL, "a URL must be one line");

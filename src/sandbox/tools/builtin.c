@@ -55,7 +55,7 @@ static int receive_object(struct guest_call *call, int64_t deadline, size_t limi
 
 int64_t builtin_deadline(const json_t *request)
 {
-    int64_t timeout_ms = json_integer_value(json_object_get(request, "timeout_ms"));
+    int64_t timeout_ms = json_int(request, "timeout_ms");
     return clock_ms() + timeout_ms + GUEST_TOOL_GRACE_MS;
 }
 

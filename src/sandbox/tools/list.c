@@ -1,9 +1,9 @@
 /* Every tool, and what it takes. The words are for people and models alike. */
+#include "base/clock.h"
 #include "sandbox/tools/runners.h"
 #include "wire/guest.h"
 
 #define WHOLE_MAX (INT64_C(1) << 53) /* the last that a double holds exactly */
-#define MINUTE_MS INT64_C(60000)
 
 /* clang-format off */
 #define USER { "user", PARAM_TEXT, NULL, "Who acts; by default the sandbox's user." }

@@ -88,7 +88,7 @@ int disk_verdict(const struct sandbox *sandbox, struct error *err)
     return 0;
 }
 
-int disk_count_tenant(struct engine *engine, struct tenant *tenant, struct error *err)
+static int count_tenant(struct engine *engine, struct tenant *tenant, struct error *err)
 {
     if (!tenant->config.disk_mb && !tenant->config.files)
         return 0;
@@ -110,7 +110,7 @@ int disk_recount_tenant(struct engine *engine, struct tenant *tenant, struct err
 {
     if (cluster_is_shared() && clock_us() - tenant->counted_us < SHARED_COUNT_US)
         return 0;
-    return disk_count_tenant(engine, tenant, err);
+    return count_tenant(engine, tenant, err);
 }
 
 int disk_check_room(struct engine *engine, const char *name, struct error *err)
@@ -120,7 +120,7 @@ int disk_check_room(struct engine *engine, const char *name, struct error *err)
     pthread_mutex_unlock(&engine->lock);
     if (!tenant)
         return error_memory(err);
-    if (disk_check_reserve(engine, err) < 0 || disk_count_tenant(engine, tenant, err) < 0)
+    if (disk_check_reserve(engine, err) < 0 || count_tenant(engine, tenant, err) < 0)
         return error_code(err);
     HOLD(&engine->lock);
     return check_tenant(tenant, err);
@@ -205,7 +205,7 @@ static int measure(struct sandbox *sandbox, struct error *err)
         pthread_mutex_lock(&engine->lock);
         disk->spilt = r;
         pthread_mutex_unlock(&engine->lock);
-        r = disk_count_tenant(engine, sandbox->tenant, err);
+        r = count_tenant(engine, sandbox->tenant, err);
     }
     return r == -ECOMM || disk->unrecorded ? 0 : r; /* the last figures for those stand */
 }

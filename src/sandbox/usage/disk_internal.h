@@ -67,8 +67,6 @@ must_check int disk_verdict(const struct sandbox *sandbox, struct error *err);
 /* Likewise, whether it is past its own allowance. */
 must_check int disk_check_own(const struct sandbox *sandbox, struct error *err);
 
-must_check int disk_count_tenant(struct engine *engine, struct tenant *tenant, struct error *err);
-
 /* The same for what comes often: in a cluster, a figure that is half a second old will do. */
 must_check int disk_recount_tenant(struct engine *engine, struct tenant *tenant, struct error *err);
 
