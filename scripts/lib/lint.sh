@@ -1,13 +1,13 @@
 # shellcheck shell=bash
 # Linters run on all code, and type checkers on all but tests. Needs tools.sh and tally.sh.
 
-# A layer may include those of a lower rank.
-declare -A LAYER_RANK=(
-    [base]=0 [wire]=1 [http]=1 [archive]=1 [jail]=2 [guest]=2 [catalog]=2 [cli]=2 [store]=1
-    [filter]=1 [metrics]=1 [s3]=2 [cluster]=3 [link]=4 [monitor]=5
-    [sandbox]=4 [code]=5 [image]=5 [model]=5 [net]=5 [gateway]=6 [preview]=6 [bucket]=7 [remote]=7
-    [run]=6 [template]=6 [app]=7 [repair]=7 [lab]=8 [toolkit]=8 [agent]=9 [api]=10 [daemon]=11
+# The directories of src/, highest first. Each may include those of later groups, but for programs.
+LAYERS=(
+    "daemon" "api" "agent" "toolkit lab" "app bucket remote repair" "gateway preview run template"
+    "code image model monitor net" "sandbox link" "cluster" "cli jail guest catalog s3"
+    "store wire http archive filter metrics" "base"
 )
+PROGRAMS="daemon cli jail guest"
 
 # Takes find's tests. The benchmark's tasks are faulty on purpose.
 code_files() {
@@ -17,19 +17,32 @@ code_files() {
 }
 
 lint_layers() {
-    local file line used own status=0
-    while IFS=: read -r file line used; do
+    local -A depth
+    local i name file line text own used status=0
+    for i in "${!LAYERS[@]}"; do
+        for name in ${LAYERS[i]}; do depth[$name]=$i; done
+    done
+    diff <(printf '%s\n' "${!depth[@]}" | sort) <(find src/* -prune -type d -printf '%f\n' | sort) ||
+        { echo "LAYERS in ${BASH_SOURCE[0]} must name each directory of src/"; return 1; }
+
+    while IFS=: read -r file line text; do
         own=${file#src/} own=${own%%/*}
-        used=${used#*\"} used=${used%%/*}
-        if [[ -z ${LAYER_RANK[$own]-} || -z ${LAYER_RANK[$used]-} ]]; then
-            echo "$file:$line: give both $own and $used a rank in ${BASH_SOURCE[0]}"
-            status=1
-        elif [[ $used != "$own" && ($used == cli || ${LAYER_RANK[$used]} -ge ${LAYER_RANK[$own]}) ]]
-        then
-            echo "$file:$line: $own includes $used, which is not below it"
-            status=1
+        used=${text#*[\"<]} used=${used%%/*}
+        if [[ $text =~ \<(.*)\> && ! -e src/${BASH_REMATCH[1]} ]]; then
+            continue # the system's
+        elif [[ $text != "#include \"$used/"* || $text == *..* || -z ${depth[$used]-} ]]; then
+            echo "$file:$line: write an include as \"layer/file.h\""
+        elif [[ $used == "$own" ]]; then
+            continue
+        elif [[ " $PROGRAMS " == *" $used "* ]] || ((depth[$used] <= depth[$own])); then
+            echo "$file:$line: $own includes $used, which is not a library below it"
+        elif [[ $text == *internal.h* ]]; then
+            echo "$file:$line: $own includes what is internal to $used"
+        else
+            continue
         fi
-    done < <(grep -rn --include='*.[ch]' '^#include ".*/' src)
+        status=1
+    done < <(grep -rnE --include='*.[ch]' '^\s*#\s*include' src)
     return "$status"
 }
 
