@@ -117,7 +117,7 @@ static void on_end(void *context)
     struct error trouble = { 0 };
     const char *code = strstr(buf_str(&errand->complaint), "<Code>");
     code = code ? code + strlen("<Code>") : "";
-    int len = (int)strspn(code, UPPERCASE "abcdefghijklmnopqrstuvwxyz");
+    int len = (int)strspn(code, UPPERCASE LOWERCASE);
     int status = errand->status;
     if (status >= 300 && status != 416 && (status != 404 || text_after(code, "NoSuchBucket")))
         error_format(&trouble, EREMOTEIO, "the bucket's server answered %d%s%.*s%s", status,

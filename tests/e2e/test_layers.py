@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import pytest
+
 from harness import ROOT
 
 LAYERS = sorted(path.name for path in (ROOT / "src").iterdir() if path.is_dir())

@@ -2,9 +2,7 @@
 #include "fuzz.h"
 
 /* NOLINTBEGIN(bugprone-suspicious-include) */
-#define ignore_done dockerignore_done
 #include "cli/image/ignore.c"
-#undef ignore_done
 
 #define account_find guest_account_find
 #include "guest/account.c"
@@ -14,13 +12,13 @@
 FUZZ(dockerignore, "cli/image/ignore.c")
 {
     const char *path = next_text(&in);
-    cleanup(dockerignore_done) struct ignore ignore = { 0 };
+    cleanup(dockerignore_done) struct dockerignore ignore = { 0 };
     every_file_is(in);
-    if (ignore_load(-1, &ignore, ERR) < 0)
+    if (dockerignore_load(-1, &ignore, ERR) < 0)
         return false;
-    enum tar_choice as_file = ignore_choose(&ignore, path, false);
+    enum tar_choice as_file = dockerignore_choose(&ignore, path, false);
     REQUIRE(as_file != TAR_SEARCH);
-    REQUIRE((as_file == TAR_TAKE) == (ignore_choose(&ignore, path, true) == TAR_TAKE));
+    REQUIRE((as_file == TAR_TAKE) == (dockerignore_choose(&ignore, path, true) == TAR_TAKE));
     return as_file == TAR_LEAVE;
 }
 

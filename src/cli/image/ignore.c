@@ -27,7 +27,7 @@ static void add_pattern(struct buf *patterns, char *line)
         buf_addc(patterns, '\0');
 }
 
-int ignore_load(int dir_fd, struct ignore *ret, struct error *err)
+int dockerignore_load(int dir_fd, struct dockerignore *ret, struct error *err)
 {
     cleanup(buf_done) struct buf data = { .limit = IGNORE_MAX };
     cleanup(buf_done) struct buf text = { .limit = DECODED_MAX(IGNORE_MAX) };
@@ -42,9 +42,9 @@ int ignore_load(int dir_fd, struct ignore *ret, struct error *err)
     return buf_check(&ret->patterns, err);
 }
 
-enum tar_choice ignore_choose(void *ignore, const char *path, bool is_directory)
+enum tar_choice dockerignore_choose(void *ignore, const char *path, bool is_directory)
 {
-    const struct buf *patterns = &((struct ignore *)ignore)->patterns;
+    const struct buf *patterns = &((struct dockerignore *)ignore)->patterns;
     enum tar_choice choice = TAR_TAKE;
     for (size_t at = 0; at < patterns->len; at += strlen(patterns->data + at) + 1) {
         const char *pattern = patterns->data + at + 1;
@@ -58,7 +58,7 @@ enum tar_choice ignore_choose(void *ignore, const char *path, bool is_directory)
     return choice;
 }
 
-void ignore_done(struct ignore *ignore)
+void dockerignore_done(struct dockerignore *ignore)
 {
     buf_done(&ignore->patterns);
 }

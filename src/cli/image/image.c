@@ -201,16 +201,16 @@ static int build(struct job *job, struct error *err)
     if (dir_fd < 0)
         return error_set(err, EINVAL, "%s: %s", dir, strerror(errno));
     cleanup(buf_done) struct buf dockerfile = { .limit = DOCKERFILE_MAX };
-    cleanup(ignore_done) struct ignore ignore = { 0 };
+    cleanup(dockerignore_done) struct dockerignore ignore = { 0 };
     if (file_read(file ? AT_FDCWD : dir_fd, file ? file : "Dockerfile", &dockerfile, err) < 0 ||
-        ignore_load(dir_fd, &ignore, err) < 0)
+        dockerignore_load(dir_fd, &ignore, err) < 0)
         return error_set(err, EINVAL, "%s", err->message);
 
     aim(job, "/build");
     add_parameter(job, "dockerfile", DOCKERFILE_MEMBER);
     add_parameter(job, "no_cache", job->in->values[FLAG_NO_CACHE] ? "true" : NULL);
     struct tar_options options = {
-        .choose = ignore_choose,
+        .choose = dockerignore_choose,
         .context = &ignore,
         .extras =
             &(struct tar_file){ DOCKERFILE_MEMBER, buf_str(&dockerfile), dockerfile.len, 0644 },

@@ -6,17 +6,17 @@
 
 /* ignore.c: a context's .dockerignore. */
 
-struct ignore {
+struct dockerignore {
     struct buf patterns; /* each ends in a NUL, and starts with '!' or ' ' */
 };
 
 /* No file is no patterns. */
-must_check int ignore_load(int dir_fd, struct ignore *ret, struct error *err);
+must_check int dockerignore_load(int dir_fd, struct dockerignore *ret, struct error *err);
 
 /* Fits tar_options. */
-enum tar_choice ignore_choose(void *ignore, const char *path, bool is_directory);
+enum tar_choice dockerignore_choose(void *ignore, const char *path, bool is_directory);
 
-void ignore_done(struct ignore *ignore);
+void dockerignore_done(struct dockerignore *ignore);
 
 /* pull.c: an OCI layout that skopeo has fetched. It is removed however this program ends. */
 
