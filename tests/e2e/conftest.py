@@ -1,9 +1,12 @@
 """Fixtures for the real programs. BOTHY_BUILD names the build directory; the default is build/."""
 
 import contextlib
+import sys
 
 import pytest
 
+# Whatever the environment says, or each worker of each stage would compile every test anew.
+sys.dont_write_bytecode = False
 pytest.register_assert_rewrite("harness", "clustering")
 
 import postgres  # noqa: E402

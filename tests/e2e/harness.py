@@ -54,10 +54,11 @@ def check_sanitizers(log):
 
 
 def eventually(condition, timeout=WAIT):
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
+        waited = time.monotonic() - began
+        assert waited < timeout, "it never happened"
+        time.sleep(min(0.02 + waited / 20, 0.15))  # looking often starts a process
 
 
 class Account:

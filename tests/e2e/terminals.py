@@ -19,11 +19,11 @@ class Terminal:
             proxy=None,
             close_timeout=1,
         )
-        self.output = b""
+        self.output = bytearray()
         self.messages = []
         self.close_code = None
         self.until(lambda: self.messages)
-        self.replay = self.output
+        self.replay = bytes(self.output)
 
     def __enter__(self):
         return self

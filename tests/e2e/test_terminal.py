@@ -61,7 +61,7 @@ def test_a_typed_command_is_run_and_ends_the_terminal(sandbox):
 def test_all_output_comes_before_the_exit_and_no_input_is_lost(sandbox):
     with Terminal(sandbox) as terminal:
         terminal.type("sh -c 'stty raw; seq 400000; head -c 1000000 | sha1sum; kill -9 $$'\n")
-        terminal.expect("\n400000\n")
+        terminal.until(lambda: b"\n400000\n" in terminal.output[-200:])
         text = secrets.token_hex(500000)
         terminal.type(text)
         assert terminal.finish()["code"] == 137
@@ -112,7 +112,7 @@ def test_a_stalled_viewer_does_not_stall_another(sandbox):
     with Terminal(sandbox, session="s"), Terminal(sandbox, session="s") as reader:
         # Until its buffers are full the other may be the faster, so only the second round counts.
         for size in (30000000, 5000000):
-            reader.output = b""
+            reader.output.clear()
             reader.type(f"head -c {size} /dev/zero; echo end$((1+1))\r")
             reader.until(lambda: b"end2" in reader.output[-200:])
         assert reader.output.count(0) == size

@@ -54,6 +54,7 @@ class Database:
             "unix_socket_directories": self.data,
             "dynamic_shared_memory_type": "sysv",  # which goes with the machine
             "max_connections": 400,
+            "password_encryption": "md5",  # SCRAM is made to be slow, at each connection
             "shared_preload_libraries": "pg_stat_statements",
             "fsync": "on" if self.durable else "off",
         }
