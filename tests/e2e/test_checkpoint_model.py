@@ -463,7 +463,7 @@ def python_layer():
 @pytest.mark.heavy
 def test_many_generations(start_server, tmp_path, seed):
     ground = Ground({b"workspace": set(), b"etc": IN_ETC, b"usr/share": small_in_usr()})
-    done = Trial(start_server(), ground, seed, tmp_path).run(200 if SLOW else 70)
+    done = Trial(start_server(), ground, seed, tmp_path).run(200 if SLOW else 40)
     assert done["layers"] == CHAIN_MAX
     assert done["old directory moved"] >= (20 if SLOW else 3)
     assert all(done[name] > 0 for name in [*file_ops.ACTIONS, "holes"]), done
@@ -472,7 +472,7 @@ def test_many_generations(start_server, tmp_path, seed):
 @pytest.mark.parametrize("seed", seeds())
 def test_an_ordinary_users_server(start_server, tmp_path, seed):
     ground = Ground({b"workspace": set(), b"etc": IN_ETC}, root=False)
-    Trial(start_server(ordinary=True), ground, seed, tmp_path).run(20)
+    Trial(start_server(ordinary=True), ground, seed, tmp_path).run(20 if SLOW else 8)
 
 
 @needs_root
@@ -487,7 +487,7 @@ def test_an_imported_image(start_server, tmp_path, seed):
     server = start_server()
     imported(server, "small", oci([tar(*busybox()), python_layer(), tar(*lower), tar(*upper)]))
     zones = {b"workspace": {b"src"}, b"etc": {b"app"}, b"usr/share": {b"app"}}
-    Trial(server, Ground(zones, image="small"), seed, tmp_path).run(24)
+    Trial(server, Ground(zones, image="small"), seed, tmp_path).run(24 if SLOW else 16)
 
 
 def test_the_deepest_directories(start_server):

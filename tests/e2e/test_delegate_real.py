@@ -11,7 +11,7 @@ import pytest
 import agenting
 from chatgpt import Login, serve
 from coding_models import USED, ByKey, BySubscription
-from harness import ROOT, WAIT, Server, needs_root
+from harness import ROOT, WAIT, Server, needs_root, slow
 
 pytestmark = [pytest.mark.heavy, needs_root]
 KEY = "sk-real-0123456789abcdef"
@@ -67,7 +67,7 @@ def added(outcome):
         ("claude", "claude", "claude"),
         ("codex", "gpt", "gpt"),
         ("codex", "chatgpt", "chatgpt"),
-        ("opencode", "claude", "chatgpt"),
+        pytest.param("opencode", "claude", "chatgpt", marks=slow),
     ],
 )
 def test_a_program_edits_with_no_key_and_resumes(gateway, login, program, first, second):

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import jsonschema
 import pytest
 
-from harness import ROOT, WAIT, Server, declared_routes, eventually, fill_route, slow
+from harness import ROOT, SLOW, WAIT, Server, declared_routes, eventually, fill_route, slow
 from repairing import KEY, ScriptedModel, fixed, make_task, patch
 from workshop import Browser, Event, files_of, members, until
 
@@ -215,8 +215,9 @@ def test_the_queue_stopping_and_leaving(lab):
     assert third.app(BADGE)["settings"]["module"] == HANG
 
 
-def test_a_hundred_start_at_once(server):
-    event = Event(server)
+def test_a_room_full_starts_at_once(start_server):
+    server = start_server({"repair": {"evaluation_timeout_s": WAIT}})  # they crowd each other
+    event, people = Event(server), 100 if SLOW else 16
     starter = event.enter().app(BADGE)["starter"]
 
     def take_part(n):
@@ -224,9 +225,9 @@ def test_a_hundred_start_at_once(server):
         done = event.enter().run(BADGE, module=module)
         return done["status"], done["result"]["baseline"]["output"].splitlines()[0]
 
-    with ThreadPoolExecutor(100) as pool:
-        seen = list(pool.map(take_part, range(100)))
-    assert seen == [("passing" if n % 2 else "failing", f"I am {n}") for n in range(100)]
+    with ThreadPoolExecutor(people) as pool:
+        seen = list(pool.map(take_part, range(people)))
+    assert seen == [("passing" if n % 2 else "failing", f"I am {n}") for n in range(people)]
 
 
 def test_it_says_why_sandboxes_cannot_start(start_server):

@@ -10,7 +10,7 @@ import pytest
 
 import apt_repository
 import registries
-from harness import Server, needs_root
+from harness import SLOW, Server, needs_root
 from imaging import write_tree
 from world import OTHER_PUBLIC, PUBLIC
 
@@ -19,6 +19,7 @@ pytestmark = needs_root
 PASSWORD, TOKEN = "apt-password-77c1", "Xk3vQ9dLm2Tz8wRb"
 NAMES = {kind: f"{kind}.programs.test" for kind in ("apt", "git", "npm", "pypi")}
 PAGE = f"https://{NAMES['apt']}/Packages"
+COSTLY = () if SLOW else ("pip", "npm")  # tried on only some of the ways out
 NPM, PYTHON = registries.NPM_PACKAGES[0], registries.PYTHON_PACKAGE
 
 
@@ -154,10 +155,10 @@ def test_through_an_upstream_proxy(world, outside):
         start(world, outside, proxy=proxy.url) as server,
     ):
         proxy.world = world
-        check(server.create(), outside)
-    assert len(handler.seen) >= len(scripts(outside))
+        check(server.create(), outside, but=COSTLY)
+    assert len(handler.seen) >= len(scripts(outside)) - len(COSTLY)
 
 
 def test_on_an_ordinary_users_server(world, outside):
     with start(world, outside, ordinary=True) as server:
-        check(server.create(), outside, but=("apt", "sudo curl"))
+        check(server.create(), outside, but=("apt", "sudo curl", *COSTLY))

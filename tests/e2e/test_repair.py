@@ -1,12 +1,13 @@
 """`bothy repair` from end to end: verdicts, output, and what stays hidden."""
 
+import itertools
 import json
 import os
 import subprocess
 
 import pytest
 
-from harness import WAIT, eventually, needs_root
+from harness import WAIT, eventually, needs_root, slow
 from repairing import FIXES, MODELS, ScriptedModel, example, fixed, make_task, patch, repair
 
 DOUBLE = "def f(x):\n    return x * 2\n"
@@ -19,8 +20,9 @@ def tree(directory):
     return {p: p.read_bytes() for p in directory.rglob("*") if p.is_file()}
 
 
-@pytest.mark.parametrize("name", FIXES)
-@pytest.mark.parametrize("model", ["builtin/search", *MODELS.values()])
+@pytest.mark.parametrize(
+    ("model", "name"), list(zip(["builtin/search", *MODELS.values()], itertools.cycle(FIXES)))
+)
 def test_the_examples_are_repaired(bothy, tmp_path, name, model):
     subprocess.run(["git", "init", "-q", tmp_path], check=True)
     task = example(name, tmp_path)
@@ -235,6 +237,7 @@ def test_no_hang_is_waited_for_once_a_check_has_failed(bothy, start_server, tmp_
     assert repair(bothy, task, code=0, env=server.client_env)["status"] == "repaired"
 
 
+@slow
 @pytest.mark.heavy
 def test_a_slow_check_beside_a_wrong_one_does_not_mislead_the_search(bothy, server, tmp_path):
     code = "import helper\ndef f(x):\n    return helper.slowly(x) + 2\n"

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from harness import slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -158,6 +160,7 @@ def test_candidates_that_hang_or_crash_spoil_nothing(repaired, name):
     assert "abs(n)" in got[name]
 
 
+@slow
 def test_a_repair_may_take_far_more_steps_than_the_fault(repaired):
     text = "def f(n):\n    total = 0\n    while n < 0:\n        total += n % 7\n        n -= 1\n"
     checks = [(n, sum(i % 7 for i in range(n + 1))) for n in (20000, 30001)]

@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+from harness import slow
+
 # Code that only passing tests execute, with more cheap edits than any repair here may try.
 DECOYS = 30
 
@@ -89,13 +91,16 @@ def test_the_failing_test_leads_to_the_fault(repair, files, command, line):
 
 
 @pytest.mark.heavy
-def test_two_faults_in_a_command_that_is_built(repair):
+@pytest.mark.parametrize("faults", [1, pytest.param(2, marks=slow)])
+def test_faults_in_a_command_that_is_built(repair, faults):
     source = (
         "#include <stdio.h>\nint main(void)\n{\n    int a, b;\n"
         '    if (scanf("%d %d", &a, &b) != 2)\n        return 1;\n'
         '    if (a < 0)\n        printf("%d\\n", b - 1);\n'
         '    else\n        printf("%d\\n", a - b);\n    return 0;\n}\n'
     )
+    if faults == 1:
+        source = source.replace("b - 1", "b")
     cases = [("2 3", "5"), ("7 1", "8"), ("0 4", "4"), ("-1 6", "6"), ("-5 2", "2")]
     task = {
         "contract": "Adds, but ignores a negative first number.",
@@ -111,7 +116,7 @@ def test_two_faults_in_a_command_that_is_built(repair):
     }
     report, said = repair(files)
     assert "one build holds" in said
-    assert added(report) == ['printf("%d\\n", b);', 'printf("%d\\n", a + b);']
+    assert added(report) == ['printf("%d\\n", b);', 'printf("%d\\n", a + b);'][-faults:]
 
 
 def test_a_language_that_cannot_be_traced_is_edited_where_the_failure_points(repair):

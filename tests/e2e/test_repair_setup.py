@@ -10,7 +10,7 @@ import pytest
 
 import imaging
 import registries
-from harness import Server
+from harness import Server, slow
 from imaging import write_tree
 from repairing import ScriptedModel, patch, repair
 
@@ -88,7 +88,7 @@ def mend(bothy, directory, files, *flags, env=None):
         return repair(bothy, directory, *flags, code=0, env=env, timeout=240)
 
 
-@pytest.mark.parametrize("where", ["private", "ordinary", "lasting"])
+@pytest.mark.parametrize("where", [pytest.param("private", marks=slow), "ordinary", "lasting"])
 def test_a_set_up_is_reused_only_if_all_that_it_saw_is_the_same(where, request, lasting):
     bothy = request.getfixturevalue("ordinary_bothy" if where == "ordinary" else "bothy")
     env = lasting.client_env if where == "lasting" else None
@@ -239,7 +239,7 @@ def test_candidates_are_tested_and_not_the_copy_that_pip_made(bothy):
     mend(bothy, project(bothy, PYTHON_PROJECT), {"src/calc.py": "N = 2\n"}, *flags, test)
 
 
-@pytest.mark.parametrize("account", ["bothy", "ordinary_bothy"])
+@pytest.mark.parametrize("account", ["bothy", pytest.param("ordinary_bothy", marks=slow)])
 def test_the_error_suggests_a_toolchain_and_sandboxes_see_only_that(account, request):
     bothy = request.getfixturevalue(account)
     task, kit = project(bothy), bothy.home / ".nvm/versions/node/v1"
