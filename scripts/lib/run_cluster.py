@@ -53,6 +53,7 @@ def serve(chosen: argparse.Namespace, stack: contextlib.ExitStack) -> dict[str, 
     nodes = [cluster.start_node() for _ in range(chosen.nodes)]
     balancer = Balancer(listener, [node.address for node in nodes])
     stack.callback(balancer.close)
+    balancer.wait_for(len(nodes))
     for node in nodes:
         print(f"# {node.name}: pid {node.process.pid}, log {node.log}", file=sys.stderr)
     return {"BOTHY_URL": f"http://127.0.0.1:{balancer.port}", "BOTHY_API_KEY": cluster.key}

@@ -43,7 +43,7 @@ from testbed.machine import Machine, MissingError, enable
 from testbed.site import NODE_PORT, open_site
 
 THROUGH_PROXY = bool(os.environ.get("BOTHY_TEST_CLUSTER"))
-SHORT_LEASE_S = 3
+SHORT_LEASE_S = 5  # a node that stands still for half of it stops serving
 CALM_LEASE_S = 30  # a busy host must not cost the shared cluster a node
 
 
@@ -153,7 +153,9 @@ class Cluster:
     @functools.cached_property
     def front(self):
         """In front of the nodes that there are when it is first used."""
-        return self.closers.enter_context(contextlib.closing(Front(self.nodes, self.listener)))
+        made = self.closers.enter_context(contextlib.closing(Front(self.nodes, self.listener)))
+        made.balancer.wait_for(len(self.others()))
+        return made
 
     def sql(self, text):
         return self.database.sql(text, self.catalog)
@@ -226,11 +228,11 @@ def cluster(site):
 
 @pytest.fixture
 def start_cluster(site):
-    """start_cluster(nodes=3, settings=None, env=None) gives a test a cluster of its own."""
+    """Gives a test a cluster of its own. Unless it waits for a lease to end, pass CALM_LEASE_S."""
     with contextlib.ExitStack() as stack:
 
-        def start(nodes=3, settings=None, env=None):
-            made = stack.enter_context(contextlib.closing(Cluster(site, settings, env)))
+        def start(nodes=3, settings=None, env=None, lease_s=SHORT_LEASE_S):
+            made = stack.enter_context(contextlib.closing(Cluster(site, settings, env, lease_s)))
             return made.start(nodes)
 
         yield start

@@ -38,6 +38,14 @@ def processes_with(word):
     return [pid for pid, line in each_process("cmdline") if word.encode() in line]
 
 
+def programs_in(server, sandbox_id, name):
+    """The host pids of a sandbox's processes of that name."""
+    space = os.readlink(f"/proc/{awake(server)[sandbox_id]}/ns/pid")
+    inside = {pid for pid, each in each_process("ns/pid") if each == space}
+    named = {pid for pid, each in each_process("comm") if each == f"{name}\n".encode()}
+    return sorted(inside & named)
+
+
 def is_alive(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"

@@ -1,11 +1,14 @@
 """Apps: what keeps them running, and what is said when they are not."""
 
 import json
+import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
 import pytest
 
+import host
 from apping import APP, furnish, reboot, start_app, visit
 from harness import eventually, needs_root
 
@@ -163,8 +166,9 @@ def test_supervision_outlasts_the_server(start_server):
     eventually(lambda: app_of(sandbox)["status"] == "running")
     assert sandbox.exec("pgrep", "python3").text == pid
 
-    sandbox.post("/processes", command="sleep 0.1; pkill python3")
+    [app] = host.programs_in(server, sandbox.id, "python3")
     server.kill()
+    os.kill(app, signal.SIGTERM)
     server.start()
     eventually(lambda: app_of(sandbox)["starts"] == 2)
     reboot(server)

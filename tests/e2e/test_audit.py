@@ -81,6 +81,7 @@ def test_the_end_of_a_lifetime_is_recorded(server):
     acme = server.tenant("expiring")
     sandbox = acme.create(name="brief", timeout_s=1)
     eventually(lambda: sandbox.request("GET", "").status == 404)
+    eventually(lambda: entries(acme, operation="sandbox.expire"))
     (entry,) = entries(acme, operation="sandbox.expire")
     assert (entry["sandbox"], entry["key_id"], entry["detail"]) == (sandbox.id, "server", "brief")
 

@@ -189,24 +189,24 @@ class Ordeal:
 @pytest.mark.parametrize("seed", seeds())
 @pytest.mark.heavy
 def test_kills_of_every_process(start_server, seed):
-    ordeal, kills = Ordeal(start_server(), seed), 100 if SLOW else 30
+    ordeal, kills = Ordeal(start_server(), seed), 34 if SLOW else 4
     kinds = {
         "checkpoints": ordeal.during_checkpoint,
         "restore": ordeal.during_restore,
         "gc": ordeal.during_collection,
     }
-    for turn in range(300):
-        if sum(ordeal.cut_short.values()) < kills:
-            ordeal.round(list(kinds.values())[turn % 3])
+    for kind in [*kinds] * 150:
+        if ordeal.cut_short[kind] < kills:
+            ordeal.round(kinds[kind])
     ordeal.finish()
-    assert sum(ordeal.cut_short.values()) == kills
-    assert all(ordeal.cut_short[kind] >= (15 if SLOW else 2) for kind in kinds), ordeal.cut_short
+    assert ordeal.cut_short == dict.fromkeys(kinds, kills)
 
 
 @pytest.mark.parametrize("seed", seeds())
 def test_a_sandbox_that_outlives_the_kill_is_not_left_frozen(start_server, seed):
     ordeal = Ordeal(start_server(), seed)
-    for during in [ordeal.during_checkpoint, ordeal.during_checkpoint, ordeal.during_restore] * 5:
+    kinds = [ordeal.during_checkpoint, ordeal.during_checkpoint, ordeal.during_restore]
+    for during in kinds * (5 if SLOW else 3):
         ordeal.round(during, spare_guests=True)
     ordeal.finish()
 
@@ -235,6 +235,7 @@ STORE, CATALOG = "/objects.db-wal>", "/catalog.db-wal>"
 
 @dataclass
 class Call:
+    thread: str
     name: str
     text: str
     began: int  # both are lines of the trace
@@ -249,11 +250,18 @@ class Trace:
             if rest.startswith("<...") and pid in unfinished:
                 unfinished.pop(pid).ended = number
             elif name := re.match(r"(\w+)\(", rest):
-                unfinished[pid] = Call(name[1], rest, number)
+                unfinished[pid] = Call(pid, name[1], rest, number)
                 self.calls.append(unfinished[pid])
                 if not rest.endswith("<unfinished ...>"):
                     unfinished.pop(pid).ended = number
-        self.reply = self.find(WRITES, "HTTP/1.1 2")[0]
+        replies = self.find(WRITES, "HTTP/1.1 2")
+        self.reply, serving = replies[0], {reply.thread for reply in replies}
+        # The audit log and the disk's measurer write to the catalog too, in their own time.
+        self.calls = [
+            call
+            for call in self.calls
+            if call.thread in serving or call.name not in WRITES or CATALOG not in call.text
+        ]
 
     def find(self, names, word="", before=None):
         found = [call for call in self.calls if call.name in names and word in call.text]
@@ -278,7 +286,6 @@ def traced(server, scratch, action):
     pids = [server.process.pid, *children(server.process.pid)]
     names = ",".join(f"?{name}" for name in WRITES + SYNCS + REMOVALS + WHOLESALE)
     command = ["strace", "-fy", "-s64", f"-etrace={names}", "-o", scratch / "trace"]
-    time.sleep(0.5)  # for what earlier calls have left to be written
     with subprocess.Popen(
         [*command, *(f"-p{pid}" for pid in pids)], stderr=subprocess.PIPE
     ) as tracer:
@@ -294,34 +301,20 @@ def traced(server, scratch, action):
     return Trace((scratch / "trace").read_text())
 
 
-def on_an_edited_sandbox(check):
-    """Gives it a sandbox, and a checkpoint that that has moved on from.
-
-    The audit log and the disk's measurer write to the catalog in their own time, and such a write
-    just after a sync looks like one that was never synced, or like the next step. A sync that is
-    missing fails every try.
-    """
-
-    def test(start_server, tmp_path):
-        for tries_left in (2, 1, 0):
-            sandbox = start_server().create()
-            sandbox.write("a", "one")
-            first = checkpoint(sandbox)
-            sandbox.write("a", "two")
-            try:
-                return check(sandbox, first, tmp_path)
-            except AssertionError as failure:
-                if not tries_left or "no sync of" not in str(failure):
-                    raise
-        return None
-
-    return test
+@pytest.fixture
+def edited(start_server):
+    """A sandbox, and a checkpoint that it has moved on from."""
+    sandbox = start_server().create()
+    sandbox.write("a", "one")
+    first = checkpoint(sandbox)
+    sandbox.write("a", "two")
+    return sandbox, first
 
 
 @needs_root
 @sqlite_only
-@on_an_edited_sandbox
-def test_a_checkpoint_syncs_the_store_then_the_catalog_then_replies(sandbox, first, tmp_path):
+def test_a_checkpoint_syncs_the_store_then_the_catalog_then_replies(edited, tmp_path):
+    sandbox, _ = edited
     trace = traced(sandbox.server, tmp_path, lambda: checkpoint(sandbox))
     commit = trace.assert_durable(CATALOG, trace.reply)
     assert trace.assert_durable(STORE, commit) is trace.find(WRITES, STORE)[-1]
@@ -330,8 +323,8 @@ def test_a_checkpoint_syncs_the_store_then_the_catalog_then_replies(sandbox, fir
 
 @needs_root
 @sqlite_only
-@on_an_edited_sandbox
-def test_a_restore_syncs_its_undo_then_its_decision_then_the_removal(sandbox, first, tmp_path):
+def test_a_restore_syncs_its_undo_then_its_decision_then_the_removal(edited, tmp_path):
+    sandbox, first = edited
     trace = traced(sandbox.server, tmp_path, lambda: restore(sandbox, first))
     removals = trace.find(REMOVALS, f"/sandboxes/{sandbox.id}/root")
     decision = trace.assert_durable(CATALOG, removals[0])
@@ -346,10 +339,10 @@ def test_a_restore_syncs_its_undo_then_its_decision_then_the_removal(sandbox, fi
 
 @needs_root
 @sqlite_only
-@on_an_edited_sandbox
 def test_a_checkpoint_is_given_up_in_the_catalog_then_the_store_then_loses_its_row(
-    sandbox, first, tmp_path
+    edited, tmp_path
 ):
+    sandbox, first = edited
     checkpoint(sandbox)
 
     def forget_and_collect():

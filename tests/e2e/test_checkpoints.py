@@ -163,10 +163,11 @@ def test_names(server, sandbox):
 
 def test_expiry(server, sandbox):
     sandbox.write("f", "kept")
-    brief, spared = sandbox.checkpoint(name="n", expires_s=1), sandbox.checkpoint(expires_s=1)
-    made = server.create(**{"from": brief})
+    spared = sandbox.checkpoint(expires_s=3)
     changed = server.request("PATCH", f"/v1/checkpoints/{spared}", {"expires_s": 0}).json()
     assert changed["expires_at"] is None
+    brief = sandbox.checkpoint(name="n", expires_s=3)
+    made = server.create(**{"from": brief})
     eventually(lambda: server.request("GET", f"/v1/checkpoints/{brief}").status == 404)
     assert server.request("PATCH", f"/v1/checkpoints/{brief}", {"expires_s": 9}).status == 404
     assert [each["id"] for each in history(sandbox)] == [spared]

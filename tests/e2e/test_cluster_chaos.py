@@ -11,6 +11,7 @@ import time
 import pytest
 
 from chaos import Load, Meter, settings
+from clustering import SHORT_LEASE_S
 from harness import SLOW, eventually, slow
 from provider import equip
 
@@ -49,7 +50,7 @@ def report(times, load):
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("BOTHY_SEEDS", "1"))))
 def test_nothing_is_lost_run_twice_or_overspent(start_cluster, provider, seed):
-    cluster = start_cluster(3, settings(provider))
+    cluster = start_cluster(3, settings(provider), lease_s=3 if SLOW else SHORT_LEASE_S)
     faults = (FAULTS + MORE_FAULTS) * 3 if SLOW else list(FAULTS)
     times = collections.defaultdict(list)
     with Load(cluster, provider, seed, 3 if SLOW else 2) as load:

@@ -314,7 +314,9 @@ def test_two_clusters_share_a_prefix(pair, owned, start_cluster):
     box, other = owned
     box.write("a", "the same")
     ours = box.checkpoint()
-    second = start_cluster(1, env={"BOTHY_OBJECTS": pair.env["BOTHY_OBJECTS"]})
+    second = start_cluster(
+        1, env={"BOTHY_OBJECTS": pair.env["BOTHY_OBJECTS"]}, lease_s=CALM_LEASE_S
+    )
     second.bucket = pair.bucket
     theirs = second.nodes[0].create()
     theirs.write("a", "the same")

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 import host
+from clustering import CALM_LEASE_S
 from harness import WAIT, Server, collect, eventually, slow
 
 TICKING = "while :; do echo $EPOCHREALTIME >>/tmp/ticks; sleep 0.02; done"
@@ -204,6 +205,7 @@ def test_nothing_runs_during_an_outage_and_all_goes_on_after_it(start_cluster, t
     assert cluster.sql("SELECT fence FROM leases ORDER BY fence") == fences
     assert sleeper.sh("echo up").text == "up\n"
 
+    assert other.stop() == 0  # or it would revoke the lease, if the restart were slow
     node.kill()
     eventually(lambda: is_frozen(node))
     node.start()
@@ -229,7 +231,7 @@ def test_a_command_on_a_node_that_stays_cut_off_fails(start_cluster):
 
 
 def test_a_drained_node_gives_up_its_lease_and_comes_back(start_cluster):
-    cluster = start_cluster(2, settings={"drain": {"on_sigterm": True}})
+    cluster = start_cluster(2, settings={"drain": {"on_sigterm": True}}, lease_s=CALM_LEASE_S)
     a, b = cluster.nodes
     box = a.create_here()
     box.write("kept", "this")
@@ -322,7 +324,7 @@ def test_what_does_not_belong_is_refused(start_cluster):
 
 
 def test_a_catalog_without_a_bucket_serves_one_data_directory(start_cluster):
-    cluster = start_cluster(0, env={"BOTHY_OBJECTS": ""})
+    cluster = start_cluster(0, env={"BOTHY_OBJECTS": ""}, lease_s=CALM_LEASE_S)
     node = cluster.add().start()
     box = node.create()
     box.post("/processes", argv=["sleep", "600"])

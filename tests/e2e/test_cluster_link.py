@@ -424,7 +424,9 @@ def test_a_lost_owner_fails_calls_clearly_and_its_sandbox_says_so(start_cluster)
         reply = box.request("GET", "/file/workspace/kept")
         assert (reply.body, reply.headers["Bothy-Node"]) == (b"yes", a.name)
         assert re.fullmatch(r"\d{4}-.*Z", reply.headers["Bothy-Recovered"])
-    [entry] = a.get("/v1/audit", operation="exec", result="node_lost")["entries"]
+    wanted = {"operation": "exec", "result": "node_lost"}
+    eventually(lambda: a.get("/v1/audit", **wanted)["entries"])  # made once the stream has ended
+    [entry] = a.get("/v1/audit", **wanted)["entries"]
     assert entry["sandbox"] == box.id
 
 
@@ -470,7 +472,7 @@ def test_a_draining_node_refuses_only_its_own_sandboxes_work(start_cluster):
 
 
 def test_a_node_with_a_wrong_address_is_named_as_the_cause(start_cluster):
-    cluster = start_cluster(1)
+    cluster = start_cluster(1, lease_s=CALM_LEASE_S)
     a = cluster.nodes[0]
     b = cluster.add(env={"BOTHY_NODE_ADDRESS": f"{a.address}:{a.port}"}).start()
     refused = a.view(b.create_here()).request("GET", "")

@@ -13,6 +13,7 @@ import yaml
 
 import host
 from attending import expect
+from clustering import CALM_LEASE_S
 from consoling import console
 from harness import BUILD, ROOT, WAIT, eventually
 
@@ -28,7 +29,7 @@ def test_the_script_serves_a_command_and_ends_with_its_status(site):
     done = subprocess.run(command, capture_output=True, text=True, timeout=WAIT, check=False)
     assert done.returncode == 7, done.stderr
     listed, *counts = done.stdout.splitlines()
-    assert [node["state"] for node in json.loads(listed)["nodes"]] == ["up"] * 3
+    assert [node["state"] for node in json.loads(listed).get("nodes", [])] == ["up"] * 3, done
     assert counts == ["1", "2", "3"]
 
 
@@ -84,7 +85,7 @@ def test_a_wrong_name_drains_nothing(cluster, bothy, name, status):
 
 
 def test_the_command_drains_this_machine_whichever_node_answers(start_cluster, bothy):
-    cluster = start_cluster(2)
+    cluster = start_cluster(2, lease_s=CALM_LEASE_S)
     a, b = cluster.nodes
     box = a.create_here()
     box.write("note", "kept")
@@ -169,7 +170,7 @@ def test_a_node_set_up_as_a_pod_answers_its_probes_and_drains_when_stopped(start
     ):
         eventually(lambda: probe("readiness") == 503)
         assert probe("liveness") == 200
-    eventually(lambda: probe("readiness") == 200)
+    eventually(lambda: probe("readiness") == other.request("GET", "/ready").status == 200)
     assert node.stop(signal.SIGTERM) == 0
     assert other.view(box).read("note") == b"kept"
     assert other.get(box.path)["recovered"] is None

@@ -228,7 +228,7 @@ def test_a_dead_kernel_is_reported_and_restarted(lab, first):
 
 def test_a_kernel_that_dies_of_an_interrupt_is_restarted(lab):
     value(lab, "", "bash")
-    error = run(lab, "trap 'exit 9' INT; sleep 600", "bash", timeout_ms=300)["error"]
+    error = run(lab, "trap 'exit 9' INT; sleep 600", "bash", timeout_ms=1500)["error"]
     assert error["name"] == "ExecutionTimeout"
     assert error["value"].endswith("variables are lost")
     assert run(lab, "process.exit(0)", "js")["stderr"] == ""

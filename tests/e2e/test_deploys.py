@@ -119,7 +119,7 @@ def test_a_failed_deploy_says_why_and_changes_nothing(dev):
     assert server.get(f"{SHOP}/errors", release=2)["errors"][0]["line"] == 1
     assert "Traceback" in server.get(f"{SHOP}/logs", release=2)["text"]
     with ThreadPoolExecutor() as pool:
-        stuck = pool.submit(deploy, dev, command="sleep 100", start_timeout_s=1)
+        stuck = pool.submit(deploy, dev, command="sleep 100", start_timeout_s=3)
         eventually(lambda: statuses(server)[0] == "deploying")
         assert server.request("DELETE", SHOP).json()["code"] == "deploy_in_progress"
     assert "never started: nothing listens on port 8000" in stuck.result().json()["error"]

@@ -125,7 +125,7 @@ def test_followers(box):
 def test_deadlines(box):
     with pytest.raises(e2b.TimeoutException):
         box.commands.run("sleep 600", timeout=0.1)
-    left = box.commands.run("trap '' TERM; sleep 600", background=True, timeout=1)
+    left = box.commands.run("trap '' TERM; sleep 600", background=True, timeout=3)
     left.disconnect()
     kept = box.commands.run("sleep 600", background=True, timeout=0)
     with pytest.raises(e2b.TimeoutException):

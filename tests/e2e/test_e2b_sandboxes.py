@@ -123,6 +123,7 @@ def test_timeouts(e2b_server):
     assert not killed.kill()
     assert (sh(resuming, "echo up"), seconds_left(resuming) > 200) == ("up", True)
 
+    eventually(lambda: e2b_server.get(native.path)["processes_lost"])
     shown = e2b_server.get(native.path)
     assert [shown[name] for name in ("state", "processes_lost", "expires_at")] == [
         "paused",

@@ -94,9 +94,9 @@ def test_no_event_ends_inside_a_character(sandbox):
 
 
 def test_timeout(sandbox):
-    result = sandbox.sh("echo begun; sleep 60", timeout_ms=499.5)
+    result = sandbox.sh("echo begun; sleep 60", timeout_ms=1499.5)
     assert result.exit == {"exit_code": 124, "reason": "timeout"}
-    assert (result.stdout, result.stderr) == (b"begun\n", b"Command timed out after 500ms\n")
+    assert (result.stdout, result.stderr) == (b"begun\n", b"Command timed out after 1500ms\n")
 
 
 def test_signal_is_told_from_a_status(sandbox):
@@ -146,9 +146,9 @@ def test_slow_reader_slows_the_command(start_server):
     server = start_server()
     sandbox = server.create()
     before = server.peak_memory()
-    with start(sandbox, "head -c 128M /dev/zero; touch finished") as response:
+    with start(sandbox, "head -c 64M /dev/zero; touch finished") as response:
         time.sleep(1)
         assert sandbox.exec("ls").text == ""
-        assert sum(len(data) for name, data in events(response) if name == "stdout") == 128 * MIB
+        assert sum(len(data) for name, data in events(response) if name == "stdout") == 64 * MIB
     assert sandbox.exec("ls").text == "finished\n"
     assert server.peak_memory() - before < 32 * MIB

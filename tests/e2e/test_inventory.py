@@ -129,11 +129,13 @@ def test_a_bad_query_is_refused(server, query):
 
 
 def test_a_lifetime_ends_a_busy_sandbox_unless_it_is_extended(server):
-    extended, endless, doomed = (server.create(timeout_s=2) for _ in range(3))
+    extended = server.create(timeout_s=3)
     expiry = extended.request("POST", "/extend", {"timeout_s": 500}).json()["expires_at"]
     assert datetime.fromisoformat(expiry).timestamp() == pytest.approx(time.time() + 500, abs=30)
+    endless = server.create(timeout_s=3)
     assert endless.request("POST", "/extend", {"timeout_s": 0}).json()["expires_at"] is None
     assert endless.request("POST", "/extend", {}).status == 400
+    doomed = server.create(timeout_s=3)
     assert doomed.exec("sleep", "60").error
     assert [is_gone(each) for each in (extended, endless, doomed)] == [False, False, True]
 

@@ -13,6 +13,7 @@ import chatgpt
 import imaging
 from agenting import Agent, create
 from apping import furnish, start_app, visit
+from clustering import CALM_LEASE_S
 from harness import ROOT, eventually, slow
 from postgres import sqlite_only
 from provider import Provider
@@ -100,7 +101,7 @@ def test_everything_moves_and_the_old_server_stays_whole(start_server, start_clu
         assert old.stop() == 0
         before = daemons_files(old)
 
-        cluster = start_cluster(0, settings, models.env)
+        cluster = start_cluster(0, settings, models.env, CALM_LEASE_S)
         said = move_in(old, cluster, 2)
         assert re.search(r"volumes +1\n.*\n +layers +[1-9]\n +secrets +2\n", said)
         assert daemons_files(old) == before

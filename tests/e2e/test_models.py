@@ -253,7 +253,9 @@ def test_the_key_goes_out_and_never_comes_in(box, provider):
     assert (path, response.status) == ("/v1/messages?beta=true", 401)
     call(box, CHAT, ask())
     assert provider.seen[-1].headers.get_all("authorization") == [f"Bearer {SECRET}"]
-    audit = box.server.get("/v1/audit", operation="model.call", sandbox=box.id)["entries"]
+    wanted = {"operation": "model.call", "sandbox": box.id}
+    eventually(lambda: "'ok'" in str(box.server.get("/v1/audit", limit=1, **wanted)))
+    audit = box.server.get("/v1/audit", **wanted)["entries"]
     assert (audit[0]["result"], audit[0]["detail"]) == ("ok", "gpt m: 17 tokens")
     assert SECRET not in str([response.body, box.exec("env").text, audit, box.server.log])
 
@@ -330,6 +332,7 @@ def test_a_document_may_cost_anything_so_it_holds_all_that_is_left(gateway, prov
     assert (call(box, CHAT, ask()).json(), budget(box)["spent"]) == (SPENT, 95005)
 
 
+@pytest.mark.heavy
 def test_one_sandboxs_calls_take_only_so_much_memory(gateway, box, provider):
     hog, crowded = granted(gateway), [[]] * 200000
     for _ in range(2):

@@ -8,7 +8,7 @@ from contextlib import closing
 import jsonschema
 import pytest
 
-from harness import Server, eventually
+from harness import WAIT, Server, eventually
 from repairing import Raw, ScriptedModel, make_task, patch, wrap
 
 DOUBLE = patch({"m.py": "def f(x):\n    return x * 2\n"})
@@ -88,7 +88,7 @@ def test_stop_ends_a_model_call_and_every_reader_hears(served, model, body):
         assert served.get(path)["state"] == "running"
         stopped = served.request("POST", f"{path}/stop").json()
     assert (stopped["state"], stopped["report"]["status"]) == ("stopped", "error")
-    assert model.abandoned.wait(5)
+    assert model.abandoned.wait(WAIT)
     assert all(parse(r.result())[-1][1:] == ("report", stopped["report"]) for r in readers)
     assert served.request("POST", f"{path}/stop").json() == stopped
 
@@ -109,7 +109,7 @@ def test_a_run_is_its_tenants_alone_until_it_is_deleted(served, model, body):
     (listed,) = served.get("/v1/repairs", state="running")["repairs"]
     assert path.endswith(listed["id"])
     assert served.request("DELETE", path).status == 204
-    assert model.abandoned.wait(5)
+    assert model.abandoned.wait(WAIT)
     assert [served.request(method, path + rest).status for method, rest in calls] == [404] * 4
 
 

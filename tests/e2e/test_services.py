@@ -263,6 +263,7 @@ def test_only_what_is_allowed_reaches_the_upstream(site, box):
     assert [r.status for r in replies] == [w if isinstance(w, int) else 200 for *_, w in cases]
     passed = [(method, f"/base{want}") for method, *_, want in cases if isinstance(want, str)]
     assert [seen[:2] for seen in site.seen["api"]] == passed
+    eventually(lambda: len(audited(box, operation="service.call")) >= before + len(cases))
     entries = audited(box, operation="service.call")
     assert len(entries) == before + len(cases)
     assert ("ok", "HEAD api/one/a: 200") in [(e["result"], e["detail"]) for e in entries]

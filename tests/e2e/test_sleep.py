@@ -157,7 +157,7 @@ def test_pause_freezes_in_place_and_gives_back_the_slot(start_server, ordinary):
     assert state(sandbox) == "paused"
     assert not is_ticking(sandbox)
 
-    other = server.create()
+    other = server.create(idle_s=0)
     post(sandbox, "/resume", 503)
     assert state(sandbox) == "paused"
     other.delete()

@@ -57,7 +57,8 @@ class Balancer:
     def count_ready(self) -> int:
         self.machine.check_alive("haproxy", self.process)
         with socket.socket(socket.AF_UNIX) as stats:
-            stats.connect(str(self.machine.home / "stats"))
+            if stats.connect_ex(str(self.machine.home / "stats")) != 0:
+                return 0  # it is starting
             stats.sendall(b"show stat\n")
             with stats.makefile() as rows:
                 return sum(row.startswith("ready,n") and ",UP," in row for row in rows)
