@@ -42,7 +42,7 @@ build-asan/build.ninja:
 	meson setup build-asan -Dsanitize=address,undefined -Doptimization=g -Ddebug=false -Dc_args=-g1
 
 build-tsan/build.ninja:
-	meson setup build-tsan -Dsanitize=thread -Doptimization=1
+	meson setup build-tsan -Dsanitize=thread -Doptimization=1 -Ddebug=false -Dc_args=-g1
 
 clean:
 	rm -rf build build-asan build-tsan build-fuzz

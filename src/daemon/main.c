@@ -40,15 +40,6 @@
 #define SETTLE_MS 500
 #define CLAIM_WAIT_MS 2000
 
-#ifdef __SANITIZE_THREAD__
-/* Before its atomic step, Jansson reads a count plainly, to see if the value is a constant. */
-const char *__tsan_default_suppressions(void);
-const char *__tsan_default_suppressions(void)
-{
-    return "race_top:^json_incref$\nrace_top:^json_decref$\n";
-}
-#endif
-
 struct daemon {
     struct options options;
     struct settings settings;

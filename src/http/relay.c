@@ -9,6 +9,7 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <stdatomic.h>
+#include <sys/syscall.h>
 
 #define COPY_SIZE (32 * KIB)
 #define PIPE_SIZE MIB
@@ -26,7 +27,9 @@ static atomic_uint pipes;
 
 void socket_reset(int fd)
 {
-    if (connect(fd, &(struct sockaddr){ .sa_family = AF_UNSPEC }, sizeof(struct sockaddr)) < 0)
+    /* Not connect(), which ThreadSanitizer takes for the making of a socket that others use. */
+    const struct sockaddr nowhere = { .sa_family = AF_UNSPEC };
+    if (syscall(SYS_connect, fd, &nowhere, sizeof(nowhere)) < 0)
         shutdown(fd, SHUT_RDWR);
 }
 

@@ -78,6 +78,12 @@ static int map_and_open(pid_t pid, uid_t inside, uid_t first, struct error *err)
     return fd < 0 ? error_sys(err, "open %s/ns/user", path) : fd;
 }
 
+#ifdef __SANITIZE_THREAD__
+#define SHARE_MEMORY 0 /* it takes any clone() for a fork(), and would see no lock from then on */
+#else
+#define SHARE_MEMORY CLONE_VM
+#endif
+
 /* A user namespace needs a process to be born in. A zombie is enough to map it and to open it. */
 static int make_namespace(uid_t inside, uid_t first, struct error *err)
 {
@@ -87,7 +93,7 @@ static int make_namespace(uid_t inside, uid_t first, struct error *err)
     if (seteuid(first) < 0)
         return error_sys(err, "become id %u (in a container, it must have all host ids)", first);
     pid_t pid = clone(exit_at_once, stack + sizeof(stack),
-                      CLONE_NEWUSER | CLONE_VM | CLONE_FILES | CLONE_VFORK, NULL);
+                      CLONE_NEWUSER | SHARE_MEMORY | CLONE_FILES | CLONE_VFORK, NULL);
     int failure = errno;
     if (seteuid(0) < 0)
         abort();

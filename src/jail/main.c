@@ -17,6 +17,10 @@
 
 #include <signal.h>
 
+#ifdef __SANITIZE_THREAD__
+#define fork _Fork /* its own starts a thread in the child, and setns() would refuse */
+#endif
+
 #define MEMORY_MB_MIN 16
 #define CPU_MILLIS_MIN 10
 #define PROCESSES_MAX 4000000

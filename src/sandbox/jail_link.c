@@ -90,11 +90,17 @@ static _Noreturn void exec_jail(char **argv, int control, int data_fd, int priva
         [JAIL_FD_DATA] = data_fd,
         [JAIL_FD_PRIVATE] = private_fd >= 0 ? private_fd : null,
     };
+    char *environment[2] = { 0 };
+#ifdef __SANITIZE_THREAD__
+    for (char **variable = environ; *variable; variable++)
+        if (text_after(*variable, "TSAN_OPTIONS="))
+            environment[0] = *variable;
+#endif
     sigset_t none;
     sigemptyset(&none);
     if (fds_arrange(fds, ARRAY_LEN(fds), 0) == 0 && setsid() >= 0 &&
         sigprocmask(SIG_SETMASK, &none, NULL) == 0)
-        execve(argv[0], argv, (char *[]){ NULL });
+        execve(argv[0], argv, environment);
     _exit(127);
 }
 

@@ -14,6 +14,7 @@ from browser import browser, page  # noqa: E402, F401
 from clustering import cluster, serving, site, start_cluster  # noqa: E402, F401
 from e2b_support import box, e2b_server, sdk  # noqa: E402, F401
 from harness import IS_ROOT, Account  # noqa: E402
+from races import no_race, race_reports  # noqa: E402, F401
 from seaweed import Seaweed  # noqa: E402
 from world import World  # noqa: E402
 

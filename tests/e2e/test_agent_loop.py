@@ -62,6 +62,7 @@ def test_the_models_diff_is_from_the_start_and_not_the_last_step(server, models)
         assert "+second" in told
 
 
+@pytest.mark.concurrent
 def test_the_sandbox_sleeps_while_the_model_thinks_unless_something_runs(server, models):
     idle, busy = Gate(), Gate()
     script = models.script(

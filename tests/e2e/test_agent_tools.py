@@ -154,6 +154,7 @@ def test_a_command_whose_sandbox_died_too_is_interrupted(server, models):
     assert "exit_code" not in result
 
 
+@pytest.mark.concurrent
 def test_stopping_ends_the_command(server, models):
     with in_a_command(server, models) as agent:
         search = "cat /proc/[0-9]*/cmdline | grep -q 'touch[ ]begun'"

@@ -211,6 +211,7 @@ def test_a_backup_under_load_restores_whole(start_server, blank, tmp_path, ordin
         assert post(new, "/v1/fsck")["ok"]
 
 
+@pytest.mark.concurrent
 def test_what_is_deleted_during_a_backup_is_in_it(start_server, blank):
     old = start_server()
     sandboxes = sorted((old.create() for _ in range(4)), key=lambda each: each.id)

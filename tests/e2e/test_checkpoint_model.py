@@ -509,6 +509,7 @@ def test_the_deepest_directories(start_server):
     eventually(lambda: post(sandbox.server, "/v1/gc") and not any(layers.iterdir()))
 
 
+@pytest.mark.concurrent
 def test_a_tree_that_several_threads_write_out(sandbox):
     batch = []
     for number in range(60):

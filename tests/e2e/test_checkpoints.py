@@ -280,6 +280,7 @@ def test_a_restore_that_was_decided_is_finished_after_a_restart(start_server):
     assert sandboxes[0].read("f") == sandboxes[1].fork().read("f") == b"old"
 
 
+@pytest.mark.concurrent
 def test_checkpoints_that_race_with_a_deletion_are_whole_or_refused(server):
     for pause in (0, 0.002, 0.005, 0.01):
         sandbox = server.create()

@@ -21,6 +21,7 @@ def test_expose(server, sandbox, bothy):
         assert expose(*args).returncode == 2, args
 
 
+@pytest.mark.concurrent
 def test_port_forward_carries_both_ways_and_half_closes(server, sandbox, bothy):
     start_app(sandbox)
     with (

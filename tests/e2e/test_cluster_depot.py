@@ -392,6 +392,7 @@ def test_keys_that_stop_working_are_503_with_the_reason(relay, owned):
 
 
 @slow
+@pytest.mark.concurrent
 def test_puts_gets_and_collections_at_once_lose_nothing(start_cluster):
     cluster = start_cluster(3, {"node": {"lease_s": CALM_LEASE_S, "save_s": 1}})
 

@@ -6,6 +6,7 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
 import e2b
+import pytest
 
 from checkpointing import assert_sound, forget, post
 from e2b_support import pointed_at
@@ -103,6 +104,7 @@ def test_layers_are_fetched_whole_and_dropped_everywhere(cluster):
     assert not cluster.sql(f"SELECT 1 FROM layers WHERE id = '{top}'")
 
 
+@pytest.mark.concurrent
 def test_many_readers_fetch_once(cluster):
     box, b, _ = spread(cluster)
     data = os.urandom(2 * MB)

@@ -116,6 +116,7 @@ def test_bodies_streams_and_terminals_go_through(nodes):
     eventually(lambda: not running())
 
 
+@pytest.mark.concurrent
 def test_a_call_is_audited_once_and_listed_at_once_anywhere(nodes):
     a, b, c = nodes
     box = a.create_here()
@@ -127,6 +128,7 @@ def test_a_call_is_audited_once_and_listed_at_once_anywhere(nodes):
     assert (entry["sandbox"], entry["exit_code"], entry["key_id"]) == (box.id, 1, a.key_id)
 
 
+@pytest.mark.concurrent
 def test_a_name_is_one_sandbox_everywhere(nodes):
     with ThreadPoolExecutor() as pool:
         made = list(pool.map(lambda node: node.create(name="same").id, nodes))
@@ -220,6 +222,7 @@ def test_e2b_through_a_node_that_does_not_have_the_sandbox(nodes):
 
 
 @pytest.mark.parametrize("query", ["", "?sandbox=named"])
+@pytest.mark.concurrent
 def test_an_mcp_session_is_served_by_any_node(nodes, cluster, query):
     session = Session(nodes[0], query)
 

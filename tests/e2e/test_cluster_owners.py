@@ -52,6 +52,7 @@ def test_every_node_lists_the_same_states(cluster):
     asleep.delete()
 
 
+@pytest.mark.concurrent
 def test_a_tenants_places_are_counted_on_all_nodes(start_cluster):
     cluster = start_cluster(2, {"tenant_defaults": {"max_instances": 3}, "node": {"lease_s": 30}})
     with ThreadPoolExecutor(10) as pool:

@@ -64,6 +64,7 @@ def account(node, run):
     return response.status == 200 and (now["spent"], now["usage"]["unmetered"], now["reserved"])
 
 
+@pytest.mark.concurrent
 def test_calls_at_once_on_all_nodes_never_overspend(pair, backend):
     rng, (a, b) = random.Random(1), pair.nodes
     put_run(a, "crowd", 1000)
@@ -143,6 +144,7 @@ def test_what_an_outage_holds_up_is_settled_and_recorded_after_it(pair, backend)
     eventually(lambda: results() == ["ok", "unavailable"])
 
 
+@pytest.mark.concurrent
 def test_a_login_is_renewed_once_for_all_nodes(pair, backend):
     login = backend.logins["aged"]
     boxes = [node.create_here(services=["aged"], network="none") for node in pair.nodes]
@@ -234,6 +236,7 @@ def test_requests_at_once_to_a_preview_are_counted_over_nodes(pair):
     assert statuses == [b"200"] * 1024 + [b"503"] * 2
 
 
+@pytest.mark.concurrent
 def test_the_audit_log_is_one_log(pair):
     views = [node.tenant("busy") for node in pair.nodes]
     at_once(lambda view: view.get("/v1/images"), views * 60)

@@ -142,6 +142,7 @@ def test_a_strangers_sandbox_on_another_node_may_have_an_agents_name(pair, model
     stranger.delete()
 
 
+@pytest.mark.concurrent
 def test_no_more_agents_work_at_once_than_the_cluster_allows(pair, models):
     gate = Gate()
     model = models.always(Reply("Done.", gate=gate)).model

@@ -204,6 +204,7 @@ def test_a_stream_is_live_and_closing_it_interrupts(lab):
     assert value(lab, "k") == "9"
 
 
+@pytest.mark.concurrent
 def test_executions_queue(lab):
     value(lab, "n = 0")
     with ThreadPoolExecutor(8) as pool:

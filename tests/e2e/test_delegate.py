@@ -200,6 +200,7 @@ FAILURES = {
 }
 
 
+@pytest.mark.concurrent
 def test_thirty_tasks_in_five_sandboxes(site):
     server = site.server
     hold = "complain('last words'); hold()"
@@ -419,6 +420,7 @@ def test_an_orchestrator(site):
     assert boss.children() == []
 
 
+@pytest.mark.concurrent
 def test_stopping_an_orchestrator_stops_its_children(site):
     calls = [call("delegate", name=name, program="codex", task="hold()") for name in "ab"]
     model = site.models.script(calls).model

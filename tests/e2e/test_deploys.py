@@ -66,6 +66,7 @@ def slow_request(server, version):
         assert (response.status, response.read()) == (200, version + b"abcd")
 
 
+@pytest.mark.concurrent
 def test_a_deploy_and_a_rollback_under_load_drop_no_request(dev):
     server = dev.server
     assert deploy(dev, **APP, env={"WARM": "0.15"}).status == 200

@@ -77,6 +77,7 @@ def test_it_finishes_commands_and_refuses_new_work(start_server):
     assert server.get(f"{sandbox.path}/processes/{lasting}")["status"] == "running"
 
 
+@pytest.mark.concurrent
 def test_an_mcp_call_can_be_cancelled_and_none_begun(start_server):
     server = start_server()
     sandbox = server.create()

@@ -192,6 +192,7 @@ def test_routes_of_older_clients(e2b_server):
     assert (box.kill(), paused.kill()) == (True, True)
 
 
+@pytest.mark.concurrent
 def test_overlapping_retries_make_one_sandbox(e2b_server):
     def create(_):
         body, headers = {"metadata": {"try": "again"}}, {"Idempotency-Key": "overlap"}

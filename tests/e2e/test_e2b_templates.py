@@ -161,6 +161,7 @@ def test_failures_name_their_step(sdk):
         sdk.Template.assign_tags("failing:v1", "x")
 
 
+@pytest.mark.concurrent
 def test_a_restart_or_a_deletion_ends_a_build(start_server):
     def begin(name):
         plan = e2b.Template().from_base_image().run_cmd("echo begun; sleep 100")

@@ -105,6 +105,7 @@ def test_the_host_gets_the_headers_and_the_sandbox_does_not(ruled, hosts):
     assert (headers.get_all("Authorization"), headers["X-Stage"]) == ([f"Bearer {TOKEN}"], "test")
 
 
+@pytest.mark.concurrent
 def test_removing_a_rule_cuts_what_is_under_way_and_renewing_it_does_not(server):
     box = server.create(header_rules=RULES)
     script = {"argv": ["curl", "-sNm30", f"https://{API}/endless"]}

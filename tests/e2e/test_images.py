@@ -359,6 +359,7 @@ def test_images_belong_to_a_tenant_and_never_come_from_the_pool(start_server):
     assert server.request("POST", "/v1/sandbox", {"image": "mine"}, key=key).status == 400
 
 
+@pytest.mark.concurrent
 def test_start_and_ready_run_at_every_wake(start_server):
     server = start_server()
     start = "sleep 0.2; echo started >>/log; touch /dev/shm/up"

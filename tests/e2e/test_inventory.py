@@ -31,6 +31,7 @@ def listed(server, **query):
     return ids
 
 
+@pytest.mark.concurrent
 def test_a_name_gets_or_creates_and_stands_for_the_id(server):
     with ThreadPoolExecutor(8) as threads:
         made = list(threads.map(lambda _: server.create(name="My_box-1.0"), range(8)))

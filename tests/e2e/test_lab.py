@@ -175,6 +175,7 @@ def test_a_model_reads_the_instructions_and_spends_the_events_tokens(lab, model,
     assert "tokens" in done["message"]
 
 
+@pytest.mark.concurrent
 def test_parallel_requests_cannot_overspend(lab):
     event = Event(lab, runs=2)
     me = event.enter()
@@ -191,6 +192,7 @@ def test_parallel_requests_cannot_overspend(lab):
     assert set(outcomes) <= {True, "already_running", "no_runs_left"}
 
 
+@pytest.mark.concurrent
 def test_the_queue_stopping_and_leaving(lab):
     event = Event(lab)
     first, second, third = (event.enter() for _ in range(3))

@@ -159,6 +159,7 @@ def test_data_from_a_newer_version_is_refused(start_server):
     assert "newer bothy" in result.stderr
 
 
+@pytest.mark.concurrent
 def test_racing_calls_on_a_few_names_end_clean(start_server):
     server = start_server({"idle_s": 1})
     names = ["ra", "rb", "rc"]

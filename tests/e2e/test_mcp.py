@@ -262,6 +262,7 @@ def test_repair(session):
 
 
 @pytest.mark.parametrize("how", ["cancel", "hang up", "end"])
+@pytest.mark.concurrent
 def test_a_call_can_be_stopped(session, how):
     session.call("mkdir", path="made")
     [box] = sandboxes(session.server)
@@ -366,6 +367,7 @@ def test_stdio_ends_its_session_at_a_signal(bothy, tenant):
         assert client.process.wait(WAIT) == -signal.SIGTERM
 
 
+@pytest.mark.concurrent
 def test_stdio_outlasts_its_session(bothy, tenant):
     with stdio(bothy, "--sandbox", "dev", env=tenant.client_env) as client:
         client.sh("echo kept >a")

@@ -413,6 +413,7 @@ def test_a_tenants_budget_is_the_operators_to_raise(gateway):
     second.delete()
 
 
+@pytest.mark.concurrent
 def test_calls_at_once_never_overspend_and_the_sums_agree(gateway, provider):
     rng, run = random.Random(1), "/v1/budget/runs/crowd"
     put_run(gateway, "crowd", 9000)
@@ -436,6 +437,7 @@ def test_calls_at_once_never_overspend_and_the_sums_agree(gateway, provider):
     assert all(each["spent"] <= each["tokens"] and not each["reserved"] for each in [shared, *own])
 
 
+@pytest.mark.concurrent
 def test_a_call_waits_for_what_another_has_reserved(gateway, provider):
     box = granted(gateway, 1000)
     begin(box, CHAT, ask({"gate": "turn"}, stream=True))

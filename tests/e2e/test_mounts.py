@@ -128,6 +128,7 @@ def test_read_only_and_a_mount_in_use(sandbox, s3):
     assert refusal(sandbox.request("POST", "/unmount", {"mountPath": "/mnt/b"}))[1] == code
 
 
+@pytest.mark.concurrent
 def test_credentials_are_renewed_under_an_open_file(sandbox, s3):
     mount(sandbox, prefix="/renewed")
     before = drivers(sandbox.server)

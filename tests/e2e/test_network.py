@@ -364,6 +364,7 @@ def test_none_fails_at_connect_and_can_be_lifted(make, hosts):
         change(box, "none")
 
 
+@pytest.mark.concurrent
 def test_a_change_cuts_only_what_it_forbids(make, hosts):
     box = make("public")
     script = f"""

@@ -4,6 +4,8 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 import host
 from harness import Sandbox, eventually, needs_root
 
@@ -44,6 +46,7 @@ def test_a_member_is_unseen_until_it_is_given_out_and_never_comes_back(start_ser
     assert sandbox.id not in filled(server, 2)
 
 
+@pytest.mark.concurrent
 def test_callers_at_once_get_one_each(start_server):
     server = start_server({"warm_pool": 4})
     filled(server, 4)

@@ -210,6 +210,7 @@ def test_interim_replies(visitor):
         assert b'"length": 2' in read_until(connection, b', "connection"')
 
 
+@pytest.mark.concurrent
 def test_both_bodies_stream_at_once(visitor):
     head = visitor.head("POST /mirror HTTP/1.1", "Transfer-Encoding: chunked")
     with visitor.raw(head) as connection:

@@ -242,6 +242,7 @@ def test_a_bad_object_is_refused(owner, git):
     assert git("ls-remote", url) == ""
 
 
+@pytest.mark.concurrent
 def test_of_racing_pushes_to_a_branch_one_wins(owner, git):
     git.commit()
     commits = [git("commit-tree", "-m", str(i), "HEAD:") for i in range(5)]

@@ -91,6 +91,7 @@ def together(*replies):
     return [lambda reply=reply: (barrier.wait(), reply)[1] for reply in replies]
 
 
+@pytest.mark.concurrent
 def test_candidates_race_and_the_losers_are_cancelled(bothy, tmp_path):
     task = make_task(tmp_path, {"m.py": WRONG}, PUBLIC, HIDDEN, candidates=1)
     first = together(returning("0"), returning("0"), "No.")

@@ -78,6 +78,7 @@ def test_a_stream_can_be_read_again_from_any_event(served, model, body):
     assert (record["events"], record["report"]) == (len(events), report)
 
 
+@pytest.mark.concurrent
 def test_stop_ends_a_model_call_and_every_reader_hears(served, model, body):
     path = start_waiting(served, model, body)
     with served.stream("GET", f"{path}/events") as leaver:

@@ -71,6 +71,7 @@ def test_examples(repair, tmp_path, example, lines):
     assert all(want in line for want, line in zip(lines, added, strict=True))
 
 
+@pytest.mark.concurrent
 def test_a_constant_comes_from_the_contract(repaired):
     files = {"a.cjs": "exports.f = (n) => n * 1205;\n"}
     got = repaired(files, [(1, 1250), (3, 3750)], contract="Each costs 1,250 cents.")

@@ -204,6 +204,7 @@ def test_tests_that_need_their_order_keep_it(bothy, tmp_path):
     ],
     ids=["runner", "exit status"],
 )
+@pytest.mark.concurrent
 def test_hidden_tests_that_never_run_verify_nothing(bothy, tmp_path, files, command):
     files = {**files, "test_h.py": unittest_file(7)}
     task = project(tmp_path, files, test=command, hidden_tests=["test_h.py"])

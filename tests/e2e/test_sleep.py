@@ -246,6 +246,7 @@ def test_restore_and_forced_sleep_end_a_pause(sandbox):
     assert sandbox.id not in host.awake(sandbox.server)
 
 
+@pytest.mark.concurrent
 def test_calls_that_race_with_pauses_and_sleeps_all_succeed(sandbox):
     def work():
         for n in range(40):

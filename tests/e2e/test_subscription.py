@@ -73,6 +73,7 @@ def test_an_api_key_comes_first(gateway, backend, name):
     assert seen.body["max_output_tokens"] == 32000
 
 
+@pytest.mark.concurrent
 def test_many_calls_and_two_services_renew_once(gateway, backend):
     boxes = [user_of(gateway, name) for name in ("aged", "aged-too")] * 3
     with ThreadPoolExecutor(len(boxes)) as pool:

@@ -190,6 +190,7 @@ def test_edit_of_many_matches(sandbox, tools):
     assert sandbox.read("f") == b"xx\naaa\nxx\n\nxx"
 
 
+@pytest.mark.concurrent
 def test_concurrent_edits_are_all_kept(sandbox, tools):
     text = "".join(f"<{n}>" + "." * 20_000 for n in range(40))
     sandbox.write("f", text)
