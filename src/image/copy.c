@@ -28,10 +28,11 @@ static void copy_done(struct copy *copy)
 
 /* A file, or what is below a directory, as a tar_source. */
 struct selection {
-    const struct spool *spool;
+    const struct copy *copy;
     const struct member *file;
     const char *directory;
-    size_t next;
+    struct stretch left;
+    void **followers; /* optional: the next of the sources. Files like `file` are taken from it */
     bool ended;
     struct range range;
 };
@@ -45,24 +46,46 @@ static void select_source(struct selection *selection, const struct copy *copy, 
 {
     const struct spool *spool = &copy->build->context;
     const struct member *member = copy->link ? copy->link : spool_find(spool, name);
-    *selection = (struct selection){ spool, .range.spool = spool };
-    if (member && !S_ISDIR(member->mode))
+    *selection = (struct selection){ copy, .range.spool = spool };
+    if (member && !S_ISDIR(member->mode)) {
         selection->file = member;
-    else
+        selection->left = (struct stretch){ member, member + 1 };
+    } else {
         selection->directory = member ? member->name : name;
+        selection->left = spool_narrow(spool, selection->directory, strlen(selection->directory));
+    }
+}
+
+/* The member for a source that is no link or directory, and has that many components; or NULL. */
+static const struct member *plain_file(const struct copy *copy, void *source, size_t depth)
+{
+    const char *name = json_object_iter_key(source);
+    const struct member *member = name ? spool_find(&copy->build->context, name) : NULL;
+    bool plain = member && S_ISREG(member->mode) && streq(member->name, name);
+    return plain && path_depth(name) == depth ? member : NULL;
+}
+
+static const struct member *next_follower(struct selection *selection)
+{
+    const struct member *member =
+        plain_file(selection->copy, *selection->followers, path_depth(selection->file->name));
+    if (member)
+        *selection->followers =
+            json_object_iter_next(selection->copy->sources, *selection->followers);
+    return member;
 }
 
 static const struct member *next_member(struct selection *selection)
 {
-    if (selection->file)
-        return selection->next++ == 0 ? selection->file : NULL;
-    while (selection->next < selection->spool->count) {
-        const struct member *member = &selection->spool->members[selection->next++];
+    while (selection->left.at != selection->left.end) {
+        const struct member *member = selection->left.at++;
+        if (selection->file)
+            return member;
         const char *rest = text_after(member->name, selection->directory);
         if (rest && (*rest == '/' || !*selection->directory) && !is_hidden(member))
             return member;
     }
-    return NULL;
+    return selection->followers ? next_follower(selection) : NULL;
 }
 
 static ssize_t read_selection(void *context, const char **ret, struct error *err)
@@ -115,7 +138,8 @@ static int match_sources(struct copy *copy, const char *word, struct error *err)
     if (!*pattern)
         return add_source(copy, "", err);
     bool found = false;
-    for (const struct member *each = spool->members; each < spool->members + spool->count; each++) {
+    struct stretch likely = spool_narrow(spool, pattern, strcspn(pattern, "*?[\\"));
+    for (const struct member *each = likely.at; each != likely.end; each++) {
         if (is_hidden(each) || !cut_like(each->name, pattern, name) ||
             (!streq(name, pattern) && fnmatch(pattern, name, FNM_PATHNAME) != 0))
             continue;
@@ -209,7 +233,7 @@ static int hash_member(crypto_generichash_state *state, struct selection *select
     hash_text(state, member->name);
     hash_text(state, member->link ? member->link : "");
     hash_text(state, facts);
-    range_of_data(&selection->range, selection->spool, member);
+    range_of_data(&selection->range, selection->range.spool, member);
     if (member->sparse) /* its header says where the holes are */
         selection->range.at = member->header_at;
     const char *piece = NULL;
@@ -244,7 +268,7 @@ static int identify(const struct copy *copy, json_t **ret, struct error *err)
 
 static bool is_archive(struct selection *selection)
 {
-    range_of_data(&selection->range, selection->spool, selection->file);
+    range_of_data(&selection->range, selection->range.spool, selection->file);
     cleanup(decompressor_done) struct decompressor plain = { range_read, &selection->range,
                                                              UINT64_MAX };
     const char *piece = NULL;
@@ -255,9 +279,15 @@ static bool is_archive(struct selection *selection)
     return found;
 }
 
-static int install(const struct copy *copy, struct sandbox *sandbox, const char *name,
+/* Installs the source at `*source`, or a run of plain files from there, and moves past it. */
+static int install(const struct copy *copy, struct sandbox *sandbox, void **source,
                    struct error *err)
 {
+    const char *name = json_object_iter_key(*source);
+    size_t depth = path_depth(name);
+    bool is_add = copy->build->current->keyword == KEYWORD_ADD;
+    bool may_lead = !is_add && plain_file(copy, *source, depth);
+    *source = json_object_iter_next(copy->sources, *source);
     struct selection selection;
     select_source(&selection, copy, name);
     struct installation how = {
@@ -265,28 +295,32 @@ static int install(const struct copy *copy, struct sandbox *sandbox, const char 
         .owner = json_string_value(copy->owner),
         .mode = json_string_value(copy->mode),
     };
-    if (copy->build->current->keyword == KEYWORD_ADD && selection.file && is_archive(&selection)) {
-        range_of_data(&selection.range, selection.spool, selection.file);
+    if (is_add && selection.file && is_archive(&selection)) {
+        range_of_data(&selection.range, selection.range.spool, selection.file);
         cleanup(decompressor_done) struct decompressor plain = { range_read, &selection.range,
                                                                  copy->build->order->bytes_max };
         return sandbox_install(sandbox, &how, decompressor_read, &plain, err);
     }
     how.owner = how.owner ? how.owner : "0:0";
-    if (selection.file)
+    if (may_lead && plain_file(copy, *source, depth)) { /* each archive costs the guest a fork */
+        selection.followers = source;
+        how.strip = (uint32_t)depth - 1;
+    } else if (selection.file) {
         how.name = strrchr(name, '/') ? strrchr(name, '/') + 1 : name;
-    else
+    } else {
         how.strip = (uint32_t)path_depth(selection.directory);
+    }
     return sandbox_install(sandbox, &how, read_selection, &selection, err);
 }
 
 static int perform(void *context, struct sandbox *sandbox, struct error *err)
 {
     const struct copy *copy = context;
-    const char *name;
-    const json_t *unused;
-    json_object_foreach(copy->sources, name, unused)
-        if (install(copy, sandbox, name, err) < 0)
+    for (void *source = json_object_iter(copy->sources); source;) {
+        const char *name = json_object_iter_key(source);
+        if (install(copy, sandbox, &source, err) < 0)
             return error_wrap(err, "copy %s", *name ? name : ".");
+    }
     return 0;
 }
 

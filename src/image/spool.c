@@ -83,6 +83,24 @@ static int list_members(struct spool *spool, size_t depth, struct error *err)
     return 0;
 }
 
+static int compare_members(const void *left, const void *right)
+{
+    const struct member *a = *(const struct member *const *)left,
+                        *b = *(const struct member *const *)right;
+    return strcmp(a->name, b->name) ?: (a > b) - (a < b);
+}
+
+static int sort_members(struct spool *spool, struct error *err)
+{
+    spool->by_name = calloc(spool->count + 1, sizeof(struct member *));
+    if (!spool->by_name)
+        return error_memory(err);
+    for (size_t i = 0; i < spool->count; i++)
+        spool->by_name[i] = &spool->members[i];
+    qsort(spool->by_name, spool->count, sizeof(struct member *), compare_members);
+    return 0;
+}
+
 int spool_fill(struct spool *spool, tar_source *source, void *context, uint64_t limit, size_t depth,
                struct error *err)
 {
@@ -101,7 +119,7 @@ int spool_fill(struct spool *spool, tar_source *source, void *context, uint64_t 
         return error_code(err);
     if (spool->size == 0)
         return error_set(err, EINVAL, "the upload is empty: send a tar archive");
-    return list_members(spool, depth, err);
+    return list_members(spool, depth, err) < 0 ? error_code(err) : sort_members(spool, err);
 }
 
 void spool_done(struct spool *spool)
@@ -111,16 +129,42 @@ void spool_done(struct spool *spool)
         free(spool->members[i].link);
     }
     free(spool->members);
+    free(spool->by_name);
     fd_done(&spool->fd);
     *spool = SPOOL_NONE;
 }
 
+/* The place in `by_name` after all names that start with `prefix`, or sort before it. */
+static size_t place_after(const struct spool *spool, const char *prefix, size_t len)
+{
+    size_t low = 0, high = spool->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (strncmp(spool->by_name[middle]->name, prefix, len) <= 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 static const struct member *named(const struct spool *spool, const char *name)
 {
-    for (size_t i = spool->count; i-- > 0;)
-        if (streq(spool->members[i].name, name))
-            return &spool->members[i];
-    return NULL;
+    size_t after = place_after(spool, name, strlen(name) + 1);
+    return after && streq(spool->by_name[after - 1]->name, name) ? spool->by_name[after - 1] : NULL;
+}
+
+struct stretch spool_narrow(const struct spool *spool, const char *prefix, size_t len)
+{
+    struct stretch all = { 0 };
+    for (size_t i = place_after(spool, prefix, len); i-- > 0;) {
+        const struct member *member = spool->by_name[i];
+        if (strncmp(member->name, prefix, len) != 0)
+            break;
+        all.at = all.at ? MIN(all.at, member) : member;
+        all.end = all.end ? MAX(all.end, member + 1) : member + 1;
+    }
+    return all;
 }
 
 const struct member *spool_find(const struct spool *spool, const char *name)

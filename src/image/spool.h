@@ -21,6 +21,7 @@ struct spool {
     uint64_t size;
     struct member *members; /* in the archive's order */
     size_t count;
+    const struct member **by_name; /* the same, sorted; namesakes in that order */
 };
 
 #define SPOOL_NONE ((struct spool){ .fd = -1 })
@@ -33,6 +34,13 @@ void spool_done(struct spool *spool);
 
 /* The last member of that name, or where its links lead within the archive. NULL for none. */
 const struct member *spool_find(const struct spool *spool, const char *name);
+
+struct stretch {
+    const struct member *at, *end;
+};
+
+/* The shortest run of members that has all whose names start with the first `len` of `prefix`. */
+struct stretch spool_narrow(const struct spool *spool, const char *prefix, size_t len);
 
 /* Appends a file's contents. */
 must_check int spool_read(const struct spool *spool, const struct member *member, struct buf *out,

@@ -149,6 +149,16 @@ COPY pack.tgz copied/
     ]
 
 
+def test_many_sources_keep_their_order_however_they_are_grouped(server):
+    dockerfile = b"FROM base\nCOPY --chmod=640 a b l c d/* e/* t z /to/"
+    members = [member(name, name.encode()) for name in ("z", "t/1", "./b", "d/c", "a", "tt/3")]
+    members += [member("c", b"c"), member("e/c", b"e/c"), member("t/2", b"t/2"), symlink("l", "z")]
+    context = tar(*members, member("a", b"again"), member("Dockerfile", dockerfile))
+    assert b"event: image" in server.request("POST", "/v1/images/many/build", context).body
+    listed = run_once(server, "many", "cd /to; stat -c %a * | uniq; grep . *").split()
+    assert listed == ["640", "1:t/1", "2:t/2", "a:again", "b:./b", "c:e/c", "l:z", "z:z"]
+
+
 def test_dockerignore(server, build):
     kept = ["a.py", "docs/keep/this.md", "src/b.py", "src/build/x", "src/deep.md"]
     left = [".git/HEAD", "a.md", "build/x", "docs/other", "src/deep/c.pyc", "d.pyc", "e/f.log"]
