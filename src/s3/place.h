@@ -12,8 +12,8 @@ struct s3_place {
     char path[320]; /* of the bucket, not encoded; empty if the host stands for it */
     char prefix[S3_PREFIX_MAX + 2]; /* of every key: empty, or with a final slash */
     char key_id[256], secret[256];
-    char token[8192];       /* may be empty */
-    struct buf authorities; /* in PEM; empty for the system's */
+    char token[8 * KIB + 1]; /* may be empty */
+    struct buf authorities;  /* in PEM; empty for the system's */
 };
 
 /* `url` is s3://BUCKET or s3://BUCKET/PREFIX. -EINVAL says what to change, and shows no secret. */

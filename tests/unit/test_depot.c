@@ -83,6 +83,35 @@ TEST(mistakes_are_named_and_secrets_are_not)
     }
 }
 
+static int read_with_text(const char *variable, size_t len)
+{
+    BUFFER text = { .limit = MIB };
+    buf_adds(&text, variable ? "" : "s3://box/");
+    while (len-- > 0)
+        buf_adds(&text, "x");
+    set_variables((const char *[]){ variable, text.data, NULL });
+    cleanup(s3_place_done) struct s3_place place = { 0 };
+    return s3_place_read(variable ? "s3://box" : text.data, &place, &err);
+}
+
+TEST(each_text_of_a_place_has_its_length)
+{
+    static const struct {
+        const char *variable; /* NULL for the prefix */
+        size_t len;
+    } cases[] = {
+        { NULL, 512 },
+        { "AWS_ACCESS_KEY_ID", 255 },
+        { "AWS_SECRET_ACCESS_KEY", 255 },
+        { "AWS_SESSION_TOKEN", 8 * KIB },
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        if (read_with_text(cases[i].variable, cases[i].len) < 0)
+            fail_msg("case %zu: %s", i, err.message);
+        assert_true(read_with_text(cases[i].variable, cases[i].len + 1) < 0);
+    }
+}
+
 /* Returns the length of its index. */
 static size_t make_pack(uint64_t *seed, uint32_t count, uint32_t len_max, struct buf *ret)
 {
@@ -220,6 +249,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(places),
         cmocka_unit_test(mistakes_are_named_and_secrets_are_not),
+        cmocka_unit_test(each_text_of_a_place_has_its_length),
         cmocka_unit_test(packs_give_back_what_went_in),
         cmocka_unit_test(no_altered_bit_is_believed),
         cmocka_unit_test(runs),
