@@ -38,10 +38,12 @@ static int read_variable(struct expander *e, struct buf *out, int depth)
     }
     bool colon = *e->at == ':';
     char sign = e->at[colon];
-    if (e->at == name || !(sign == '-' || sign == '+' || *e->at == '}') || depth > NESTING_MAX)
+    if (e->at == name || !(sign == '-' || sign == '+' || *e->at == '}'))
         return error_set(e->err, EINVAL,
                          "cannot expand ${%.40s: the forms are ${A}, ${A:-text} and ${A:+text}",
                          name);
+    if (depth == NESTING_MAX)
+        return error_set(e->err, EINVAL, "variables are nested more than %d deep", NESTING_MAX);
     cleanup(buf_done) struct buf other = { .limit = WORD_MAX };
     if (sign != '}') {
         e->at += colon + 1;
