@@ -232,7 +232,7 @@ int tool_grep(struct job *job, struct error *err)
         .context = job_number(job, "context"),
         .files_only = job_flag(job, "files_only"),
         .results = json_array(),
-        .window.limit = WINDOW_MAX,
+        .window.limit = WINDOW_MAX + PAGE + 2 * READ_SIZE, /* with room for one more read */
     };
     job_set(job, g.files_only ? "files" : "matches", json_incref(g.results));
     if (matcher_make(job_text(job, "pattern"), job_flag(job, "literal"),
