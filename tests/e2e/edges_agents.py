@@ -5,7 +5,7 @@ import functools
 import json
 
 import agenting
-from limiting import KIB, Section, named, padded, swollen
+from limiting import KIB, Section, got_as_far_as, named, padded, swollen
 from scripted import Gate, Reply, call
 
 edge = Section("Agents")
@@ -235,6 +235,16 @@ edge("A model's name", "200 bytes", 400)(lambda at, n: create(at, model="openai/
 edge("An attached image that is shown", "3.75 MB", costly=True)(
     lambda at, n: images_shown(at, [n]) == 1
 )
+
+
+@edge("An attached text that is quoted", "16 KiB", costly=True)
+def _(at, n):
+    script = at.models.always("Done.")
+    agent = agenting.create(at.user, model=script.model, sandbox=at.box.id)
+    agent.say("Look.", attachments=[attached("a.txt", b"q" * n)])
+    return "q" * n in script.seen[-1].prompt
+
+
 edge("Images in a request", "20", costly=True)(
     lambda at, n: images_shown(at, [99] * 10, [99] * (n - 10)) == n
 )
@@ -271,18 +281,22 @@ edge(FIELDS, "100", 400, costly=True)(lambda at, n: build(at, fixes=n))
 edge(FIELDS, "an hour", 400, costly=True)(lambda at, n: build(at, watch_s=n))
 
 
-def is_healthy_with(at, checks):
+def result_with(at, checks, api="ROUTES = {}"):
     text = checks if isinstance(checks, str) else json.dumps(checks)
     files = {
         "PLAN.md": "A plan.",
         "checks.json": text,
-        "api.py": "ROUTES = {}",
+        "api.py": api,
         "static/main.js": "1",
     }
     writes = [call("write", path=path, content=content) for path, content in files.items()]
     model = at.models.always(lambda seen: "Done." if seen.results else writes).model
     made = build(at, model=model, fixes=0, wait=True).json()
-    return made["outcome"]["result"]["health"] == "healthy"
+    return made["outcome"]["result"]
+
+
+def is_healthy_with(at, checks):
+    return result_with(at, checks)["health"] == "healthy"
 
 
 CHECKS = "`checks.json`; its requests; its pages; a path"
@@ -291,6 +305,24 @@ edge(CHECKS, "256 KiB", costly=True)(
     lambda at, n: is_healthy_with(at, json.dumps({"requests": [ASKED]}).ljust(n))
 )
 edge(CHECKS, "100", costly=True)(lambda at, n: is_healthy_with(at, {"requests": [ASKED] * n}))
+
+
+@edge("Errors of one check; the `detail` of one", "20", costly=True)
+def _(at, n):
+    lacking = [{"path": f"/api/{name}"} for name in named(n)]
+    return len(result_with(at, {"requests": lacking})["errors"]) == n
+
+
+@edge(
+    "Installing, or building; starting; an answer; a page's load, or its script",
+    "10 s",
+    slack=1,
+    costly=True,
+)
+def _(at, n):
+    api = f"import time\nROUTES = {{'GET /api/a': lambda _: (200, time.sleep({n}))}}"
+    return result_with(at, {"requests": [{"path": "/api/a"}]}, api)["health"] == "healthy"
+
 
 edge = Section("Improving, and agents' diffs")
 
@@ -302,6 +334,9 @@ def improve(at, **fields):
 
 
 edge("A check", "a day")(lambda at, n: improve(at, verify_timeout_s=n).status == 202)
+edge("A request, as JSON", "2 MiB", 413)(
+    lambda at, n: got_as_far_as(at.request("POST", "/api/improve", padded({}, n)), 400)
+)
 edge("Attempts", "20", 400)(lambda at, n: improve(at, attempts=n))
 edge("A branch's name", "200 bytes", 400)(lambda at, n: improve(at, push="b" * n))
 

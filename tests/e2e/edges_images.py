@@ -5,8 +5,8 @@ import json
 import struct
 
 from harness import Server, events, eventually
-from imaging import INDEX_TYPE, Layout, configuration, member, oci, put, tar, tar_of
-from limiting import Section, named, padded
+from imaging import INDEX_TYPE, Layout, configuration, member, oci, put, symlink, tar, tar_of
+from limiting import Section, hollow, named, padded
 
 edge = Section("Images")
 SMALL = tar_of({"a": b"a"})
@@ -104,6 +104,26 @@ def _(at, n):
     return put(at.user, "i", tar_of(layout.finish(inner)))
 
 
+EXPANDED = "`${}` within `${}`; what one instruction expands to; links that lead to a source"
+edge(EXPANDED, "16")(lambda at, n: builds(at, f"{FROM}ENV A=" + "${B:-" * n + "b" + "}" * n))
+
+
+@edge(EXPANDED, "8")
+def _(at, n):
+    links = b"".join(symlink(f"l{i + 1}", f"l{i}")[0].tobuf() for i in range(n))
+    return builds(at, f"{FROM}COPY l{n} /", links + member("l0")[0].tobuf())
+
+
+@edge(
+    "An archive or a context: as sent, decompressed, and as files",
+    "16 GiB",
+    413,
+    costly=True,
+)
+def _(at, n):
+    return put(at.user, "i", tar(hollow("a", n)))
+
+
 edge("A ready check", "600")(
     lambda at, n: put(at.user, "i", SMALL, ready="true", ready_timeout_s=n).status == 200
 )
@@ -135,11 +155,11 @@ def _(at, n):
     return result
 
 
-@edge("A tenant's builds that have no tag", "200", slack=1, costly=True)
+@edge("A tenant's builds that have no tag", "200", costly=True)
 def _(at, n):
     at.builds = getattr(at, "builds", [])
     ask = lambda _: at.builds.append(at.post("/v3/templates", name="t").json()["buildID"]) or True  # noqa: E731
-    at.fill(n, ask)
+    at.fill(n + 1, ask)  # the last is still to be built
     return at.request("GET", f"/templates/t/builds/{at.builds[0]}/status").status == 200
 
 
@@ -157,7 +177,7 @@ edge("A build's log", "2,000 bytes", costly=True)(
 @edge("An upload; a tenant's earlier ones", "1,000", slack=1, costly=True)
 def _(at, n):
     def link(i):
-        return at.user.get(f"/templates/t/files/{i:064}")
+        return at.request("GET", f"/templates/t/files/{i:064}").json()
 
     def upload(i):
         return at.request("PUT", link(i)["url"].removeprefix(at.user.url), SMALL, key=None)

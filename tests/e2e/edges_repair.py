@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import workshop
-from limiting import Section, named, padded, swollen
+from limiting import Section, got_as_far_as, named, padded, swollen
 from repairing import make_task, patch
 from scripted import Refusal, tries
 
@@ -63,7 +63,11 @@ costly("`repair.yaml`", "1 MiB", "exit 2")(
 costly("A patchable file", "1 MiB", "exit 2")(
     lambda at, n: check(at, lengthened(task(at), "m.py", n, "#"))
 )
-costly("A check file", "10,000 checks", "exit 2")(lambda at, n: check(at, task(at, {}, [ONE] * n)))
+costly("A check file", "10,000 checks", "exit 2")(
+    lambda at, n: got_as_far_as(
+        check(at, task(at, {}, [ONE] * (n - 1) + [{**ONE, "expect": 2}])), "exit 1"
+    )
+)
 costly("A check file", "4 MiB", "exit 2")(
     lambda at, n: check(at, lengthened(task(at), "public.jsonl", n))
 )
@@ -279,3 +283,41 @@ def _(at, n):
     (directory / "a.py").write_text(f"print(end='x' * 99999 + 'q' * {n})\nexit(1)")
     done = check(at, directory, "--test", "python3 a.py", "--patchable", "a.py")
     return "q" * n in json.loads(done.stdout)["baseline"]["output"]
+
+
+@edge("Cutting a patch down", "4,096 hunks", costly=True)
+def _(at, n):
+    """Files of up to 400 needless changes each, beside the one that is needed."""
+    counts = {f"o{i}.py": min(400, n - 1 - i) for i in range(0, n - 1, 400)}
+    before, after = (
+        {name: "".join(f"a{i} = {to}\n# {i}\n" for i in range(k)) for name, k in counts.items()}
+        for to in (0, 1)
+    )
+    directory = task(at, {"m.py": WRONG, **before}, patchable=["m.py", *counts])
+    report = proposed(at, at.models.always(patch({"m.py": SAME, **after})), directory)
+    assert report["status"] == "repaired"
+    return report["attempts"][0]["cut"] is not None
+
+
+@edge("`max_tokens`", "10^12", 400, costly=True)
+def _(at, n):
+    return at.post("/v1/repairs", files=workshop.files_of(task(at)), check=True, max_tokens=n)
+
+
+@Section("Search, 2")("A patchable file", "240 KiB", costly=True)
+def _(at, n):
+    directory = Path(tempfile.mkdtemp(dir=at.operator.account.tmp))
+    (directory / "m.py").write_text("def f(x):\n    return x < 1\n".ljust(n, "#"))
+    flags = [
+        "--test",
+        "python3 -Sc 'import m; assert m.f(1) and not m.f(2)'",
+        "--patchable",
+        "m.py",
+    ]
+    return at.bothy("repair", directory, "--model", "builtin/search", *flags).returncode == 0
+
+
+@edge("A model's response", "4 MiB", slack=4096, costly=True)
+def _(at, n):
+    script = at.models.always(patch({"m.py": SAME}).ljust(n))
+    return proposed(at, script, task(at, {"m.py": WRONG}))["status"] == "repaired"

@@ -2,13 +2,16 @@
 
 import contextlib
 import http.client
+import resource
+import sqlite3
 from urllib.parse import quote
 
 import certifi
 
 import imaging
-from harness import Response, Sandbox, Server
-from limiting import KIB, MIB, Section, got_as_far_as, long_path, named, padded, swollen
+from harness import WAIT, Response, Sandbox, Server, eventually
+from limiting import KIB, MIB, Section, got_as_far_as, hollow, long_path, named, padded, swollen
+from seaweed import WRITER
 from terminals import Terminal
 
 edge = Section("HTTP")
@@ -430,3 +433,84 @@ edge = Section("Sandboxes and tenants")
 def _(at, n):
     at.tool("stat", path="p" * n)
     return at.user.get("/v1/audit", operation="tool.stat")["entries"][0]["detail"] == "p" * n
+
+
+edge = Section("Inside a sandbox")
+edge("What a hydrate unpacks", "64 GiB", costly=True)(
+    lambda at, n: hydrates(at, imaging.tar(hollow("hollow", n)))
+)
+
+
+@edge("What a terminal replays to one who joins", "256 KiB", slack=KIB)
+def _(at, n):
+    at.box.write("a", "<" + "x" * (n - 2) + ">")
+    with Terminal(at.box, session=f"s{n}") as first:
+        first.type("cat a\r")
+        first.expect("x>")
+        with Terminal(at.box, session=f"s{n}") as second:
+            return b"<x" in second.replay
+
+
+@edge("A user's groups; `/etc/passwd` or `/etc/group`", "64")
+def _(at, n):
+    """Its own is one."""
+    groups = "".join(f"g{i}:x:{2000 + i}:user\n" for i in range(n - 1))
+    assert at.box.exec("tee", "/etc/group", stdin=groups, user="root").code == 0
+    return len(at.run("id -G").split()) == n
+
+
+@Section("Apps and deploys")("An app's log", "64 KiB")
+def _(at, n):
+    app(at, name=f"a{n}", port=n % 9999, command=f"yes | head -c {n - 4}; echo end; sleep 600")
+    logs = f"{at.box.path}/apps/a{n}/logs"
+    eventually(lambda: at.user.get(logs)["text"].endswith("end\n"))
+    return at.user.get(logs)["dropped"] == 0
+
+
+@Section("Tar archives")("Directories in an archive; their names together", "64 MiB", costly=True)
+def _(at, n):
+    """One directory, many times over. A name counts with the byte that ends it."""
+    whole, rest = divmod(n, 1024)
+    header = imaging.directory(long_path("d", 1023))[0].tobuf()
+    return hydrates(at, header * whole + imaging.tar(*[imaging.directory("e")] * rest))
+
+
+@Section("Buckets")("Mounts in a sandbox", "8", 502, costly=True)
+def _(at, n):
+    s3 = at.fixture("s3")
+    body = {"bucket": s3.bucket, "options": {"endpoint": s3.endpoint, "credentials": WRITER}}
+    return at.fill(n, lambda i: at.box.request("POST", "/mount", {**body, "mountPath": f"/m/{i}"}))
+
+
+@Section("HTTP")("The operator's key", "256 characters", "exit 2")
+def _(at, n):
+    return at.serves({}, env={"BOTHY_API_KEY": "k" * n})
+
+
+@Section("Checkpoints")("Damage that `fsck` names", "10,000", costly=True, settings={"idle_s": 0})
+def _(at, n):
+    """Each file has the same bytes, which are then damaged."""
+    box = at.user.create()
+    assert box.sh(f"for i in $(seq {n}); do echo one and the same > $i; done").code == 0
+    box.checkpoint()
+    store = at.operator.data_dir / "jail/store/objects.db"
+    with contextlib.closing(sqlite3.connect(store, WAIT)) as db, db:
+        db.execute("UPDATE objects SET data = x'00' WHERE instr(data, 'one and the same')")
+    report = at.operator.request("POST", "/v1/fsck").json()
+    box.delete()
+    assert len(report["damage"]) >= 10000, len(report["damage"])
+    return not report["truncated"]
+
+
+@edge("Calls at once", "2,048", 502, slack=8, costly=True)
+def _(at, n):
+    """The server makes a few calls of its own."""
+    box = at.user.create()
+    box.post("/processes", id="p", argv=["sleep", "600"])
+    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+    with contextlib.ExitStack() as calls:
+        for _ in range(n):
+            following = at.user.stream("GET", f"{box.path}/processes/p/logs?follow=true")
+            if (response := calls.enter_context(following)).status != 200:
+                return Response(response.status, response.headers, response.read())
+    return True

@@ -4,11 +4,14 @@ import base64
 import functools
 import json
 import struct
+import tempfile
 from pathlib import Path
 
+import pytest
+
 import mcp_support
-from harness import Sandbox, eventually
-from limiting import Section, long_path, named, padded, swollen
+from harness import Response, Sandbox, eventually
+from limiting import KIB, Section, long_path, named, padded, swollen
 from test_e2b_connect import Envd, stdout_of
 
 edge = Section("Tools")
@@ -82,7 +85,7 @@ def _(at, n):
     return "d/" * (n - 1) + "leaf" in [e["path"] for e in at.tool("find").json()["entries"]]
 
 
-@edge(LINES, "32 MiB", slack=1, costly=True)
+@edge(LINES, "32 MiB", step=512 * KIB, costly=True)
 def _(at, n):
     at.run(f"head -c {n} /dev/zero | tr '\\0' x > a")
     return len(at.tool("grep", pattern="^x").json()["matches"]) == 1
@@ -297,9 +300,8 @@ def _(at, n):
 def _(at, n):
     at.sessions = getattr(at, "sessions", [])
     at.fill(n, lambda _: at.sessions.append(mcp_support.Session(at.user)) or True)
-    with at.operator.catalog() as db:
-        query = "SELECT count(*) FROM mcp_sessions WHERE tenant = ?"
-        return db.execute(query, [at.user.get("/v1/identity")["tenant"]]).fetchone()[0] == n
+    stalest = at.sessions[n - 1024]  # the first attempt freshens the first
+    return stalest.post(PING).status == 200
 
 
 @edge("Calls at once through `bothy mcp`", "64", costly=True)
@@ -330,3 +332,72 @@ def _(at, n):
     )
     Sandbox(at.user, envd.id).sh(f"touch /tmp/go{n}; until [ -e /tmp/said{n} ]; do sleep 0.1; done")
     return len(stdout_of(envd.run("Connect", process))) == n
+
+
+@edge("The configs in one list", "64 MiB", slack=64 * KIB, costly=True)
+def _(at, n):
+    """In 64 commands, whose arguments the shell takes no notice of."""
+    envd = Envd(at.user)
+    padding = ["x" * (n // 1024 + 1)] * 16
+    for _ in range(64):
+        config = {"cmd": "sh", "args": ["-c", "exec sleep 600", *padding]}
+        with envd.stream("Start", {"process": config}) as events:
+            assert "start" in next(events)
+    return b"resource_exhausted" not in envd.call("List", {}).body[:99]
+
+
+edge = Section("Tools")
+edge("E2B: the boundary between an upload's parts", "200 bytes", 400)(
+    lambda at, n: envd(
+        at,
+        "/files?path=a",
+        '--{0}\r\nContent-Disposition: form-data; name="file"\r\n\r\n\r\n--{0}--\r\n'.format(
+            "b" * n
+        ).encode(),
+        **{"Content-Type": "multipart/form-data; boundary=" + "b" * n},
+    )
+)
+
+
+@edge("A URL for git", "8 KiB", 400)
+def _(at, n):
+    """The sandbox may reach nothing, so git itself fails."""
+    at.box.request("PUT", "/network", {"network": "none"})
+    response = git(at, "clone", url="https://git.test/".ljust(n, "u"), path="clone")
+    return b"git.test" in response.body or response
+
+
+@edge("Directories in a watch", "65,536", 400, costly=True)
+def _(at, n):
+    if int(Path("/proc/sys/fs/inotify/max_user_watches").read_text()) < 2 * n:
+        pytest.skip("the kernel's limit comes first")
+    at.run(f"mkdir -p /dev/shm/all && cd /dev/shm/all && seq {n - 1} | xargs mkdir -p")
+    body = {"path": "/dev/shm/all", "recursive": True}
+    with at.user.stream("POST", f"{at.box.path}/tools/watch", body) as response:
+        return Response(response.status, response.headers, response.readline())
+
+
+@edge("The `xattrs` of an entry", "16 KiB", slack=16, costly=True)
+def _(at, n):
+    script = f"import os; os.setxattr(os.open('/dev/shm/a', os.O_CREAT), 'user.a', b'x' * {n})"
+    if at.box.exec("python3", "-Sc", script).code != 0:
+        pytest.skip("no file system here holds so much")
+    return "x" * n in str(at.tool("stat", path="/dev/shm/a", details=True).json())
+
+
+@Section("MCP")("Its changes", "10,000 paths", costly=True)
+def _(at, n):
+    """Links, since each file would cost a request."""
+    path = Path(tempfile.mkdtemp(dir=at.operator.account.tmp))
+    options = {"env": at.user.client_env, "cwd": path}
+    with mcp_support.stdio(at.operator.account, "--dir", ".", **options) as client:
+        client.sh(f"seq -f /absent/%g {n} | xargs ln -s -t .")
+    return at.bothy("diff", "--json", cwd=path).returncode == 0
+
+
+@Section("MCP")("A project's copy", "512 MiB", costly=True)
+def _(at, n):
+    path = Path(tempfile.mkdtemp(dir=at.operator.account.tmp))
+    with (path / "bulk").open("wb") as bulk:
+        bulk.truncate(n)
+    return at.bothy("mcp", "--dir", ".", cwd=path).returncode == 0

@@ -1,30 +1,42 @@
 """Edges of what passes through the server, and of the command line. See limiting.py."""
 
 import http.client
+import http.server
 import json
 import socketserver
 import threading
 
+import imaging
 import previewing
+from chatgpt import Login
 from harness import Response
-from limiting import Section, named, padded
+from limiting import Section, hollow, named, padded
+from world import OTHER_PUBLIC, PUBLIC
 
 OK = b"HTTP/1.1 200 OK\r\nConnection: close\r\n"
 
 
 class Upstream(socketserver.ThreadingTCPServer):
-    """Answers any request with the bytes in `reply`. Below /silent, it never does."""
+    """Answers with `reply`: bytes, or a function of the path. Below /silent, it never does."""
 
-    daemon_threads, reply = True, b""
+    daemon_threads, reply, accepted, silenced = True, b"", 0, b""
 
     class Handler(socketserver.StreamRequestHandler):
         def handle(self):
-            line = self.rfile.readline()
+            self.server.accepted += 1
+            while self.answer() and b"keep-alive" in self.sent[:99]:
+                pass
+
+        def answer(self):
+            line, reply = self.rfile.readline(), self.server.reply
             if b"/silent" in line or b" HTTP/" not in line:
+                self.server.silenced += line
                 self.rfile.read()
-                return
+                return False
             self.rfile.read(int(http.client.parse_headers(self.rfile).get("Content-Length", 0)))
-            self.wfile.write(self.server.reply)
+            self.sent = reply(line.split()[1]) if callable(reply) else reply
+            self.wfile.write(self.sent)
+            return True
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), self.Handler)
@@ -114,7 +126,7 @@ def chat(at, body, reply=None):
 
 
 edge("A request", "32 MiB", 413, costly=True)(lambda at, n: chat(at, padded(ASK, n)))
-edge("A request", "500,000 JSON values", 413, slack=16, costly=True)(
+edge("A request", "500,000 JSON values", 400, slack=16, costly=True)(
     lambda at, n: chat(at, {**ASK, "stop": [0] * n})
 )
 edge("Output of a call", "128 choices", 400)(lambda at, n: chat(at, {**ASK, "n": n}))
@@ -129,6 +141,20 @@ def _(at, n):
 edge("A budget; a tenant's runs", "10^15 tokens", 400)(
     lambda at, n: at.request("PUT", "/v1/budget/runs/r", {"tokens": n})
 )
+
+
+@edge("A subscription's `auth.json`; the answer to a renewal; its silence; renewals", "16 KiB")
+def _(at, n):
+    auth = Login("a", 3600).auth_json()[:-1].ljust(n - 1) + "}"
+    login = {"auth": auth, "upstream": at.upstream.url, "token_url": at.upstream.url}
+    service = {
+        "kind": "openai",
+        "models": ["m"],
+        "upstream": at.upstream.url,
+        "subscription": login,
+    }
+    return at.serves({"services": {"s": service}}) is True
+
 
 edge = Section("Previews")
 REPLY = "A reply's head; replies of 1xx before it"
@@ -210,3 +236,55 @@ edge("A JSON answer, or one event", "64 MiB", costly=True)(
 def _(at, n):
     at.box.post("/processes", command=": ".ljust(n, "x"))
     return ": ".ljust(n, "x") in at.bothy("ps", at.box.id).stdout
+
+
+@edge("What `cp` takes from a sandbox", "64 GiB", "exit 1", costly=True)
+def _(at, n):
+    def reply(path):
+        if b"/persist" in path:
+            return answer(imaging.tar(hollow("a", n)))
+        return answer(b'{"id": "box", "entry": {"type": "directory", "mode": "0755"}}')
+
+    at.upstream.reply = reply
+    copy = at.operator.account.home / "copy"
+    return at.bothy("cp", "box:/workspace", copy, env={"BOTHY_URL": at.upstream.url})
+
+
+edge = Section("Network")
+HELLO = """
+import socket, struct, sys
+size, to = int(sys.argv[1]), ("listed.test", int(sys.argv[2]))
+vector = lambda data, width=2: len(data).to_bytes(width, "big") + data
+name = b"\\0\\0" + vector(vector(b"\\0" + vector(b"listed.test")))
+
+def hello(padding):
+    body = b"\\3\\3" + bytes(33) + vector(b"\\x13\\1") + b"\\1\\0"
+    message = b"\\1" + vector(body + vector(name + b"\\0\\x15" + vector(bytes(padding))), 3)
+    return b"".join(b"\\x16\\3\\1" + vector(part) for part in (message[:16384], message[16384:]))
+
+with socket.create_connection(to) as connection:
+    connection.sendall(hello(size - len(hello(0))))
+    assert connection.recv(4) == b"HTTP"
+"""
+
+
+class Greeter(http.server.BaseHTTPRequestHandler):
+    def handle(self):
+        if self.request.recv(1):
+            self.request.sendall(answer())
+            self.rfile.read()
+
+
+@edge("A TLS hello, under lists", "32 KiB", costly=True)
+def _(at, n):
+    at.box.request("PUT", "/network", {"network": {"allow": ["listed.test"]}})
+    with at.world.http(Greeter, "listed.test") as host:
+        return at.box.exec("python3", "-Sc", HELLO, str(n), str(host.port)).code == 0
+
+
+@edge("Addresses tried for a name", "32", costly=True)
+def _(at, n):
+    """Only the last of them listens."""
+    with at.world.http(Greeter) as host:
+        at.world.name(f"many{n}.test", *[OTHER_PUBLIC] * (n - 1), PUBLIC)
+        return at.box.exec("curl", "-sf", f"http://many{n}.test:{host.port}").code == 0

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -12,9 +13,10 @@ import agenting
 import host
 import imaging
 import previewing
-from harness import Server, collect, eventually
+from harness import BUILD, PROGRAMS, Account, Server, collect, eventually
 from limiting import Section
-from scripted import Gate, Reply
+from lying import frame, impostor
+from scripted import Gate, Reply, call
 from world import PUBLIC
 
 PATIENCE = 400  # seconds
@@ -139,6 +141,38 @@ def _(at):
     assert at.box.request("GET", "/processes", timeout=PATIENCE).status == 502
 
 
+@Section("Inside a sandbox").wait("The reason of a sandbox that stops taking input", "1 s")
+def _(at):
+    def deaf(connection):
+        connection.shutdown(socket.SHUT_RD)
+        connection.sendall(frame("OK"))
+        done.wait(PATIENCE)
+
+    done = threading.Event()
+    at.run("true")
+    with impostor(at.box, WRITE_FILE=deaf):
+        yield
+        status = at.box.request("PUT", "/file/workspace/a", b"a").status
+        done.set()
+    assert status == 502
+
+
+@Section("Previews").wait("Connections to a port that are kept between requests", "1 s")
+def _(at):
+    once = """import socket
+listener = socket.create_server(("127.0.0.1", 8000))
+print("listening", flush=True)
+connection = listener.accept()[0]
+connection.recv(9999), connection.sendall(b"HTTP/1.1 204 Done\\r\\n\\r\\n")
+print("closed", connection.recv(1))"""
+    process = at.box.post("/processes", argv=["python3", "-Sc", once])["id"]
+    at.box.post(f"/processes/{process}/wait", log="listening")
+    visitor = previewing.Visitor(at.user, at.box.post("/ports", port=8000))
+    yield
+    assert visitor.request().status == 204
+    at.box.post(f"/processes/{process}/wait", log="closed b''")
+
+
 @Section("Header rules").wait("A TLS handshake with the sandbox", "20 s")
 def _(at):
     at.world.name("ruled.test", PUBLIC)
@@ -167,6 +201,48 @@ def _(at):
     yield
     env = {"BOTHY_URL": f"{at.upstream.url}/silent"}
     assert at.bothy("image", "list", env=env, timeout=PATIENCE).returncode == 1
+
+
+@contextlib.contextmanager
+def account_with_server(script):
+    """Its bothyd is that script, and the real one is bothyd.real."""
+    with contextlib.closing(Account()) as account:
+        account.programs = account.home
+        for name in PROGRAMS:
+            shutil.copy(BUILD / name, account.home)
+        (account.home / "bothyd").rename(account.home / "bothyd.real")
+        (account.home / "bothyd").write_text(f"#!/bin/sh\n{script}\n")
+        (account.home / "bothyd").chmod(0o755)
+        yield account
+
+
+@wait("Starting a private server", "30 s")
+def _(at):
+    with account_with_server("exec sleep 90") as account:
+        yield
+        assert "private server: timed out" in account("run", "--", "true").stderr
+
+
+@wait("Waiting for a private server to clean up", "60 s")
+def _(at):
+    lingering = '"$0.real" "$@"; echo $$ > "$0.pid"; exec sleep 90 2>/dev/null'
+    with account_with_server(lingering) as account:
+        yield
+        assert account("run", "--", "true", timeout=PATIENCE).returncode == 0
+        os.kill(int((account.home / "bothyd.pid").read_text()), signal.SIGKILL)
+
+
+@Section("Agents").wait("The wait of a clear or a deletion for the turn to stop", "30 s")
+def _(at):
+    model = at.models.script(call("exec", command="touch begun; sleep 600"), "Done.").model
+    agent = agenting.create(at.user, model=model, sandbox=at.box.id, message="Go.")
+    eventually(lambda: at.box.exec("test", "-e", "begun").code == 0)
+    guest = host.awake(at.operator)[at.box.id]
+    os.kill(guest, signal.SIGSTOP)
+    yield
+    refusal = agent.request("POST", "/clear", {})
+    os.kill(guest, signal.SIGCONT)
+    assert (refusal.status, refusal.json().get("code")) == (409, "agent_busy")
 
 
 @Section("Services").wait("Connecting, with TLS", "60 s")

@@ -18,10 +18,12 @@ import itertools
 import json
 import re
 import socket
+import struct
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+import imaging
 from harness import ROOT, WAIT, Response
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
@@ -77,6 +79,8 @@ class Edge:
     slack: int = 0  # how much of the figure the product's own framing may take
     costly: bool = False  # left to BOTHY_SLOW
     is_wait: bool = False
+    skips: bool = False  # on a server of its own, whose clocks are moved forward
+    settings: dict | None = None  # for a server of its own
 
     @property
     def name(self):
@@ -107,9 +111,13 @@ class Section:
 
         return register
 
-    def wait(self, what, figure):
-        """For a function that sets a wait going, yields, and checks how that ends."""
-        return self(what, figure, is_wait=True)
+    def wait(self, what, figure, **options):
+        """For a function that yields, sets a wait going, and checks how that ends."""
+        return self(what, figure, is_wait=True, **options)
+
+    def long_wait(self, what, figure, **options):
+        """The same, but it yields once the wait is under way, and most of that is then skipped."""
+        return self.wait(what, figure, skips=True, **options)
 
 
 def outcome(result):
@@ -127,13 +135,27 @@ def got_as_far_as(result, later):
     return outcome(result) == later or result
 
 
+class Clock:
+    """That of a server which is started with `env`. See skipping.c."""
+
+    def __init__(self, library, directory):
+        self.path, self.skipped = directory / "skipped", 0
+        self.path.write_bytes(bytes(8))
+        self.env = {"LD_PRELOAD": library, "SKIPPED_FILE": self.path}
+
+    def skip(self, seconds):
+        self.skipped += seconds
+        with self.path.open("r+b") as file:
+            file.write(struct.pack("q", round(self.skipped * 1000)))
+
+
 class Place:
     """Where one edge is tried: a tenant of its own, on a server that all share."""
 
     numbers = itertools.count()
 
-    def __init__(self, server, models, upstream, world):
-        self.world = world
+    def __init__(self, server, models, upstream, world, fixture, clock):
+        self.world, self.fixture, self.clock = world, fixture, clock
         self.operator, self.models, self.upstream = server, models, upstream
         self.user = server.tenant(f"edge{next(self.numbers)}")
         self.request, self.made = self.user.request, 0
@@ -163,13 +185,13 @@ class Place:
     def bothy(self, *args, env=None, **options):
         return self.operator.account(*args, env={**self.user.client_env, **(env or {})}, **options)
 
-    def serves(self, settings):
+    def serves(self, settings, **options):
         """Whether a server would start. Its port is taken, so it stops after the settings."""
         home = self.operator.account.home
         text = settings if isinstance(settings, str) else json.dumps(settings)
         (home / "tried.yaml").write_text(text)
         flags = ["--listen", f"127.0.0.1:{self.user.port}", "--data-dir", home / "tried"]
-        done = self.operator.account("serve", "--config", home / "tried.yaml", *flags)
+        done = self.operator.account("serve", "--config", home / "tried.yaml", *flags, **options)
         return "already in use" in done.stderr or done
 
     def connect(self, timeout=WAIT):
@@ -200,3 +222,9 @@ def long_path(start, n):
 
 def named(n, value=""):
     return {f"n{i}": value for i in range(n)}
+
+
+def hollow(name, n):
+    """An archive's member of `n` bytes, all but one of them a hole."""
+    holes = {"GNU.sparse.size": str(n), "GNU.sparse.map": "0,1", "GNU.sparse.numblocks": "1"}
+    return imaging.member(name, b"x", pax_headers=holes)

@@ -76,6 +76,8 @@ def test_a_memory_hog_is_killed_and_named(pair):
 def test_shared_memory_cannot_wedge_a_sandbox(pair):
     result = pair.sh("head -c 400M /dev/zero > /dev/shm/hog")
     assert b"No space left" in result.stderr
+    held = int(pair.exec("stat", "-c", "%s", "/dev/shm/hog").text)
+    assert 47 << 20 < held <= 48 << 20  # half its memory, less what /dev takes
     assert pair.exec("rm", "/dev/shm/hog").code == 0
 
 

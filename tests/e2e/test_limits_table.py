@@ -11,7 +11,7 @@ from limiting import GIB, KIB, MIB, all_edges, rows, stands_in, value_of
 
 TRIED = ("both", "past")
 WHY_NOT = {
-    "long": "the wait is five minutes or more",
+    "long": "the wait is ten minutes or more, on a clock that a test cannot move",
     "large": "reaching it takes gigabytes, or hundreds of thousands of something",
     "host": "the machine's own limit comes first, or decides it",
     "stuck": "only a fault in bothy or in the kernel makes the wait run out",

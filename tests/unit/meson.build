@@ -34,6 +34,7 @@ unit_tests = [
   ['depot', sandbox],
   ['tar', archive],
   ['app_errors', app],
+  ['limits', agent],
   ['corpus', fuzz],
 ]
 foreach t : unit_tests
