@@ -11,7 +11,7 @@ import pytest
 
 import mcp_support
 from harness import Response, Sandbox, eventually
-from limiting import KIB, Section, long_path, named, padded, swollen
+from limiting import KIB, PATIENCE, Section, got_as_far_as, long_path, named, padded, swollen
 from test_e2b_connect import Envd, stdout_of
 
 edge = Section("Tools")
@@ -128,7 +128,7 @@ def envd(at, path, body, **headers):
     made = e2b_box(at)
     headers |= {"E2b-Sandbox-Id": made["sandboxID"], "E2b-Sandbox-Port": "49983"}
     headers |= {"X-Access-Token": made["envdAccessToken"]}
-    return at.request("POST", path, body, headers=headers, key=None)
+    return at.request("POST", path, body, headers=headers, key=None, timeout=PATIENCE)
 
 
 def upload(at, names, head="", **headers):
@@ -161,15 +161,17 @@ def _(at, n):
     return envd(at, "/filesystem.Filesystem/ListDir", {"path": "/tmp/many"}).status == 200
 
 
-@edge("E2B: changes waiting to be read", "16,384", slack=16, costly=True)
+@edge("E2B: changes waiting to be read", "16,384", slack=16, step=8192, costly=True)
 def _(at, n):
-    """Where the kernel's queue is another length, that takes the figure's place."""
+    """Where the kernel's queue is another length, that takes the figure's place. Some more changes
+    fit, which the guest has already taken from it."""
     n += int(Path("/proc/sys/fs/inotify/max_queued_events").read_text()) - 16384
     box, path = Sandbox(at.user, e2b_box(at)["sandboxID"]), f"/tmp/{n}"
     box.exec("mkdir", path)
     watcher = envd(at, "/filesystem.Filesystem/CreateWatcher", {"path": path}).json()
     box.sh(f"cd {path} && seq {n} | xargs mkdir")
-    return envd(at, "/filesystem.Filesystem/GetWatcherEvents", watcher).status == 200
+    polls = [envd(at, "/filesystem.Filesystem/GetWatcherEvents", watcher) for _ in range(3)]
+    return all(poll.status == 200 for poll in polls)
 
 
 edge = Section("E2B's sandboxes")
@@ -363,8 +365,7 @@ edge("E2B: the boundary between an upload's parts", "200 bytes", 400)(
 def _(at, n):
     """The sandbox may reach nothing, so git itself fails."""
     at.box.request("PUT", "/network", {"network": "none"})
-    response = git(at, "clone", url="https://git.test/".ljust(n, "u"), path="clone")
-    return b"git.test" in response.body or response
+    return got_as_far_as(git(at, "clone", url="https://git.test/".ljust(n, "u"), path="clone"), 409)
 
 
 @edge("Directories in a watch", "65,536", 400, costly=True)

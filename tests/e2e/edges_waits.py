@@ -14,12 +14,11 @@ import host
 import imaging
 import previewing
 from harness import BUILD, PROGRAMS, Account, Server, collect, eventually
-from limiting import Section
+from limiting import PATIENCE, Section
 from lying import frame, impostor
 from scripted import Gate, Reply, call
 from world import PUBLIC
 
-PATIENCE = 400  # seconds
 wait = Section("HTTP").wait
 
 

@@ -28,6 +28,7 @@ from harness import ROOT, WAIT, Response
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 HOUR, DAY = 3600, 86400
+PATIENCE = 400  # seconds, for the largest attempts on a busy host
 UNITS = {"KiB": KIB, "MiB": MIB, "GiB": GIB, "MB": 10**6, "million": 10**6, "ms": 0.001}
 UNITS |= {"min": 60, "minute": 60, "h": HOUR, "hour": HOUR, "day": DAY, "year": 365.25 * DAY}
 
@@ -182,8 +183,9 @@ class Place:
         assert self.made == n, result
         return result
 
-    def bothy(self, *args, env=None, **options):
-        return self.operator.account(*args, env={**self.user.client_env, **(env or {})}, **options)
+    def bothy(self, *args, env=None, timeout=PATIENCE, **options):
+        env = {**self.user.client_env, **(env or {})}
+        return self.operator.account(*args, env=env, timeout=timeout, **options)
 
     def serves(self, settings, **options):
         """Whether a server would start. Its port is taken, so it stops after the settings."""
