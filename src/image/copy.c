@@ -85,7 +85,7 @@ static const struct member *next_member(struct selection *selection)
         if (rest && (*rest == '/' || !*selection->directory) && !is_hidden(member))
             return member;
     }
-    return selection->followers ? next_follower(selection) : NULL;
+    return selection->file && selection->followers ? next_follower(selection) : NULL;
 }
 
 static ssize_t read_selection(void *context, const char **ret, struct error *err)

@@ -1,4 +1,4 @@
-"""Waits of many minutes, on servers whose clocks skip. See limiting.py."""
+"""Waits of many minutes, on servers whose clocks skip. See limiting.py and skipping.py."""
 
 import contextlib
 import json

@@ -18,7 +18,6 @@ import itertools
 import json
 import re
 import socket
-import struct
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -134,20 +133,6 @@ def outcome(result):
 def got_as_far_as(result, later):
     """For what is let in, and then fails for a cause that would be costly to remove."""
     return outcome(result) == later or result
-
-
-class Clock:
-    """That of a server which is started with `env`. See skipping.c."""
-
-    def __init__(self, library, directory):
-        self.path, self.skipped = directory / "skipped", 0
-        self.path.write_bytes(bytes(8))
-        self.env = {"LD_PRELOAD": library, "SKIPPED_FILE": self.path}
-
-    def skip(self, seconds):
-        self.skipped += seconds
-        with self.path.open("r+b") as file:
-            file.write(struct.pack("q", round(self.skipped * 1000)))
 
 
 class Place:

@@ -1,18 +1,16 @@
 """Each limit of docs/limits.md, tried at its figure and one past it. See limiting.py."""
 
 import contextlib
-import functools
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from edges_traffic import Upstream, settings_for
 from harness import Server, needs_root, slow
-from limiting import MIB, Clock, Place, all_edges, outcome
+from limiting import MIB, Place, all_edges, outcome
 from scripted import Scripted
+from skipping import Clock
 
 pytestmark = [needs_root, pytest.mark.heavy]  # only root has a network of the tests' own
 
@@ -24,14 +22,7 @@ UNSKIPPED_S = 3  # of a long wait, which must still go on
 
 
 @pytest.fixture(scope="module")
-def place(seclusion, request, tmp_path_factory):
-    @functools.cache
-    def library():
-        made = tmp_path_factory.mktemp("skipping") / "skipping.so"
-        source = Path(__file__).with_name("skipping.c")
-        subprocess.run(["cc", "-shared", "-fPIC", "-o", made, source], check=True)
-        return made
-
+def place(seclusion, request):
     def new_server(settings):
         return Server({**SETTINGS, **settings_for(upstream), **settings}, models.env)
 
@@ -44,7 +35,7 @@ def place(seclusion, request, tmp_path_factory):
                     contextlib.closing(new_server({"idle_s": 0, **(edge.settings or {})}))
                 )
                 if edge.skips:
-                    clock = Clock(library(), used.account.home)
+                    clock = Clock(used.account.home)
                     used.env |= clock.env
                 used.start()
             at = Place(used, models, upstream, seclusion, request.getfixturevalue, clock)

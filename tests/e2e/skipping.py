@@ -1,6 +1,13 @@
-/* Preloaded into a server, this lets a test move its clocks forward, so that a wait of hours ends
- * in a moment. The file that SKIPPED_FILE names holds the milliseconds skipped so far. Unlike under
- * libfaketime, a wait that is under way notices: each is made in short slices. */
+"""Moves a server's clocks forward, so that a wait of hours ends in a moment.
+
+A library is preloaded into the daemon; the jail and the guests keep real time. Unlike under
+libfaketime, a wait that is already under way notices, since each is made in short slices.
+"""
+
+import struct
+import subprocess
+
+SOURCE = r"""
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -98,3 +105,20 @@ int pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t *lock, clo
     int r = real(condition, lock, clock, &soon);
     return r == ETIMEDOUT && now_ms() < ms_of(until) ? 0 : r; /* as if woken for nothing */
 }
+"""
+
+
+class Clock:
+    """That of a server which is started with `env`."""
+
+    def __init__(self, directory):
+        self.path, self.skipped = directory / "skipped", 0
+        self.path.write_bytes(bytes(8))
+        self.env = {"LD_PRELOAD": directory / "skipping.so", "SKIPPED_FILE": self.path}
+        command = ["cc", "-shared", "-fPIC", "-o", self.env["LD_PRELOAD"], "-xc", "-"]
+        subprocess.run(command, input=SOURCE, text=True, check=True)
+
+    def skip(self, seconds):
+        self.skipped += seconds
+        with self.path.open("r+b") as file:
+            file.write(struct.pack("q", round(self.skipped * 1000)))
