@@ -167,4 +167,5 @@ def _(at):
         eventually(lambda: done.done() or apps())
         time.sleep(SETTLE_S)
         yield
-        assert "60 s" in str(json.loads(done.result().stdout)["unchecked"])
+        unchecked = json.loads(done.result().stdout)["unchecked"]
+        assert "did not start: nothing listens" in str(unchecked), unchecked
