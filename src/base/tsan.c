@@ -1,7 +1,8 @@
-/* What ThreadSanitizer must be told about Jansson's reference counts. */
+/* What ThreadSanitizer must be told, about Jansson's reference counts and a lock that it misses. */
 #include "base/json.h"
 
 #ifdef __SANITIZE_THREAD__
+#include <pthread.h>
 #include <sanitizer/tsan_interface.h>
 
 const char *__tsan_default_suppressions(void);
@@ -28,5 +29,17 @@ void __wrap_json_delete(json_t *json)
         json_array_remove(json, i);
     }
     __real_json_delete(json);
+}
+
+/* GCC 12's runtime knows only the older call, which takes the wall clock. */
+int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock, const struct timespec *until)
+{
+    struct timespec now, wall;
+    clock_gettime(clock, &now);
+    clock_gettime(CLOCK_REALTIME, &wall);
+    const long second = 1000000000;
+    int64_t ns = (wall.tv_sec + until->tv_sec - now.tv_sec) * second + wall.tv_nsec +
+                 until->tv_nsec - now.tv_nsec;
+    return pthread_mutex_timedlock(mutex, &(struct timespec){ ns / second, ns % second });
 }
 #endif
