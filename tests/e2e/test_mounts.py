@@ -132,14 +132,15 @@ def test_read_only_and_a_mount_in_use(sandbox, s3):
 def test_credentials_are_renewed_under_an_open_file(sandbox, s3):
     mount(sandbox, prefix="/renewed")
     before = drivers(sandbox.server)
-    script = "exec 3>/mnt/b/late; touch open; until [ -e go ]; do sleep .02; done; echo hi >&3"
+    # Only builtins: a child would close the file, and the bucket's answer to that ends "failing".
+    script = "mkfifo go; exec 3>/mnt/b/late; : >open; read <go; echo hi >&3"
     sandbox.post("/processes", argv=["bash", "-c", script + "; exec 3>&-; touch shut"])
     eventually(lambda: sandbox.sh("test -e open").code == 0)
     mount(sandbox, prefix="/renewed", credentials=READER)
     assert sandbox.sh("mkdir /mnt/b/d").code == 1
     eventually(lambda: states(sandbox) == [("/mnt/b", "failing")])  # noted after it is answered
     mount(sandbox, prefix="/renewed")
-    assert sandbox.sh("touch go; until [ -e shut ]; do sleep .02; done").code == 0
+    assert sandbox.sh("echo >go; until [ -e shut ]; do sleep .02; done").code == 0
     assert (s3.read("renewed/late"), drivers(sandbox.server)) == (b"hi\n", before)
 
 
