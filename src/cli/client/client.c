@@ -13,6 +13,7 @@
 #define HEAD_MAX (64 * KIB)
 #define JSON_MAX (64 * MIB)
 #define HTTP_SWITCHING 101
+#define SKIP_BODY 1 /* to llhttp, at the end of a head */
 
 struct call {
     int fd;
@@ -30,7 +31,8 @@ struct call {
 static int on_header_text(llhttp_t *parser, const char *text, size_t len)
 {
     struct call *call = parser->data;
-    buf_add(&call->headers, text, len);
+    if (!call->head_complete) /* trailers come this way too, and are dropped */
+        buf_add(&call->headers, text, len);
     return call->headers.error ? -1 : 0;
 }
 
@@ -49,7 +51,9 @@ static int on_headers_complete(llhttp_t *parser)
     struct call *call = parser->data;
     /* The real answer follows any other 1xx. */
     call->head_complete = parser->status_code >= 200 || is_upgraded(call);
-    return 0;
+    if (!call->head_complete)
+        buf_clear(&call->headers);
+    return is_upgraded(call) ? SKIP_BODY : 0;
 }
 
 static int on_body(llhttp_t *parser, const char *data, size_t len)
@@ -63,7 +67,7 @@ static int on_message_complete(llhttp_t *parser)
 {
     struct call *call = parser->data;
     call->complete = call->head_complete;
-    return 0;
+    return call->complete ? HPE_PAUSED : 0; /* what follows is no part of the answer */
 }
 
 static const llhttp_settings_t callbacks = {
@@ -117,7 +121,7 @@ static int receive(struct call *call, struct error *err)
         return (int)n;
     llhttp_errno_t r = n ? llhttp_execute(&call->parser, call->input, (size_t)n)
                          : llhttp_finish(&call->parser); /* which may be what ends the body */
-    if (r == HPE_PAUSED_UPGRADE && is_upgraded(call)) {
+    if (r == HPE_PAUSED && is_upgraded(call)) {
         const char *rest = llhttp_get_error_pos(&call->parser);
         buf_add(&call->body, rest, (size_t)(call->input + n - rest));
     }
