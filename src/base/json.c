@@ -88,8 +88,25 @@ void json_write(struct buf *out, const json_t *value, size_t flags)
         out->error = ENOMEM;
 }
 
+size_t json_count_values(const char *text, size_t len)
+{
+    size_t count = 0;
+    bool quoted = false;
+    for (size_t i = 0; i < len; i++) {
+        if (text[i] == '"')
+            quoted = !quoted;
+        else if (quoted)
+            i += text[i] == '\\';
+        else
+            count += text[i] == ',' || text[i] == '[' || text[i] == '{';
+    }
+    return count;
+}
+
 int json_parse(const char *text, size_t len, json_t **ret, struct error *err)
 {
+    if (len > JSON_VALUES_MAX && json_count_values(text, len) > JSON_VALUES_MAX)
+        return error_set(err, EINVAL, "more than %d JSON values", JSON_VALUES_MAX);
     json_error_t why;
     json_t *value = json_loadb(len ? text : "", len, JSON_DECODE_ANY | JSON_ALLOW_NUL, &why);
     if (!value)

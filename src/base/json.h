@@ -37,7 +37,16 @@ bool json_has_text(const json_t *array, const char *text);
  * json_pack() gives, fails the buffer. */
 void json_write(struct buf *out, const json_t *value, size_t flags);
 
-/* Any JSON value, NULs in strings included. -EINVAL says where the text went wrong. */
+/* Parsed, a value takes up to 300 bytes however short it was, so a limit on the text is not enough.
+ */
+#define JSON_VALUES_MAX 1000000
+
+/* How many values are inside the outermost, without parsing. An empty array or object counts twice.
+ */
+size_t json_count_values(const char *text, size_t len);
+
+/* Any JSON value, NULs in strings included. -EINVAL says where the text went wrong, or that it is
+ * past JSON_VALUES_MAX. */
 must_check int json_parse(const char *text, size_t len, json_t **ret, struct error *err);
 
 /* An array of strings as a list that ends in NULL. The strings are borrowed; free() the list. NULL

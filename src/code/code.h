@@ -15,6 +15,7 @@
 #define CODE_OUTPUT_MAX (16 * MIB)  /* of an execution's stdout and stderr together */
 #define CODE_RESULTS_MAX (32 * MIB) /* of its results, as JSON */
 #define CODE_EVENTS_MAX 10000       /* likewise, in number */
+#define CODE_VALUES_MAX 2000000     /* and the JSON values in them, which are kept parsed */
 #define CODE_CONTEXTS_MAX 32
 #define CODE_QUEUE_MAX 256
 #define CODE_CWD_MAX 1024

@@ -21,7 +21,7 @@ struct run {
     struct link link;
     char loss[96];                 /* how the previous kernel ended, if it did so unseen */
     char complaint[COMPLAINT_MAX]; /* the first of a starting kernel's stderr */
-    size_t output, results, events;
+    size_t output, results, events, values;
     bool cut_output, cut_results;
     json_t *error;
 };
@@ -160,19 +160,23 @@ static int pass_event(struct run *run, const struct link_item *item, struct erro
     }
     if (readable && !streq(json_text(event, "type"), "result"))
         return 0;
-    if (readable && run->events < CODE_EVENTS_MAX && item->len <= CODE_RESULTS_MAX - run->results) {
+    size_t values = readable ? json_count_values(item->data, item->len) : 0;
+    if (readable && run->events < CODE_EVENTS_MAX && item->len <= CODE_RESULTS_MAX - run->results &&
+        values <= CODE_VALUES_MAX - run->values) {
         run->events++;
+        run->values += values;
         run->results += item->len;
         return emit(run, take_ptr(&event), err);
     }
     if (run->cut_results)
         return 0;
     run->cut_results = true;
-    return emit_text(run, PROCESS_STDERR,
-                     json_sprintf("[results that are malformed, or past %zu MiB or %d in number, "
-                                  "are left out]\n",
-                                  CODE_RESULTS_MAX / MIB, CODE_EVENTS_MAX),
-                     err);
+    return emit_text(
+        run, PROCESS_STDERR,
+        json_sprintf("[results that are malformed, or past %zu MiB, %d values or %d in number, "
+                     "are left out]\n",
+                     CODE_RESULTS_MAX / MIB, CODE_VALUES_MAX, CODE_EVENTS_MAX),
+        err);
 }
 
 /* Until the code ends, or -ETIMEDOUT. Returns whether the kernel lives. */

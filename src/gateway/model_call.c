@@ -15,25 +15,10 @@ static const char *const cap_names[][3] = {
     [MODEL_RESPONSES] = { "max_output_tokens" },
 };
 
-static size_t count_values(const char *text, size_t len)
-{
-    size_t count = 0;
-    bool quoted = false;
-    for (size_t i = 0; i < len; i++) {
-        if (text[i] == '"')
-            quoted = !quoted;
-        else if (quoted)
-            i += text[i] == '\\';
-        else
-            count += text[i] == ',' || text[i] == '[' || text[i] == '{';
-    }
-    return count;
-}
-
 size_t model_call_weight(const char *text, size_t len)
 {
     return MODEL_COPIES * len +
-           VALUE_BYTES * MIN(count_values(text, len), MODEL_REQUEST_VALUES_MAX);
+           VALUE_BYTES * MIN(json_count_values(text, len), MODEL_REQUEST_VALUES_MAX);
 }
 
 /* Some compatible servers fold case, and would take "Model" for "model". */
@@ -50,7 +35,7 @@ static int check_names(json_t *body, struct error *err)
 
 static int parse(const char *text, size_t len, json_t **ret, struct error *err)
 {
-    if (count_values(text, len) > MODEL_REQUEST_VALUES_MAX)
+    if (json_count_values(text, len) > MODEL_REQUEST_VALUES_MAX)
         return error_set(err, EINVAL, "the request has more than %d JSON values",
                          MODEL_REQUEST_VALUES_MAX);
     json_error_t why;

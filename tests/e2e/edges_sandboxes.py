@@ -52,6 +52,16 @@ def _(at, n):
 edge("An exec request", "32 MiB", 413, costly=True)(
     lambda at, n: at.box.request("POST", "/exec", padded({"argv": ["true"]}, n))
 )
+
+
+@edge("JSON values in a body, or in one message from a sandbox or an MCP server", "1,000,000")
+def _(at, n):
+    """No field takes so many, so within the limit it is the field that is refused."""
+    answer = at.box.request("POST", "/exec", {"argv": [0] * (n - 1)})
+    assert answer.status == 400
+    return "JSON values" not in answer.json()["error"]
+
+
 COMMAND = "Its `argv` and `env`; its `stdin`"
 edge(COMMAND, "2 MiB", 400, slack=256)(lambda at, n: execute(at, argv=["true", "x" * n]))
 edge(COMMAND, "8 MiB", 400, costly=True)(lambda at, n: execute(at, stdin="x" * n))

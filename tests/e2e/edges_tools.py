@@ -254,6 +254,9 @@ edge("Its output", "16 MiB", costly=True)(
 edge("Its results", "10,000", costly=True)(
     lambda at, n: len(run(at, f"for i in range({n}): display(i)").json()["results"]) == n
 )
+edge("Its results", "2,000,000", slack=1000, costly=True)(
+    lambda at, n: not run(at, f"for _ in range(40): display([0] * {n // 40})").json()["stderr"]
+)
 edge(VALUES, "100,000", slack=1, costly=True)(
     lambda at, n: "json" in run(at, f"[0] * {n}").json()["results"][0]
 )
