@@ -100,7 +100,7 @@ class Campaign:
         home.mkdir(exist_ok=True)
         flags = [f"-max_total_time={seconds}", f"-dict={self.write_dictionary(name)}"]
         flags += [f"-artifact_prefix={home}/found/", "-print_final_stats=1"]
-        flags += ["-report_slow_units=60"]
+        flags += ["-report_slow_units=60", "-print_funcs=0"]  # naming them starts a symboliser
         passed, spent, log = self.launch(name, *flags, home / "corpus", SEEDS / name)
         if not passed and not self.findings(name):
             sys.exit(f"{name} could not run: see {home}/log")

@@ -128,11 +128,39 @@ static int read_file(struct buf *notes)
     return call_tool("read", notes);
 }
 
+static int read_memo(struct buf *notes)
+{
+    return process_memo(&sandbox, "p", notes, ERR);
+}
+
+static int kill_process(struct buf *notes)
+{
+    struct process_record record;
+    return process_kill(&sandbox, "p", &record, ERR) ?: note_record(&record, notes, ERR);
+}
+
+static int probe_port(maybe_unused struct buf *notes)
+{
+    int ready = sandbox_port_ready(&sandbox, 80, "/", ERR);
+    return MIN(ready, 0);
+}
+
+static int upload_on_behalf(struct buf *notes)
+{
+    cleanup(transfer_done) struct transfer *transfer = NULL;
+    char *path = scrap(PATH_MAX);
+    int r = files_upload(&(struct behalf){ &sandbox }, &(struct file_upload){ "f" }, path,
+                         &transfer, ERR);
+    buf_adds(notes, path);
+    return r;
+}
+
 static bool converse(struct input in, struct buf *notes)
 {
     static int (*const calls[])(struct buf *) = {
-        run,        follow,      list_processes, download,  upload,
-        list_files, list_volume, watch_files,    read_file,
+        run,          follow,      list_processes,   download,  upload,
+        list_files,   list_volume, watch_files,      read_file, read_memo,
+        kill_process, probe_port,  upload_on_behalf,
     };
     int (*call)(struct buf *) = calls[(unsigned char)(*next_text(&in) - '0') % ARRAY_LEN(calls)];
     answers = in;
@@ -143,7 +171,7 @@ static bool converse(struct input in, struct buf *notes)
     return r == 0;
 }
 
-/* A digit that picks the call, and the frames that answer it. */
+/* A character from "0" on that picks the call, and the frames that answer it. */
 FUZZ(guest, "sandbox/guest_link.c sandbox/process.c sandbox/transfer.c sandbox/tools/builtin.c "
             "sandbox/files.c sandbox/volume_files.c wire/channel.c wire/fields.c")
 {

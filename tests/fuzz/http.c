@@ -14,6 +14,7 @@
 #include "sandbox/internal.h"
 
 #define REQUESTS_MAX 16 /* whose answers fit in a socket */
+#define SMALL_BODY_MAX 8
 
 struct session {
     struct buf *notes;
@@ -45,7 +46,17 @@ static void note_request(struct http_request *request, void *context)
 {
     struct session *session = context;
     BUF(body);
+    BUF(again);
+    bool small = streq(request->path, "/small");
+    body.limit = small ? SMALL_BODY_MAX : body.limit;
+    http_remove_header(request, "Drop");
+    REQUIRE(!http_header(request, "Drop"));
+    http_body_keep(request);
     int r = http_body_read_all(request, &body, ERR);
+    r = small && r < 0 ? -EMSGSIZE : r; /* too large and malformed: either may be met first */
+    if (r == 0)
+        REQUIRE(http_rewind(request) && http_body_read_all(request, &again, ERR) == 0 &&
+                same_bytes(input_of(&body), input_of(&again)));
     buf_addf(session->notes, "%s|%s|%s|%s|%s|%d\n", request->method, request->scheme,
              request->authority, request->path, request->query, r);
     for (struct http_field field = { 0 }; http_next_header(request, &field);) {

@@ -9,9 +9,31 @@
 #include "image/recipe.h"
 #include "image/words.h"
 
+#include <linux/openat2.h>
 #include <sodium.h>
 
+/* Layers are unpacked by a process that is confined to their root. This one is not, so no path may
+ * leave the directory that it starts from. These copies take the place of the library's. */
+#undef RESOLVE_NO_MAGICLINKS
+#define RESOLVE_NO_MAGICLINKS RESOLVE_IN_ROOT
+/* NOLINTBEGIN(bugprone-suspicious-include) */
+#include "archive/target.c"
+#include "archive/unpack.c"
+/* NOLINTEND(bugprone-suspicious-include) */
+
 #define FILES_MAX 10
+
+/* Of a tar header. */
+enum {
+    BLOCK = 512,
+    NAME_SIZE = 100,
+    MODE_AT = 100,
+    SUM_AT = 148,
+    SUM_LEN = 8,
+    TYPE_AT = 156,
+    LINK_AT = 157,
+    MAGIC_AT = 257,
+};
 
 FUZZ(dockerfile, "image/dockerfile.c image/words.c")
 {
@@ -118,12 +140,6 @@ FUZZ(manifest, "image/manifest.c image/spool.c image/config.c")
 /* Sets the sum of each block that looks like a header, so that mutations get past it. */
 static struct input with_sums(struct input in)
 {
-    enum {
-        BLOCK = 512,
-        SUM_AT = 148,
-        SUM_LEN = 8,
-        MAGIC_AT = 257
-    };
     char *copy = memcpy(scrap(in.len), in.data, in.len);
     for (char *block = copy; block + BLOCK <= copy + in.len; block += BLOCK) {
         if (memcmp(block + MAGIC_AT, "ustar", strlen("ustar")) != 0)
@@ -146,20 +162,62 @@ static char *place_member(maybe_unused void *context, const struct tar_file *mem
     return NULL;
 }
 
+/* An empty directory, alone in another. */
+static int room_make(void)
+{
+    cleanup(fd_done) int scratch = open(scratch_dir(), O_PATH | O_CLOEXEC);
+    REQUIRE(mkdirat(scratch, "outer", 0700) == 0 && mkdirat(scratch, "outer/inner", 0700) == 0);
+    return openat(scratch, "outer/inner", O_PATH | O_CLOEXEC);
+}
+
+static void room_done(int *room)
+{
+    cleanup(fd_done) int scratch = open(scratch_dir(), O_PATH | O_CLOEXEC);
+    cleanup(fd_done) int outer = openat(scratch, "outer", O_PATH | O_CLOEXEC);
+    fd_done(room);
+    REQUIRE(tree_remove(outer, "inner", ERR) == 0);
+    REQUIRE(unlinkat(scratch, "outer", AT_REMOVEDIR) == 0); /* nothing was written beside it */
+}
+
 FUZZ(tar, "archive/unpack.c archive/target.c archive/read.c image/spool.c")
 {
     in = with_sums(in);
     read_image(in, "");
     struct input rest = in;
     bool read = tar_read(next_piece, place_member, &rest, ERR) == 0;
+    cleanup(room_done) int room = room_make();
+    return tar_unpack(room, &(struct tar_limits){ MIB, 64 }, next_piece, &in, ERR) == 0 && read;
+}
 
-    char outer[PATH_MAX], inner[PATH_MAX];
-    text_format(outer, sizeof(outer), "%s/outer", scratch_dir());
-    text_format(inner, sizeof(inner), "%s/inner", outer);
-    REQUIRE(mkdir(outer, 0700) == 0 && mkdir(inner, 0700) == 0);
-    cleanup(fd_done) int dir = open(inner, O_PATH | O_CLOEXEC);
-    bool unpacked = tar_unpack(dir, &(struct tar_limits){ MIB, 64 }, next_piece, &in, ERR) == 0;
-    REQUIRE(tree_remove(AT_FDCWD, inner, ERR) == 0);
-    REQUIRE(rmdir(outer) == 0); /* nothing was written beside it */
-    return read && unpacked;
+/* Layers, with a line for each member: its type as tar has it, its name, and any link's target. */
+FUZZ(layers, "archive/whiteout.c archive/unpack.c archive/target.c")
+{
+    cleanup(room_done) int room = room_make();
+    struct tar_limits left = { MIB, 64 };
+    bool whited_out = false;
+    while (in.len > 0) {
+        BUF(layer);
+        char *lines = next_text(&in);
+        const char *name = "";
+        size_t count = 0;
+        for (char *line; (line = strsep(&lines, "\n")); count++) {
+            char header[BLOCK] = { [TYPE_AT] = *strsep(&line, " ") };
+            text_copy(header, NAME_SIZE, name = strsep(&line, " ") ?: "");
+            text_copy(header + LINK_AT, NAME_SIZE, line ?: "");
+            text_copy(header + MODE_AT, sizeof("0000755"), "0000755");
+            text_copy(header + MAGIC_AT, sizeof("ustar"), "ustar");
+            buf_add(&layer, header, sizeof(header));
+        }
+        struct input rest = with_sums(input_of(&layer));
+        if (unpack(room, &(struct tar_root){ .is_layer = true }, &left, next_piece, &rest, ERR) < 0)
+            return false;
+
+        /* What a whiteout names is gone, if its layer has nothing else. */
+        const char *gone = count == 1 ? text_after(name, WHITEOUT_PREFIX) : NULL;
+        if (gone && strlen(name) < NAME_SIZE && !strpbrk(gone, "/.")) {
+            REQUIRE(fstatat(room, gone, &(struct stat){ 0 }, AT_SYMLINK_NOFOLLOW) < 0);
+            whited_out = true;
+        }
+    }
+    return whited_out;
 }

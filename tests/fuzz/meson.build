@@ -9,8 +9,9 @@ endforeach
 
 fuzz = declare_dependency(
   sources: files(
-    'client.c', 'fuzz.c', 'guest.c', 'http.c', 'image.c', 'inner.c', 'jail.c', 'link.c', 'mcp.c',
-    'models.c', 'net.c', 'repair.c', 'search.c', 'store.c', 'text.c',
+    'api.c', 'cli_http.c', 'client.c', 'fuzz.c', 'guest.c', 'http.c', 'image.c', 'inner.c',
+    'inside.c', 'jail.c', 'link.c', 'mcp.c', 'models.c', 'net.c', 'repair.c', 's3.c', 'search.c',
+    'store.c', 'text.c',
     # Of the other programs, which are in no library.
     '../../src/cli/client/endpoint.c', '../../src/cli/client/events.c', '../../src/guest/tools/glob.c',
   ),

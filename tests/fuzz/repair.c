@@ -4,14 +4,18 @@
 #include "repair/compare.h"
 #include "repair/model/relevance.h"
 #include "repair/model/reply.h"
+#include "repair/search/clues.h"
+#include "repair/setup/setup.h"
 #include "repair/suite/results.h"
+#include "repair/suite/run.h"
+#include "repair/suite/suite.h"
 #include "repair/task/load.h"
 #include "repair/value.h"
 
-/* Files, each with its path on its first line. */
+/* Files, each with its path on its first line. One called "options" is the request's too. */
 FUZZ(task, "repair/task/load.c repair/task/keys.c repair/task/checks.c repair/command.c "
            "repair/task/patchable.c "
-           "repair/task/withhold.c repair/task/protect.c repair/task/files.c")
+           "repair/task/withhold.c repair/task/protect.c repair/task/files.c repair/setup/plan.c")
 {
     struct files files = { 0 };
     while (in.len > 0) {
@@ -21,19 +25,25 @@ FUZZ(task, "repair/task/load.c repair/task/keys.c repair/task/checks.c repair/co
         if (path_tidy(strsep(&name, "\n"), path))
             REQUIRE(files_put(&files, path, part.data + skipped, part.len - skipped, ERR) == 0);
     }
+    const json_t *options = NULL;
+    for (const struct file *file = files.items; file && file < files.items + files.count; file++)
+        if (streq(file->path, "options"))
+            options = json_of((struct input){ file->data, file->len });
     cleanup(task_done) struct full_task *full = NULL;
-    if (task_load(&files, &full, ERR) < 0)
+    if (task_load_with(&files, options, &full, ERR) < 0)
         return false;
     const struct task *task = &full->task;
     REQUIRE(!files_find(&task->files, "repair.yaml"));
     REQUIRE(!full->hidden.path || !files_find(&task->files, full->hidden.path));
     for (size_t i = 0; i < task->patchable_count; i++)
         REQUIRE(utf8_valid(task->patchable[i]->data, task->patchable[i]->len));
+    cleanup(setup_plan_done) struct setup_plan plan = { 0 };
+    REQUIRE(setup_plan(task, &plan, ERR) == 0);
     return true;
 }
 
 /* What a model wrote, and the file that it is about. */
-FUZZ(patch_reply, "repair/model/reply.c repair/model/edits.c repair/mismatch.c")
+FUZZ(patch_reply, "repair/model/reply.c repair/model/edits.c")
 {
     const char *reply = next_text(&in);
     BUF(old);
@@ -108,4 +118,27 @@ FUZZ(report_tap, "repair/suite/tap.c")
 FUZZ(report_junit, "repair/suite/junit.c")
 {
     return read_report(results_read_junit, in);
+}
+
+/* What a test command printed, and the program under test. */
+FUZZ(test_output, "repair/suite/missing.c repair/search/clues.c")
+{
+    char *printed = next_text(&in), *text = text_of(in);
+    struct file file = { "src/a.py", text, strlen(text) };
+    struct task task = { .files = { &file, 1, .sorted = true },
+                         .patchable = (const struct file *[]){ &file },
+                         .patchable_count = 1 };
+    struct test_result whole = { WHOLE_COMMAND, "", file.len ? TEST_FAILED : TEST_PASSED };
+    BUF(output);
+    buf_adds(&output, printed);
+    struct suite_run run = { .results = { .items = &whole, .count = 1 }, .output = output };
+    int r = suite_check_missing(&task, &run, ERR);
+    REQUIRE(r == 0 || r == -ENOEXEC);
+
+    cleanup(clues_done) struct clues *clues = calloc(1, sizeof(*clues));
+    REQUIRE(clues);
+    clues_read(&(struct checks){ 0 }, &(struct evaluation){ .output = output }, clues);
+    /* A last line that had no end is given one. */
+    REQUIRE(!clues_mention(clues, span_of(text)) || strstr(printed, text) || strchr(text, '\n'));
+    return clues->count > 0;
 }
