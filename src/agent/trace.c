@@ -58,6 +58,10 @@ static int entry_fill(struct entry *entry, const struct event *event, struct err
         json_write(&entry->notes, event->notes, JSON_ENSURE_ASCII);
     if (buf_check(&entry->data, err) < 0 || buf_check(&entry->notes, err) < 0)
         return error_wrap(err, "store a %s event", event->type);
+    /* json_parse() would not read it back, and the whole trace would be lost with it. */
+    if (json_count_values(entry->data.data, entry->data.len) > JSON_VALUES_MAX)
+        return error_set(err, EFBIG, "a %s event has more than %d JSON values", event->type,
+                         JSON_VALUES_MAX);
     note_gist(row, event);
     entry->wipes = event->wipes;
     entry->busy_max = event->busy_max;

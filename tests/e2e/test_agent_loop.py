@@ -140,6 +140,17 @@ def test_denied_and_malformed_calls_are_answered_and_not_run(server, models):
         assert files(agent) == ["c"]
 
 
+def test_a_reply_that_could_not_be_read_back_is_not_stored(server, models):
+    crowded = Call("stat", '{"path":[' + "0," * 1_000_000 + "0]}")
+    script = models.script(Reply(calls=[crowded], usage=(1, 1)))
+    with create(server, model=script.model) as agent:
+        outcome = agent.say("go")
+        assert outcome["status"] == "failed"
+        assert "JSON values" in outcome["error"]
+        assert agent.request("GET", "/events?limit=99").status == 200
+        assert agent.of_type("reply") == []
+
+
 def test_git_is_no_way_around_the_policy_of_exec(server, models):
     script = models.script(call("git", args=["init"]), "Done.")
     with create(server, model=script.model, tools={"exec": {"policy": "deny"}}) as agent:
