@@ -25,7 +25,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             for byte in self.server.exec_answer:  # in as many pieces as can be
                 self.wfile.write(bytes([byte]))
         else:
-            self.wfile.write(b'HTTP/1.1 200 OK\r\nContent-Length: 12\r\n\r\n{"id":"box"}')
+            body = self.server.json_answer
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
 
     do_POST = do_DELETE = answer
 
@@ -34,6 +35,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 def scripted(exec_answer, tls=None):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.seen, server.exec_answer = [], exec_answer
+        server.json_answer = b'{"id":"box"}'
         server.handle_error = lambda *_: None  # the client hangs up on a bad answer
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
@@ -74,6 +76,13 @@ def test_answers(bothy, answer, status, message):
     if status == 3:
         assert (done.stdout, done.stderr) == ("hi\n", "")
     assert "DELETE /under/v1/sandbox/box" in server.seen
+
+
+def test_an_answer_may_have_more_values_than_a_request(bothy):
+    with scripted(HEAD + EXIT) as server:
+        server.json_answer = b'{"id":"box","more":[%snull]}' % (b"null," * 1_000_000)
+        done = run(bothy, f"http://127.0.0.1:{server.server_port}")
+    assert (done.returncode, done.stderr) == (3, "")
 
 
 @pytest.mark.parametrize(

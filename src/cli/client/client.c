@@ -363,8 +363,14 @@ int call_read_json(struct call *call, json_t **ret, struct error *err)
             return (int)n;
         buf_add(&text, piece, (size_t)n);
     }
-    if (buf_check(&text, err) < 0 || json_parse(buf_str(&text), text.len, ret, err) < 0)
+    if (buf_check(&text, err) < 0)
         return error_set(err, EPROTO, "the server's answer: %s", err->message);
+    /* Not json_parse(): a lab's results may have more values than it takes. */
+    json_error_t why;
+    json_t *value = json_loadb(buf_str(&text), text.len, JSON_DECODE_ANY | JSON_ALLOW_NUL, &why);
+    if (!value)
+        return error_set(err, EPROTO, "the server's answer: not valid JSON: %s", why.text);
+    *ret = value;
     return 0;
 }
 
