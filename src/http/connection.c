@@ -103,6 +103,7 @@ static void connection_done(struct connection *c)
     buf_done(&c->head);
     buf_done(&c->extra);
     buf_done(&c->reply_head);
+    free(c->passing);
 }
 
 void http_serve_connection(struct http_server *server, int fd)

@@ -56,6 +56,7 @@ struct connection {
     struct buf head;       /* the target, then names and values in turn, each ending in a NUL */
     struct buf extra;      /* lines from http_add_header() */
     struct buf reply_head; /* until it is sent */
+    char *passing;         /* room for a reply that is forwarded, once there has been one */
     struct buf kept;       /* the start of the body */
     _Alignas(max_align_t) char memo[HTTP_MEMO_SIZE];
 };

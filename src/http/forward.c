@@ -11,8 +11,8 @@
 #include <netinet/tcp.h>
 #include <sys/time.h>
 
-#define UNWATCHED_MS 100            /* how long the client's leaving may go unnoticed */
-#define REPLY_READ_SIZE (128 * KIB) /* on the stack, where only what is filled costs memory */
+#define UNWATCHED_MS 100 /* how long the client's leaving may go unnoticed */
+#define REPLY_READ_SIZE (128 * KIB)
 #define INTERIM_MAX 16
 
 struct passage {
@@ -341,8 +341,11 @@ static int pass_reply(struct passage *p, char *data, size_t len, struct error *e
 
 static int pull(struct passage *p, int flags, struct error *err)
 {
-    char data[REPLY_READ_SIZE];
-    ssize_t n = recv(p->forward->fd, data, sizeof(data), flags);
+    /* Not on the stack, where each of its pages would be probed at each call. */
+    if (!p->client->passing && !(p->client->passing = malloc(REPLY_READ_SIZE)))
+        return error_memory(err);
+    char *data = p->client->passing;
+    ssize_t n = recv(p->forward->fd, data, REPLY_READ_SIZE, flags);
     p->unwatched = n > 0;
     if (n > 0)
         return count(p, RELAY_IN, (size_t)n, err) < 0 ? error_code(err)
