@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 import agenting
 import registries
 from apping import visit
-from harness import Server, eventually
+from harness import Server, eventually, slow
 from scripted import Gate, Reply, Scripted, call
 
 SETTINGS = {
@@ -119,6 +119,7 @@ def deploy(agent, name):
 
 
 @pytest.mark.heavy
+@slow
 def test_a_vite_app_recovers_from_build_server_and_browser_errors(server, models, world, page):
     script = models.script(
         *PLAN,
@@ -333,6 +334,7 @@ def test_without_chromium_the_result_says_so(server, models, world):
 
 
 @pytest.mark.heavy
+@slow
 def test_a_wrong_package_is_an_error_and_a_lost_registry_a_fault(server, models, world):
     script = models.script(
         *PLAN,

@@ -32,7 +32,7 @@ from checkpointing import (
     start_from,
     without,
 )
-from harness import SLOW, eventually, needs_root
+from harness import SLOW, eventually, needs_root, slow
 from imaging import PASSWD, busybox, directory, imported, member, oci, symlink, tar
 
 MIB = 1 << 20
@@ -477,6 +477,7 @@ def test_an_ordinary_users_server(start_server, tmp_path, seed):
 
 @needs_root
 @pytest.mark.parametrize("seed", seeds())
+@slow
 def test_an_imported_image(start_server, tmp_path, seed):
     tops = ["workspace/src", "etc/app", "usr/share/app"]
     folders = [top + below for top in tops for below in ("", "/a", "/a/b", "/a/b/c", "/d")]

@@ -13,7 +13,7 @@ import agenting
 import registries
 from attending import expect
 from consoling import HOSTILE, console
-from harness import Account, Server
+from harness import Account, Server, slow
 from imaging import write_tree
 from scripted import Gate, Reply, Scripted, call
 from test_build import MAIN, PLAN, SERVER_SIDE, pages, write
@@ -284,6 +284,7 @@ def test_a_build_is_previewed_beside_its_chat_and_deployed(browser, site):
         expect(me.button("Add milk")).to_be_visible()
 
 
+@slow
 def test_a_long_trace_goes_on_after_the_server_is_killed(browser, site):
     gate, each = Gate(), 60
     steps = [[call("stat", path=f".{'/' * (1 + i)}") for i in range(each)]] * 17

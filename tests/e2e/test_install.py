@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, ROOT, WAIT, Account
+from harness import BUILD, ROOT, WAIT, Account, slow
 
 BASH = r"""
 source "$1/share/bash-completion/completions/bothy"
@@ -70,6 +70,7 @@ def installed():
         yield account
 
 
+@slow
 def test_it_repairs_an_installed_example(installed):
     done = installed("repair", installed.prefix / "share/bothy/examples/delivery-quote")
     assert done.returncode == 0, done.stderr

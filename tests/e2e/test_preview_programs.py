@@ -14,7 +14,7 @@ import tarfile
 import pytest
 import yaml
 
-from harness import IS_ROOT, ROOT, WAIT, Server, eventually
+from harness import IS_ROOT, ROOT, WAIT, Server, eventually, slow
 from previewing import check_duplex, port_forward, saying, start, start_app
 
 pytestmark = pytest.mark.heavy
@@ -87,6 +87,7 @@ def test_vite_reloads_a_module_after_an_edit(request, where, vite, page):
     sandbox.delete()
 
 
+@slow
 def test_jupyter_runs_a_cell(sandbox, page):
     cell = {
         "cell_type": "code",

@@ -188,6 +188,7 @@ def test_an_empty_set_up_is_none(bothy):
 
 
 @pytest.mark.heavy
+@slow
 def test_npm_ci_is_inferred_or_given_and_an_edit_repeats_only_the_build(bothy, outside):
     needs = {"dependencies": {"left-hand": "1.0.0"}}
     locked = {"version": "1.0.0", "resolved": f"{outside.npm_url}/left-hand/-/1.0.0.tgz"}
@@ -222,6 +223,7 @@ def test_npm_is_inferred_and_an_edit_installs_nothing_but_a_new_manifest_does(bo
 
 
 @pytest.mark.heavy
+@slow
 def test_a_python_project_is_installed_as_editable_with_pytest(bothy, outside):
     test = "import calc, handy\ndef test_n():\n    assert calc.N == 2\n"
     task = project(bothy, {**PYTHON_PROJECT, "tests/test_calc.py": test})
