@@ -328,9 +328,18 @@ int sandboxes_count_frozen(struct db *db, const char *tenant, struct error *err)
 int sandboxes_count(struct db *db, const char *tenant, struct error *err)
 {
     int64_t count = 0;
-    int r = db_query(
-        db, "SELECT count(*) FROM sandboxes WHERE tenant = $1 AND keeper = '' AND " VISIBLE,
-        VALUES(TEXT(tenant)), db_read_int, &count, err);
+    /* All, which an index can count without the rows, less the few that have indexes of their own.
+     */
+    int r = db_query(db,
+                     "SELECT (SELECT count(*) FROM sandboxes WHERE tenant = $1)"
+                     " - (SELECT count(*) FROM sandboxes INDEXED BY sandboxes_kept"
+                     "    WHERE tenant = $1 AND keeper <> '')"
+                     " - (SELECT count(*) FROM sandboxes INDEXED BY sandboxes_deleted"
+                     "    WHERE deleted = 1 AND tenant = $1 AND keeper = '')"
+                     " - (SELECT count(*) FROM sandboxes INDEXED BY sandboxes_transient"
+                     "    WHERE ephemeral + pooled > 0 AND pooled = 1 AND deleted = 0"
+                     "    AND tenant = $1 AND keeper = '')",
+                     VALUES(TEXT(tenant)), db_read_int, &count, err);
     return r < 0 ? r : (int)MIN(count, INT32_MAX);
 }
 

@@ -27,9 +27,9 @@ static int try_sandbox(struct engine *engine, struct error *err)
     const struct sandbox_spec spec = { .tenant = DEFAULT_TENANT, .ephemeral = true };
     cleanup(sandbox_discard) struct sandbox *sandbox = NULL;
     int r = sandbox_create(engine, &spec, &sandbox, err);
-    if (r < 0)
-        return r == -EAGAIN || r == -ENOSPC || r == -EDQUOT ? 0 : r; /* deleting needs a server */
-    return sandbox_ping(sandbox, err);
+    if (r == -EAGAIN || r == -ENOSPC || r == -EDQUOT || r == -EBADSLT)
+        return 0; /* deleting needs a server */
+    return r < 0 ? r : sandbox_ping(sandbox, err);
 }
 
 int engine_open(int data_fd, const struct engine_config *config, struct engine **ret,

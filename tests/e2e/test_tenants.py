@@ -165,3 +165,12 @@ def test_a_tenant_has_only_so_many_sandboxes_awake_or_not(start_server):
     boxes[9].delete()
     server.create()
     assert server.request("POST", "/v1/sandbox").status == 409
+
+
+def test_a_server_starts_though_its_tenant_has_all_that_it_may(start_server):
+    server = start_server({"tenants": {"default": {"max_sandboxes": 1}}})
+    box = server.create()
+    box.write("kept", "yes")
+    server.restart()
+    assert box.read("kept") == b"yes"
+    assert server.request("POST", "/v1/sandbox").status == 409

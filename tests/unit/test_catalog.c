@@ -176,6 +176,22 @@ TEST(any_label_that_fits_the_metadata_can_be_found)
     }
 }
 
+TEST(only_a_tenants_own_sandboxes_are_counted)
+{
+    /* Bit by bit: every mix of another tenant, a keeper, pooled, deleted and ephemeral. */
+    for (int n = 0; n < 32; n++) {
+        struct sandbox_row row = { .pooled = n & 4, .ephemeral = n & 16 };
+        random_id(row.id);
+        text_copy(row.tenant, sizeof(row.tenant), n & 1 ? "other" : "t");
+        text_copy(row.keeper, sizeof(row.keeper), n & 2 ? "volume" : "");
+        assert_int_equal(sandboxes_put(db, &row, (struct sandbox_texts){ "{}", "{}", "{}" }, &err),
+                         1);
+        if (n & 8)
+            assert_int_equal(sandboxes_mark_deleted(db, row.id, &err), 1);
+    }
+    assert_int_equal(sandboxes_count(db, "t", &err), 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -183,6 +199,7 @@ int main(void)
         ON_DATABASE(pruning_keeps_exactly_the_newest),
         ON_DATABASE(a_failed_transaction_leaves_nothing),
         ON_DATABASE(syncing_keeps_the_write_ahead_log_short),
+        ON_DATABASE(only_a_tenants_own_sandboxes_are_counted),
         ON_DATABASE(pairs_that_seldom_meet_are_all_found),
         ON_DATABASE(any_label_that_fits_the_metadata_can_be_found),
     };
