@@ -113,8 +113,8 @@ static int check_head(const struct http_reply *reply, struct error *err)
     if (texts != (reply->header_count ? 2 * reply->header_count + 1 : 0))
         return error_set(err, EPROTO, "the reply's head has a NUL");
     for (struct http_field field = { 0 }; http_reply_next_header(reply, &field);) {
-        if (strchr(field.name, ' '))
-            return error_set(err, EPROTO, "a name of the reply's headers has a space");
+        if (!*field.name || strchr(field.name, ' '))
+            return error_set(err, EPROTO, "a name of the reply's headers is empty or has a space");
         if (strcasecmp(field.name, "Transfer-Encoding") == 0 &&
             (strcasecmp(field.value, "chunked") != 0 || reply->length != HTTP_LENGTH_UNKNOWN))
             return error_set(err, EPROTO, "the reply has a Transfer-Encoding other than chunked");

@@ -135,6 +135,7 @@ def test_framings_leave_the_connection_fit(
         b"SSH-2.0-OpenSSH\r\n",
         OK + b"Half: a hea",
         OK + b"Content-Length: 1\r\nContent-Length: 2\r\n\r\nab",
+        OK + b"Content-Length: 0\r\n: nameless\r\n\r\n",
         OK + b"Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
         OK + b"Content-Length: 18446744073709551615\r\n\r\n",
         OK + b"Transfer-Encoding: gzip\r\n\r\n",

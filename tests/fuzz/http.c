@@ -110,7 +110,7 @@ static bool read_reply(struct input in, struct buf *notes)
         return false;
     buf_addf(notes, "%d %d %d\n", reply.status, reply.has_ended, reply.keep_alive);
     for (struct http_field field = { 0 }; http_reply_next_header(&reply, &field);) {
-        REQUIRE(!strpbrk(field.name, "\r\n:") && !strpbrk(field.value, "\r\n"));
+        REQUIRE(*field.name && !strpbrk(field.name, "\r\n :") && !strpbrk(field.value, "\r\n"));
         buf_addf(notes, "%s: %s\n", field.name, field.value);
     }
     buf_add(notes, body.data, body.len);

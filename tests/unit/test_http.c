@@ -180,6 +180,7 @@ TEST(ambiguous_heads_are_refused)
         "GET / HTTP/2.0\r\nHost: h\r\n",
         HEAD("GET", "/") "Host: other\r\n",
         HEAD("GET", "/") "Bad Name: v\r\n",
+        HEAD("GET", "/") ": nameless\r\n",
         HEAD("PUT", "/") "Content-Length : 0\r\n",
         HEAD("PUT", "/") "Content-Length: -1\r\n",
         HEAD("PUT", "/") "Content-Length: 99999999999999999999\r\n",
