@@ -294,6 +294,7 @@ class Server:
             sent["Content-Type"] = "application/json"
         connection = http.client.HTTPConnection(self.address, self.port, timeout=timeout)
         with contextlib.closing(connection):
+            connection.connect()
             # A server that refuses a request may answer before it has read the body.
             with contextlib.suppress(BrokenPipeError, ConnectionResetError):
                 connection.request(method, path, body, {**sent, **(headers or {})})
