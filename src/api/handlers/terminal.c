@@ -10,8 +10,8 @@
 #include <limits.h>
 
 /* The first prompt waits this long for the first input, so that a typed command's output is not
- * mixed with the prompt of a shell that it never uses. */
-#define PROMPT_HOLD_MS 100
+ * mixed with the prompt of a shell that it never uses. It must outlast a slow round trip. */
+#define PROMPT_HOLD_MS 500
 
 struct terminal {
     struct call *call;
