@@ -9,6 +9,7 @@
 
 #include <stdio.h>
 #include <sys/mount.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 #define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
@@ -217,6 +218,10 @@ static int mount_overlay(const struct ids *ids, const struct stack *stack, const
     if (mount("overlay", target, "overlay", MS_NODEV, options.data) < 0)
         return error_sys(err, "mount an overlay (the data directory must be on ext4, XFS or Btrfs, "
                               "and the kernel 5.19 or later)");
+    /* An overlay that cannot make its work directory is mounted read-only, without a word. */
+    struct statvfs mounted;
+    if (statvfs(target, &mounted) == 0 && mounted.f_flag & ST_RDONLY)
+        return error_set(err, ENOSPC, "the disk has no room to mount the sandbox's files");
     return chdir("/") < 0 ? error_sys(err, "return to the stage") : 0;
 }
 

@@ -21,7 +21,6 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 #define OPEN_FILES_MAX 65536
@@ -41,6 +40,7 @@ struct order {
 struct self {
     const struct jail *jail;
     const char *token;
+    bool early; /* no start is waiting for it */
     char cgroup[CGROUP_NAME_SIZE];
     struct ids ids;
     uid_t host_uid;
@@ -152,10 +152,6 @@ static int enter_files(const struct self *self, const struct order *order, struc
         mounts_enter(&self->ids, self->token, order->image,
                      &(struct stack){ request, &order->chain }, err) < 0)
         return error_code(err);
-    /* An overlay that cannot make its work directory is mounted read-only, without a word. */
-    struct statvfs root;
-    if (statvfs("/", &root) == 0 && root.f_flag & ST_RDONLY)
-        return error_set(err, ENOSPC, "the disk has no room to mount the sandbox's files");
     return quota_cap(&quota, &request->limits, false, err);
 }
 
@@ -230,6 +226,9 @@ static _Noreturn void live(struct self *self, int socket)
 
     struct jail_reply reply = { 0 };
     int r = prepare(self, &reply.error);
+    /* What it lacked may be there by the next start. An order that has come is still answered. */
+    if (r < 0 && self->early)
+        shutdown(socket, SHUT_RDWR);
 
     struct order order;
     struct packet_fds fds;
@@ -292,7 +291,7 @@ static int launch(struct self *self, struct spare *spare, struct error *err)
     return error_code(err);
 }
 
-static int make_named(const struct jail *jail, const char *group, const char *token,
+static int make_named(const struct jail *jail, const char *group, const char *token, bool early,
                       struct spare *ret, struct error *err)
 {
     struct spare spare = { .socket = -1 };
@@ -301,6 +300,7 @@ static int make_named(const struct jail *jail, const char *group, const char *to
     struct self self = {
         .jail = jail,
         .token = spare.token,
+        .early = early,
         .ids = IDS_NONE,
         .host_uid = geteuid(),
         .host_gid = getegid(),
@@ -320,11 +320,12 @@ static int make_named(const struct jail *jail, const char *group, const char *to
     return r;
 }
 
-int spare_make(const struct jail *jail, const char *group, struct spare *ret, struct error *err)
+int spare_make(const struct jail *jail, const char *group, bool early, struct spare *ret,
+               struct error *err)
 {
     char token[ID_SIZE];
     random_id(token);
-    return make_named(jail, group, token, ret, err);
+    return make_named(jail, group, token, early, ret, err);
 }
 
 static int give_order(const struct jail *jail, struct spare *spare, struct order *order,
@@ -357,7 +358,7 @@ int spare_drive(const struct jail *jail, const char *group, const struct jail_re
     if (request->layer_count > 0 || request->flags & JAIL_NO_HOST)
         return error_set(err, EINVAL, "a driver runs on the host image");
     struct spare spare;
-    if (make_named(jail, group, request->id, &spare, err) < 0)
+    if (make_named(jail, group, request->id, false, &spare, err) < 0)
         return error_code(err);
     return give_order(jail, &spare, &(struct order){ *request }, fds, err);
 }

@@ -11,8 +11,9 @@ struct spare {
     char group[JAIL_GROUP_SIZE]; /* fixed at birth: moving between v2 cgroups is slow */
 };
 
-/* Returns at once, while the spare prepares. If that fails, it says so when it is started. */
-must_check int spare_make(const struct jail *jail, const char *group, struct spare *ret,
+/* Returns at once, while the spare prepares. If that fails, it says so when it is started; but an
+ * `early` one, for which no start is waiting yet, hangs up instead. */
+must_check int spare_make(const struct jail *jail, const char *group, bool early, struct spare *ret,
                           struct error *err);
 
 /* Hands over a start request with its descriptors and the one that holds `chain`, if any; the spare

@@ -15,6 +15,7 @@ static struct spare stock[STOCK_MAX]; /* the oldest first */
 static size_t count;
 static char wanted[JAIL_GROUP_SIZE];
 static int64_t refill_at = NEVER;
+static int tries_left; /* since spares may fail as fast as they are made */
 
 static bool is_waiting(const struct spare *spare)
 {
@@ -47,11 +48,11 @@ static size_t tidy(const struct jail *jail, const char *group, struct spare **re
     return left;
 }
 
-static int add(const struct jail *jail, const char *group, struct error *err)
+static int add(const struct jail *jail, const char *group, bool early, struct error *err)
 {
     if (count == STOCK_MAX)
         remove_at(jail, 0);
-    if (spare_make(jail, group, &stock[count], err) < 0)
+    if (spare_make(jail, group, early, &stock[count], err) < 0)
         return error_code(err);
     count++;
     return 0;
@@ -60,11 +61,12 @@ static int add(const struct jail *jail, const char *group, struct error *err)
 int stock_take(const struct jail *jail, const char *group, struct spare **ret, struct error *err)
 {
     if (tidy(jail, group, ret) == 0) {
-        if (add(jail, group, err) < 0)
+        if (add(jail, group, false, err) < 0)
             return error_code(err);
         *ret = &stock[count - 1];
     }
     text_copy(wanted, sizeof(wanted), group);
+    tries_left = PER_GROUP;
     refill_at = MIN(refill_at, clock_ms() + REFILL_DELAY_MS);
     return 0;
 }
@@ -76,10 +78,10 @@ int64_t stock_refill(const struct jail *jail)
     struct spare *oldest;
     struct error err; /* the next start tries again, and reports it */
     size_t have = tidy(jail, wanted, &oldest);
-    int r = have < PER_GROUP ? add(jail, wanted, &err) : 0;
+    int r = have < PER_GROUP ? add(jail, wanted, true, &err) : 0;
     if (r < 0 && r != -EAGAIN)
         log_warn("prepare for the next sandbox: %s", err.message);
-    if (r < 0 || have + 1 >= PER_GROUP)
+    if (r < 0 || have + 1 >= PER_GROUP || --tries_left == 0)
         refill_at = NEVER;
     return refill_at;
 }
