@@ -15,7 +15,7 @@ import pytest
 import agenting
 import imaging
 import registries
-from harness import Server, eventually, needs_root
+from harness import Server, eventually, needs_root, slow
 from registries import git
 from repairing import make_task, repair
 from scripted import Gate, Refusal, Reply, Scripted, call
@@ -212,6 +212,22 @@ def test_what_is_not_in_the_diff_does_not_count(site):
     assert (report["status"], report["verified"], report["pushed"]) == ("failed", False, None)
     assert statuses(report) == {"made.lock": "added"}
     assert len(seen) == 3  # the same diff again ends it
+
+
+def test_a_diff_that_was_too_large_to_check_is_checked_once_it_is_whole(site):
+    wrong = sh("echo 'echo hallo' > greet.sh; truncate -s 33M large")
+    steps = [wrong, "Done.", sh("rm large"), "Smaller.", sh(FIX), "Mended."]
+    report, seen = improve(site, publish(site, GREETER), *steps, verify="sh check.sh", attempts=3)
+    assert (report["summary"], report["verified"]) == ("Mended.", True)
+    assert "fails with status 4" in seen[4].prompt
+
+
+@slow
+def test_a_package_of_too_many_values_is_not_parsed(site):
+    package = '{"scripts": {"lint": "true"}, "crowd": [' + "0," * 1_000_000 + "0]}"
+    repo = publish(site, {**GREETER, "package.json": package})
+    report, _ = improve(site, repo, sh(FIX), "Done.", setup="true")
+    assert (report["verified"], report["checks"]) == (False, [])
 
 
 def test_checks_are_inferred_and_changed_tests_are_pointed_out(site):

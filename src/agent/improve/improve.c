@@ -215,6 +215,13 @@ static int begin(struct work *work, struct error *err)
     return 0;
 }
 
+/* A diff that left a file out reads the same once that file is gone, but has not been checked. */
+static bool is_same_diff(const json_t *previous, const json_t *verdict)
+{
+    return json_equal(json_object_get(previous, "diff"), json_object_get(verdict, "diff")) &&
+           json_flag(previous, "diff_truncated") == json_flag(verdict, "diff_truncated");
+}
+
 /* The verdict is what both stages give. The same diff is not checked twice. */
 static int reach_verdict(struct work *work, json_t *previous, struct error *err)
 {
@@ -225,7 +232,7 @@ static int reach_verdict(struct work *work, json_t *previous, struct error *err)
     if (!*diff || json_flag(work->verdict, "diff_truncated"))
         return 0;
     cleanup(json_done) json_t *found =
-        streq(diff, json_text(previous, "diff")) ? json_incref(previous) : NULL;
+        is_same_diff(previous, work->verdict) ? json_incref(previous) : NULL;
     if (!found &&
         turn_stage(work->turn, &(struct stage){ "verify", "linux", verify, work->verdict }, &found,
                    err) < 0)
@@ -248,7 +255,7 @@ static int attempt(struct work *work, struct error *err)
     buf_clear(&work->prompt);
     prompt_write_failure(work->report, &work->prompt);
     return r >= 0 && streq(json_text(work->report, "status"), "failed") &&
-           !json_equal(json_object_get(previous, "diff"), json_object_get(work->verdict, "diff"));
+           !is_same_diff(previous, work->verdict);
 }
 
 static int show(struct work *work, struct error *err)

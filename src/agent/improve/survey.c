@@ -66,7 +66,12 @@ static bool shows_sign(const void *context, const char *glob, const char *text)
 static json_t *read_package(const struct files *files)
 {
     const struct file *file = files_find(files, "package.json");
-    return file ? json_loads(text_after(file->data, "\xef\xbb\xbf") ?: file->data, 0, NULL) : NULL;
+    if (!file)
+        return NULL;
+    const char *text = text_after(file->data, "\xef\xbb\xbf") ?: file->data;
+    json_t *package = NULL;
+    struct error unsound;
+    return json_parse(text, strlen(text), &package, &unsound) < 0 ? NULL : package;
 }
 
 static bool has(const json_t *package, const char *section, const char *name)
