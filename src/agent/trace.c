@@ -7,6 +7,7 @@
 #include <sys/eventfd.h>
 
 #define EVENT_SIZE_MAX (128 * MIB)
+#define EVENT_DEPTH_MAX 256 /* far below what jansson parses, since readers wrap it further */
 #define READ_AT_ONCE 64
 
 /* An event on its way to one agent's trace. */
@@ -62,6 +63,9 @@ static int entry_fill(struct entry *entry, const struct event *event, struct err
     if (json_count_values(entry->data.data, entry->data.len) > JSON_VALUES_MAX)
         return error_set(err, EFBIG, "a %s event has more than %d JSON values", event->type,
                          JSON_VALUES_MAX);
+    if (json_deeper_than(event->data, EVENT_DEPTH_MAX))
+        return error_set(err, EFBIG, "a %s event is nested more than %d deep", event->type,
+                         EVENT_DEPTH_MAX);
     note_gist(row, event);
     entry->wipes = event->wipes;
     entry->busy_max = event->busy_max;

@@ -103,6 +103,22 @@ size_t json_count_values(const char *text, size_t len)
     return count;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by `depth` */
+bool json_deeper_than(const json_t *value, int depth)
+{
+    const char *key;
+    json_t *inner;
+    if (depth < 0)
+        return true;
+    json_object_foreach((json_t *)value, key, inner)
+        if (json_deeper_than(inner, depth - 1))
+            return true;
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (json_deeper_than(json_array_get(value, i), depth - 1))
+            return true;
+    return false;
+}
+
 int json_parse(const char *text, size_t len, json_t **ret, struct error *err)
 {
     if (len > JSON_VALUES_MAX && json_count_values(text, len) > JSON_VALUES_MAX)

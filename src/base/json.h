@@ -33,6 +33,9 @@ bool json_all_strings(const json_t *value);
 /* Whether `array` has that string. */
 bool json_has_text(const json_t *array, const char *text);
 
+/* Whether anything lies more than `depth` arrays and objects down. */
+bool json_deeper_than(const json_t *value, int depth);
+
 /* Appends `value` compactly; `flags` are jansson's. A NULL value, which is what a failed
  * json_pack() gives, fails the buffer. */
 void json_write(struct buf *out, const json_t *value, size_t flags);

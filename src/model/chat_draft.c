@@ -164,22 +164,6 @@ int draft_end(struct draft *draft, struct error *err)
 
 /* ---- The message. */
 
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by `depth` */
-static bool deeper_than(json_t *value, int depth)
-{
-    const char *key;
-    json_t *inner;
-    if (depth < 0)
-        return true;
-    json_object_foreach(value, key, inner)
-        if (deeper_than(inner, depth - 1))
-            return true;
-    for (size_t i = 0; i < json_array_size(value); i++)
-        if (deeper_than(json_array_get(value, i), depth - 1))
-            return true;
-    return false;
-}
-
 static json_t *string_of(const struct buf *text)
 {
     return json_lossy(buf_str(text), text->len);
@@ -212,7 +196,7 @@ static json_t *call_of(const struct block *block, const char *id, bool cut_short
     cleanup(json_done) json_t *arguments =
         text->len || cut_short ? json_loadb(buf_str(text), text->len, JSON_ALLOW_NUL, NULL)
                                : json_object();
-    if (json_is_object(arguments) && !deeper_than(arguments, ARGUMENTS_DEPTH_MAX))
+    if (json_is_object(arguments) && !json_deeper_than(arguments, ARGUMENTS_DEPTH_MAX))
         return json_pack("{ss ss sO}", "id", id, "name", name, "arguments", arguments);
     return json_pack("{ss ss s{} so}", "id", id, "name", name, "arguments", "malformed",
                      string_of(text));

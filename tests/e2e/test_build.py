@@ -320,6 +320,33 @@ def test_the_command_fails_with_the_cause(server, models, bothy, flags, status, 
     assert bool(script.seen) == (status == 1)
 
 
+INSATIABLE_BROWSER = r"""#!/usr/bin/python3
+import json, os
+def send(**message):
+    os.write(4, json.dumps(message).encode() + b"\0")
+while data := os.read(3, 1 << 16):
+    asked = json.loads(data[:-1])
+    for number in range(10_001 if asked["method"] == "Page.navigate" else 0):
+        send(method="Network.requestWillBeSent", params={"requestId": str(number)})
+    send(id=asked["id"], result={"errorText": "net::ERR_FAILED"})
+"""
+
+
+@slow
+def test_only_so_many_requests_of_a_page_are_remembered(server, models):
+    script = models.script(*NOTES)
+    with build(server, script, limits={"steps": 1}) as agent:
+        agent.outcome()
+        agent.sandbox.write("browser", INSATIABLE_BROWSER)
+        placing = "install -D browser /usr/lib/chromium/chromium-headless-shell"
+        assert agent.sandbox.sh(placing, user="root").code == 0
+        changes = {"browser": True, "limits": None, "fixes": 0}
+        assert agent.request("PATCH", "", changes).status == 200
+        script.choose = lambda seen: [*SERVER_SIDE[0], *pages()[0]] if seen.step == 1 else "Done."
+        errors = agent.say("Go on")["result"]["errors"]
+    assert errors[0]["message"] == "On /: more than 10000 requests are under way"
+
+
 def test_without_chromium_the_result_says_so(server, models, world):
     script = models.script(*NOTES)
     with build(server, script, limits={"steps": 1}) as agent:

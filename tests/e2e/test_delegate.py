@@ -436,6 +436,17 @@ def ask_codex(name, task, **more):
     return call("delegate", name=name, program="codex", task=task, **more)
 
 
+def test_a_childs_deep_arguments_leave_its_parents_trace_readable(site):
+    task = """item = '{"type": "command_execution", "command": ' + '[' * 2045 + ']' * 2045 + '}'
+print('{"type": "item.started", "item": ' + item + '}', flush=True)"""
+    script = site.models.script(ask_codex("a", task), "Done.")
+    boss = agenting.create(site.server, model=script.model, delegates=True)
+    assert boss.say("Go.")["status"] == "completed"
+    assert boss.request("GET", "/events?limit=99").status == 200
+    (started,) = boss.children()[0].of_type("tool_started")
+    assert "[[[" in started["arguments"]["excerpt"]
+
+
 def test_a_child_reaches_what_its_parents_sandbox_does_at_that_time(site):
     server, rules = site.server, {"api.example.test": {"headers": {"X-Key": "hush"}}}
     home = server.create(network="none", services=["claude"], header_rules=rules)

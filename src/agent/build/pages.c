@@ -10,6 +10,8 @@
 #define URL_SIZE 2048
 #define TEXT_MAX (4 * KIB)
 #define FRAMES_MAX 5
+#define UNDER_WAY_MAX 10000
+#define REQUEST_ID_SIZE 128
 
 static const char shows_something[] =
     "!!(document.body?.innerText.trim() || document.contentType != 'text/html' ||"
@@ -97,6 +99,22 @@ static void hear_log(struct visit *visit, const json_t *entry)
     complain(visit, text);
 }
 
+/* The browser is the sandbox's, so neither the ids nor their number can be trusted. */
+static void hear_request(struct visit *visit, const json_t *params, bool begins)
+{
+    char id[REQUEST_ID_SIZE];
+    text_copy(id, sizeof(id), json_text(params, "requestId"));
+    if (!begins) {
+        json_object_del(visit->requests, id);
+    } else if (json_object_size(visit->requests) < UNDER_WAY_MAX) {
+        json_object_set_new_nocheck(visit->requests, id, json_true());
+    } else {
+        char text[64];
+        text_format(text, sizeof(text), "more than %d requests are under way", UNDER_WAY_MAX);
+        complain(visit, text);
+    }
+}
+
 static void hear(void *context, const char *event, const json_t *params)
 {
     struct visit *visit = context;
@@ -107,9 +125,9 @@ static void hear(void *context, const char *event, const json_t *params)
     } else if (streq(event, "Log.entryAdded")) {
         hear_log(visit, json_object_get(params, "entry"));
     } else if (streq(event, "Network.requestWillBeSent")) {
-        json_object_set_new(visit->requests, json_text(params, "requestId"), json_true());
+        hear_request(visit, params, true);
     } else if (streq(event, "Network.loadingFinished") || streq(event, "Network.loadingFailed")) {
-        json_object_del(visit->requests, json_text(params, "requestId"));
+        hear_request(visit, params, false);
         visit->busy_ms = clock_ms();
     }
     visit->loaded |= streq(event, "Page.loadEventFired");

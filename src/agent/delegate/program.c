@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #define SHOWN_MAX (32 * KIB)
+#define SHOWN_DEPTH_MAX 64
 #define LABEL_MAX 200 /* of a call's id or a tool's name */
 #define OPEN_CALLS_MAX 1024
 
@@ -72,13 +73,13 @@ static json_t *label(const char *text)
     return json_lossy(text, strnlen(text, LABEL_MAX));
 }
 
-/* Arguments that are too long to keep, such as a whole file, become an excerpt of their text. */
+/* Arguments too long or deep to keep, such as a whole file, become an excerpt of their text. */
 static json_t *shown_arguments(const json_t *arguments)
 {
     if (!json_is_object(arguments))
         return json_object();
     cleanup(mem_done) char *text = json_dumps(arguments, JSON_COMPACT);
-    if (text && strlen(text) <= SHOWN_MAX)
+    if (text && strlen(text) <= SHOWN_MAX && !json_deeper_than(arguments, SHOWN_DEPTH_MAX))
         return json_deep_copy(arguments);
     return text ? json_pack("{s:o}", "excerpt", shown(text, SHOWN_MAX)) : NULL;
 }
