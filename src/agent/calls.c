@@ -252,6 +252,7 @@ struct batch {
 static void *run_batch(void *context)
 {
     struct batch *batch = context;
+    turn_bind_thread(batch->step->turn);
     for (size_t i; (i = batch->next++) < batch->end;) {
         struct call *call = &batch->step->calls[i];
         struct error err;

@@ -195,6 +195,9 @@ void turn_ask_to_stop(struct turn *turn);
 /* -ECANCELED if it is to give up. */
 must_check int turn_check(const struct turn *turn, struct error *err);
 
+/* This thread's transfers give up with the turn, since a sandbox can stall them for ever. */
+void turn_bind_thread(struct turn *turn);
+
 /* Stores a record, and takes `data` and `notes`. Gives its number. Safe from
  * any thread. */
 must_check int64_t turn_record(struct turn *turn, const char *type, const char *runtime,

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cluster/cluster.h"
+#include "sandbox/transfer.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -103,6 +104,16 @@ int turn_check(const struct turn *turn, struct error *err)
         return error_set(err, ECANCELED, "the turn reached its limit of %jd s",
                          (intmax_t)turn->limits.time_s);
     return 0;
+}
+
+static int is_wanted(void *turn, struct error *err)
+{
+    return turn_check(turn, err);
+}
+
+void turn_bind_thread(struct turn *turn)
+{
+    transfers_only_while(is_wanted, turn);
 }
 
 int turn_wait(struct turn *turn, int fd, int64_t deadline, struct error *err)
@@ -403,6 +414,7 @@ static void leave(struct turn *turn)
 static void turn_done(struct turn *turn)
 {
     leave(turn);
+    transfers_only_while(NULL, NULL);
     sandbox_done(&turn->sandbox);
     history_done(&turn->history);
     guidance_done(&turn->guidance);
@@ -424,6 +436,7 @@ int turn_take(struct agent *agent, struct error *err)
     if (turn.stopped_fd < 0)
         return error_sys(err, "make an eventfd");
     enter(&turn);
+    turn_bind_thread(&turn);
     if (load_records(&turn, err) < 0 && err->code != EPROTO)
         return error_code(err);
     struct error why = { 0 };

@@ -16,6 +16,11 @@ struct transfer {
     void *context;
 };
 
+static _Thread_local struct {
+    transfer_check *wanted;
+    void *context;
+} usual;
+
 static struct buf path_fields(const struct sandbox *sandbox, const char *user, const char *path)
 {
     struct buf fields = { .limit = GUEST_REQUEST_MAX };
@@ -30,7 +35,8 @@ int transfer_open(struct sandbox *sandbox, uint32_t type, const struct buf *fiel
     cleanup(transfer_done) struct transfer *transfer = malloc(sizeof(*transfer));
     if (!transfer)
         return error_memory(err);
-    *transfer = (struct transfer){ GUEST_CALL_NONE };
+    *transfer =
+        (struct transfer){ GUEST_CALL_NONE, .wanted = usual.wanted, .context = usual.context };
     struct frame reply;
     if (guest_request(sandbox, type, fields, &transfer->call, &reply, err) < 0)
         return error_code(err);
@@ -71,6 +77,12 @@ void transfer_only_while(struct transfer *transfer, transfer_check *wanted, void
 {
     transfer->wanted = wanted;
     transfer->context = context;
+}
+
+void transfers_only_while(transfer_check *wanted, void *context)
+{
+    usual.wanted = wanted;
+    usual.context = context;
 }
 
 static int receive(struct transfer *transfer, struct frame *ret, struct error *err)

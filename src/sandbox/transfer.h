@@ -48,6 +48,9 @@ must_check int transfer_finish(struct transfer *transfer, struct error *err);
 typedef int transfer_check(void *context, struct error *err);
 void transfer_only_while(struct transfer *transfer, transfer_check *wanted, void *context);
 
+/* The same for each that this thread opens from now on. NULL ends that. */
+void transfers_only_while(transfer_check *wanted, void *context);
+
 void transfer_done(struct transfer **transfer);
 
 /* A whole file in one call. */

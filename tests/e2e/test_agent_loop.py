@@ -1,11 +1,13 @@
 """The loop: its limits, its policy, its checkpoints and its use of the sandbox."""
 
 import contextlib
+import threading
 
 import pytest
 
 from agenting import create
-from harness import Server, eventually
+from harness import WAIT, Server, eventually
+from lying import frame, impostor
 from scripted import Call, Gate, Refusal, Reply, Scripted, call, tries
 
 
@@ -171,6 +173,27 @@ def test_calls_are_audited_without_their_arguments(server, models):
         ("toolkit.read", "failed", None),
     ]
     assert "hush" not in str(entries)
+
+
+def test_a_stop_ends_a_transfer_that_the_sandbox_has_stalled(server, models):
+    """As when a program there stops the guest's worker, which runs as its user."""
+    begun, over = threading.Event(), threading.Event()
+
+    def stall(connection):
+        connection.sendall(frame("OK"))
+        begun.set()
+        over.wait()
+
+    box = server.create()
+    assert box.exec("true").code == 0
+    with create(server, model=models.script("Done.").model, sandbox=box.id) as agent:
+        with impostor(box, WRITE_FILE=stall), contextlib.ExitStack() as stack:
+            stack.callback(over.set)
+            agent.send("Look", attachments=[{"name": "a", "data": "YQ=="}])
+            assert begun.wait(WAIT)
+            assert agent.stop()["state"] == "idle"
+        assert agent.outcome()["status"] == "stopped"
+    box.delete()
 
 
 def test_a_stop_ends_the_command_the_approval_and_the_queue(server, models):
