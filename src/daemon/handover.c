@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "link/link.h"
 #include "sandbox/owner.h"
 
 #define EVACUATION_MS (120 * 1000)
@@ -14,11 +15,26 @@ void handover_gauge(void *engine, struct node_load *ret)
     ret->disk_full = load.disk_full;
 }
 
-/* Neither failure is final: the load is told again, and the evacuation saves everything. */
+static int hear_of_drain(maybe_unused void *context, maybe_unused const json_t *question,
+                         maybe_unused json_t **ret, struct error *err)
+{
+    cleanup(buf_done) struct buf nodes = { .limit = LINK_NODES_MAX * sizeof(struct node) };
+    return cluster_list_nodes_now(&nodes, err);
+}
+
+static struct link_service drains = { "drain", .answer = hear_of_drain };
+
+void handover_listen(void)
+{
+    link_offer(&drains);
+}
+
+/* No failure is final: the load is told again, and the evacuation saves everything. */
 void handover_prepare(void *engine)
 {
     struct error err;
-    if (cluster_announce_drain(&err) < 0 || engine_save_all(engine, &err) < 0)
+    if (cluster_announce_drain(&err) < 0 || link_ask_all(drains.name, NULL, NULL, &err) < 0 ||
+        engine_save_all(engine, &err) < 0)
         log_warn("begin the drain: %s", err.message);
 }
 

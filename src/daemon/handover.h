@@ -5,6 +5,9 @@
 
 load_gauge handover_gauge; /* of the engine */
 
+/* Before the first request. Another node's drain is then known at once, however brief it is. */
+void handover_listen(void);
+
 /* As a drain begins. Saves what it can while the sandboxes run, so that they stand still less. */
 void handover_prepare(void *engine);
 

@@ -269,6 +269,7 @@ static int start(struct daemon *d, struct error *err)
         return error_code(err);
     http_interrupt_waits(cluster_stranded_fd(),
                          "this node has long been cut off from the database");
+    handover_listen();
     d->drained_fd = drain_open(cluster_is_shared() ? handover_prepare : NULL, d->api.engine, err);
     if (d->drained_fd < 0 || start_layers(d, err) < 0)
         return error_code(err);

@@ -105,7 +105,7 @@ static int send_over(struct trunk *trunk, struct http_request *request,
     };
     int result = http_forward(request, &forward, err);
     trunk->forwarded = true;
-    trunk->reusable = result > 0;
+    trunk->reusable = result > 0 && !trunk->node.draining;
     return MIN(result, 0);
 }
 
@@ -152,7 +152,8 @@ int link_pass(struct http_request *request, const struct link_passage *how, stru
         return found;
     if (!found)
         error_format(err, ECOMM, "the node that had it is lost, and no other has taken over yet");
-    if (!found || trunk_take(&node, false, &trunk, err) < 0)
+    /* One that drains stops listening before it leaves, but a kept trunk would still reach it. */
+    if (!found || trunk_take(&node, node.draining, &trunk, err) < 0)
         return miss(request, &node, err);
     if (journey->subject && !journey->hinted)
         hint_note(journey->subject, node.id);

@@ -412,6 +412,22 @@ def test_a_drain_is_reported_though_its_answer_comes_after_the_lease_has_gone(st
         assert tap.node.process.wait(WAIT) == 0
 
 
+@slow
+def test_a_call_just_after_a_drain_is_not_sent_to_the_node_that_is_leaving(start_cluster):
+    a, b = start_cluster(2, lease_s=CALM_LEASE_S).nodes
+    box = b.view(a.create_here())
+    box.write("kept", "this")
+    box.checkpoint()
+    with socket.create_connection((a.address, a.port), WAIT) as lingering:
+        head = f"POST /v1/drain HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {a.key}\r\n"
+        lingering.sendall(f"{head}Content-Length: 2\r\n\r\n".encode())  # which puts off its exit
+        assert b.request("GET", "/v1/nodes").status == 200
+        assert box.read("kept") == b"this"
+        assert a.request("POST", "/v1/drain", {"wait": True}).status == 200
+        assert box.read("kept") == b"this"
+    assert a.process.wait(WAIT) == 0
+
+
 def test_a_lost_owner_fails_calls_clearly_and_its_sandbox_says_so(start_cluster):
     cluster = start_cluster(2)
     a, b = cluster.nodes
