@@ -26,6 +26,7 @@ static const struct {
     { "port.connect", ENDLESS },
     { "tool.watch", ENDLESS },
     { "e2b.file.watch", ENDLESS },
+    { "agent.create", ENDLESS },
     { "agent.send", ENDLESS },
     { "build.create", ENDLESS },
     { "build.send", ENDLESS },

@@ -145,6 +145,18 @@ def test_an_agent_is_not_waited_for_and_resumes(start_server):
             assert agent.outcome()["text"] == "Done."
 
 
+def test_nor_is_the_call_that_made_an_agent_and_follows_its_turn(start_server):
+    gate = Gate()
+    with Scripted() as models:
+        server = start_server(None, models.env)
+        body = {"model": models.script(Reply("Hm", gate=gate)).model, "message": "go"}
+        with server.stream("POST", "/v1/agents", body, headers={"Accept": "text/event-stream"}):
+            gate.wait()
+            drain(server, timeout_s=600)
+            await_exit(server)
+        gate.open()
+
+
 def test_the_command_returns_when_the_server_has_gone(start_server, bothy):
     server = start_server()
     sandbox = server.create()
