@@ -63,8 +63,8 @@ static const struct tool_param repair_params[] = {
     { "test", PARAM_TEXT, NULL, "The test command that fails. Needed unless there is a " TASK_FILE "." },
     { "setup", PARAM_TEXT, NULL, "A command that installs what the tests need; by default it is inferred." },
     { "patchable", PARAM_TEXTS, NULL, "Globs for the files that may change." },
-    { "model", PARAM_TEXT, NULL, "Who proposes patches: search, which needs no model, or a model's "
-                                 "id. By default the server's choice." },
+    { "model", PARAM_TEXT, NULL, "Who proposes patches: builtin/search, which needs no model, or a "
+                                 "model's id. By default the server's choice." },
     { "attempts", PARAM_NUMBER, NULL, "How many rounds to try.", 1, ATTEMPTS_MAX },
     { "apply", PARAM_FLAG, "true", "Write the accepted patch to the project, besides showing it." },
     { 0 },

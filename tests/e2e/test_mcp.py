@@ -256,7 +256,11 @@ def test_repair(session):
     test = "import unittest\nfrom calc import add\nclass T(unittest.TestCase):\n"
     test += "    def test_add(self):\n        self.assertEqual(add(2, 3), 5)\n"
     session.call("write", path="p/test_calc.py", content=test)
-    failed, text = session.call("repair", path="p", test="python3 -m unittest")
+    [listed] = session.replies(message("tools/list", 1))
+    [offer] = [each for each in listed["result"]["tools"] if each["name"] == "repair"]
+    about = offer["inputSchema"]["properties"]["model"]["description"]
+    model = re.search(r"(\S+), which needs no model", about)[1]
+    failed, text = session.call("repair", path="p", test="python3 -m unittest", model=model)
     assert (failed, "+    return a + b\n" in text, text[-8:]) == (False, True, "applied."), text
     assert session.call("read", path="p/calc.py")[1].endswith("a + b\n")
 
