@@ -82,7 +82,10 @@ paths:
                 metadata: {$ref: "#/components/schemas/Strings"}
                 network: {$ref: "#/components/schemas/Network"}
                 header_rules: {$ref: "#/components/schemas/HeaderRules"}
+                services: {$ref: "#/components/schemas/Grants"}
                 timeout_s: {type: integer, minimum: 0}
+                on_timeout: {enum: [delete, pause, pause_files], default: delete}
+                auto_resume: {type: boolean, default: true}
                 budget: {$ref: "#/components/schemas/TokenLimit"}
                 run: {type: string, description: A shared budget that it is also charged to.}
                 idle_s: {type: integer, minimum: 0}
@@ -262,6 +265,7 @@ components:
             uid: {type: integer}
             gid: {type: integer}
             size: {type: integer}
+            target: {type: string, description: "A symlink's, if that is UTF-8."}
         new: *side
         omitted:
           type: string

@@ -200,6 +200,7 @@ components:
             files: {type: integer}
         metadata: {$ref: "#/components/schemas/Strings"}
         network: {$ref: "#/components/schemas/Network"}
+        services: {type: array, items: {type: string}, description: Left out of lists.}
         env_names: {type: array, items: {type: string}, description: Left out of lists.}
         header_rules: {$ref: "#/components/schemas/HeaderRulesShown"}
         ephemeral: {type: boolean}
