@@ -7,7 +7,7 @@ network namespaces, so no figure has a real network's delay in it. The million a
 rows of one that sleeps, and of its save. They are all one tenant's, and share one pack. Half are
 the nodes' own, and half a lost node's. Run as root; a million take about 3 GB of disk.
 
-What each operation costs goes to standard error; docs/cluster.md reckons with it.
+What each operation costs goes to standard error; docs/cluster-workings.md reckons with it.
 """
 
 import contextlib

@@ -1,6 +1,13 @@
 /* Layers and their drafts. These are slow, so workers run them. Each holds a lock on the draft's
  * directory, so whatever order requests come in, nothing is written to a tree that is being
- * committed or removed. */
+ * committed or removed.
+ *
+ * Format 1 of a layer is a lower directory of overlayfs, without `metacopy` or `index`:
+ * - A deletion is a 0:0 character device. Opaque and renamed directories carry `trusted.overlay.*`
+ *   attributes; an ordinary user's server has only opaque ones, with `user.overlay.opaque`.
+ * - Id N is stored as ID_DISK_FIRST + N; on an ordinary user's server, every id as that user's.
+ * - In an image on `host`, usr/ is a layer of the separate overlay at /usr, and the redirects in it
+ *   are relative to that. */
 #pragma once
 #include "jail/jail.h"
 

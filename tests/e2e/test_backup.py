@@ -347,7 +347,7 @@ def records(backup):
 
 
 def assemble(parts):
-    """The format, as docs/backup.md has it."""
+    """The format, as src/sandbox/backup/format.h has it."""
     out, last = MAGIC, bytes(32)
     for kind, data in parts:
         record = struct.pack("<II", kind, len(data)) + data
