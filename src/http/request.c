@@ -218,6 +218,8 @@ static int check_head(const struct connection *c, struct error *err)
         return error_set(err, EBADMSG, "only HTTP/1.0 and HTTP/1.1 are spoken here");
     if (c->parser.content_length > INT64_MAX)
         return error_set(err, EBADMSG, "Content-Length is too large");
+    if (c->parser.method == HTTP_CONNECT && c->request.length > 0)
+        return error_set(err, EBADMSG, "a CONNECT has no body");
     for (struct http_field field = { 0 }; http_next_header(&c->request, &field);)
         if (!*field.name)
             return error_set(err, EBADMSG, "a header has no name");

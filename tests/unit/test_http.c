@@ -181,6 +181,8 @@ TEST(ambiguous_heads_are_refused)
         HEAD("GET", "/") "Host: other\r\n",
         HEAD("GET", "/") "Bad Name: v\r\n",
         HEAD("GET", "/") ": nameless\r\n",
+        HEAD("CONNECT", "h:80") "Content-Length: 2\r\n",
+        HEAD("CONNECT", "h:80") "Transfer-Encoding: chunked\r\n",
         HEAD("PUT", "/") "Content-Length : 0\r\n",
         HEAD("PUT", "/") "Content-Length: -1\r\n",
         HEAD("PUT", "/") "Content-Length: 99999999999999999999\r\n",
