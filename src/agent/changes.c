@@ -18,7 +18,7 @@ struct entry {
 };
 
 struct comparison {
-    const struct checkpoint *origin, *ends[2];
+    struct checkpoint_reader *origin, *ends[2];
     struct filter filters[2];
     json_t *changes;
     struct buf diff;
@@ -27,8 +27,11 @@ struct comparison {
 
 static void comparison_done(struct comparison *c)
 {
-    filter_done(&c->filters[0]);
-    filter_done(&c->filters[1]);
+    for (size_t i = 0; i < ARRAY_LEN(c->ends); i++) {
+        filter_done(&c->filters[i]);
+        checkpoint_reader_done(&c->ends[i]);
+    }
+    checkpoint_reader_done(&c->origin);
     json_done(&c->changes);
     buf_done(&c->diff);
 }
@@ -167,13 +170,14 @@ int changes_for(const struct checkpoint *origin, const struct checkpoint *from,
     cleanup(buf_done) struct buf listing = { .limit = LISTING_MAX };
     if (checkpoint_compare(from, to, SANDBOX_WORKSPACE, list, &listing, err) < 0)
         return error_wrap(err, "compare the files");
-    cleanup(comparison_done) struct comparison c = {
-        origin,
-        { from, to },
-        { filter_make(from), filter_make(to) },
-        json_array(),
-        .diff.limit = CHANGES_DIFF_MAX,
-    };
+    cleanup(comparison_done) struct comparison c = { .changes = json_array(),
+                                                     .diff.limit = CHANGES_DIFF_MAX };
+    if ((origin && checkpoint_reader_make(origin, &c.origin, err) < 0) ||
+        checkpoint_reader_make(from, &c.ends[0], err) < 0 ||
+        checkpoint_reader_make(to, &c.ends[1], err) < 0)
+        return error_code(err);
+    for (size_t i = 0; i < ARRAY_LEN(c.ends); i++)
+        c.filters[i] = filter_make(c.ends[i]);
     for (const char *at = buf_str(&listing), *end = at + listing.len; at < end;) {
         struct entry entry;
         memcpy(&entry, at, sizeof(entry));

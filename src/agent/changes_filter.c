@@ -19,9 +19,9 @@ struct level {
     bool ignored;
 };
 
-struct filter filter_make(const struct checkpoint *checkpoint)
+struct filter filter_make(struct checkpoint_reader *reader)
 {
-    return (struct filter){ checkpoint, ignore_make(), .dir.limit = PATH_MAX,
+    return (struct filter){ reader, ignore_make(), .dir.limit = PATH_MAX,
                             .levels.limit = PATH_MAX * sizeof(struct level) };
 }
 
@@ -43,7 +43,7 @@ static int read_if_there(const struct filter *filter, const char *path, struct b
                          struct error *err)
 {
     static const int absent[] = { ENOENT, ENOTDIR, EISDIR, ELOOP, EINVAL, ENODEV, EFBIG };
-    if (checkpoint_read_all(filter->checkpoint, path, out, err) == 0)
+    if (checkpoint_read_all(filter->reader, path, out, err) == 0)
         return 0;
     buf_clear(out);
     for (size_t i = 0; i < ARRAY_LEN(absent); i++)

@@ -6,13 +6,13 @@
 #include "sandbox/checkpoint/checkpoint.h"
 
 struct filter {
-    const struct checkpoint *checkpoint;
+    struct checkpoint_reader *reader;
     struct ignore rules;
     struct buf dir, levels; /* the directory that the rules are for, and the way to it */
     json_t *tracked;        /* the names in the index, once they were needed */
 };
 
-struct filter filter_make(const struct checkpoint *checkpoint);
+struct filter filter_make(struct checkpoint_reader *reader);
 void filter_done(struct filter *filter);
 
 /* Both return 1 or 0. The first is quickest if paths come in order. */

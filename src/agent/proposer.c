@@ -188,7 +188,9 @@ static int read_changes(const struct briefing *b, struct sandbox *sandbox, struc
 {
     cleanup(checkpoint_done) struct checkpoint *now = NULL;
     cleanup(files_done) struct files named = { 0 };
+    cleanup(checkpoint_reader_done) struct checkpoint_reader *reader = NULL;
     if (checkpoint_create_hidden(sandbox, false, &now, err) < 0 ||
+        checkpoint_reader_make(now, &reader, err) < 0 ||
         checkpoint_compare(b->run->prepared, now, SANDBOX_WORKSPACE, note_patchable,
                            &(struct harvest){ b->task, &named }, err) < 0)
         return error_code(err);
@@ -196,7 +198,7 @@ static int read_changes(const struct briefing *b, struct sandbox *sandbox, struc
         char path[sizeof(SANDBOX_WORKSPACE) + PATH_MAX];
         text_format(path, sizeof(path), SANDBOX_WORKSPACE "/%s", file->path);
         cleanup(buf_done) struct buf data = { .limit = PATCHABLE_SIZE_MAX };
-        if (checkpoint_read_all(now, path, &data, err) < 0 ||
+        if (checkpoint_read_all(reader, path, &data, err) < 0 ||
             files_put(changes, file->path, buf_str(&data), data.len, err) < 0)
             return error_code(err);
     }

@@ -5,10 +5,12 @@
 #include "base/text.h"
 #include "jail/cache.h"
 #include "store/changes.h"
+#include "store/trail.h"
 #include "store/upkeep.h"
 #include "wire/checkpoint.h"
 #include "wire/fields.h"
 
+#include <inttypes.h>
 #include <limits.h>
 
 #define ASK_WAIT_MS 60000
@@ -39,15 +41,15 @@ static void talk_done(struct talk *talk)
     buf_done(&talk->content);
 }
 
-static int hear_question(struct talk *talk, struct error *err)
+static int hear_question(struct talk *talk, int64_t deadline, struct error *err)
 {
     struct frame ask;
-    if (channel_receive(&talk->channel, clock_ms() + ASK_WAIT_MS, &ask, err) < 0)
+    if (channel_receive(&talk->channel, deadline, &ask, err) < 0)
         return error_code(err);
     const char *path = field_get_text(&ask, CHANGE_PATH);
     if (!text_copy(talk->path, sizeof(talk->path), path ? path : ""))
         return error_set(err, ENAMETOOLONG, "the path is longer than %d bytes", PATH_MAX - 1);
-    talk->content_max = MIN(field_get_number(&ask, CHANGE_CONTENT_MAX), CHECKPOINT_CONTENT_MAX);
+    talk->content_max = field_get_number(&ask, CHANGE_CONTENT_MAX);
     return 0;
 }
 
@@ -70,8 +72,8 @@ static int add_side(struct talk *talk, uint32_t first, const struct side *side, 
     uint64_t values[] = { meta->mode, meta->uid, meta->gid, S_ISDIR(meta->mode) ? 0 : meta->size };
     for (uint32_t i = 0; i < ARRAY_LEN(values); i++)
         field_add_number(&talk->fields, first + i, values[i]);
-    if (!S_ISLNK(meta->mode) &&
-        !(with_content && S_ISREG(meta->mode) && meta->size <= talk->content_max))
+    bool fits = meta->size <= MIN(talk->content_max, CHECKPOINT_CONTENT_MAX);
+    if (!S_ISLNK(meta->mode) && !(with_content && S_ISREG(meta->mode) && fits))
         return 0;
     if (place_read_all(&talk->job->view, side->place, &side->entry, &talk->content, err) < 0)
         return error_code(err);
@@ -94,7 +96,8 @@ int job_changes(struct job *job, struct error *err)
 {
     cleanup(talk_done) struct talk talk = talk_make(job);
     struct hash old, new;
-    if (hear_question(&talk, err) < 0 || job_tree(job, job->request->base, &old, err) < 0 ||
+    if (hear_question(&talk, clock_ms() + ASK_WAIT_MS, err) < 0 ||
+        job_tree(job, job->request->base, &old, err) < 0 ||
         job_tree(job, job->request->id, &new, err) < 0 || job_open_image(job, true, err) < 0)
         return error_code(err);
     return changes_visit(&job->view, &old, &new, talk.path, send_change, &talk, err);
@@ -117,24 +120,42 @@ static int send_piece(void *context, uint64_t offset, const char *data, size_t l
     return send_data(talk, data, len, err);
 }
 
+static int send_file(struct talk *talk, struct trail *trail, struct error *err)
+{
+    struct found file;
+    if (trail_follow(trail, talk->path, &file, err) < 0)
+        return error_code(err);
+    uint64_t size = file.entry.meta.size;
+    if (size > talk->content_max)
+        return error_set(err, EFBIG, "%s is over the limit of %" PRIu64 " bytes", talk->path,
+                         talk->content_max);
+    talk->sent = 0;
+    field_add_number(&talk->fields, CHANGE_NEW_SIZE, size);
+    if (send_fields(talk, CHECKPOINT_FILE, err) < 0)
+        return error_code(err);
+    if (place_read(&talk->job->view, file.place, &file.entry, send_piece, talk, err) < 0)
+        return error_wrap(err, "%s", talk->path);
+    return send_piece(talk, size, NULL, 0, err);
+}
+
+/* Goes on until the daemon hangs up. It holds no lock, so a long wait hinders nothing. */
 int job_read(struct job *job, struct error *err)
 {
     cleanup(talk_done) struct talk talk = talk_make(job);
-    cleanup(place_done) struct place place = PLACE_NONE;
+    cleanup(trail_done) struct trail trail = { 0 };
     struct hash tree;
-    struct entry entry;
-    char name[256];
-    if (hear_question(&talk, err) < 0 || job_tree(job, job->request->id, &tree, err) < 0 ||
-        job_open_image(job, true, err) < 0 ||
-        place_resolve(&job->view, &tree, talk.path, &place, name, &entry, err) < 0)
+    if (job_tree(job, job->request->id, &tree, err) < 0 || job_open_image(job, true, err) < 0 ||
+        trail_begin(&job->view, &tree, &trail, err) < 0)
         return error_code(err);
-    field_add_number(&talk.fields, CHANGE_NEW_MODE, entry.meta.mode);
-    field_add_number(&talk.fields, CHANGE_NEW_SIZE, entry.meta.size);
-    if (send_fields(&talk, CHECKPOINT_FILE, err) < 0)
-        return error_code(err);
-    if (place_read(&job->view, &place, &entry, send_piece, &talk, err) < 0)
-        return error_wrap(err, "%s", talk.path);
-    return send_piece(&talk, entry.meta.size, NULL, 0, err);
+    while (hear_question(&talk, NEVER, err) == 0) {
+        if (send_file(&talk, &trail, err) < 0) {
+            field_add_number(&talk.fields, CHANGE_ERRNO, (uint64_t)err->code);
+            field_add_text(&talk.fields, CHANGE_MESSAGE, err->message);
+        }
+        if (send_fields(&talk, CHECKPOINT_END, err) < 0)
+            break;
+    }
+    return err->code == ECONNRESET ? 0 : error_code(err);
 }
 
 static int send_damage(const char *id, const char *path, const char *message, void *context,

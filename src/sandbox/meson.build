@@ -42,6 +42,7 @@ sandbox_files = files(
   'checkpoint/diff.c',
   'checkpoint/link.c',
   'checkpoint/pins.c',
+  'checkpoint/read.c',
   'checkpoint/restore.c',
   'checkpoint/transfer.c',
   'checkpoint/upkeep.c',

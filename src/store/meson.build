@@ -4,7 +4,7 @@ store = declare_dependency(
     'store',
     files(
       'build.c', 'bundle.c', 'changes.c', 'content.c', 'crew.c', 'objects.c', 'place.c', 'scan.c',
-      'stamps.c', 'table.c', 'tree.c', 'upkeep.c', 'walk.c',
+      'stamps.c', 'table.c', 'trail.c', 'tree.c', 'upkeep.c', 'walk.c',
     ),
     dependencies: store_dependencies,
   ),

@@ -3,7 +3,6 @@
 #include "base/fs.h"
 #include "base/text.h"
 
-#define LINKS_MAX 40
 #define NOBODY 65534
 
 const char *disk_opaque_xattr(const struct disk *disk)
@@ -64,12 +63,11 @@ int place_enter(const struct view *view, const struct place *parent, const char 
     return open_in_image(parent->image, name, &ret->image, err);
 }
 
-/* Copies the next component, and moves past it. False at the end. */
-static bool next_component(const char **path, char ret[static 256], bool *ret_too_long)
+bool path_next_name(const char **path, char ret[static NAME_MAX + 1], bool *ret_too_long)
 {
     *path += strspn(*path, "/");
     size_t len = strcspn(*path, "/");
-    *ret_too_long = !text_format(ret, 256, "%.*s", (int)len, *path);
+    *ret_too_long = !text_format(ret, NAME_MAX + 1, "%.*s", (int)len, *path);
     *path += len;
     return len > 0;
 }
@@ -79,8 +77,8 @@ int place_walk(const struct view *view, const struct hash *tree, const char *pat
 {
     if (place_root(view, tree, ret, err) < 0)
         return error_code(err);
-    char name[256];
-    for (bool too_long; next_component(&path, name, &too_long);) {
+    char name[NAME_MAX + 1];
+    for (bool too_long; path_next_name(&path, name, &too_long);) {
         if (too_long || streq(name, ".."))
             return error_set(err, EINVAL, "\"%s\" cannot be part of a path here", name);
         cleanup(place_done) struct place parent = *ret;
@@ -142,60 +140,6 @@ int place_read_all(const struct view *view, const struct place *place, const str
     memset(room, 0, entry->meta.size);
     buf_commit(ret, entry->meta.size);
     return place_read(view, place, entry, copy_piece, ret, err);
-}
-
-static int fail_as(int code, const char *path, struct error *err)
-{
-    errno = code;
-    return error_sys(err, "%s", path);
-}
-
-int place_resolve(const struct view *view, const struct hash *tree, const char *path,
-                  struct place *ret_place, char name[static 256], struct entry *ret,
-                  struct error *err)
-{
-    cleanup(buf_done) struct buf dir = { .limit = PATH_MAX }; /* so far, with no symlink in it */
-    cleanup(buf_done) struct buf pending = { .limit = 2 * PATH_MAX };
-    buf_adds(&pending, path);
-    const char *rest = buf_str(&pending);
-    int links = 0;
-    for (bool too_long; next_component(&rest, name, &too_long);) {
-        if (too_long || dir.error)
-            return fail_as(ENAMETOOLONG, path, err);
-        if (streq(name, "..") && dir.len > 0)
-            path_pop(&dir);
-        if (streq(name, "..") || streq(name, "."))
-            continue;
-        place_done(ret_place);
-        int found = place_walk(view, tree, buf_str(&dir), ret_place, err);
-        if (found < 0 || (found = place_find(view, ret_place, name, ret, err)) <= 0)
-            return found < 0 ? found : fail_as(ENOENT, path, err);
-        if (S_ISDIR(ret->meta.mode)) {
-            buf_addf(&dir, "/%s", name);
-            continue;
-        }
-        if (!S_ISLNK(ret->meta.mode) && *rest)
-            return fail_as(ENOTDIR, path, err);
-        if (!S_ISLNK(ret->meta.mode))
-            return S_ISREG(ret->meta.mode)
-                       ? 0
-                       : error_set(err, EINVAL, "%s is not a regular file", path);
-
-        cleanup(buf_done) struct buf target = { .limit = pending.limit };
-        if (++links > LINKS_MAX)
-            return fail_as(ELOOP, path, err);
-        if (place_read_all(view, ret_place, ret, &target, err) < 0)
-            return error_code(err);
-        if (*buf_str(&target) == '/')
-            buf_clear(&dir);
-        buf_adds(&target, rest);
-        buf_done(&pending);
-        pending = buf_take(&target);
-        rest = buf_str(&pending);
-        if (pending.error)
-            break;
-    }
-    return fail_as(pending.error ? ENAMETOOLONG : EISDIR, path, err);
 }
 
 void names_add(struct names *names, const char *name)

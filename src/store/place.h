@@ -2,6 +2,8 @@
 #pragma once
 #include "store/content.h"
 
+#include <limits.h>
+
 /* How layers are kept on this server's disk. */
 struct disk {
     /* The id that stands for root. 0 on an ordinary user's server, where every file is `user`'s and
@@ -56,12 +58,6 @@ must_check int place_read(const struct view *view, const struct place *place,
 must_check int place_read_all(const struct view *view, const struct place *place,
                               const struct entry *entry, struct buf *ret, struct error *err);
 
-/* Finds the regular file at `path`, following symlinks inside the checkpoint, and fails as open()
- * would. `ret` borrows from `ret_place` and `name`. */
-must_check int place_resolve(const struct view *view, const struct hash *tree, const char *path,
-                             struct place *ret_place, char name[static 256], struct entry *ret,
-                             struct error *err);
-
 /* A sorted set of names, from trees and directories. Start with it zeroed. */
 struct names {
     struct buf text;
@@ -74,6 +70,9 @@ void names_add_tree(struct names *names, const struct tree *tree);
 must_check int names_add_dir(struct names *names, int dir_fd, struct error *err); /* -1 has none */
 must_check int names_sort(struct names *names, struct error *err);
 void names_done(struct names *names);
+
+/* Copies the next component, and moves past it. False at the end. */
+bool path_next_name(const char **path, char ret[static NAME_MAX + 1], bool *ret_too_long);
 
 /* Keeps track of where a descent is, for messages. `path` is left alone after a failure. */
 must_check int path_push(struct buf *path, const char *name, int depth, struct error *err);

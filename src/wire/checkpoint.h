@@ -4,12 +4,12 @@
  *   JAIL_CHANGES  to the jail: one ASK, with an optional PATH to look below, and CONTENT_MAX.
  *                 From it: a CHANGE for each path that differs, a directory before what it holds,
  *                 names in the order of their bytes. A time alone is no change.
- *   JAIL_READ     to the jail: one ASK with PATH, whose symlinks resolve inside the checkpoint.
- *                 From it: FILE with NEW_MODE and NEW_SIZE, then DATA. Fails as open() would.
- *   JAIL_EXPORT   from the jail, and JAIL_IMPORT to it: unframed bytes.
- *   JAIL_VERIFY   from the jail: a DAMAGE for each thing that is wrong, and a PRESENT for each
- *                 checkpoint.
- *   JAIL_SURVEY   from the jail: a PRESENT for each checkpoint, layer and draft. */
+ *   JAIL_READ     to the jail: an ASK for each file, with CONTENT_MAX and a PATH whose symlinks
+ *                 resolve inside the checkpoint. From it: FILE with NEW_SIZE, DATA, and END; or END
+ *                 alone, where open() would fail. END, and not the reply, says that a file is
+ * whole. JAIL_EXPORT   from the jail, and JAIL_IMPORT to it: unframed bytes. JAIL_VERIFY   from the
+ * jail: a DAMAGE for each thing that is wrong, and a PRESENT for each checkpoint. JAIL_SURVEY from
+ * the jail: a PRESENT for each checkpoint, layer and draft. */
 #pragma once
 #include "base/base.h"
 
@@ -25,6 +25,7 @@ enum checkpoint_frame {
     CHECKPOINT_DATA,    /* raw */
     CHECKPOINT_DAMAGE,  /* MESSAGE; and ID and PATH, if it harms a checkpoint */
     CHECKPOINT_PRESENT, /* ID, and HOLDING: an enum jail_holding */
+    CHECKPOINT_END,     /* ERRNO and MESSAGE, after a failure */
 };
 
 enum checkpoint_field {
@@ -34,6 +35,7 @@ enum checkpoint_field {
     CHANGE_ID,
     CHANGE_MESSAGE,
     CHANGE_HOLDING,
+    CHANGE_ERRNO,
 
     CHANGE_OLD_MODE = 16, /* st_mode */
     CHANGE_OLD_OWNER,

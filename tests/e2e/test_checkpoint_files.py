@@ -150,6 +150,24 @@ def test_any_file_can_be_read_as_of_a_checkpoint(server, sandbox):
     assert read("/workspace").status == 400
 
 
+def test_paths_resolve_in_a_checkpoint_as_in_the_kernel(server, sandbox):
+    rng = random.Random(2)
+    script = []
+    for where in (".", "a", "b", "a/a", "a/b", "b/a", "b/b"):
+        target = rng.choice(["a", "../b", "/workspace/b/a", "../a/f", "l", "b/../l"])
+        script.append(f"mkdir -p {where}; echo {where} > {where}/f; ln -s {target} {where}/l")
+    assert sandbox.sh("; ".join(script)).code == 0
+    point = sandbox.checkpoint()
+    steps = ["a", "a", "b", "b", "..", "l"]
+    paths = ["/".join([*rng.choices(steps, k=rng.randrange(6)), "f"]) for _ in range(40)]
+    told = sandbox.sh(f"for p in {' '.join(paths)}; do cat $p || echo; done").stdout
+    expected = told.split(b"\n")[:-1]
+    assert len(set(expected)) > 4
+    for path, content in zip(paths, expected, strict=True):
+        reply = server.request("GET", f"/v1/checkpoints/{point}/file/workspace/{path}")
+        assert (reply.body.strip() if reply.status == 200 else b"") == content, path
+
+
 def test_a_checkpoint_becomes_an_image(server, sandbox):
     imported(server, "below", oci(IMAGE, {"Env": ["A=1"]}))
     small = server.create(image="below", env={"SECRET": "s"})

@@ -100,8 +100,8 @@ FUZZ(globs, "base/glob.c base/glob_git.c guest/tools/glob.c")
 static struct input git_ignore, git_index;
 
 DECLARE_STAND_IN(checkpoint_read_all);
-int STAND_IN(checkpoint_read_all)(maybe_unused const struct checkpoint *checkpoint,
-                                  const char *path, struct buf *out, struct error *err)
+int STAND_IN(checkpoint_read_all)(maybe_unused struct checkpoint_reader *reader, const char *path,
+                                  struct buf *out, struct error *err)
 {
     struct input file = text_ends_with(path, "/index") ? git_index : git_ignore;
     return add_piece(out, file.data, file.len, err);

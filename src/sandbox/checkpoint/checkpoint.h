@@ -118,7 +118,7 @@ must_check int checkpoint_compare(const struct checkpoint *from, const struct ch
                                   const char *path, checkpoint_visitor *visit, void *context,
                                   struct error *err);
 
-/* transfer.c */
+/* read.c */
 
 /* Where bytes go. `begin` is called once the first of them are known to be sound, with how many
  * will come, or UINT64_MAX. They are whole only if the call then succeeds. */
@@ -132,9 +132,17 @@ struct checkpoint_sink {
 must_check int checkpoint_read(const struct checkpoint *checkpoint, const char *path,
                                const struct checkpoint_sink *sink, struct error *err);
 
-/* The same, appended to `out`. -EFBIG past its limit. */
-must_check int checkpoint_read_all(const struct checkpoint *checkpoint, const char *path,
+/* For many files: quickest if their paths come in order. It borrows the checkpoint. */
+struct checkpoint_reader;
+must_check int checkpoint_reader_make(const struct checkpoint *checkpoint,
+                                      struct checkpoint_reader **ret, struct error *err);
+void checkpoint_reader_done(struct checkpoint_reader **pointer);
+
+/* Like checkpoint_read(), but appends to `out`. -EFBIG past its limit. */
+must_check int checkpoint_read_all(struct checkpoint_reader *reader, const char *path,
                                    struct buf *out, struct error *err);
+
+/* transfer.c */
 
 /* One file that holds it and its image, but for the host's files. It has none of the variables that
  * the sandbox was given. */

@@ -52,6 +52,9 @@ must_check int jail_stream_open(struct engine *engine, const struct jail_request
                                 const struct buf *question, struct jail_stream *ret,
                                 struct error *err);
 
+must_check int jail_stream_ask(struct jail_stream *stream, const struct buf *question,
+                               struct error *err);
+
 /* Returns 1 for a frame, and 0 once the stream has ended and the reply is good. `ret_amount` gets
  * the reply's, and may be NULL. */
 must_check int jail_stream_next(struct jail_stream *stream, struct frame *ret,

@@ -48,6 +48,14 @@ int checkpoint_await(int socket, struct checkpoint *draft, struct error *err)
     return 0;
 }
 
+int jail_stream_ask(struct jail_stream *stream, const struct buf *question, struct error *err)
+{
+    if (buf_check(question, err) < 0)
+        return error_code(err);
+    return channel_send(&stream->channel, CHECKPOINT_ASK, question->data, question->len, NEVER,
+                        err);
+}
+
 int jail_stream_open(struct engine *engine, const struct jail_request *request,
                      const struct buf *question, struct jail_stream *ret, struct error *err)
 {
@@ -57,9 +65,7 @@ int jail_stream_open(struct engine *engine, const struct jail_request *request,
     cleanup(fd_done) int theirs = pair[1];
     ret->channel = channel_make(pair[0], CHECKPOINT_FRAME_MAX);
     /* The question fits in the socket, and so can go before there is anybody to hear it. */
-    if (question &&
-        (buf_check(question, err) < 0 || channel_send(&ret->channel, CHECKPOINT_ASK, question->data,
-                                                      question->len, NEVER, err) < 0))
+    if (question && jail_stream_ask(ret, question, err) < 0)
         return error_code(err);
     ret->reply = jail_send(engine, request, theirs, err);
     return MIN(ret->reply, 0);

@@ -1,4 +1,4 @@
-/* Checkpoints' files on their way out and in: one file, all of them as an export, or as an image.
+/* Checkpoints on their way out and in: as an export, or as an image.
  *
  * An export is two lines and then the jail's bytes, which have a version of their own:
  *
@@ -10,63 +10,13 @@
 #include "sandbox/image.h"
 #include "sandbox/usage/disk.h"
 #include "wire/checkpoint.h"
-#include "wire/fields.h"
 
-#include <limits.h>
 #include <sys/socket.h>
 
 #define EXPORT_MAGIC "bothy checkpoint "
 #define EXPORT_VERSION "1"
 #define HEADER_MAX (IMAGE_CONFIG_MAX + 4 * KIB)
 #define PIECE_SIZE (256 * KIB)
-
-int checkpoint_read(const struct checkpoint *checkpoint, const char *path,
-                    const struct checkpoint_sink *sink, struct error *err)
-{
-    cleanup(buf_done) struct buf question = { .limit = (size_t)2 * PATH_MAX };
-    field_add_text(&question, CHANGE_PATH, path);
-    struct jail_request request;
-    cleanup(jail_stream_done) struct jail_stream stream = JAIL_STREAM_NONE;
-    if (checkpoint_request(checkpoint, JAIL_READ, &request, err) < 0 ||
-        jail_stream_open(checkpoint->engine, &request, &question, &stream, err) < 0)
-        return error_code(err);
-    uint64_t size = 0;
-    bool begun = false;
-    for (;;) {
-        struct frame frame;
-        int more = jail_stream_next(&stream, &frame, NULL, err);
-        if (more < 0)
-            return more;
-        if (more && frame.type == CHECKPOINT_FILE) {
-            size = field_get_number(&frame, CHANGE_NEW_SIZE);
-            continue;
-        }
-        if (!begun)
-            sink->begin(sink->context, size);
-        begun = true;
-        if (!more)
-            return 0;
-        if (sink->write(sink->context, frame.data, frame.len, err) < 0)
-            return error_code(err);
-    }
-}
-
-static void begin_nothing(maybe_unused void *context, maybe_unused uint64_t size)
-{
-}
-
-static int append(void *out, const char *data, size_t len, struct error *err)
-{
-    buf_add(out, data, len);
-    return buf_check(out, err);
-}
-
-int checkpoint_read_all(const struct checkpoint *checkpoint, const char *path, struct buf *out,
-                        struct error *err)
-{
-    return checkpoint_read(checkpoint, path,
-                           &(struct checkpoint_sink){ begin_nothing, append, out }, err);
-}
 
 /* The top layer of its image, or the base that stands for one, and that image's config. */
 static int hold_image(const struct checkpoint *checkpoint, struct layer *ret, json_t **ret_config,
