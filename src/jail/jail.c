@@ -4,6 +4,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "jail/curfew.h"
+#include "jail/guest_copy.h"
 #include "jail/ids.h"
 #include "jail/instance.h"
 #include "jail/quota.h"
@@ -13,7 +14,6 @@
 #include <sys/wait.h>
 
 #define LOCK_WAIT_MS 30000
-#define GUEST_PROGRAM_MAX (64 * MIB)
 #define BOOT_FILE_MAX (64 * KIB)
 
 static const char *const directories[] = {
@@ -67,17 +67,6 @@ static int enter_directory(const struct jail *jail, int data_fd, struct error *e
         if (dir_make(AT_FDCWD, directories[i], 0755, err) < 0)
             return error_code(err);
     return 0;
-}
-
-/* A copy, so that it is executable by the sandbox's ids and stays the same while the jail runs. */
-static int copy_guest(struct error *err)
-{
-    char path[PATH_MAX];
-    cleanup(buf_done) struct buf program = { .limit = GUEST_PROGRAM_MAX };
-    if (program_sibling("bothy-guest", path, err) < 0 ||
-        file_read(AT_FDCWD, path, &program, err) < 0 || tree_remove(AT_FDCWD, "guest", err) < 0)
-        return error_code(err);
-    return file_write(AT_FDCWD, "guest", program.data, program.len, 0555, err);
 }
 
 static int read_boot_id(struct jail *jail, struct error *err)
@@ -161,7 +150,7 @@ static int set_up(struct jail *jail, int data_fd, struct error *err)
     jail->quotas = jail->privileged && quotas_available();
     int running = recover(jail, err);
     if (running < 0 || curfew_impose(&jail->cgroups, err) < 0 || write_boot_file(jail, err) < 0 ||
-        empty_directory("spares", err) < 0 || copy_guest(err) < 0 ||
+        empty_directory("spares", err) < 0 || guest_copies_renew(err) < 0 ||
         host_image_refresh(&jail->host, jail->boot, err) < 0)
         return error_code(err);
     return running == 0 ? host_image_prune(&jail->host, err) : 0;

@@ -2,7 +2,7 @@
  *
  *   boot            the boot's id, and where the cgroups are
  *   curfew.1        until when a node's sandboxes may run (see curfew.h)
- *   guest           the copy of bothy-guest that sandboxes run
+ *   guest/N         the copies of bothy-guest that sandboxes run (see guest_copy.h)
  *   host/VERSION/   the host image, less /usr
  *   empty/          what lies under the layers of any other image
  *   layers/ID/      a layer, in overlay format 1 (see docs/images.md), which never changes

@@ -12,7 +12,7 @@ jail_sources = files(
   'driver.c',
   'ferry.c',
   'freezer.c',
-  'graft.c',
+  'graft.c', 'guest_copy.c',
   'host_apt.c',
   'host_image.c',
   'ids.c',

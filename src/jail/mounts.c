@@ -143,7 +143,7 @@ static int pivot(struct error *err)
     return 0;
 }
 
-int mounts_stage(const struct ids *ids, const char *token, struct error *err)
+int mounts_stage(const struct ids *ids, const char *token, const char *program, struct error *err)
 {
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return error_sys(err, "make the mounts private");
@@ -161,10 +161,10 @@ int mounts_stage(const struct ids *ids, const char *token, struct error *err)
                MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID, err) < 0)
         return error_wrap(err, "the host's " HOST_DPKG);
     if (stage_dev(err) < 0 || stage_proc(err) < 0 || toolchains_stage(err) < 0 ||
-        mounts_make_layers(token, err) < 0 || bind_read_only("guest", "guest", err) < 0 ||
+        mounts_make_layers(token, err) < 0 || bind_read_only(program, program, err) < 0 ||
         pivot(err) < 0)
         return error_code(err);
-    int guest = open("guest", O_PATH | O_CLOEXEC);
+    int guest = open(program, O_PATH | O_CLOEXEC);
     return guest < 0 ? error_sys(err, "open the guest") : guest;
 }
 

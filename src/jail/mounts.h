@@ -23,8 +23,9 @@ const char *overlay_features(bool privileged);
 
 /* Makes the jail's directory the root, with ids shifted to the sandbox's, and lets go of the host's
  * mounts. Prepares /proc, /dev and the empty layers of spares/TOKEN. Returns a descriptor of the
- * guest program on a read-only mount. */
-must_check int mounts_stage(const struct ids *ids, const char *token, struct error *err);
+ * guest's `program` on a read-only mount. */
+must_check int mounts_stage(const struct ids *ids, const char *token, const char *program,
+                            struct error *err);
 
 /* Mounts the sandbox's writable layer, over the stack, over the host's `image` if it is
  * wanted, and makes that the root. A new sandbox takes the spare's writable layer; a driver, whose

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "filter/filter.h"
 #include "jail/driver.h"
+#include "jail/guest_copy.h"
 #include "jail/instance.h"
 #include "jail/mounts.h"
 #include "jail/network.h"
@@ -39,7 +40,7 @@ struct order {
 /* The spare's own state. */
 struct self {
     const struct jail *jail;
-    const char *token;
+    const char *token, *program;
     bool early; /* no start is waiting for it */
     char cgroup[CGROUP_NAME_SIZE];
     struct ids ids;
@@ -87,7 +88,7 @@ static int prepare(struct self *self, struct error *err)
         return error_sys(err, "name the sandbox");
     if (network_set_up(&self->ids, &self->wires, err) < 0)
         return error_code(err);
-    self->guest = mounts_stage(&self->ids, self->token, err);
+    self->guest = mounts_stage(&self->ids, self->token, self->program, err);
     return MIN(self->guest, 0);
 }
 
@@ -300,6 +301,7 @@ static int make_named(const struct jail *jail, const char *group, const char *to
     struct self self = {
         .jail = jail,
         .token = spare.token,
+        .program = guest_copy_pick(),
         .early = early,
         .ids = IDS_NONE,
         .host_uid = geteuid(),

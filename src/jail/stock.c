@@ -8,13 +8,14 @@
 #define PER_GROUP 2 /* so that one is ready while the other is being prepared */
 
 /* Preparing a spare takes more CPU than starting a sandbox and its first command. It waits until
- * those are over, so as not to compete with them. */
-#define REFILL_DELAY_MS 4
+ * those are over, so as not to compete with them: less long if starts follow closely. */
+#define REFILL_DELAY_MIN_MS 4
+#define REFILL_DELAY_MAX_MS 12
 
 static struct spare stock[STOCK_MAX]; /* the oldest first */
 static size_t count;
 static char wanted[JAIL_GROUP_SIZE];
-static int64_t refill_at = NEVER;
+static int64_t taken_at, refill_at = NEVER;
 static int tries_left; /* since spares may fail as fast as they are made */
 
 static bool is_waiting(const struct spare *spare)
@@ -67,7 +68,9 @@ int stock_take(const struct jail *jail, const char *group, struct spare **ret, s
     }
     text_copy(wanted, sizeof(wanted), group);
     tries_left = PER_GROUP;
-    refill_at = MIN(refill_at, clock_ms() + REFILL_DELAY_MS);
+    int64_t now = clock_ms(), delay = MAX((now - taken_at) / 3, REFILL_DELAY_MIN_MS);
+    refill_at = MIN(refill_at, now + MIN(delay, REFILL_DELAY_MAX_MS));
+    taken_at = now;
     return 0;
 }
 

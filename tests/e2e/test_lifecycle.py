@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import host
-from harness import IS_ROOT, Sandbox, collect, eventually, needs_root
+from harness import IS_ROOT, Sandbox, collect, eventually, needs_root, slow
 from postgres import sqlite_only
 
 LITTER = """
@@ -59,6 +59,21 @@ def test_deleting_leaves_nothing(start_server, ordinary):
     for name in ("jail/awake", "jail/spares", "jail/sandboxes", "daemon/sockets"):
         assert os.listdir(server.data_dir / name) == [], name
     eventually(lambda: not host.is_alive(jail))
+
+
+@slow
+@needs_root
+def test_a_crowd_shares_out_its_guests_among_copies(start_server):
+    server = start_server({"max_instances": 600})
+    with ThreadPoolExecutor(4) as pool:
+        boxes = list(pool.map(lambda _: server.create(), range(540)))
+        assert set(pool.map(lambda box: box.sh("true").code, boxes)) == {0}
+        guests = host.awake(server)
+        programs = [f"/proc/{guests[box.id]}/exe" for box in boxes]
+        copies = {os.stat(path).st_ino for path in programs}
+        assert len(copies) == len(os.listdir(server.data_dir / "jail/guest")) == 2
+        assert all(os.statvfs(path).f_flag & os.ST_RDONLY for path in programs)
+        list(pool.map(Sandbox.delete, boxes))
 
 
 def test_an_idle_sandbox_sleeps_and_wakes_with_its_files(start_server):
