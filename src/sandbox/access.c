@@ -2,6 +2,7 @@
 
 #include "sandbox/checkpoint/checkpoint.h"
 #include "sandbox/internal.h"
+#include "sandbox/registry_internal.h"
 
 #define OFFLINE "offline" /* the engine's own member, and then the only one */
 

@@ -3,6 +3,7 @@
 #include "cluster/member.h"
 #include "sandbox/depot/depot.h"
 #include "sandbox/internal.h"
+#include "sandbox/jail_link_internal.h"
 
 #include <sys/socket.h>
 #include <sys/sysinfo.h>

@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "sandbox/files_internal.h"
+#include "sandbox/guest_link_internal.h"
 #include "sandbox/image.h"
 #include "wire/fields.h"
 #include "wire/guest.h"

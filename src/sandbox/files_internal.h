@@ -1,6 +1,7 @@
 /* What files.c and watcher.c need of tools/builtin.c and transfer.c. */
 #pragma once
 #include "sandbox/files.h"
+#include "sandbox/guest_link_internal.h"
 #include "sandbox/internal.h"
 
 /* USER, and ON_BEHALF. */

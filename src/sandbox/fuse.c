@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "sandbox/internal.h"
+#include "sandbox/jail_link_internal.h"
 
 /* Half of the memory is its /dev/shm, where it stages files. */
 static const struct jail_limits driver_limits = {

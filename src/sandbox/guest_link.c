@@ -1,6 +1,7 @@
 /* The daemon's side of the guest protocol. Nothing that a guest sends is trusted: frames are
  * bounded, and what it says decides only the outcome of the call that it answers. */
 #include "base/text.h"
+#include "sandbox/guest_link_internal.h"
 #include "sandbox/internal.h"
 #include "sandbox/rest.h"
 #include "wire/fields.h"

@@ -1,3 +1,4 @@
+#include "sandbox/guest_link_internal.h"
 #include "sandbox/image.h"
 #include "sandbox/internal.h"
 #include "wire/fields.h"

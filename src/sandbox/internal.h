@@ -136,61 +136,6 @@ must_check int engine_thaw(struct engine *engine, struct error *err);
 /* Enters `daemon/`; if root, becomes an id that owns nothing else; and loads the seccomp filter. */
 must_check int data_dir_enter(int data_fd, struct error *err);
 
-/* jail_link.c */
-
-/* Returns the control socket, once the jail is ready. With `ret_curfew` it is a node's jail, and
- * that is the file of wire/curfew.h. */
-must_check int jail_launch(int data_fd, const struct engine_config *config, int *ret_curfew,
-                           struct error *err);
-
-struct jail_request jail_request_for(enum jail_op op, const char *id);
-
-/* `fd` is the request's second descriptor, or -1. */
-must_check int jail_call(struct engine *engine, const struct jail_request *request, int fd,
-                         struct error *err);
-
-/* For a request that is no more than that. */
-must_check int jail_ask(struct engine *engine, enum jail_op op, const char *id, struct error *err);
-
-/* jail_call() in two steps: the first returns the socket for the second. `ret` may be NULL. */
-must_check int jail_send(struct engine *engine, const struct jail_request *request, int fd,
-                         struct error *err);
-must_check int jail_await(int socket, struct jail_amount *ret, struct error *err);
-must_check int jail_await_reply(int socket, struct jail_reply *ret, struct error *err);
-
-/* For a reply that carries descriptors. */
-must_check int jail_await_fds(int socket, struct packet_fds *ret, struct error *err);
-must_check int jail_await_all(int socket, struct jail_reply *ret, struct packet_fds *ret_fds,
-                              struct error *err);
-
-/* If a worker has died without a reply, thaws what it may have left frozen. */
-void jail_mend(struct engine *engine);
-
-/* registry.c */
-
-/* A handle, or NULL if that sandbox is not in memory, or if `tenant` is given and cannot see it. */
-struct sandbox *registry_find(struct engine *engine, const char *tenant, const char *id);
-
-bool registry_is_awake(struct engine *engine, const char *id);
-
-/* An array of the ids of the tenant's sandboxes that are awake. NULL if memory ran out. */
-json_t *registry_awake_ids(struct engine *engine, const char *tenant);
-
-/* A handle on the row's sandbox. -ENOENT if that has been deleted since the row was read. */
-must_check int registry_add(struct engine *engine, const struct sandbox_row *row, bool fresh,
-                            struct sandbox **ret, struct error *err);
-
-/* Fills `ret` with handles on the sandboxes that `wanted`, called under the lock, picks. */
-size_t registry_select(struct engine *engine, bool (*wanted)(const struct sandbox *, int64_t now),
-                       struct sandbox **ret, size_t max);
-
-/* Needs the engine's lock. */
-void registry_visit(struct engine *engine, void (*visit)(struct sandbox *, void *context),
-                    void *context);
-
-/* Releases the warden's handle. */
-void registry_unwatch(struct sandbox *sandbox);
-
 /* owner.c */
 
 /* Succeeds if the row's sandbox is this node's, or has just become so; `row` is then read anew. */
@@ -237,35 +182,6 @@ must_check int pause_at_timeout(struct sandbox *sandbox, struct error *err);
 
 /* At start-up, for one whose row says that it is frozen. */
 must_check int pause_recover(struct sandbox *sandbox, struct error *err);
-
-/* tenant.c */
-
-/* Needs the engine's lock. NULL if memory ran out. */
-struct tenant *tenant_get(struct engine *engine, const char *name);
-
-/* For each new sandbox of the tenant's own. -EBADSLT if it has `max_sandboxes`, awake or not. */
-must_check int tenant_admit(struct engine *engine, const char *tenant, struct error *err);
-
-/* Fails with -EAGAIN if slot_take() would, for a sandbox of that tenant's. */
-must_check int slot_check(struct engine *engine, const char *tenant, struct error *err);
-
-/* Makes a sandbox count as awake, at the cost of a pooled one if there is no other room. */
-must_check int slot_take(struct sandbox *sandbox, struct error *err);
-/* Even past the limits. It has the slot, and is to return it, whatever the result. */
-must_check int slot_force(struct sandbox *sandbox, struct error *err);
-void slot_return(struct sandbox *sandbox);
-
-/* Moves a pooled sandbox to its tenant's count, if that has room. Needs the engine's lock. */
-bool slot_assign(struct sandbox *sandbox);
-
-/* After that, once its row is stored: the same for the count that all nodes share. */
-must_check int slot_share(struct sandbox *sandbox, struct error *err);
-
-/* How many the tenant has awake, on all nodes. */
-must_check int slots_count(struct engine *engine, const char *tenant, struct error *err);
-
-/* Gives back the slots that the catalog could not be told of at the time. */
-must_check int slots_reconcile(struct engine *engine, struct error *err);
 
 /* spec.c */
 
@@ -322,48 +238,6 @@ must_check int sandbox_halt(struct sandbox *sandbox, struct error *err);
 /* These need no lock. The second finishes deleting a sandbox whose row is marked. */
 must_check int sandbox_remove_files(struct engine *engine, const char *id, struct error *err);
 must_check int sandbox_remove(struct engine *engine, const char *id, struct error *err);
-
-/* guest_link.c */
-
-#define GUEST_ANSWER_MS 60000 /* for what a guest does at once, even when starved of CPU */
-
-must_check int guest_listen(const char *id, struct error *err);
-void guest_unlisten(const char *id);
-
-/* Connects to a guest that is taken to be there. -ECONNREFUSED if it is not. */
-must_check int guest_dial(const char *id, struct channel *ret, struct error *err);
-
-/* Whether a guest has died. One that lives is not disturbed. */
-bool guest_is_gone(const char *id);
-
-/* A request under way. */
-struct guest_call {
-    struct sandbox *sandbox;
-    struct channel channel;
-    bool writes; /* set beforehand for a tool that needs room on the disk */
-};
-
-#define GUEST_CALL_NONE ((struct guest_call){ .channel.fd = -1 })
-
-/* Wakes the sandbox if need be, and connects. */
-must_check int guest_open(struct sandbox *sandbox, struct guest_call *call, struct error *err);
-
-/* The same; then sends the request and waits for GUEST_OK. */
-must_check int guest_request(struct sandbox *sandbox, uint32_t type, const struct buf *fields,
-                             struct guest_call *call, struct frame *ret, struct error *err);
-
-/* The same, on a call that is connected already. */
-must_check int guest_ask(struct guest_call *call, uint32_t type, const struct buf *fields,
-                         struct frame *ret, struct error *err);
-
-/* These turn GUEST_ERROR, and the loss of the connection, into the errors of sandbox.h. */
-must_check int guest_send(struct guest_call *call, uint32_t type, const void *data, size_t len,
-                          struct error *err);
-must_check int guest_receive(struct guest_call *call, int64_t deadline, struct frame *ret,
-                             struct error *err);
-must_check int guest_nonsense(struct error *err);
-
-void guest_call_done(struct guest_call *call);
 
 /* transfer.c */
 

@@ -4,6 +4,7 @@
 #include "catalog/owners.h"
 #include "cluster/cluster.h"
 #include "sandbox/internal.h"
+#include "sandbox/registry_internal.h"
 
 /* The metadata stays text until the catalog is unlocked: a page can have megabytes of it. */
 static int collect(const struct sandbox_row *row, const char *metadata, void *context,

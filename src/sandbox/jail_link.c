@@ -4,6 +4,7 @@
 #include "base/task_limits.h"
 #include "base/text.h"
 #include "sandbox/internal.h"
+#include "sandbox/jail_link_internal.h"
 #include "wire/packet.h"
 
 #include <signal.h>

@@ -6,6 +6,7 @@
 #include "sandbox/checkpoint/pins.h"
 #include "sandbox/image.h"
 #include "sandbox/internal.h"
+#include "sandbox/jail_link_internal.h"
 
 #include <sys/socket.h>
 

@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "sandbox/guest_link_internal.h"
 #include "sandbox/internal.h"
 #include "wire/guest.h"
 

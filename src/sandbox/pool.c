@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "sandbox/internal.h"
 #include "sandbox/process.h"
+#include "sandbox/tenant_internal.h"
 
 #define COURTESY_MS 10 /* after a take, the CPU is left to that sandbox's first command */
 #define RETRY_MS 5000

@@ -1,6 +1,7 @@
 #include "sandbox/process.h"
 
 #include "base/text.h"
+#include "sandbox/guest_link_internal.h"
 #include "sandbox/internal.h"
 #include "sandbox/port.h"
 #include "sandbox/session.h"

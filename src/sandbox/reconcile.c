@@ -8,7 +8,10 @@
 #include "cluster/cluster.h"
 #include "metrics/drain.h"
 #include "sandbox/batch.h"
+#include "sandbox/guest_link_internal.h"
 #include "sandbox/internal.h"
+#include "sandbox/registry_internal.h"
+#include "sandbox/tenant_internal.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
 

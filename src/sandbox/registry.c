@@ -1,6 +1,8 @@
 /* The sandboxes in memory, and their handles. */
 #include "base/text.h"
 #include "sandbox/internal.h"
+#include "sandbox/registry_internal.h"
+#include "sandbox/tenant_internal.h"
 
 static size_t bucket_of(const char *id)
 {

@@ -5,8 +5,11 @@
 #include "base/log.h"
 #include "catalog/audit.h"
 #include "cluster/cluster.h"
+#include "sandbox/guest_link_internal.h"
 #include "sandbox/internal.h"
+#include "sandbox/jail_link_internal.h"
 #include "sandbox/owner.h"
+#include "sandbox/tenant_internal.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
 

@@ -8,6 +8,7 @@
 #include "sandbox/checkpoint/internal.h"
 #include "sandbox/owner.h"
 #include "sandbox/rest.h"
+#include "sandbox/tenant_internal.h"
 #include "sandbox/volume.h"
 
 #define PERIOD_MS 1000

@@ -1,6 +1,7 @@
 #include "sandbox/session.h"
 
 #include "base/text.h"
+#include "sandbox/guest_link_internal.h"
 #include "sandbox/internal.h"
 #include "wire/fields.h"
 #include "wire/guest.h"

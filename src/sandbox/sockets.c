@@ -1,5 +1,6 @@
 /* Sockets of a sandbox's own network, which its guest hands over. */
 #include "base/io.h"
+#include "sandbox/guest_link_internal.h"
 #include "sandbox/internal.h"
 #include "sandbox/port.h"
 #include "wire/fields.h"

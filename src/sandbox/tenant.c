@@ -7,6 +7,7 @@
 #include "sandbox/batch.h"
 #include "sandbox/internal.h"
 #include "sandbox/owner.h"
+#include "sandbox/tenant_internal.h"
 #include "sandbox/usage/disk.h"
 
 /* Counting takes as long as there are sandboxes, so one count pays for a share of the room that it

@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "sandbox/files_internal.h"
+#include "sandbox/guest_link_internal.h"
 #include "wire/fields.h"
 #include "wire/guest.h"
 

@@ -1,5 +1,6 @@
 /* A volume's files, through the guest of the sandbox that keeps it. */
 #include "base/text.h"
+#include "sandbox/guest_link_internal.h"
 #include "sandbox/image.h"
 #include "sandbox/internal.h"
 #include "sandbox/volume.h"

@@ -8,6 +8,7 @@
 #include "sandbox/cache/cache.h"
 #include "sandbox/checkpoint/internal.h"
 #include "sandbox/depot/depot.h"
+#include "sandbox/jail_link_internal.h"
 #include "sandbox/volume.h"
 
 #include <sys/socket.h>

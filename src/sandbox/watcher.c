@@ -4,6 +4,7 @@
 #include "base/lock.h"
 #include "base/text.h"
 #include "sandbox/files_internal.h"
+#include "sandbox/guest_link_internal.h"
 
 #define COLLECTED_MAX 20000 /* events in one call */
 

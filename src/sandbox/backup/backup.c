@@ -10,6 +10,7 @@
 #include "sandbox/backup/format.h"
 #include "sandbox/checkpoint/internal.h"
 #include "sandbox/image.h"
+#include "sandbox/jail_link_internal.h"
 #include "sandbox/usage/disk.h"
 
 #include <sys/socket.h>

@@ -9,6 +9,7 @@
 #include "catalog/vault.h"
 #include "sandbox/depot/internal.h"
 #include "sandbox/image.h"
+#include "sandbox/jail_link_internal.h"
 
 #include <sodium.h>
 #include <sys/sendfile.h>

@@ -6,6 +6,7 @@
 #include "sandbox/backup/backup.h"
 #include "sandbox/backup/format.h"
 #include "sandbox/checkpoint/internal.h"
+#include "sandbox/jail_link_internal.h"
 
 #include <fcntl.h>
 

@@ -8,6 +8,7 @@
 #include "sandbox/checkpoint/internal.h"
 #include "sandbox/depot/depot.h"
 #include "sandbox/image.h"
+#include "sandbox/jail_link_internal.h"
 #include "sandbox/usage/disk.h"
 
 #define COPY_OVERHEAD (4 * KIB) /* so that empty ones are bounded too */

@@ -7,6 +7,7 @@
 #include "sandbox/checkpoint/internal.h"
 #include "sandbox/checkpoint/pins.h"
 #include "sandbox/image.h"
+#include "sandbox/jail_link_internal.h"
 #include "sandbox/usage/disk.h"
 
 /* In the PINNING() in which the row was read or added. */

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "sandbox/cache/cache.h"
 #include "sandbox/checkpoint/internal.h"
+#include "sandbox/jail_link_internal.h"
 #include "wire/checkpoint.h"
 
 #include <sys/socket.h>

@@ -7,7 +7,9 @@
 #include "sandbox/cache/cache.h"
 #include "sandbox/checkpoint/internal.h"
 #include "sandbox/inventory.h"
+#include "sandbox/jail_link_internal.h"
 #include "sandbox/owner.h"
+#include "sandbox/tenant_internal.h"
 #include "sandbox/usage/disk.h"
 
 /* Calls under way may be reading the old config, so it stays for as long as the sandbox does. */

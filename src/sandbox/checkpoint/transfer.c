@@ -8,6 +8,7 @@
 #include "sandbox/cache/internal.h"
 #include "sandbox/checkpoint/internal.h"
 #include "sandbox/image.h"
+#include "sandbox/jail_link_internal.h"
 #include "sandbox/usage/disk.h"
 #include "wire/checkpoint.h"
 

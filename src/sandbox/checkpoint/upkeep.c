@@ -5,6 +5,7 @@
 #include "sandbox/checkpoint/internal.h"
 #include "sandbox/checkpoint/pins.h"
 #include "sandbox/depot/depot.h"
+#include "sandbox/jail_link_internal.h"
 #include "wire/checkpoint.h"
 #include "wire/fields.h"
 

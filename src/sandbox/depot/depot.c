@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "s3/client.h"
 #include "sandbox/depot/internal.h"
+#include "sandbox/jail_link_internal.h"
 
 #include <sys/socket.h>
 

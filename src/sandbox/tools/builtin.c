@@ -1,6 +1,7 @@
 /* The daemon's side of the tools that run in the guest. */
 #include "base/text.h"
 #include "sandbox/files_internal.h"
+#include "sandbox/guest_link_internal.h"
 #include "sandbox/tools/runners.h"
 #include "wire/fields.h"
 #include "wire/guest.h"

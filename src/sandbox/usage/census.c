@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "catalog/figures.h"
 #include "sandbox/internal.h"
+#include "sandbox/registry_internal.h"
 
 #define BRIEF_MS 100 /* a last stretch this short is not worth a worker of the jail's */
 

@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "cluster/cluster.h"
 #include "sandbox/internal.h"
+#include "sandbox/jail_link_internal.h"
+#include "sandbox/tenant_internal.h"
 #include "sandbox/volume.h"
 
 #include <sys/statvfs.h>

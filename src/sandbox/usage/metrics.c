@@ -2,6 +2,8 @@
 
 #include "base/log.h"
 #include "sandbox/internal.h"
+#include "sandbox/jail_link_internal.h"
+#include "sandbox/registry_internal.h"
 #include "sandbox/usage/disk.h"
 
 #include <string.h>

@@ -3,6 +3,7 @@
 #include "sandbox/usage/tally.h"
 
 #include "sandbox/internal.h"
+#include "sandbox/registry_internal.h"
 
 #define GAP_MIN_MS 40
 #define GAP_MAX_MS 1000

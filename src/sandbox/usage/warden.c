@@ -6,6 +6,8 @@
 #include "base/log.h"
 #include "cluster/cluster.h"
 #include "sandbox/internal.h"
+#include "sandbox/jail_link_internal.h"
+#include "sandbox/registry_internal.h"
 
 #define TICK_MS 100
 #define TICK_FALLING_MS 20
