@@ -119,9 +119,20 @@ bool json_deeper_than(const json_t *value, int depth)
     return false;
 }
 
+bool json_is_crowded(const char *text, size_t len)
+{
+    return len > JSON_VALUES_MAX && json_count_values(text, len) > JSON_VALUES_MAX;
+}
+
+json_t *json_try(const struct buf *text, size_t flags)
+{
+    const char *start = buf_str(text);
+    return json_is_crowded(start, text->len) ? NULL : json_loadb(start, text->len, flags, NULL);
+}
+
 int json_parse(const char *text, size_t len, json_t **ret, struct error *err)
 {
-    if (len > JSON_VALUES_MAX && json_count_values(text, len) > JSON_VALUES_MAX)
+    if (json_is_crowded(text, len))
         return error_set(err, EINVAL, "more than %d JSON values", JSON_VALUES_MAX);
     json_error_t why;
     json_t *value = json_loadb(len ? text : "", len, JSON_DECODE_ANY | JSON_ALLOW_NUL, &why);

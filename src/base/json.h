@@ -47,6 +47,10 @@ void json_write(struct buf *out, const json_t *value, size_t flags);
 /* How many values are inside the outermost, without parsing. An empty array or object counts twice.
  */
 size_t json_count_values(const char *text, size_t len);
+bool json_is_crowded(const char *text, size_t len); /* past JSON_VALUES_MAX */
+
+/* With jansson's `flags`. NULL if the text is not JSON, or is crowded. */
+json_t *json_try(const struct buf *text, size_t flags);
 
 /* Any JSON value, NULs in strings included. -EINVAL says where the text went wrong, or that it is
  * past JSON_VALUES_MAX. */

@@ -48,8 +48,7 @@ static void read_openai(struct model_meter *meter, const json_t *usage, bool las
 
 static void read_whole(struct model_meter *meter)
 {
-    cleanup(json_done) json_t *reply =
-        json_loadb(buf_str(&meter->held), meter->held.len, JSON_ALLOW_NUL, NULL);
+    cleanup(json_done) json_t *reply = json_try(&meter->held, JSON_ALLOW_NUL);
     const json_t *usage = json_object_get(reply, "usage");
     if (meter->route == MODEL_MESSAGES)
         read_anthropic(meter, usage, true);
@@ -97,7 +96,7 @@ static bool read_event(struct model_meter *meter)
     const char *text = buf_str(&data);
     if (meter->route == MODEL_CHAT && streq(text + (*text == ' '), "[DONE]"))
         meter->complete = meter->input_known;
-    cleanup(json_done) json_t *event = json_loadb(text, data.len, JSON_ALLOW_NUL, NULL);
+    cleanup(json_done) json_t *event = json_try(&data, JSON_ALLOW_NUL);
     return event && read_data(meter, event);
 }
 

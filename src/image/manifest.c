@@ -111,6 +111,9 @@ static int parse(struct reader *r, const struct member *member, json_t **ret)
     cleanup(buf_done) struct buf text = { .limit = DOCUMENT_MAX };
     if (spool_read(r->spool, member, &text, r->err) < 0)
         return error_code(r->err);
+    if (json_is_crowded(buf_str(&text), text.len))
+        return error_set(r->err, EINVAL, "%s has more than %d JSON values", member->name,
+                         JSON_VALUES_MAX);
     json_error_t where;
     *ret = json_loadb(buf_str(&text), text.len, 0, &where); /* which refuses NULs in strings */
     return *ret ? 0 : error_set(r->err, EINVAL, "%s is not JSON: %s", member->name, where.text);

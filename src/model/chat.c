@@ -101,7 +101,7 @@ static int fetch(struct chat *c, int64_t *ret_wait_ms, struct error *err)
     cleanup(buf_done) struct buf body = response.body;
     *ret_wait_ms = response.retry_after_ms;
     if (result >= 0 && response.status / 100 != 2) {
-        cleanup(json_done) json_t *json = json_loadb(buf_str(&body), body.len, 0, NULL);
+        cleanup(json_done) json_t *json = json_try(&body, 0);
         c->refused = response.status;
         return model_refusal(c->model, &response, json, err);
     }

@@ -72,11 +72,18 @@ static int too_large(struct error *err)
     return error_set(err, EFBIG, "the reply is larger than %zu MiB", MODEL_RESPONSE_MAX / MIB);
 }
 
+static int check_values(const struct buf *text, struct error *err)
+{
+    if (json_is_crowded(buf_str(text), text->len))
+        return error_set(err, EFBIG, "the reply has more than %d JSON values", JSON_VALUES_MAX);
+    return 0;
+}
+
 static int read_value(struct draft *draft, const struct buf *text, struct error *err)
 {
-    cleanup(json_done) json_t *event = json_loadb(buf_str(text), text->len, JSON_ALLOW_NUL, NULL);
+    cleanup(json_done) json_t *event = json_try(text, JSON_ALLOW_NUL);
     if (!event)
-        return error_set(err, ECONNRESET, "the reply is garbled");
+        return check_values(text, err) ?: error_set(err, ECONNRESET, "the reply is garbled");
     if (provider_error_message(event) || json_is_object(json_object_get(event, "error"))) {
         draft->error = take_ptr(&event);
         return error_set(err, EPROTO, "the reply reports an error");
@@ -159,6 +166,10 @@ int draft_end(struct draft *draft, struct error *err)
         return error_set(err, EBADMSG, "no reply in the provider's format");
     if (!whole && !draft->ended)
         return error_set(err, ECONNRESET, "the reply broke off");
+    for (size_t i = 0; i < draft->block_count; i++)
+        if (streq(json_text(draft->blocks[i].head, "type"), "tool_use") &&
+            check_values(&draft->blocks[i].body, err) < 0)
+            return error_code(err);
     return 0;
 }
 
@@ -194,8 +205,7 @@ static json_t *call_of(const struct block *block, const char *id, bool cut_short
     plain_name(json_text(block->head, "name"), name);
     const struct buf *text = &block->body;
     cleanup(json_done) json_t *arguments =
-        text->len || cut_short ? json_loadb(buf_str(text), text->len, JSON_ALLOW_NUL, NULL)
-                               : json_object();
+        text->len || cut_short ? json_try(text, JSON_ALLOW_NUL) : json_object();
     if (json_is_object(arguments) && !json_deeper_than(arguments, ARGUMENTS_DEPTH_MAX))
         return json_pack("{ss ss sO}", "id", id, "name", name, "arguments", arguments);
     return json_pack("{ss ss s{} so}", "id", id, "name", name, "arguments", "malformed",

@@ -132,7 +132,7 @@ static int try_once(void *context, int64_t *ret_wait_ms, struct error *err)
     if (result < 0)
         return result;
 
-    cleanup(json_done) json_t *json = json_loadb(buf_str(&owned), owned.len, JSON_ALLOW_NUL, NULL);
+    cleanup(json_done) json_t *json = json_try(&owned, JSON_ALLOW_NUL);
     cleanup(model_reply_done) struct model_reply reply = { .text.limit = 2 * MODEL_RESPONSE_MAX };
     if (response.status / 100 != 2 || !m->provider->read(json, &reply))
         return model_refusal(m, &response, json, err);

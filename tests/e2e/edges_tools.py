@@ -30,6 +30,9 @@ edge("A request", "11 MiB", 413, slack=256, costly=True)(
 )
 
 
+edge("A request", "1 MiB", 413)(lambda at, n: at.box.request("POST", "/tools/ls", padded({}, n)))
+
+
 @edge("A request", "1 MiB", 413)
 def _(at, n):
     at.run(REPOSITORY)

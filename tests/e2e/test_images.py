@@ -127,6 +127,12 @@ def test_the_platform_and_the_tag_pick_an_image(server):
     assert imported(server, "picked", archive, tag="a")["config"]["env"] == {"GREETING": "hey"}
 
 
+def test_a_manifest_has_only_so_many_values(server):
+    index = b'{"manifests": [], "x": [' + b"0," * 1_000_000 + b"0]}"
+    response = put(server, "crowded", tar_of({**oci_files(HELLO), "index.json": index}))
+    assert (response.status, "JSON values" in response.json()["error"]) == (400, True)
+
+
 def test_every_blob_is_verified(server):
     files = oci_files([tar(member("a", b"1")), tar(member("b", b"2"))])
     blobs = [name for name in files if name.startswith("blobs/")]

@@ -193,6 +193,14 @@ TEST(replies_are_bounded)
     assert_int_equal(parse_repeated("", piece, 1025, DONE, &none), -EFBIG);
 }
 
+TEST(crowded_json_is_refused_before_it_is_parsed)
+{
+    cleanup(json_done) json_t *none = NULL;
+    assert_int_equal(parse_repeated("{'x':[0", ",0", JSON_VALUES_MAX,
+                                    "],'choices':[{'message':{'content':'a'}}]}", &none),
+                     -EFBIG);
+}
+
 /* Inside an event, they would be too deep to be read again. */
 TEST(deep_arguments_are_malformed)
 {
@@ -239,6 +247,7 @@ int main(void)
         cmocka_unit_test(streams_read_the_same_however_they_are_split),
         cmocka_unit_test(whatever_is_read_from_a_damaged_stream_can_be_sent_back),
         cmocka_unit_test(replies_are_bounded),
+        cmocka_unit_test(crowded_json_is_refused_before_it_is_parsed),
         cmocka_unit_test(deep_arguments_are_malformed),
         cmocka_unit_test(thinking_goes_back_in_order_and_only_to_its_model),
     };

@@ -163,12 +163,28 @@ TEST(a_count_that_makes_no_sense_is_no_count)
     }
 }
 
+TEST(a_crowded_reply_passes_and_is_not_parsed)
+{
+    cleanup(model_meter_done) struct model_meter meter = { MODEL_MESSAGES };
+    cleanup(buf_done) struct buf reply = { .limit = 4 * MIB }, out = reply;
+    buf_adds(&reply, "{\"usage\":{\"input_tokens\":1,\"output_tokens\":1},\"x\":[0");
+    for (int i = 0; i < JSON_VALUES_MAX; i++)
+        buf_adds(&reply, ",0");
+    buf_adds(&reply, "]}");
+    struct error err;
+    assert_int_equal(model_meter_feed(&meter, reply.data, reply.len, &out, &err), 0);
+    assert_int_equal(model_meter_finish(&meter, &out, &err), 0);
+    assert_false(meter.complete);
+    assert_int_equal(out.len, reply.len);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_is_sent_is_within_the_bound_and_what_was_asked),
         cmocka_unit_test(a_stream_is_metered_and_unchanged_however_it_is_split),
         cmocka_unit_test(a_count_that_makes_no_sense_is_no_count),
+        cmocka_unit_test(a_crowded_reply_passes_and_is_not_parsed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -53,6 +53,16 @@ TEST(refuses_anything_else_with_a_reason)
         assert_reply("old\n", cases[i][0], -EBADMSG, cases[i][1]);
 }
 
+TEST(refuses_too_many_values_before_it_parses_them)
+{
+    cleanup(buf_done) struct buf reply = { .limit = 4 * MIB };
+    buf_adds(&reply, "A \" opens nothing. {\"files\": {\"a.py\": \"new\"}, \"x\": [0");
+    for (int i = 0; i < JSON_VALUES_MAX; i++)
+        buf_adds(&reply, ",0");
+    buf_adds(&reply, "]}");
+    assert_reply("old\n", reply.data, -EBADMSG, "JSON values");
+}
+
 TEST(keeps_line_ends_and_the_mark)
 {
     assert_reply("\xef\xbb\xbfold\r\n", GOOD, 0, "\xef\xbb\xbfnew\r\n");
@@ -138,6 +148,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(finds_the_object_wherever_it_is),
         cmocka_unit_test(refuses_anything_else_with_a_reason),
+        cmocka_unit_test(refuses_too_many_values_before_it_parses_them),
         cmocka_unit_test(keeps_line_ends_and_the_mark),
         cmocka_unit_test(applies_exact_edits),
         cmocka_unit_test(says_why_an_edit_does_not_apply),

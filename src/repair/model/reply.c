@@ -13,8 +13,19 @@ static const char *after_thinking(const char *text)
     return end ? end + strlen("</think>") : text;
 }
 
+/* As json_count_values(), but with those in strings: a quote in the prose may open none. */
+static size_t most_values(const char *text, size_t len)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < len; i++)
+        count += text[i] == ',' || text[i] == '[' || text[i] == '{';
+    return count;
+}
+
 static int find_object(const char *text, size_t len, json_t **ret, struct error *err)
 {
+    if (most_values(text, len) > JSON_VALUES_MAX)
+        return error_set(err, EBADMSG, "the reply may have over %d JSON values", JSON_VALUES_MAX);
     cleanup(json_done) json_t *found = NULL;
     json_error_t furthest = { 0 };
     const char *end = text + len, *at = after_thinking(text);
