@@ -188,6 +188,8 @@ def test_the_task_is_no_shell_text_and_the_key_stays_outside(site):
 
     poor = delegate(site, f"say(sh({ask!r}))", "claude", limits={"tokens": 1})
     assert "budget spent" in poor.outcome()["text"]
+    assert poor.request("PATCH", "", {"limits": {}}).status == 200
+    assert poor.say(f"say(sh({ask!r}))")["result"]["usage"]["calls"] == 1
 
 
 # A task, and what the error must say.

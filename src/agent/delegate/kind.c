@@ -183,13 +183,19 @@ static int grant_provider(const struct job *job, struct sandbox *sandbox, struct
     return sandbox_set_access(sandbox, GRANTS_MEMBER, names, err);
 }
 
+/* A turn's budget comes to the next with the checkpoint. So it notes the one that it stands in for,
+ * or null, and a turn with no limit goes back to that. */
 static int set_budget(const struct job *job, struct sandbox *sandbox, struct error *err)
 {
     int64_t tokens = spec_limits(turn_spec(job->turn)).tokens;
+    cleanup(json_done) json_t *had = sandbox_access(sandbox, ACCESS_BUDGET);
+    json_t *lasting = json_object_get(had, "instead_of") ? json_given(had, "instead_of") : had;
     if (!tokens)
-        return 0;
+        return lasting == had ? 0 : sandbox_set_access(sandbox, ACCESS_BUDGET, lasting, err);
     cleanup(json_done) json_t *budget = budget_for_access(tokens);
-    return budget ? sandbox_set_access(sandbox, ACCESS_BUDGET, budget, err) : error_memory(err);
+    if (json_object_set(budget, "instead_of", lasting ?: json_null()) < 0)
+        return error_memory(err);
+    return sandbox_set_access(sandbox, ACCESS_BUDGET, budget, err);
 }
 
 /* By the gateway's count, not the program's. The account may be older than this turn. */
