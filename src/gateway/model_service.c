@@ -233,8 +233,8 @@ static bool client_left(void *request)
 static int find_scope(const struct service_call *visit, struct budget_scope *ret, struct error *err)
 {
     cleanup(sandbox_leave) struct sandbox *sandbox = NULL;
-    if (sandbox_find(visit->engine, visit->caller->tenant, visit->caller->sandbox, &sandbox, err) <
-        0)
+    if (sandbox_find_any(visit->engine, visit->caller->sandbox, &sandbox, err) <
+        0) /* a release too */
         return error_code(err);
     *ret = budget_scope_of(visit->budgets, sandbox);
     ret->tenant = visit->caller->tenant; /* which outlasts the handle */

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from apping import APP, furnish, visit
 from harness import Response, Server, eventually
 from provider import Provider, cap_of, equip
 
@@ -333,6 +334,16 @@ def test_a_document_may_cost_anything_so_it_holds_all_that_is_left(gateway, prov
 
 
 @pytest.mark.heavy
+def test_a_deployed_app_calls_models_on_its_sandboxs_budget(gateway):
+    dev = furnish(granted(gateway, 100_000))
+    post = f"curl -s -d '{json.dumps(ask())}' $ANTHROPIC_BASE_URL/v1/messages >version"
+    app = {**APP, "command": f"{post}; {APP['command']}", "sandbox": dev.id, "name": "asks"}
+    assert gateway.request("POST", "/v1/deploys", app).status == 200
+    assert b"output_tokens" in visit(gateway, "http://asks.localhost").body
+    assert budget(dev)["usage"] == USAGE
+    assert gateway.request("DELETE", "/v1/deploys/asks").status == 204
+
+
 def test_one_sandboxs_calls_take_only_so_much_memory(gateway, box, provider):
     hog, crowded = granted(gateway), [[]] * 200000
     for _ in range(2):
