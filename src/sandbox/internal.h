@@ -300,8 +300,9 @@ bool boot_forget(const char *id);
 
 /* volume.c */
 
-/* Checks and stores the mounts of a sandbox that has a row and has yet to start. */
-must_check int volumes_store(struct sandbox *sandbox, const json_t *wanted, struct error *err);
+/* blueprint_store() with its mounts, in one transaction: whoever finds the row may wake it. */
+must_check int volumes_store(const struct blueprint *blueprint, const struct sandbox *sandbox,
+                             struct error *err);
 must_check int volumes_add_to_start(struct sandbox *sandbox, struct jail_request *request,
                                     struct error *err);
 

@@ -197,16 +197,15 @@ int sandbox_build(struct engine *engine, const struct blueprint *blueprint, stru
     if (json_parse(blueprint->env.data, blueprint->env.len, &sandbox->env, err) < 0 ||
         cluster_check(err) < 0)
         return error_code(err);
-    int r = blueprint_store(blueprint, sandbox, err);
-    if (r == -ECOMM) /* it may have its row all the same, but not its volumes */
+    int r = json_object_size(blueprint->volumes) > 0 ? volumes_store(blueprint, sandbox, err)
+                                                     : blueprint_store(blueprint, sandbox, err);
+    if (r == -ECOMM) /* it may have its row all the same */
         sandbox_discard(&sandbox);
     if (r < 0)
         return r;
 
     pthread_mutex_lock(&sandbox->lock);
-    r = volumes_store(sandbox, blueprint->volumes, err);
-    if (r == 0)
-        r = sandbox_wake(sandbox, err);
+    r = sandbox_wake(sandbox, err);
     pthread_mutex_unlock(&sandbox->lock);
     if (r == 0)
         r = boot_run(sandbox, err);

@@ -181,7 +181,6 @@ static int check_place(const json_t *wanted, const char *path, struct error *err
 static int store_mount(const struct sandbox *sandbox, const char *path, const char *name,
                        struct error *err)
 {
-    HOLD(&mounting);
     struct db *db = sandbox->engine->db;
     struct sandbox_row volume;
     /* To callers, -ENOENT is about the sandbox. */
@@ -190,17 +189,33 @@ static int store_mount(const struct sandbox *sandbox, const char *path, const ch
     return volume_mounts_add(db, sandbox->row.id, path, volume.id, err);
 }
 
-int volumes_store(struct sandbox *sandbox, const json_t *wanted, struct error *err)
+struct mounter {
+    const struct blueprint *blueprint;
+    const struct sandbox *sandbox;
+};
+
+static int store_with_mounts(maybe_unused struct db *db, void *context, struct error *err)
 {
-    if (json_object_size(wanted) > JAIL_VOLUMES_MAX)
-        return error_set(err, E2BIG, "a sandbox may mount %d volumes", JAIL_VOLUMES_MAX);
+    const struct mounter *mounter = context;
+    const json_t *wanted = mounter->blueprint->volumes, *unused;
+    if (blueprint_store(mounter->blueprint, mounter->sandbox, err) < 0)
+        return error_code(err);
     const char *path;
-    const json_t *unused;
     json_object_foreach((json_t *)wanted, path, unused)
         if (check_place(wanted, path, err) < 0 ||
-            store_mount(sandbox, path, json_text(wanted, path), err) < 0)
+            store_mount(mounter->sandbox, path, json_text(wanted, path), err) < 0)
             return error_code(err);
     return 0;
+}
+
+int volumes_store(const struct blueprint *blueprint, const struct sandbox *sandbox,
+                  struct error *err)
+{
+    if (json_object_size(blueprint->volumes) > JAIL_VOLUMES_MAX)
+        return error_set(err, E2BIG, "a sandbox may mount %d volumes", JAIL_VOLUMES_MAX);
+    HOLD(&mounting);
+    return db_transact(sandbox->engine->db, store_with_mounts,
+                       &(struct mounter){ blueprint, sandbox }, err);
 }
 
 static void add_to_start(struct jail_request *request, const char *id, const char *path)

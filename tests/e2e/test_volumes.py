@@ -1,8 +1,13 @@
 """Volumes, by the native routes."""
 
+import json
+from types import SimpleNamespace
+
 import pytest
 
 from harness import IS_ROOT, eventually
+from postgres import sqlite_only
+from test_agent_recovery import kill_at
 
 MIB = 1 << 20
 
@@ -70,6 +75,16 @@ def test_paths_stay_inside_and_tenants_apart(server):
     assert "symbolic link" in linked.json()["error"]
     sandbox.delete()
     assert owner.request("DELETE", volume).status == 204
+
+
+@sqlite_only
+def test_a_crash_leaves_no_sandbox_without_its_volumes(start_server):
+    server = start_server()
+    make(server, "data")
+    wanted = {"name": "box", "volumes": {"/v": "data"}}
+    sandboxes = SimpleNamespace(path="/v1/sandbox")
+    kill_at(server, sandboxes, "BEFORE INSERT ON volume_mounts", "", json.dumps(wanted))
+    assert server.create(**wanted).sh("grep ' /v ' /proc/self/mountinfo").code == 0
 
 
 def test_it_has_an_allowance_and_counts_for_its_tenant(start_server):
