@@ -12,6 +12,7 @@ struct sources {
     /* It was renamed, so what shows through it cannot be found under its path in the image, and is
      * stored like any other file. */
     bool absorb;
+    bool sunk; /* it was moved deeper, so all below it must be held to TREE_DEPTH_MAX again */
 };
 
 struct scanner {
@@ -82,6 +83,14 @@ static ssize_t read_mark(int fd, const char *name, char ret[static PATH_MAX], st
     return MAX(len, 0);
 }
 
+static int depth_of(const char *path)
+{
+    int depth = 0;
+    for (; *(path += strspn(path, "/")); path += strcspn(path, "/"))
+        depth++;
+    return depth;
+}
+
 /* Finds what the overlay showed under the upper directory `name`. */
 static int find_under(struct scanner *s, const struct sources *parent, const char *name,
                       struct sources *child, struct error *err)
@@ -103,6 +112,7 @@ static int find_under(struct scanner *s, const struct sources *parent, const cha
         return place_enter(s->view, &parent->under, mark, &child->under, err);
     bool in_usr = s->scan->split && text_after(s->path.data, "/usr/");
     text_format(path, sizeof(path), "%s/%s", in_usr ? "/usr" : "", mark);
+    child->sunk = depth_of(path) < s->depth;
     return place_walk(s->view, &s->scan->base, path, &child->under, err);
 }
 
@@ -114,7 +124,7 @@ static int scan_dir(struct scanner *s, const struct sources *from, struct meta *
 static int descend(struct scanner *s, const struct sources *parent, int upper, const char *name,
                    struct entry *entry, struct error *err)
 {
-    cleanup(sources_done) struct sources child = { -1, PLACE_NONE, parent->absorb };
+    cleanup(sources_done) struct sources child = { -1, PLACE_NONE, parent->absorb, parent->sunk };
     if (upper >= 0 && (child.upper = openat(upper, name, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)) < 0)
         return error_sys(err, "open");
     int r = upper >= 0 ? find_under(s, parent, entry->name, &child, err)
@@ -155,8 +165,8 @@ static int from_base(struct scanner *s, const struct sources *from, const struct
     *entry = *old;
     if (is_whiteout(old))
         return !from->absorb && from->under.image >= 0;
-    if (from->absorb && S_ISDIR(old->meta.mode) && !(old->meta.flags & META_COMPLETE) &&
-        descend(s, from, -1, old->name, entry, err) < 0)
+    bool as_it_is = !from->sunk && (!from->absorb || old->meta.flags & META_COMPLETE);
+    if (S_ISDIR(old->meta.mode) && !as_it_is && descend(s, from, -1, old->name, entry, err) < 0)
         return error_code(err);
     return 1;
 }

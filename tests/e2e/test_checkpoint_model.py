@@ -505,6 +505,12 @@ def test_the_deepest_directories(start_server):
     assert b"more than 2048 deep" in child.request("POST", "/checkpoints").body
     assert child.sh("echo awake").text == "awake\n"
     child.delete()
+
+    # Nor may a move take them deeper: no collection or backup could go through the result.
+    child = start_from(sandbox.server, made)
+    assert child.sh("mkdir -p a/b && mv d a/b").code == 0
+    assert b"more than 2048 deep" in child.request("POST", "/checkpoints").body
+    child.delete()
     sandbox.delete()
     layers = sandbox.server.data_dir / "jail/cache/layers"
     eventually(lambda: post(sandbox.server, "/v1/gc") and not any(layers.iterdir()))
