@@ -6,6 +6,7 @@ with a finding is passed over until that input no longer fails.
 
 import argparse
 import json
+import math
 import os
 import re
 import shutil
@@ -129,7 +130,8 @@ class Campaign:
             due = [n for n in names if self.total(n).seconds < goal and not self.findings(n)]
             if not due:
                 return
-            self.take_turn(min(due, key=lambda name: self.total(name).seconds), turn)
+            name = min(due, key=lambda name: self.total(name).seconds)
+            self.take_turn(name, min(turn, math.ceil(goal - self.total(name).seconds)))
 
     def print_coverage(self, name: str) -> None:
         """Of the parser's own files."""
