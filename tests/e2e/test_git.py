@@ -98,6 +98,14 @@ def test_credentials_are_used_but_not_kept_or_shown(sandbox, git):
     assert "s3cr" not in audit
 
 
+def test_output_that_is_nearly_the_password_is_no_great_work(server):
+    sandbox = server.create(env={"PATH": "/workspace:/usr/bin:/bin"})
+    script = "#!/bin/sh\nhead -c 16000000 /dev/zero | tr '\\0' a; echo b; exit 1"
+    Tools(sandbox).write(path="git", content=script, mode="755")
+    remote = f"http://bob:{'a' * 120_000}b@127.0.0.1:1/r"
+    assert Tools(sandbox, "git").refused("push", 409, "git_failed", remote=remote).endswith("a***")
+
+
 CHANGE = """echo 22 >>kept; git mv moved 'new place'; rm gone; mkdir d; echo é >$'d/a\\nb'
 head -c 999 /dev/zero >blob; touch x.log"""
 

@@ -95,15 +95,23 @@ int git_use_url(struct git *git, const char *url, struct buf *out, struct error 
     return 0;
 }
 
+/* `end` if it is not there. */
+static const char *find_secret(const struct git *git, const char *at, const char *end)
+{
+    return git->secret ? memmem(at, (size_t)(end - at), git->secret, git->secret_len) ?: end : end;
+}
+
 /* Appends the whole lines of `text`, without the request's secret or any URL's credentials. */
 static void add_redacted(const struct git *git, const struct buf *text, struct buf *out)
 {
     const char *at = buf_str(text), *end = at + text->len;
     while (text->error && end > at && end[-1] != '\n')
         end--;
-    const char *word_end = at;
+    const char *word_end = at, *secret = find_secret(git, at, end);
     while (at < end) {
-        if (git->secret && strncmp(at, git->secret, git->secret_len) == 0) {
+        if (secret < at)
+            secret = find_secret(git, at, end);
+        if (at == secret) {
             buf_adds(out, "***");
             at += git->secret_len;
         } else if (at >= word_end && text_after(at, "://")) {
