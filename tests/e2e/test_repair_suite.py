@@ -1,9 +1,11 @@
 """A project's own test command as the oracle: the baseline, and what a candidate is held to."""
 
 import json
+import shlex
 
 import pytest
 
+from harness import slow
 from judging import (
     PYTEST,
     RIGHT,
@@ -218,6 +220,23 @@ def test_a_limit_in_the_task_ends_a_hang(bothy, tmp_path):
     report, _ = submit(bothy, task, {"m.sh": "f() { sleep 19; }\n"}, code=1)
     for evaluation in (report["baseline"], *report["attempts"]):
         assert evaluation["failures"][0]["outcome"] == "timed_out"
+
+
+@slow
+@pytest.mark.parametrize(
+    "detail", ["", f"m.sh: No module named '{'z' * 64}'"], ids=["group", "import"]
+)
+def test_a_crowd_of_results_does_not_outlast_the_run(bothy, start_server, tmp_path, detail):
+    """Each result is looked for among all the others, or held against every file's name."""
+    broken = json.dumps(["m", "broken", "t" * 200 + "%g", detail])
+    script = f"""{{ echo '["m","begin","",""]'; seq -f {shlex.quote(broken)} 50000
+        echo '["m","end","",""]'; }} >"$BOTHY_RESULTS"; exit 1"""
+    names = dict.fromkeys([*(f"{n:064}" for n in range(500)), "z" * 64], "")
+    task = project(tmp_path, {"m.sh": "z" * 64, "t.sh": script, **names}, test="sh t.sh")
+    with ScriptedModel(patch(RIGHT_SH)) as model:
+        server = start_server({"repair": {"max_time_s": 3 if detail else 8}}, model.env)
+        report = json.loads(bothy("repair", task, "--json", env=server.client_env).stdout)
+    assert "repair.max_time_s" in report["message"]
 
 
 def test_limits_grow_with_the_baseline(bothy, start_server, tmp_path):

@@ -132,7 +132,8 @@ FUZZ(test_output, "repair/suite/missing.c repair/search/clues.c")
     BUF(output);
     buf_adds(&output, printed);
     struct suite_run run = { .results = { .items = &whole, .count = 1 }, .output = output };
-    int r = suite_check_missing(&task, &run, ERR);
+    struct suite_plan plan = { &(struct run){ .deadline = NEVER }, &task };
+    int r = suite_check_missing(&plan, &run, ERR);
     REQUIRE(r == 0 || r == -ENOEXEC);
 
     cleanup(clues_done) struct clues *clues = calloc(1, sizeof(*clues));

@@ -32,12 +32,13 @@ static int run_first(const struct suite_plan *plan, struct suite *suite, struct 
     return 0;
 }
 
-static int check_usable(const struct task *task, const struct suite_run *run, struct error *err)
+static int check_usable(const struct suite_plan *plan, const struct suite_run *run,
+                        struct error *err)
 {
     const struct results *results = &run->results;
     if (*results->doubt)
         return error_set(err, ENOEXEC, "the test command cannot be believed: %s", results->doubt);
-    if (suite_check_missing(task, run, err) < 0)
+    if (suite_check_missing(plan, run, err) < 0)
         return error_code(err);
     bool any_ran = !results->source || results->unfinished;
     for (size_t i = 0; i < results->count; i++)
@@ -141,9 +142,10 @@ static int add_whole_command(const struct task *task, const struct suite_run *ru
     return add_check(run, &whole, checks, evaluation, err);
 }
 
-static int make_checks(const struct task *task, const struct suite_run *run, struct checks *checks,
-                       struct evaluation *evaluation, struct error *err)
+static int make_checks(const struct suite_plan *plan, const struct suite_run *run,
+                       struct checks *checks, struct evaluation *evaluation, struct error *err)
 {
+    const struct task *task = plan->task;
     const struct results *results = &run->results;
     const struct suite *suite = &checks->suite;
     if (suite_evaluation(run, results->count, evaluation, err) < 0)
@@ -158,6 +160,8 @@ static int make_checks(const struct task *task, const struct suite_run *run, str
 
     for (const struct test_result *test = results->items; test < results->items + results->count;
          test++) {
+        if (suite->laid && run_check(plan->run, err) < 0) /* is_hidden() tries every file */
+            return error_code(err);
         bool counts = test->status != TEST_SKIPPED && !json_object_get(suite->flaky, test->id) &&
                       (!suite->laid || is_hidden(suite->laid, public_ids, test->id));
         if (counts && add_check(run, test, checks, evaluation, err) < 0)
@@ -184,16 +188,17 @@ int suite_baseline(const struct run *run, const struct task *task, const struct 
     cleanup(suite_runs_done) struct suite_run runs[SUITE_ROUNDS_MAX] = { 0 };
     if (run_first(&plan, suite, runs, err) < 0)
         return error_code(err);
-    if (check_usable(task, runs, err) < 0)
-        return laid ? error_set(err, ENOEXEC,
-                                "the test command does not work with the hidden "
-                                "tests laid in; try them as public ones to see why")
-                    : error_code(err);
+    if (check_usable(&plan, runs, err) < 0)
+        return laid && err->code == ENOEXEC
+                   ? error_set(err, ENOEXEC,
+                               "the test command does not work with the hidden "
+                               "tests laid in; try them as public ones to see why")
+                   : error_code(err);
     if (runs->timed_out && !laid)
         run_progress(run, "baseline: the tests were stopped as hung; if they are only slow, raise "
                           "evaluation_timeout_s");
     plan.limit_ms = suite->limit_ms;
     if (!runs->timed_out && repeat(&plan, suite, runs, err) < 0)
         return error_code(err);
-    return make_checks(task, runs, ret_checks, ret, err);
+    return make_checks(&plan, runs, ret_checks, ret, err);
 }

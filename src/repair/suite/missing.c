@@ -104,19 +104,24 @@ static bool is_familiar(const struct task *task, const char *word)
     return false;
 }
 
-/* An import that a patchable file gets wrong, as opposed to one that is right and not installed. */
-static bool is_slip(const struct task *task, const char *name, const char *text)
+/* An import that a patchable file gets wrong, as opposed to one that is right and not installed.
+ * Returns 1 or 0. */
+static int is_slip(const struct suite_plan *plan, const char *name, const char *text,
+                   struct error *err)
 {
+    const struct task *task = plan->task;
     bool is_path = *name == '.' || text_after(name, SANDBOX_WORKSPACE "/");
     if (strstr(name, "node_modules/"))
-        return false;
+        return 0;
     char word[NAME_LEN_MAX];
     text_format(word, sizeof(word), "%.*s", (int)strcspn(name, "/."), name);
     bool blamed = false;
-    for (size_t i = 0; i < task->patchable_count; i++) {
+    for (size_t i = 0; i < task->patchable_count && !blamed; i++) {
+        if (run_check(plan->run, err) < 0)
+            return error_code(err);
         const struct file *file = task->patchable[i];
         const char *slash = strrchr(file->path, '/');
-        blamed |= strstr(text, slash ? slash + 1 : file->path) && strstr(file->data, word);
+        blamed = strstr(file->data, word) && strstr(text, slash ? slash + 1 : file->path);
     }
     return blamed && (is_path || is_familiar(task, word));
 }
@@ -141,7 +146,8 @@ static int report(const struct sign *sign, const char *name, struct error *err)
     return error_set(err, ENOEXEC, "the test command collected no test");
 }
 
-static int check_text(const struct task *task, const char *text, bool whole, struct error *err)
+static int check_text(const struct suite_plan *plan, const char *text, bool whole,
+                      struct error *err)
 {
     char name[NAME_LEN_MAX];
     for (const struct sign *sign = signs; sign < signs + ARRAY_LEN(signs); sign++) {
@@ -150,7 +156,10 @@ static int check_text(const struct task *task, const char *text, bool whole, str
             continue;
         bool failed_to_build =
             sign->lack == LACK_TOOL && strchr(name, '/') && strstr(text, "error");
-        if (!failed_to_build && !(sign->lack == LACK_IMPORT && is_slip(task, name, text)))
+        int slip = sign->lack == LACK_IMPORT ? is_slip(plan, name, text, err) : 0;
+        if (slip < 0)
+            return slip;
+        if (!failed_to_build && !slip)
             return report(sign, name, err);
     }
     return 0;
@@ -183,7 +192,8 @@ static int check_success(const char *text, struct error *err)
     return all_packages_are_empty(text) ? report(&(struct sign){ LACK_TESTS }, "", err) : 0;
 }
 
-int suite_check_missing(const struct task *task, const struct suite_run *run, struct error *err)
+int suite_check_missing(const struct suite_plan *plan, const struct suite_run *run,
+                        struct error *err)
 {
     for (size_t i = 0; i < run->results.count; i++) {
         const struct test_result *test = &run->results.items[i];
@@ -191,7 +201,7 @@ int suite_check_missing(const struct task *task, const struct suite_run *run, st
         if (whole && test->status == TEST_PASSED && check_success(buf_str(&run->output), err) < 0)
             return error_code(err);
         if (test->status >= TEST_FAILED &&
-            check_text(task, whole ? buf_str(&run->output) : test->detail, whole, err) < 0)
+            check_text(plan, whole ? buf_str(&run->output) : test->detail, whole, err) < 0)
             return error_code(err);
     }
     return 0;

@@ -51,6 +51,7 @@ struct outcome suite_outcome(const struct suite_run *run, const struct test_resu
 must_check int suite_evaluation(const struct suite_run *run, size_t count, struct evaluation *ret,
                                 struct error *err);
 
-/* -ENOEXEC if a run of the unpatched program lacked what no patch can give it, naming that. */
-must_check int suite_check_missing(const struct task *task, const struct suite_run *run,
+/* -ENOEXEC if a run of the unpatched program lacked what no patch can give it, naming that.
+ * Also fails as run_check() does. */
+must_check int suite_check_missing(const struct suite_plan *plan, const struct suite_run *run,
                                    struct error *err);

@@ -107,13 +107,15 @@ static void overrule(const struct checks *checks, const char *why, struct evalua
     }
 }
 
-static int score(const struct checks *checks, const struct suite_run *run, struct evaluation *ret,
-                 struct error *err)
+static int score(const struct suite_plan *plan, const struct checks *checks,
+                 const struct suite_run *run, struct evaluation *ret, struct error *err)
 {
     if (suite_evaluation(run, checks->count, ret, err) < 0)
         return error_code(err);
     bool still_fails = false;
     for (size_t i = 0; i < checks->count; i++) {
+        if (run_check(plan->run, err) < 0) /* a group is looked for among all the results */
+            return error_code(err);
         const struct test_result *test =
             find_result(&checks->suite, &run->results, &checks->items[i]);
         ret->outcomes[i] = suite_outcome(run, test);
@@ -158,7 +160,7 @@ static int confirm(const struct suite_plan *plan, const struct checks *checks,
         return error_code(err);
     for (unsigned round = 1; round < plan->suite->rounds && !evaluation->failed; round++) {
         cleanup(evaluation_done) struct evaluation again = { 0 };
-        if (score(checks, &runs[round], &again, err) < 0)
+        if (score(plan, checks, &runs[round], &again, err) < 0)
             return error_code(err);
         if (!again.failed)
             continue;
@@ -204,7 +206,8 @@ int suite_evaluate(const struct run *run, const struct task *task, const struct 
 
     evaluation_done(evaluation);
     cleanup(suite_runs_done) struct suite_run runs[SUITE_ROUNDS_MAX] = { 0 };
-    if (suite_run_rounds(&plan, 0, 1, runs, err) < 0 || score(checks, runs, evaluation, err) < 0)
+    if (suite_run_rounds(&plan, 0, 1, runs, err) < 0 ||
+        score(&plan, checks, runs, evaluation, err) < 0)
         return error_code(err);
     if (evaluation->failed || pace == PACE_HASTY)
         return 0;
