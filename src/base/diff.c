@@ -5,7 +5,8 @@
 #include <sys/stat.h>
 
 #define CONTEXT 3
-#define EDITS_MAX 1000 /* past this, all between the first and last change is replaced */
+#define EDITS_MAX 1000    /* past this, all between the first and last change is replaced */
+#define LOOKS_PER_LINE 32 /* likewise: lines that repeat are looked at again for every edit */
 
 struct line {
     const char *text;
@@ -45,18 +46,21 @@ static bool came_by_insertion(int *table, int d, int k)
     return k == -d || (k != d && *reach(table, d - 1, k - 1) < *reach(table, d - 1, k + 1));
 }
 
-/* Marks a shortest edit, by Myers' algorithm. False if there is none within EDITS_MAX. */
+/* Marks a shortest edit, by Myers' algorithm. False if there is none within the limits. */
 static bool mark_shortest(struct line *a, int n, struct line *b, int m)
 {
     int most = MIN(n + m, EDITS_MAX);
     cleanup(mem_done) int *table = calloc((size_t)(most + 1) * (size_t)(most + 2) / 2, sizeof(int));
+    int64_t looks = (int64_t)most * most + (int64_t)LOOKS_PER_LINE * (n + m);
     for (int d = 0; table && d <= most; d++) {
         for (int k = -d; k <= d; k += 2) {
             int x = d == 0                           ? 0
                     : came_by_insertion(table, d, k) ? *reach(table, d - 1, k + 1)
                                                      : *reach(table, d - 1, k - 1) + 1;
             while (x < n && x - k < m && same(&a[x], &b[x - k]))
-                x++;
+                x++, looks--;
+            if (looks < 0)
+                return false;
             *reach(table, d, k) = x;
             if (x < n || x - k < m)
                 continue;

@@ -31,6 +31,28 @@ TEST(keeps_what_lies_between_changes)
                 "--- a/f\n+++ b/f\n@@ -1,3 +1,3 @@\n-a\n+x\n b\n-c\n+y\n");
 }
 
+/* The new text begins with lines that would fit at 400 places in the old, if its lines repeat. */
+static size_t count_hunks(bool lines_repeat)
+{
+    cleanup(buf_done) struct buf old = { .limit = TEXT_MAX }, new = old, hunks = old;
+    buf_adds(&old, "first\n");
+    for (int i = 0; i < 400; i++)
+        buf_adds(&new, "0\n");
+    for (int i = 0; i < 40000; i++) {
+        buf_addf(&old, "%d\n", lines_repeat ? i % 2 : i);
+        buf_addf(&new, "%d\n", lines_repeat ? i % 2 : i);
+    }
+    buf_adds(&old, "last\n");
+    diff_hunks(&hunks, old.data, new.data);
+    return hunks.len / sizeof(struct diff_hunk);
+}
+
+TEST(gives_up_on_a_shortest_edit_that_is_long_to_find)
+{
+    assert_true(count_hunks(false) > 1);
+    assert_int_equal(count_hunks(true), 1);
+}
+
 static void random_pair(uint64_t *seed, uint32_t lines, struct buf *old, struct buf *new)
 {
     static const char *const words[] = { "", "a", "b", "  c ", "--- a/x", "@@", "\\", "é", "+" };
@@ -97,6 +119,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(shows_a_change_with_three_lines_around_it),
         cmocka_unit_test(keeps_what_lies_between_changes),
+        cmocka_unit_test(gives_up_on_a_shortest_edit_that_is_long_to_find),
         cmocka_unit_test(git_applies_any_diff),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
