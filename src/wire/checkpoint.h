@@ -6,10 +6,12 @@
  *                 names in the order of their bytes. A time alone is no change.
  *   JAIL_READ     to the jail: an ASK for each file, with CONTENT_MAX and a PATH whose symlinks
  *                 resolve inside the checkpoint. From it: FILE with NEW_SIZE, DATA, and END; or END
- *                 alone, where open() would fail. END, and not the reply, says that a file is
- * whole. JAIL_EXPORT   from the jail, and JAIL_IMPORT to it: unframed bytes. JAIL_VERIFY   from the
- * jail: a DAMAGE for each thing that is wrong, and a PRESENT for each checkpoint. JAIL_SURVEY from
- * the jail: a PRESENT for each checkpoint, layer and draft. */
+ *                 alone, where open() would fail. END, and not the reply, says that a file
+ *                 is whole.
+ *   JAIL_EXPORT   from the jail, and JAIL_IMPORT to it: unframed bytes.
+ *   JAIL_VERIFY   from the jail: a DAMAGE for each thing that is wrong, and a PRESENT for each
+ *                 checkpoint.
+ *   JAIL_SURVEY   from the jail: a PRESENT for each checkpoint, layer and draft. */
 #pragma once
 #include "base/base.h"
 
