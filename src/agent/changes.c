@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #define LISTING_MAX (128 * MIB) /* of the names of all that differs, ignored or not */
+#define READ_MAX (1024 * MIB)   /* of both sides of all files: sparse ones cost a sandbox nothing */
 
 /* A listing is a row of these, each followed by its path and two targets. */
 struct entry {
@@ -22,6 +23,7 @@ struct comparison {
     struct filter filters[2];
     json_t *changes;
     struct buf diff;
+    uint64_t read;
     bool truncated;
 };
 
@@ -76,11 +78,14 @@ static int add_to_diff(struct comparison *c, const struct entry *entry, const ch
         buf_adds(contents[i], target);
         if (S_ISREG(entry->modes[i]) && entry->sizes[i] > CHANGES_FILE_MAX)
             omitted = "too_large";
+        else if (S_ISREG(entry->modes[i]) && entry->sizes[i] > READ_MAX - MIN(c->read, READ_MAX))
+            omitted = "diff_full";
         else if (S_ISREG(entry->modes[i]) &&
                  checkpoint_read_all(c->ends[i], path, contents[i], err) < 0)
             return error_code(err);
         if (buf_check(contents[i], err) < 0)
             return error_code(err);
+        c->read += contents[i]->len;
     }
     size_t before = c->diff.len;
     bool binary = !omitted && patch_write(&c->diff, path + sizeof(SANDBOX_WORKSPACE),

@@ -8,6 +8,7 @@
 #define INDEX_HEADER_LEN 12
 #define INDEX_ENTRY_LEN 62 /* up to its name; the last two bytes are flags */
 #define INDEX_EXTENDED 0x40
+#define RULE_STEPS_MAX 2000000000 /* each about a byte of a rule, read or tried: seconds in all */
 
 /* What running a project leaves behind. Its own rules can take these back. */
 static const char caches[] = "node_modules/\n__pycache__/\n*.pyc\n.venv/\n*.egg-info/\n"
@@ -21,7 +22,9 @@ struct level {
 
 struct filter filter_make(struct checkpoint_reader *reader)
 {
-    return (struct filter){ reader, ignore_make(), .dir.limit = PATH_MAX,
+    struct ignore rules = ignore_make();
+    rules.steps = RULE_STEPS_MAX;
+    return (struct filter){ reader, rules, .dir.limit = PATH_MAX,
                             .levels.limit = PATH_MAX * sizeof(struct level) };
 }
 
@@ -42,7 +45,8 @@ bool path_in_git(const char *path)
 static int read_if_there(const struct filter *filter, const char *path, struct buf *out,
                          struct error *err)
 {
-    static const int absent[] = { ENOENT, ENOTDIR, EISDIR, ELOOP, EINVAL, ENODEV, EFBIG };
+    static const int absent[] = { ENOENT, ENOTDIR, EISDIR, ELOOP,       EINVAL,
+                                  ENODEV, EFBIG,   EACCES, ENAMETOOLONG };
     if (checkpoint_read_all(filter->reader, path, out, err) == 0)
         return 0;
     buf_clear(out);
@@ -56,6 +60,13 @@ static struct level *top(const struct filter *filter)
 {
     return filter->levels.len ? (struct level *)(filter->levels.data + filter->levels.len) - 1
                               : NULL;
+}
+
+static int check_steps(const struct filter *filter, struct error *err)
+{
+    return filter->rules.steps < 0
+               ? error_set(err, EFBIG, "the rules of the .gitignore files take too long to apply")
+               : 0;
 }
 
 /* Into the directory that is the first `len` bytes of `path`. */
@@ -74,6 +85,9 @@ static int enter(struct filter *filter, const char *path, size_t len, struct err
     text_format(file, sizeof(file), "%s/.gitignore", filter->dir.data);
     cleanup(buf_done) struct buf text = { .limit = IGNORE_TEXT_MAX };
     if (!level.ignored && read_if_there(filter, file, &text, err) < 0)
+        return error_code(err);
+    filter->rules.steps -= (int64_t)text.len;
+    if (check_steps(filter, err) < 0)
         return error_code(err);
     if ((!parent && !ignore_add_text(&filter->rules, caches, len)) ||
         !ignore_add_text(&filter->rules, buf_str(&text), len))
@@ -96,7 +110,8 @@ int filter_ignores(struct filter *filter, const char *path, struct error *err)
         if (enter(filter, path, (size_t)(slash - path), err) < 0)
             return error_code(err);
     level = top(filter);
-    return level && (level->ignored || ignore_matches(&filter->rules, path, false));
+    bool ignored = level && (level->ignored || ignore_matches(&filter->rules, path, false));
+    return check_steps(filter, err) ?: ignored;
 }
 
 /* Versions 2 and 3, which are what git writes unless it is told otherwise. */

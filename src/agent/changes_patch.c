@@ -9,11 +9,15 @@
 #include <zlib.h>
 
 #define LINE_BYTES 52
+#define LINES_MAX (4 * MIB) /* comparing them takes memory for each, however short */
 
 static bool is_text(const struct buf *content)
 {
     const char *text = buf_str(content);
-    return strlen(text) == content->len && utf8_valid(text, content->len);
+    size_t lines = 0;
+    for (size_t i = 0; i < content->len; i++)
+        lines += text[i] == '\n';
+    return lines <= LINES_MAX && strlen(text) == content->len && utf8_valid(text, content->len);
 }
 
 /* Git applies a binary patch only to the very blob that it names. */

@@ -13,3 +13,6 @@ bool glob_reaches_into(const char *glob, const char *path);
  * one name, a `**` that is a whole segment takes any number of directories, and a backslash
  * escapes. Names are bytes. Takes time in proportion to the product of the lengths, at worst. */
 bool glob_matches(const char *pattern, const char *path);
+
+/* The same, paid for out of `steps`. If that leaves it below zero, the answer means nothing. */
+bool glob_matches_within(const char *pattern, const char *path, int64_t *steps);

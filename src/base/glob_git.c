@@ -5,10 +5,11 @@
 #include <wctype.h>
 
 /* Reads `[:alpha:]` or the like, and returns what follows; NULL if there is none at `at`. */
-static const char *named_class(const char *at, wctype_t *ret)
+static const char *named_class(const char *at, wctype_t *ret, int64_t *steps)
 {
-    const char *name = text_after(at, "[:"), *end = name ? strchr(name, ']') : NULL;
-    if (!end || end == name || end[-1] != ':')
+    const char *name = text_after(at, "[:"), *end = name ? strchrnul(name, ']') : at;
+    *steps -= end - at;
+    if (!name || !*end || end == name || end[-1] != ':')
         return NULL;
     char copy[16];
     text_format(copy, sizeof(copy), "%.*s", (int)(end - 1 - name), name);
@@ -24,13 +25,15 @@ static unsigned char literal(const char **at)
 }
 
 /* `at` follows a "[". Returns what follows the set if it holds `c`. A broken set holds nothing. */
-static const char *match_set(const char *at, unsigned char c)
+static const char *match_set(const char *at, unsigned char c, int64_t *steps)
 {
     bool negated = *at == '!' || *at == '^', found = false;
     at += negated;
     do {
+        if (--*steps < 0)
+            return NULL;
         wctype_t class;
-        const char *rest = named_class(at, &class);
+        const char *rest = named_class(at, &class, steps);
         if (rest) {
             if (!class)
                 return NULL;
@@ -51,16 +54,21 @@ static const char *match_set(const char *at, unsigned char c)
 }
 
 /* What follows the pattern's next item, if that matches `c`. */
-static const char *match_one(const char *at, unsigned char c)
+static const char *match_one(const char *at, unsigned char c, int64_t *steps)
 {
     if (c == '\0')
         return NULL;
     if (*at == '?' || *at == '[')
-        return c == '/' ? NULL : *at == '?' ? at + 1 : match_set(at + 1, c);
+        return c == '/' ? NULL : *at == '?' ? at + 1 : match_set(at + 1, c, steps);
     return literal(&at) == c ? at : NULL;
 }
 
 bool glob_matches(const char *pattern, const char *path)
+{
+    return glob_matches_within(pattern, path, &(int64_t){ INT64_MAX });
+}
+
+bool glob_matches_within(const char *pattern, const char *path, int64_t *steps)
 {
     /* Where to try again. Only the latest of each kind of star can be worth stretching. */
     struct position {
@@ -69,6 +77,8 @@ bool glob_matches(const char *pattern, const char *path)
 
     while (*at.pattern || *at.path) {
         size_t stars = *at.pattern == '*' ? strspn(at.pattern, "*") : 0;
+        if ((*steps -= 1 + (int64_t)stars) < 0)
+            return false;
         bool segment = stars > 1 && (at.pattern == pattern || at.pattern[-1] == '/');
         const char *next = at.pattern + stars;
         if (segment && *next == '\0')
@@ -78,7 +88,7 @@ bool glob_matches(const char *pattern, const char *path)
             star.path = NULL;
         } else if (stars) {
             at = star = (struct position){ next, at.path };
-        } else if ((next = match_one(at.pattern, (unsigned char)*at.path))) {
+        } else if ((next = match_one(at.pattern, (unsigned char)*at.path, steps))) {
             at = (struct position){ next, at.path + 1 };
         } else if (star.path && *star.path && *star.path != '/') {
             star.path++;

@@ -17,6 +17,7 @@ struct ignore ignore_make(void)
     return (struct ignore){
         .text.limit = IGNORE_TEXT_MAX,
         .rules.limit = IGNORE_TEXT_MAX * sizeof(struct rule),
+        .steps = INT64_MAX,
     };
 }
 
@@ -157,15 +158,16 @@ bool ignore_add_parents(struct ignore *ignore, const char *dir)
     return sound;
 }
 
-bool ignore_matches(const struct ignore *ignore, const char *path, bool is_directory)
+bool ignore_matches(struct ignore *ignore, const char *path, bool is_directory)
 {
     const struct rule *rules = (const struct rule *)ignore->rules.data;
     const char *name = basename(path);
     for (size_t i = ignore->rules.len / sizeof(*rules); i > ignore->floor; i--) {
         const struct rule *rule = &rules[i - 1];
+        ignore->steps--;
         if ((is_directory || !rule->directories_only) &&
-            glob_matches(ignore->text.data + rule->pattern,
-                         rule->anchored ? path + rule->base_len : name))
+            glob_matches_within(ignore->text.data + rule->pattern,
+                                rule->anchored ? path + rule->base_len : name, &ignore->steps))
             return !rule->negated;
     }
     return false;

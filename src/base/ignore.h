@@ -13,6 +13,7 @@ struct ignore_mark {
 struct ignore {
     struct buf text, rules;
     size_t floor;
+    int64_t steps; /* left for matching: endless, unless lowered. Below zero, no answer holds */
 };
 
 struct ignore ignore_make(void);
@@ -36,4 +37,4 @@ struct ignore_mark ignore_mark(const struct ignore *ignore);
 void ignore_rewind(struct ignore *ignore, struct ignore_mark mark);
 
 /* `path` lies below every directory on the stack. */
-bool ignore_matches(const struct ignore *ignore, const char *path, bool is_directory);
+bool ignore_matches(struct ignore *ignore, const char *path, bool is_directory);

@@ -222,6 +222,32 @@ def test_a_diff_that_was_too_large_to_check_is_checked_once_it_is_whole(site):
     assert "fails with status 4" in seen[4].prompt
 
 
+def test_an_ignore_file_that_leads_nowhere_hides_nothing(site):
+    report, _ = improve(site, publish(site, GREETER), sh(f"ln -s {'n' * 300} .gitignore"), "Done.")
+    assert statuses(report) == {".gitignore": "added"}
+
+
+@slow
+def test_ignore_rules_cannot_keep_the_server_matching(site):
+    rules = "(echo 'n*'; yes '*x' | head -n 1000000) > .gitignore; seq -f n%0200g 999 | xargs touch"
+    with start(site, publish(site, GREETER), sh(rules), "Done.") as agent:
+        assert "too long to apply" in str(agent.made["outcome"])
+
+
+@slow
+def test_a_diff_reads_only_so_much(site):
+    files = sh("truncate -s 32M $(seq 100 132)")
+    report, _ = improve(site, publish(site, GREETER), files, "Done.", attempts=1)
+    assert [change.get("omitted") for change in report["changes"]] == [None] * 32 + ["diff_full"]
+
+
+@slow
+def test_a_file_of_very_many_lines_is_a_binary_patch(site):
+    files = sh("yes '' | head -n 4194304 > a; (cat a; echo) > b")
+    report, _ = improve(site, publish(site, GREETER), files, "Done.", attempts=1)
+    assert [change.get("binary") for change in report["changes"]] == [None, True]
+
+
 @slow
 def test_a_package_of_too_many_values_is_not_parsed(site):
     package = '{"scripts": {"lint": "true"}, "crowd": [' + "0," * 1_000_000 + "0]}"

@@ -2,6 +2,7 @@
 
 #include "base/base64.h"
 #include "base/fs.h"
+#include "base/glob.h"
 #include "base/json.h"
 #include "base/random.h"
 #include "base/text.h"
@@ -116,6 +117,22 @@ TEST(removal_goes_to_any_depth_and_follows_no_link)
     assert_int_equal(tree_remove(AT_FDCWD, top, &err), 0);
 }
 
+TEST(a_glob_pays_for_all_that_it_reads)
+{
+    static const char *const costly[] = {
+        "*****************x",
+        "[bcdefghijklmnopq]",
+        "[[:bcdefghijklmn:]]",
+        "*x",
+    };
+    for (size_t i = 0; i < ARRAY_LEN(costly); i++) {
+        int64_t steps = 10;
+        glob_matches_within(costly[i], i == 3 ? "aaaaaaaaaaaa" : "a", &steps);
+        assert_true(steps < 0);
+    }
+    assert_true(glob_matches_within("[[:alpha:]]*", "a", &(int64_t){ 20 }));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -126,6 +143,7 @@ int main(void)
         cmocka_unit_test(numbers_are_strict),
         cmocka_unit_test(ids_are_well_formed),
         cmocka_unit_test(removal_goes_to_any_depth_and_follows_no_link),
+        cmocka_unit_test(a_glob_pays_for_all_that_it_reads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -95,7 +95,7 @@ static void check_rules(struct walker *w, bool sound)
         job_skip(w->job, shown_path(w), "Some of its ignore rules could not be read");
 }
 
-static bool left_out(const struct walker *w, const struct walk_entry *entry)
+static bool left_out(struct walker *w, const struct walk_entry *entry)
 {
     const struct walk *walk = w->walk;
     if (!walk->hidden && entry->name[0] == '.')
