@@ -6,7 +6,7 @@
 #include "sandbox/checkpoint/checkpoint.h"
 #include "sandbox/owner.h"
 
-/* Others' figures are a renewal old, so all within this of the emptiest count as having room. */
+/* Others' figures are a little old, so all within this of the emptiest count as having room. */
 #define SLACK_PERCENT 25
 #define FULL 100
 #define HOLDERS_MAX 256
@@ -70,7 +70,7 @@ static bool is_among(const struct buf *ids, const char *id)
  * else any, so that not all nodes send to the same. Returns whether there is one. */
 static int choose(struct call *call, const struct wish *wish, struct node *ret, struct error *err)
 {
-    cleanup(buf_done) struct buf list = { .limit = LINK_NODES_MAX * sizeof(struct node) };
+    cleanup(buf_done) struct buf list = { .limit = NODES_MAX * sizeof(struct node) };
     cleanup(buf_done) struct buf holders = { .limit = (size_t)HOLDERS_MAX * ID_SIZE };
     int count = list_fit(call, wish, &list, err);
     if (count <= 0)
@@ -107,7 +107,7 @@ static int go_to_named(const char *name, struct error *err)
 {
     if (is_called(link_self(), name))
         return 0;
-    cleanup(buf_done) struct buf list = { .limit = LINK_NODES_MAX * sizeof(struct node) };
+    cleanup(buf_done) struct buf list = { .limit = NODES_MAX * sizeof(struct node) };
     if (cluster_list_nodes_now(&list, err) < 0)
         return error_code(err);
     const struct node *nodes = (const void *)list.data;

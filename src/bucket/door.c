@@ -14,7 +14,7 @@
 #define PROBE "GET /" SCOPE_ALIAS "?max-keys=1 HTTP/1.1\r\nHost: door\r\nConnection: close\r\n\r\n"
 
 struct door {
-    atomic_uint users;
+    atomic_uint users, connections;
     struct net *net;
     char tenant[TENANT_SIZE];
     struct http_server server;
@@ -220,13 +220,16 @@ static void serve(void *context, int fd)
 {
     cleanup(door_done) struct door *door = context;
     http_serve_connection(&door->server, fd);
+    door->connections--;
 }
 
 void door_admit(struct door *door, int fd)
 {
     door_share(door);
-    if (door->users <= DOOR_CONNECTIONS_MAX && worker_start((struct job){ serve, door, fd }))
+    if (++door->connections <= DOOR_CONNECTIONS_MAX &&
+        worker_start((struct job){ serve, door, fd }))
         return;
+    door->connections--;
     close(fd);
     door_done(&door);
 }

@@ -36,7 +36,7 @@ struct node {
     bool disk_full;
 };
 
-/* Returns whether it has a lease, from a list that may be one renewal old. A node that is not in
+/* Returns whether it has a lease, from a list that may be half a second old. A node that is not in
  * that is looked up. */
 must_check int cluster_find_node(const char *id, struct node *ret, struct error *err);
 

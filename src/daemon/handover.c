@@ -18,7 +18,7 @@ void handover_gauge(void *engine, struct node_load *ret)
 static int hear_of_drain(maybe_unused void *context, maybe_unused const json_t *question,
                          maybe_unused json_t **ret, struct error *err)
 {
-    cleanup(buf_done) struct buf nodes = { .limit = LINK_NODES_MAX * sizeof(struct node) };
+    cleanup(buf_done) struct buf nodes = { .limit = NODES_MAX * sizeof(struct node) };
     return cluster_list_nodes_now(&nodes, err);
 }
 

@@ -89,7 +89,7 @@ int link_ask(const char *id, const char *service, const json_t *question, int64_
 
 int link_ask_all(const char *service, const json_t *question, json_t **ret, struct error *err)
 {
-    cleanup(buf_done) struct buf list = { .limit = LINK_NODES_MAX * sizeof(struct node) };
+    cleanup(buf_done) struct buf list = { .limit = NODES_MAX * sizeof(struct node) };
     cleanup(json_done) json_t *answers = json_array();
     if (cluster_is_shared() && cluster_list_nodes_now(&list, err) < 0)
         return error_code(err);

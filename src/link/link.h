@@ -6,11 +6,11 @@
  *
  * All is safe from any thread, and only for a cluster that is shared, unless it says otherwise. */
 #pragma once
+#include "catalog/nodes.h"
 #include "cluster/cluster.h"
 #include "http/http.h"
 
 #define LINK_HOPS_MAX 6
-#define LINK_NODES_MAX 4096
 #define LINK_MESSAGE_MAX (4 * MIB) /* a question or an answer */
 
 /* Before the first request, once the node has its lease. */

@@ -173,7 +173,7 @@ static void *watch(maybe_unused void *context)
 {
     do {
         sleep_ms(WATCH_MS);
-        cleanup(buf_done) struct buf nodes = { .limit = LINK_NODES_MAX * sizeof(struct node) };
+        cleanup(buf_done) struct buf nodes = { .limit = NODES_MAX * sizeof(struct node) };
         tidy(&nodes);
         for (size_t at = 0; at < nodes.len; at += sizeof(struct node))
             cut_if_lost((const void *)(nodes.data + at));

@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,10 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 import agenting
 import imaging
 import previewing
+import workshop
+from edges_repair import task
 from edges_traffic import answer
 from harness import WAIT, events, eventually
 from limiting import Section
 from scripted import Gate, Reply, call, tries
+from test_cluster_leases import child_of
 from world import PUBLIC
 
 SETTLE_S = 1  # from what shows that a wait is coming, to its start
@@ -169,3 +174,49 @@ def _(at):
         yield
         unchecked = json.loads(done.result().stdout)["unchecked"]
         assert "did not start: nothing listens" in str(unchecked), unchecked
+
+
+@Section("Agents").long_wait(
+    "The wait for a place under `max_instances`",
+    "`agents.capacity_wait_s`",
+    stands_for=600,
+    settings={"max_instances": 1},
+)
+def _(at):
+    at.run("true")
+    agent = agenting.create(at.user, model=at.models.always("Done.").model, message="Go.")
+    agent.until("retrying")
+    yield
+    assert agent.outcome()["code"] == "capacity_exceeded"
+
+
+@contextlib.contextmanager
+def setting_up(at, **fields):
+    """Yields the answer to come, once a set-up that does not end is under way."""
+    body = {"files": workshop.files_of(task(at)), "check": True, "setup": "sleep 600", **fields}
+    with meanwhile(lambda: at.post("/v1/repairs", **body)) as done:
+        time.sleep(3 * SETTLE_S)
+        yield done
+
+
+@Section("Repair").long_wait("A repair with its set-up", "2 hours")
+def _(at):
+    with setting_up(at, setup_timeout_s=7200) as done:
+        yield
+        assert "repair.max_time_s" in done.result().json()["message"]
+
+
+@Section("Sandboxes and tenants").long_wait(
+    "One piece of the jail's work, such as a checkpoint or a deletion", "10 minutes"
+)
+def _(at):
+    at.run("true")
+    jail = child_of(at.operator.process.pid)
+    os.kill(jail, signal.SIGSTOP)
+    try:
+        with meanwhile(lambda: at.box.request("POST", "/checkpoints", {})) as done:
+            time.sleep(SETTLE_S)
+            yield
+            assert "no answer from bothy-jail" in done.result().json()["error"]
+    finally:
+        os.kill(jail, signal.SIGCONT)

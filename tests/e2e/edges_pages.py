@@ -2,11 +2,16 @@
 
 import contextlib
 import functools
+import json
 
 import agenting
+import host
 from attending import expect
 from consoling import console
+from harness import eventually
 from limiting import Section
+from scripted import call
+from test_console_sandbox import enter, screen
 
 edge = functools.partial(Section("A sandbox in the console"), costly=True)
 
@@ -79,6 +84,40 @@ def _(at, n):
         return shows(me, "sandbox.create")
 
 
+TERMINAL = "A terminal's scrollback; its output waiting to be drawn"
+
+
+@edge(TERMINAL, "5,000 lines")
+def _(at, n):
+    """The prompt takes the last row."""
+    with visit(at, f"sandboxes/{at.user.create().id}/terminal") as me:
+        enter(me, f"printf '\\ec'; seq -f '<%g>' $(({n} + $(stty size | cut -d' ' -f1) - 1))")
+        expect(screen(me)).to_contain_text(f"<{n + 1}>")
+        expect(screen(me)).to_contain_text("$")
+        for _ in range(n // (screen(me).locator("> div").count() - 1) + 1):
+            me.page.keyboard.press("Shift+PageUp")
+        expect(screen(me)).to_contain_text("<2>")
+        return "<1>" in screen(me).inner_text()
+
+
+@edge(TERMINAL, "1 MiB")
+def _(at, n):
+    """Messages that all come while an earlier one is being drawn."""
+    note = """WebSocket = class extends WebSocket {
+        constructor(...args) { super(...args); window.line = this; }
+    }, 0"""
+    burst = r"""n => ["\n", "<first>", "<last>".padStart(n - 7, "\0")].forEach(
+        text => line.onmessage({data: new TextEncoder().encode(text).buffer}))"""
+    with visit(at, "") as me:
+        me.page.evaluate(note)
+        me.go(f"sandboxes/{at.user.create().id}/terminal")
+        enter(me, "echo $((6 * 7))-ready; sleep 600")
+        expect(screen(me)).to_contain_text("42-ready")
+        me.page.evaluate(burst, n)
+        expect(screen(me)).to_contain_text("<last>")
+        return "<first>" in screen(me).inner_text()
+
+
 edge = functools.partial(Section("Sandboxes and tenants"), costly=True)
 
 
@@ -131,3 +170,52 @@ def _(at, n):
     with contextlib.closing(at.fixture("browser").new_page()) as page:
         page.goto(at.user.get(f"/v1/builds/{agent.id}")["preview_url"])
         return page.evaluate(count, n) == n
+
+
+edge = functools.partial(Section("Builds"), costly=True)
+CHROMIUM = "Chromium's start; one message of its"
+SLOW_API = """import time
+ROUTES = {
+    "GET /api/hello": lambda request: (200, {"message": "Hello."}),
+    "POST /api/slow": lambda request: (200, time.sleep(request.body)),
+}"""
+
+
+def building(at, script, **fields):
+    """A build whose page, when it is checked, runs that script."""
+    checks = {"requests": [{"path": "/"}], "pages": [{"path": "/", "script": script}]}
+    files = {"PLAN.md": "A page.", "api.py": SLOW_API, "checks.json": json.dumps(checks)}
+    writes = [call("write", path=path, content=text) for path, text in files.items()]
+    model = at.models.always(lambda seen: "Done." if seen.step % 2 else writes).model
+    fields |= {"description": "A page.", "starter": "python", "fixes": 0}
+    return agenting.start(at.user, "/v1/builds", model=model, **{"browser": True, **fields})
+
+
+@edge("The wait for a page's requests to end", "5 s", slack=1)
+def _(at, n):
+    slow = f"fetch('/api/slow', {{method: 'POST', body: {n}}}).then(() => console.error('late'))"
+    result = building(at, slow).outcome()["result"]
+    assert result["errors"] or "and runs its script" in str(result["checked"]), result
+    return "console.error: late" in str(result["errors"])
+
+
+@edge(CHROMIUM, "8 MiB", slack=4096)
+def _(at, n):
+    outcome = building(at, f"console.log('x'.repeat({n}))").outcome()
+    assert outcome["status"] == "completed" or "8388608" in outcome["error"], outcome
+    return outcome["status"] == "completed"
+
+
+@Section("Builds").long_wait(CHROMIUM, "60 s", slack=1)
+def _(at):
+    agent = building(at, "", browser=False)
+    agent.outcome()
+    path, seconds = "/usr/lib/chromium/chromium-headless-shell", f"600.{at.user.port}"
+    mute = f"mkdir -p $(dirname {path}); rm -f {path}; echo sleep {seconds} >{path}"
+    assert agent.sandbox.sh(f"{mute}; chmod +x {path}", user="root").code == 0
+    assert agent.request("PATCH", "", {"browser": True}).status == 200
+    turn = agent.send("Again.")
+    eventually(lambda: host.processes_with(seconds))
+    yield
+    outcome = agent.outcome(turn)
+    assert "start Chromium: timed out" in outcome["error"]

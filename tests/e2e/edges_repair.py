@@ -2,10 +2,16 @@
 
 import functools
 import json
+import os
+import shutil
+import subprocess
+import sys
 import tempfile
+from operator import add, lt, sub
 from pathlib import Path
 
 import workshop
+from judging import project
 from limiting import Section, got_as_far_as, named, padded, swollen
 from repairing import make_task, patch
 from scripted import Refusal, tries
@@ -321,3 +327,35 @@ def _(at, n):
 def _(at, n):
     script = at.models.always(patch({"m.py": SAME}).ljust(n))
     return proposed(at, script, task(at, {"m.py": WRONG}))["status"] == "repaired"
+
+
+@edge("A git command", "600 s", "exit 2", slack=5, costly=True)
+def _(at, n):
+    """Each git finds that so much of its alarm's time has gone."""
+    directory = project(
+        Path(tempfile.mkdtemp(dir=at.operator.account.tmp)), {"m.sh": ""}, test="true"
+    )
+    wrapper = at.operator.account.home / "late/git"
+    subprocess.run(["git", "init", "-q", directory], check=True)
+    wrapper.parent.mkdir(exist_ok=True)
+    wrapper.write_text(
+        f"#!{sys.executable} -S\nimport os, signal, sys, time\n"
+        f"signal.alarm(max(signal.alarm(0) - {n}, 1)), time.sleep(1.5)\n"
+        f"os.execv('{shutil.which('git')}', sys.argv)"
+    )
+    wrapper.chmod(0o755)
+    done = at.bothy("repair", directory, "--check", env={"PATH": f"{wrapper.parent}:{os.defpath}"})
+    assert done.returncode == 0 or "git took more than 600 s" in done.stderr, done
+    return done
+
+
+@Section("Search")("Edits in one patch", "4", costly=True)
+def _(at, n):
+    """No two faults are alike, since one edit may repeat a change."""
+    faults = [("a - b", add), ("a + b", sub), ("min(a, b)", max), ("max(a, b)", min), ("a > b", lt)]
+    lines = (f"    if k == {i}:\n        return {faults[i][0]}\n" for i in range(n))
+    pairs = [(17, 5), (40, 23), (9, 61)]
+    checks = [{"args": [i, a, b], "expect": faults[i][1](a, b)} for i in range(n) for a, b in pairs]
+    checks += [{"args": [k, a, b], "expect": 0} for k in (-1, 9) for a, b in pairs]
+    source = "def f(k, a, b):\n" + "".join(lines) + "    return 0\n"
+    return repairs(at, task(at, {"m.py": source}, checks, run_timeout_s=20))

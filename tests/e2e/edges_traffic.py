@@ -55,8 +55,9 @@ def settings_for(upstream):
     common = {"upstream": upstream.url, "secret": "a-secret", "tenants": ["*"]}
     gpt = {**common, "kind": "openai", "models": ["m"]}
     mute = {**common, "upstream": upstream.url.replace("http:", "https:")}
+    silent = {**gpt, "upstream": f"{upstream.url}/silent"}
     return {
-        "services": {"plain": common, "gpt": gpt, "mute": mute},
+        "services": {"plain": common, "gpt": gpt, "mute": mute, "silent": silent},
         "buckets": {"silent": {"endpoint": upstream.url, "bucket": "silent", "tenants": ["*"]}},
     }
 

@@ -1,6 +1,7 @@
 """Waits that end within minutes, at their real length. See limiting.py."""
 
 import contextlib
+import json
 import os
 import shutil
 import signal
@@ -13,6 +14,8 @@ import agenting
 import host
 import imaging
 import previewing
+from edges_repair import task
+from edges_traffic import ASK
 from harness import BUILD, PROGRAMS, Account, Server, collect, eventually
 from limiting import PATIENCE, Section
 from lying import frame, impostor
@@ -297,3 +300,36 @@ def _(at):
         checked(at, {"a.sh": "sleep 600"}, test="sh a.sh", patchable=["a.sh"])["status"]
         == "failing"
     )
+
+
+@Section("Search").wait("Time", "40 s")
+def _(at):
+    """Nearly every candidate blocks, so there are some left."""
+    text = "import time\ndef f(n):\n" + "    if n > 9:\n        time.sleep(99)\n" * 200
+    directory = task(at, {"m.py": text}, [{"args": [1], "expect": "out of reach"}])
+    yield
+    done = at.bothy("repair", directory, "--model", "builtin/search", "--json")
+    assert json.loads(done.stdout)["status"] == "unrepaired", done.stderr[-400:]
+
+
+@Section("Models").wait("Waiting for reserved tokens", "30 s")
+def _(at):
+    """The first call holds the whole budget, and gets no answer."""
+    box = at.user.create(services=["silent"], budget={"tokens": 1000})
+    curl = ["curl", "-s", "-H", "Content-Type: application/json", "-d", json.dumps(ASK)]
+    argv = ["sh", "-c", '"$@" $OPENAI_BASE_URL/chat/completions', "sh", *curl]
+    box.post("/processes", argv=argv)
+    eventually(lambda: at.user.get(f"{box.path}/budget")["reserved"])
+    yield
+    assert "budget_reserved" in box.exec(*argv).text
+
+
+@Section("PostgreSQL").wait("Connecting", "3 s", scale=2, slack=2)
+def _(at):
+    """Two addresses. Its client counts whole seconds."""
+    with socket.create_server(("127.0.0.1", 0)) as mute, contextlib.closing(Account()) as account:
+        address = f"127.0.0.1:{mute.getsockname()[1]}"
+        env = {"BOTHY_CATALOG": f"postgres://me@{address},{address}/catalog"}
+        yield
+        done = account("serve", "--listen", "127.0.0.1:0", "--data-dir", "data", env=env)
+        assert (done.returncode, "timeout expired" in done.stderr) == (1, True), done

@@ -81,6 +81,7 @@ class Edge:
     is_wait: bool = False
     skips: bool = False  # on a server of its own, whose clocks are moved forward
     settings: dict | None = None  # for a server of its own
+    stands_for: float | None = None  # where the figure is a name, such as that of a setting
 
     @property
     def name(self):
@@ -88,7 +89,7 @@ class Edge:
 
     @property
     def value(self):
-        return round(value_of(self.figure) * self.scale)
+        return round((self.stands_for or value_of(self.figure)) * self.scale)
 
 
 REGISTERED = []

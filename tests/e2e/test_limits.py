@@ -1,12 +1,15 @@
 """A hog hurts only itself, and each way of being ended is reported as what it is."""
 
 import contextlib
+import os
 import secrets
 
 import pytest
 
 import host
-from harness import IS_ROOT, Server, needs_root
+from harness import IS_ROOT, Server, needs_root, slow
+from limiting import MIB
+from test_disk import small_disk
 
 SMALL = {"instance_types": {"default": {"memory_mb": 96, "cpus": 0.25, "processes": 40}}}
 MEMORY_HOG = "chunks = [b'x' * 2**20 for _ in range(400)]"
@@ -136,3 +139,28 @@ def test_a_timeout_ends_the_whole_tree_and_nothing_else(sandbox, script):
     assert result.exit == {"exit_code": 124, "reason": "timeout"}
     assert host.processes_with(doomed) == []
     assert len(host.processes_with(spared)) == 1
+
+
+@slow
+@needs_root
+def test_the_reserve_begins_at_its_figures():
+    """The server's own writes take a little."""
+
+    def takes_upload():
+        return server.request("PUT", "/v1/images/new", b"x").status != 507
+
+    def leave_bytes(n):
+        with (server.disk / "filler").open("wb") as filler:
+            stat = os.statvfs(server.disk)
+            os.posix_fallocate(filler.fileno(), 0, stat.f_bavail * stat.f_frsize - n)
+        return takes_upload()
+
+    def leave_inodes(n):
+        for _ in range(os.statvfs(server.disk).f_favail - n):
+            (server.disk / secrets.token_hex(8)).touch()
+        return takes_upload()
+
+    with small_disk({"disk_reserve_mb": 70}, ["-N", "2048"]) as server:
+        assert (leave_bytes(70 * MIB + MIB // 4), leave_bytes(70 * MIB - 4096)) == (True, False)
+        (server.disk / "filler").unlink()
+        assert (leave_inodes(1024 + 16), leave_inodes(1023)) == (True, False)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import shutil
 import signal
 import threading
 import time
@@ -12,7 +13,8 @@ import pytest
 
 from clustering import CALM_LEASE_S
 from harness import WAIT, eventually, slow
-from limiting import DAY, MIB
+from limiting import DAY, HOUR, MIB
+from skipping import Clock
 from test_cluster_depot import owned, pair, refusal, relay  # noqa: F401
 from test_cluster_leases import daemon_of
 from test_cluster_quotas import database_shut
@@ -24,10 +26,10 @@ LATE_S = 20  # how much longer than its figure a wait may be seen to take
 
 
 @contextlib.contextmanager
-def taking(seconds, early=0.1):
+def taking(seconds, early=0.1, late=LATE_S):
     began = time.monotonic()
     yield
-    assert seconds - early < time.monotonic() - began < seconds + LATE_S
+    assert seconds - early < time.monotonic() - began < seconds + late
 
 
 @contextlib.contextmanager
@@ -39,12 +41,20 @@ def stopped(node):
         os.kill(daemon_of(node), signal.SIGCONT)
 
 
-def dawdle(cluster, table, seconds):
-    """Makes each new row take that long."""
+def add_skipping(cluster, **options):
+    """A node with a `clock`, not yet started. Its lease must outlast what is skipped."""
+    node = cluster.add(**options)
+    node.clock = Clock(node.account.home)
+    node.env |= node.clock.env
+    return node
+
+
+def dawdle(cluster, table, seconds, change="INSERT"):
+    """Makes each new or changed row take that long."""
     cluster.sql(
         "CREATE OR REPLACE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS"
         f" 'BEGIN PERFORM pg_sleep({seconds}); RETURN new; END';"
-        f" CREATE OR REPLACE TRIGGER dawdle BEFORE INSERT ON {table}"
+        f" CREATE OR REPLACE TRIGGER dawdle BEFORE {change} ON {table}"
         " FOR EACH ROW EXECUTE FUNCTION dawdle()"
     )
 
@@ -90,19 +100,81 @@ def test_a_statement_has_nine_seconds(start_cluster):
     assert (make_key(8), make_key(9.5)) == (200, 503)
 
 
-def test_audit_entries_wait_for_the_database_or_are_counted(start_cluster):
+@pytest.mark.parametrize("calls", [2048, 2049])
+def test_audit_entries_wait_for_the_database_or_are_counted(start_cluster, calls):
     cluster = start_cluster(1, CALM)
     [node] = cluster.nodes
-    calls = 2 * 2048 + 100
     with database_shut(cluster):
+        node.request("GET", "/v1/keys")
+        time.sleep(2)  # in which its batch meets the outage
         for _ in range(calls):
             node.request("GET", "/v1/services")
-    eventually(lambda: node.request("GET", "/v1/audit").status == 200)
     count = "SELECT count(*) FROM audit WHERE operation = 'service.list'"
     rest = "SELECT split_part(detail, ' ', 1) FROM audit WHERE detail LIKE '% more %'"
-    eventually(lambda: cluster.sql(rest))
-    [[kept]], [[counted]] = cluster.sql(count), cluster.sql(rest)
-    assert (int(kept) >= 2048, int(kept) + int(counted)) == (True, calls)
+    eventually(lambda: cluster.sql(count) != [["0"]])
+    time.sleep(1)  # in which the count would follow
+    assert (cluster.sql(count), cluster.sql(rest)) == ([["2048"]], [["1"]] * (calls - 2048))
+
+
+def test_a_renewal_has_a_third_of_the_lease(start_cluster):
+    cluster = start_cluster(1, lease_s=12)
+    [node] = cluster.nodes
+
+    def is_given_up(delay_s):
+        dawdle(cluster, "leases", delay_s, "UPDATE")
+        time.sleep(2 + delay_s + 3)  # until the next has been sent, and has ended
+        return "cannot renew the lease" in node.log
+
+    assert (is_given_up(3), is_given_up(4.2)) == (False, True)
+    dawdle(cluster, "leases", 0, "UPDATE")
+    eventually(lambda: "the lease is renewed" in node.log)
+
+
+def test_a_call_on_a_node_that_is_cut_off_waits_for_four_leases(start_cluster):
+    cluster = start_cluster(1, lease_s=5)
+    [node] = cluster.nodes
+    box = node.create()
+    with (
+        node.stream("POST", f"{box.path}/exec", {"argv": ["sleep", "600"]}) as response,
+        database_shut(cluster),
+        taking(4 * 5, early=2, late=3),
+    ):
+        assert b"long been cut off" in response.read()
+
+
+def test_upgrading_the_tables_has_ten_minutes(start_cluster):
+    """Another session holds the lock for it."""
+    cluster = start_cluster(0, lease_s=HOUR)
+    locks = "FROM pg_locks WHERE locktype = 'advisory' AND objid = 422992717945 % 4294967296"
+
+    def starts_after(seconds):
+        node = add_skipping(cluster)
+        with ThreadPoolExecutor() as pool:
+            pool.submit(cluster.sql, "SELECT pg_advisory_lock(422992717945), pg_sleep(5)")
+            eventually(lambda: cluster.sql(f"SELECT 1 {locks}"))
+            started = pool.submit(node.start)
+            eventually(lambda: cluster.sql(f"SELECT 1 {locks} AND NOT granted"))
+            node.clock.skip(seconds)
+        return not started.exception()
+
+    assert (starts_after(590), starts_after(600)) == (True, False)
+
+
+@pytest.mark.parametrize(("size", "is_kept"), [(224 * MIB, True), (224 * MIB + 1, False)])
+def test_the_indexes_used_longest_ago_make_room(start_cluster, size, is_kept):
+    """They are first checked as the first is added. Each counts for a block more."""
+    [node] = start_cluster(1, CALM).nodes
+    indexes = node.data_dir / "daemon/indexes.1"
+    indexes.mkdir(exist_ok=True)
+    shutil.chown(indexes, indexes.parent.stat().st_uid)
+    for used, (name, part) in enumerate([("older", MIB), ("newer", size - MIB)]):
+        (indexes / name).touch()
+        os.truncate(indexes / name, part - 4096)
+        os.utime(indexes / name, (used, used))
+    box = node.create()
+    box.write("a", "a")
+    box.checkpoint()
+    assert [(indexes / name).exists() for name in ("older", "newer")] == [is_kept, True]
 
 
 def is_upload(request):

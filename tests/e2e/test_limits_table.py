@@ -17,9 +17,6 @@ WHY_NOT = {
     "stuck": "only a fault in bothy or in the kernel makes the wait run out",
     "unseen": "past it the work is slower or less thorough, and no answer says so",
     "others": "another program keeps to it, as it was told to",
-    "page": "owed: it needs a browser",
-    "nodes": "owed: it needs a cluster",
-    "outside": "owed: it needs a host or a program that is made to reach it",
 }
 
 

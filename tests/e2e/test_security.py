@@ -36,10 +36,11 @@ def test_every_source_file_is_compiled_hardened():
 def exists(name):
     file, _, test = name.partition("::")
     if unit := re.fullmatch(r"unit/(\w+)", file):
-        path, mark = ROOT / f"tests/unit/test_{unit[1]}.c", f"cmocka_unit_test({test})"
+        path = ROOT / f"tests/unit/test_{unit[1]}.c"
+        mark = rf"(cmocka_unit_test|IN_DIRECTORY)\({test}\)"
     else:
-        path, mark = ROOT / f"tests/e2e/test_{file}.py", f"\ndef test_{test}("
-    return path.exists() and mark in path.read_text()
+        path, mark = ROOT / f"tests/e2e/test_{file}.py", rf"\ndef test_{test}\("
+    return path.exists() and re.search(mark, path.read_text())
 
 
 def test_each_promise_names_tests_that_exist():

@@ -34,7 +34,7 @@ unit_tests = [
   ['depot', sandbox],
   ['tar', archive],
   ['app_errors', app],
-  ['limits', agent],
+  ['limits', api],
   ['corpus', fuzz],
 ]
 foreach t : unit_tests

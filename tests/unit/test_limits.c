@@ -1,9 +1,17 @@
 /* Limits of docs/limits.md that no answer shows, or that a client would need minutes to reach. The
  * figures are written out, so that a constant cannot change alone. */
 #include "agent/digest.h"
+#include "base/io.h"
 #include "database.h"
+#include "gateway/model_room.h"
+#include "http/server.h"
+#include "lab/guesses.h"
 #include "repair/search/clues.h"
 #include "run/journal.h"
+#include "sandbox/depot/pack.h"
+
+#include <pthread.h>
+#include <sys/socket.h>
 
 #define BUFFER cleanup(buf_done) struct buf
 
@@ -54,6 +62,110 @@ TEST(compactions_log_drops_its_oldest_steps_when_it_is_full)
         }
     }
     fail_msg("nothing dropped out");
+}
+
+static bool is_full_with(size_t count, size_t len)
+{
+    cleanup(pack_writer_done) struct pack_writer writer = PACK_WRITER_EMPTY;
+    cleanup(mem_done) char *object = calloc(1, len);
+    while (count-- > 0)
+        pack_add(&writer, &(struct hash){ 0 }, object, len);
+    return pack_is_full(&writer);
+}
+
+TEST(a_pack)
+{
+    const size_t entry = sizeof(struct pack_entry);
+    assert_false(is_full_with(1, 16 * MIB - entry - 1));
+    assert_true(is_full_with(1, 16 * MIB - entry));
+    assert_false(is_full_with(65535, 1));
+    assert_true(is_full_with(65536, 1));
+}
+
+TEST(memory_of_model_requests)
+{
+    static const char *const sandboxes[] = { "a", "b", "c", "d", "e", "f", "g", "h" };
+    struct model_room rooms[ARRAY_LEN(sandboxes)], same = { "a" }, other = { "i" };
+    for (size_t i = 0; i < ARRAY_LEN(rooms); i++) {
+        rooms[i] = (struct model_room){ sandboxes[i] };
+        assert_int_equal(model_room_set(&rooms[i], 256 * MIB, &err), 0);
+        assert_int_equal(model_room_set(&same, 1, &err), -EBUSY);
+    }
+    assert_int_equal(model_room_set(&other, 1, &err), -EBUSY);
+    for (size_t i = 0; i < ARRAY_LEN(rooms); i++)
+        model_room_done(&rooms[i]);
+}
+
+/* Until one is refused. Some may have grown back meanwhile. */
+static void check_guesses(const char *address, bool one_browser, int allowed, int regain_ms)
+{
+    int64_t began = clock_ms();
+    int count = 0;
+    for (char agent[16] = "script"; count < 2 * allowed; count++) {
+        if (!one_browser)
+            text_format(agent, sizeof(agent), "%d", count);
+        if (rates_take(guesser_of(address, agent).rates, GUESSER_KINDS, &err) <= 0)
+            break;
+    }
+    assert_in_range(count, allowed, allowed + (clock_ms() - began) / regain_ms);
+}
+
+TEST(wrong_codes)
+{
+    check_guesses("here", true, 100, 2000);
+    check_guesses("there", false, 400, 500);
+}
+
+/* ---- A body that is read, and then has to be passed on. */
+
+static void read_and_rewind(struct http_request *request, void *ret_could)
+{
+    BUFFER body = { .limit = GIB };
+    struct error failure;
+    http_body_keep(request);
+    *(bool *)ret_could = http_body_read_all(request, &body, &failure) == 0 && http_rewind(request);
+    http_respond(request, 204, NULL, NULL, 0);
+}
+
+struct sender {
+    int fd;
+    struct buf request;
+};
+
+static void *send_request(void *context)
+{
+    struct sender *sender = context;
+    struct error failure; /* which the receiver would show */
+    maybe_unused int r =
+        fd_write_all(sender->fd, sender->request.data, sender->request.len, &failure);
+    shutdown(sender->fd, SHUT_WR);
+    return NULL;
+}
+
+static bool can_pass_on(size_t len)
+{
+    int fds[2];
+    bool could = false;
+    pthread_t thread;
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, fds), 0);
+    struct sender sender = { fds[0], { .limit = GIB } };
+    buf_addf(&sender.request, "POST / HTTP/1.1\r\nHost: h\r\nContent-Length: %zu\r\n\r\n%*s", len,
+             (int)len, "");
+    assert_int_equal(pthread_create(&thread, NULL, send_request, &sender), 0);
+    struct http_server server = { read_and_rewind, &could, http_default_limits };
+    http_serve_connection(&server, fds[1]);
+    pthread_join(thread, NULL);
+    close(fds[0]);
+    buf_done(&sender.request);
+    return could;
+}
+
+TEST(a_body_that_is_read_before_its_owner_is_known)
+{
+    if (!getenv("BOTHY_SLOW"))
+        skip();
+    assert_true(can_pass_on(64 * MIB));
+    assert_false(can_pass_on(64 * MIB + 1));
 }
 
 /* ---- A run's journal. */
@@ -122,6 +234,10 @@ int main(void)
         cmocka_unit_test(lines_that_a_failure_cites),
         cmocka_unit_test(variables_in_a_file),
         cmocka_unit_test(compactions_log_drops_its_oldest_steps_when_it_is_full),
+        cmocka_unit_test(a_pack),
+        cmocka_unit_test(memory_of_model_requests),
+        cmocka_unit_test(wrong_codes),
+        cmocka_unit_test(a_body_that_is_read_before_its_owner_is_known),
         ON_DATABASE(a_runs_events),
         ON_DATABASE(a_runs_report),
     };
