@@ -170,13 +170,18 @@ json_t *header_rules_find(const json_t *stored, const char *host, uint16_t port)
     return json_object_get(stored, key);
 }
 
-/* Of "Bearer TOKEN" the token, which a host may send back alone. NULL if there is none to hide. */
-static const char *secret_in(const char *name, const char *value)
+const char *header_credentials(const char *name, const char *value)
+{
+    const char *space = header_name_is(name, "Authorization") ? strchr(value, ' ') : NULL;
+    if (space && strlen(space + 1) >= RULE_SECRET_MIN)
+        return space + 1;
+    return strlen(value) < RULE_SECRET_MIN ? NULL : value;
+}
+
+const char *header_last_word(const char *value)
 {
     const char *space = strrchr(value, ' ');
-    if (space && strlen(space + 1) >= RULE_SECRET_MIN && header_name_is(name, "Authorization"))
-        return space + 1;
-    return strlen(value) < RULE_SECRET_MIN || header_name_among(name, no_secrets) ? NULL : value;
+    return space && strlen(space + 1) >= RULE_SECRET_MIN ? space + 1 : NULL;
 }
 
 struct rule_effect rule_effect(json_t *rule)
@@ -188,10 +193,13 @@ struct rule_effect rule_effect(json_t *rule)
     json_object_foreach(json_object_get(rule, "headers"), name, value) {
         if (headers == RULE_HEADERS_MAX)
             break;
-        const char *text = json_string_value(value), *secret = secret_in(name, text);
+        const char *text = json_string_value(value), *secret = header_credentials(name, text);
         effect.headers[headers++] = (struct upstream_header){ name, text };
-        if (secret && redacts(rule))
-            effect.secrets[secrets++] = secret;
+        if (!secret || !redacts(rule) || header_name_among(name, no_secrets))
+            continue;
+        effect.secrets[secrets++] = secret;
+        if (header_name_is(name, "Authorization") && header_last_word(secret))
+            effect.secrets[secrets++] = header_last_word(secret);
     }
     return effect;
 }

@@ -22,10 +22,16 @@ json_t *header_rules_describe(json_t *stored);
 /* Borrowed from `stored`, which may be NULL; or NULL. */
 json_t *header_rules_find(const json_t *stored, const char *host, uint16_t port);
 
+/* What to hide of a header's value: all of it but an Authorization's scheme; and the last of
+ * several words, which a host may send back alone. Each is a tail of `value`, or NULL if that is
+ * short. */
+const char *header_credentials(const char *name, const char *value);
+const char *header_last_word(const char *value);
+
 /* A rule as upstream_forward() takes it. Borrows from the rule. */
 struct rule_effect {
     struct upstream_header headers[RULE_HEADERS_MAX + 1];
-    const char *secrets[RULE_HEADERS_MAX + 1];
+    const char *secrets[2 * RULE_HEADERS_MAX + 1];
 };
 
 struct rule_effect rule_effect(json_t *rule);

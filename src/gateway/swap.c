@@ -37,7 +37,8 @@ static size_t swap_some(const struct swap *swaps, const char *text, size_t len, 
         for (size_t i = 0; i < count; i++) {
             if (next[i] < done)
                 next[i] = done + find(text + done, len - done, swaps[i].from, more);
-            if (next[i] < at) {
+            if (next[i] < at ||
+                (next[i] == at && first && strlen(swaps[i].from) > strlen(first->from))) {
                 at = next[i];
                 first = &swaps[i];
             }

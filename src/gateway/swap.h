@@ -10,7 +10,7 @@ struct swap {
 };
 
 /* Moves `pending` to `out`, but for an end that may be the start of a match, unless it is the
- * `last`. The match that starts first wins, and then the one listed first. */
+ * `last`. The match that starts first wins, then the longest, then the one listed first. */
 void swap_stream(const struct swap *swaps, struct buf *pending, bool last, struct buf *out);
 
 /* Appends a whole text. */

@@ -40,6 +40,8 @@ def answer(self):
         self.reply(200)
     elif self.path == "/mirror":
         self.reply(200, self.body)
+    elif self.path == "/key":
+        self.reply(200, f"{self.headers['X-Key']} {self.headers['Authorization']}".encode())
     elif self.path == "/away":
         self.reply(302, b"", {"Location": f"https://{PLAIN}/"})
     else:
@@ -103,6 +105,13 @@ def test_the_host_gets_the_headers_and_the_sandbox_does_not(ruled, hosts):
     path, headers = hosts.api.last
     assert (path, headers["Host"], headers["X-Own"]) == ("/a%20b?c=d", API, "1")
     assert (headers.get_all("Authorization"), headers["X-Stage"]) == ([f"Bearer {TOKEN}"], "test")
+
+
+def test_no_part_of_a_value_comes_back(server):
+    key, credentials = f"client-1234.{TOKEN}", f'token="{TOKEN}", realm="example"'
+    headers = {"X-Client": "client-1234", "X-Key": key, "Authorization": f"Token {credentials}"}
+    box = server.create(header_rules={API: {"headers": headers}})
+    assert curl(box, f"https://{API}/key")[0] == f"{'*' * len(key)} Token {'*' * len(credentials)}"
 
 
 @pytest.mark.concurrent

@@ -96,7 +96,9 @@ TEST(patterns_agree_with_fnmatch)
 
 TEST(swaps_do_not_depend_on_the_cuts)
 {
-    static const struct swap swaps[] = { { "cb", "LINK" }, { "aab" }, { "abac" }, { 0 } };
+    static const struct swap swaps[] = {
+        { "cb", "LINK" }, { "aab" }, { "aba", "SHORT" }, { "abac" }, { 0 },
+    };
     uint64_t seed = 3;
     for (int i = 0; i < 20000; i++) {
         char text[40];
