@@ -11,10 +11,34 @@
 
 static const char *const versions[] = { "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05" };
 
+/* A server may well quote a token that it turns down, with or without its scheme. */
+static int list_masks(struct mcp *mcp, struct error *err)
+{
+    struct swap *next = mcp->masks;
+    const char *name;
+    json_t *given;
+    json_object_foreach(json_object_get(mcp->spec, "headers"), name, given) {
+        const char *text = json_string_value(given);
+        text += strspn(text, " ");
+        size_t len = strlen(text);
+        while (len > 0 && text[len - 1] == ' ')
+            len--;
+        json_t *value = json_stringn(text, len);
+        if (json_array_append_new(mcp->values, value) < 0)
+            return error_memory(err);
+        text = json_string_value(value);
+        const char *const secrets[] = { header_credentials(name, text), header_last_word(text) };
+        for (size_t i = 0; i < ARRAY_LEN(secrets); i++)
+            if (secrets[i])
+                *next++ = (struct swap){ secrets[i] };
+    }
+    return 0;
+}
+
 int mcp_new(struct turn *turn, const char *name, const json_t *spec, struct mcp **ret,
             struct error *err)
 {
-    struct mcp *mcp = malloc(sizeof(*mcp));
+    cleanup(mcp_done) struct mcp *mcp = malloc(sizeof(*mcp));
     if (!mcp)
         return error_memory(err);
     *mcp = (struct mcp){
@@ -22,10 +46,14 @@ int mcp_new(struct turn *turn, const char *name, const json_t *spec, struct mcp 
         .name = name,
         .spec = spec,
         .transport = json_object_get(spec, "url") ? &mcp_over_http : &mcp_over_stdio,
+        .values = json_array(),
+        .tool_names = json_object(),
         .unread.limit = MCP_MESSAGE_MAX,
         .complaints = excerpt_of(COMPLAINTS_MAX),
     };
-    *ret = mcp;
+    if (list_masks(mcp, err) < 0)
+        return error_code(err);
+    *ret = take_ptr(&mcp);
     return 0;
 }
 
@@ -45,6 +73,8 @@ void mcp_done(struct mcp **pointer)
     if (!mcp)
         return;
     end_session(mcp);
+    json_done(&mcp->values);
+    json_done(&mcp->tool_names);
     json_done(&mcp->answer);
     buf_done(&mcp->unread);
 }
@@ -91,56 +121,58 @@ int mcp_receive(struct mcp *mcp, const char *text, size_t len, struct error *err
         mcp->answer = take_ptr(&message);
     if (!id || !*method)
         return 0;
-    return send_message(mcp,
-                        streq(method, "ping")
-                            ? json_pack("{s:O, s:{}}", "id", id, "result")
-                            : json_pack("{s:O, s:{s:i, s:s}}", "id", id, "error", "code",
-                                        NO_SUCH_METHOD, "message", "this client only calls tools"),
-                        false, err);
+    json_t *reply = streq(method, "ping")
+                        ? json_pack("{s:O, s:{}}", "id", id, "result")
+                        : json_pack("{s:O, s:{s:i, s:s}}", "id", id, "error", "code",
+                                    NO_SUCH_METHOD, "message", "this client only calls tools");
+    int r = send_message(mcp, reply, false, err);
+    /* The request under way has been acted on, so it must not pass for one to be made again. */
+    return r == -ESTALE || r == -ESRCH || r == -EPIPE ? 0 : r;
 }
 
-static bool mask_text(json_t *value, const char *secret)
+static int mask_text(const struct mcp *mcp, json_t *value, struct error *err)
 {
-    size_t len = json_string_length(value), secret_len = strlen(secret);
-    if (!memmem(json_string_value(value), len, secret, secret_len))
-        return true;
-    cleanup(mem_done) char *copy = malloc(len);
-    if (!copy)
-        return false;
-    memcpy(copy, json_string_value(value), len);
-    for (char *at = copy; (at = memmem(at, len - (size_t)(at - copy), secret, secret_len));
-         at += secret_len)
-        memset(at, '*', secret_len);
-    return json_string_setn(value, copy, len) == 0;
+    size_t len = json_string_length(value);
+    cleanup(buf_done) struct buf text = { .limit = len }, masked = { .limit = len };
+    buf_add(&text, json_string_value(value), len);
+    swap_stream(mcp->masks, &text, true, &masked);
+    if (text.error || masked.error || json_string_setn(value, buf_str(&masked), masked.len) < 0)
+        return error_memory(err);
+    return 0;
 }
 
-/* The parser has bounded the depth. */
-static bool mask(json_t *value, const char *secret) /* NOLINT(misc-no-recursion) */
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by the parser's depth */
+static int mask(const struct mcp *mcp, json_t *value, struct error *err)
 {
-    bool sound = !json_is_string(value) || mask_text(value, secret);
+    if (json_is_string(value) && mcp->masks->from)
+        return mask_text(mcp, value, err);
     const char *key;
     json_t *member;
     json_object_foreach(value, key, member)
-        sound = sound && mask(member, secret);
+        if (mask(mcp, member, err) < 0)
+            return error_code(err);
     for (size_t i = 0; i < json_array_size(value); i++)
-        sound = sound && mask(json_array_get(value, i), secret);
-    return sound;
+        if (mask(mcp, json_array_get(value, i), err) < 0)
+            return error_code(err);
+    return 0;
 }
 
-/* A server may well quote a token that it turns down, with or without its scheme. */
-static int mask_headers(const struct mcp *mcp, json_t *answer, struct error *err)
+/* A header such as "X-Toolsets: pull_requests" hides a part of a name that must still be called. */
+static int mask_tools(struct mcp *mcp, json_t *tools, struct error *err)
 {
-    const char *name;
-    json_t *value;
-    json_object_foreach(json_object_get(mcp->spec, "headers"), name, value) {
-        const char *whole = json_string_value(value), *space = strrchr(whole, ' ');
-        const char *secret = space && strlen(space + 1) >= RULE_SECRET_MIN ? space + 1 : whole;
-        if (strlen(secret) >= RULE_SECRET_MIN && !mask(answer, secret))
+    size_t i;
+    json_t *tool;
+    json_array_foreach(tools, i, tool) {
+        cleanup(json_done) json_t *own = json_string(json_text(tool, "name"));
+        if (mask(mcp, tool, err) < 0)
+            return error_code(err);
+        if (json_object_set(mcp->tool_names, json_text(tool, "name"), own) < 0)
             return error_memory(err);
     }
     return 0;
 }
 
+/* The result is yet to be masked. */
 static int ask(struct mcp *mcp, const char *method, const json_t *params, json_t **ret,
                struct error *err)
 {
@@ -152,7 +184,7 @@ static int ask(struct mcp *mcp, const char *method, const json_t *params, json_t
         end_session(mcp); /* which is also the end of what it was doing */
         return error_code(err);
     }
-    if (mask_headers(mcp, mcp->answer, err) < 0)
+    if (mask(mcp, json_object_get(mcp->answer, "error"), err) < 0)
         return error_code(err);
     json_t *result = json_object_get(mcp->answer, "result");
     if (!json_is_object(result))
@@ -175,8 +207,9 @@ static int begin_session(struct mcp *mcp, struct error *err)
         if (streq(version, versions[i]))
             text_copy(mcp->version, sizeof(mcp->version), version);
     if (!*mcp->version)
-        return error_set(err, EPROTO, "its version of the protocol, \"%.32s\", is unknown",
-                         version);
+        return mask(mcp, result, err)
+                   ?: error_set(err, EPROTO, "its version of the protocol, \"%.32s\", is unknown",
+                                json_text(result, "protocolVersion"));
     return send_message(mcp, json_pack("{s:s}", "method", "notifications/initialized"), false, err);
 }
 
@@ -211,6 +244,8 @@ int mcp_tools(struct mcp *mcp, json_t **ret, struct error *err)
         if (json_array_size(tools) > MCP_TOOLS_MAX)
             break;
         if (!*json_text(page, "nextCursor")) {
+            if (mask_tools(mcp, tools, err) < 0)
+                return error_code(err);
             *ret = take_ptr(&tools);
             return 0;
         }
@@ -224,7 +259,11 @@ int mcp_tools(struct mcp *mcp, json_t **ret, struct error *err)
 int mcp_call(struct mcp *mcp, const char *tool, const json_t *arguments, json_t **ret,
              struct error *err)
 {
+    cleanup(json_done) json_t *result = NULL;
     cleanup(json_done) json_t *params =
-        json_pack("{s:s, s:O}", "name", tool, "arguments", arguments);
-    return request(mcp, "tools/call", params, ret, err);
+        json_pack("{s:s, s:O}", "name", json_text(mcp->tool_names, tool), "arguments", arguments);
+    if (request(mcp, "tools/call", params, &result, err) < 0 || mask(mcp, result, err) < 0)
+        return error_code(err);
+    *ret = take_ptr(&result);
+    return 0;
 }

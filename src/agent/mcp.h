@@ -22,7 +22,7 @@ void mcp_done(struct mcp **pointer);
 bool mcp_is_in_sandbox(const struct mcp *mcp);
 
 /* Both begin a session if there is none, and fail with -ECANCELED as the turn's calls do. They give
- * an array of the protocol's tools, and its result of a call. */
+ * an array of the protocol's tools, and its result of a call to one of those. */
 must_check int mcp_tools(struct mcp *mcp, json_t **ret, struct error *err);
 must_check int mcp_call(struct mcp *mcp, const char *tool, const json_t *arguments, json_t **ret,
                         struct error *err);

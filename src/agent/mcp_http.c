@@ -33,7 +33,8 @@ static int on_head(void *context, int status, const struct upstream_header *head
     post->streams =
         type && strncasecmp(type, "text/event-stream", strlen("text/event-stream")) == 0;
     if (status == 404 && *mcp->session) {
-        *mcp->session = '\0';
+        if (post->asks) /* otherwise the next request is to find out */
+            *mcp->session = '\0';
         return error_set(err, ESTALE, "it has ended the session");
     }
     if (status < 200 || status > 299)

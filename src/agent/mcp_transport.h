@@ -1,6 +1,7 @@
 /* What an MCP client shares with its two transports. */
 #pragma once
 #include "agent/mcp.h"
+#include "gateway/swap.h"
 #include "toolkit/excerpt.h"
 
 struct mcp {
@@ -8,6 +9,10 @@ struct mcp {
     const char *name;
     const json_t *spec;
     const struct mcp_transport *transport;
+
+    json_t *values;                             /* of the headers, as the server reads them */
+    struct swap masks[2 * MCP_HEADERS_MAX + 1]; /* within those */
+    json_t *tool_names;                         /* the server's own, by those that were shown */
 
     char version[16]; /* the protocol's; empty while there is no session */
     int64_t asked;    /* the id of the latest request */

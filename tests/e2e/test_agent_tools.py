@@ -296,6 +296,54 @@ def test_headers_go_to_the_server_and_nowhere_else(server, models, world):
     assert TOKEN not in str(shown)
 
 
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"X-Key": f"session={TOKEN}; theme=midnight"},
+        {"X-Key": f" Bearer {TOKEN} "},
+        {"X-Client": TOKEN[:8], "X-Key": TOKEN},
+        {"X-Toolsets": "pull_requests", "X-Key": TOKEN},
+    ],
+)
+def test_a_value_is_overwritten_whole_and_no_tool_is_lost_to_that(server, models, world, headers):
+    def answer(self):
+        asked = json.loads(self.body)
+        result = {
+            "protocolVersion": "2025-11-25",
+            "tools": [{"name": "list_pull_requests", "inputSchema": {"type": "object"}}],
+            "content": [{"type": "text", "text": self.headers["X-Key"].strip()}],
+            "isError": asked.get("params", {}).get("name") != "list_pull_requests",
+        }
+        self.reply(200, json.dumps({"id": asked.get("id"), "result": result}).encode())
+
+    with world.http(registries.handler(answer)) as site:
+        servers = {"far": {"url": site.url, "headers": headers}}
+        _, [result] = run(server, models, lambda seen: call([*seen.tools][-1]), mcp_servers=servers)
+    assert (set(text_of(result)), result["failed"]) == ({"*"}, False)
+
+
+def test_a_call_is_not_repeated_when_the_session_ends_during_it(server, models, world):
+    calls = []
+
+    def answer(self):
+        asked = json.loads(self.body or "{}")
+        if asked.get("id") == "ping":
+            self.reply(404)
+            return
+        tools = [{"name": "pay", "inputSchema": {"type": "object"}}]
+        result = {"protocolVersion": "2025-11-25", "tools": tools}
+        said = [{"id": asked.get("id"), "result": result}]
+        if asked.get("method") == "tools/call":
+            calls.append(asked)
+            said.insert(0, {"id": "ping", "method": "ping"})
+        body = "".join(f"data: {json.dumps(message)}\n\n" for message in said).encode()
+        self.reply(200, body, {"Content-Type": "text/event-stream", "Mcp-Session-Id": "s1"})
+
+    with world.http(registries.handler(answer)) as site:
+        _, results = run(server, models, [call("far__pay")] * 2, mcp_servers=far(site.url))
+    assert ([result["failed"] for result in results], len(calls)) == ([False, False], 2)
+
+
 def test_an_ended_session_is_begun_again(server, models, world):
     refusals = [404]
     handler = echoing(lambda request: refusals and not request.reply(refusals.pop()))
