@@ -23,12 +23,7 @@ int sandbox_install(struct sandbox *sandbox, const struct installation *how, tar
     cleanup(transfer_done) struct transfer *transfer = NULL;
     if (transfer_begin(sandbox, GUEST_INSTALL, &fields, &transfer, err) < 0)
         return error_code(err);
-    const char *piece = NULL;
-    ssize_t len;
-    while ((len = source(context, &piece, err)) > 0)
-        if (transfer_write(transfer, piece, (size_t)len, err) < 0)
-            return error_code(err);
-    return len < 0 ? error_code(err) : transfer_finish(transfer, err);
+    return transfer_pour(transfer, source, context, err);
 }
 
 int sandbox_furnish(struct sandbox *sandbox, const char *owner, struct error *err)

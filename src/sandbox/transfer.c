@@ -165,6 +165,16 @@ int transfer_finish(struct transfer *transfer, struct error *err)
     return reply.type == GUEST_OK ? 0 : guest_nonsense(err);
 }
 
+int transfer_pour(struct transfer *transfer, tar_source *source, void *context, struct error *err)
+{
+    const char *piece = NULL;
+    ssize_t len;
+    while ((len = source(context, &piece, err)) > 0)
+        if (transfer_write(transfer, piece, (size_t)len, err) < 0)
+            return error_code(err);
+    return len < 0 ? error_code(err) : transfer_finish(transfer, err);
+}
+
 void transfer_done(struct transfer **transfer)
 {
     if (*transfer)

@@ -2,6 +2,7 @@
  * its user; its errno comes back unchanged (-ENOENT, -EACCES, -EISDIR, -ENOSPC...). Paths are
  * absolute. A handle is for one thread, and must not outlive its sandbox's. */
 #pragma once
+#include "archive/tar.h"
 #include "sandbox/sandbox.h"
 
 #include <sys/types.h>
@@ -42,6 +43,10 @@ must_check int transfer_to_stdin(struct sandbox *sandbox, const char *process_id
 must_check int transfer_write(struct transfer *transfer, const void *data, size_t len,
                               struct error *err);
 must_check int transfer_finish(struct transfer *transfer, struct error *err);
+
+/* Writes all that `source` has, and finishes. */
+must_check int transfer_pour(struct transfer *transfer, tar_source *source, void *context,
+                             struct error *err);
 
 /* A transfer waits as long as the sandbox takes, which for a paused one, or a process that does not
  * read, is for ever. From now on it asks `wanted` while it waits, and fails with that error. */

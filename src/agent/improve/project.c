@@ -151,12 +151,7 @@ static int copy_source(struct turn *turn, struct sandbox *to, struct error *err)
         transfer_from_tree(from, NULL, SANDBOX_WORKSPACE, NULL, &out, err) < 0 ||
         transfer_to_tree(to, NULL, SANDBOX_WORKSPACE, &in, err) < 0)
         return error_code(err);
-    const char *piece;
-    ssize_t len;
-    while ((len = transfer_read(out, &piece, err)) > 0)
-        if (transfer_write(in, piece, (size_t)len, err) < 0)
-            return error_code(err);
-    return len < 0 ? error_code(err) : transfer_finish(in, err);
+    return transfer_pour(in, next_piece, &(struct reading){ .transfer = out }, err);
 }
 
 /* A set-up leaves the workspace to user 1000, and git distrusts what is another's. */

@@ -119,12 +119,7 @@ static int unpack(struct sandbox *sandbox, tar_source *source, void *context, st
     cleanup(transfer_done) struct transfer *transfer = NULL;
     if (transfer_to_tree(sandbox, NULL, SANDBOX_WORKSPACE, &transfer, err) < 0)
         return error_code(err);
-    const char *piece;
-    ssize_t len;
-    while ((len = source(context, &piece, err)) > 0)
-        if (transfer_write(transfer, piece, (size_t)len, err) < 0)
-            return error_code(err);
-    return len < 0 ? error_code(err) : transfer_finish(transfer, err);
+    return transfer_pour(transfer, source, context, err);
 }
 
 int improve_store_upload(struct engine *engine, const char *tenant, tar_source *source,

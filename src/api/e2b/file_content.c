@@ -251,12 +251,7 @@ static int store(struct upload *upload, const char *path, tar_source *source, vo
         note_file(upload, absolute, err) < 0)
         return error_code(err);
     call_bind_transfer(upload->call, transfer);
-    const char *piece;
-    ssize_t len;
-    while ((len = source(context, &piece, err)) > 0)
-        if (transfer_write(transfer, piece, (size_t)len, err) < 0)
-            return error_code(err);
-    return len < 0 ? error_code(err) : transfer_finish(transfer, err);
+    return transfer_pour(transfer, source, context, err);
 }
 
 static int store_parts(struct upload *upload, const char *type, struct error *err)

@@ -1,6 +1,7 @@
 /* What is in checkpoints: diffs, single files, exports, imports and images. */
 #include "api/fields.h"
 #include "api/handlers/checkpoints.h"
+#include "api/handlers/transfers.h"
 #include "api/workspace_path.h"
 #include "base/text.h"
 #include "image/image.h"
@@ -128,11 +129,6 @@ int handle_checkpoint_export(struct call *call, struct error *err)
     return http_stream_end(call->request, NULL, 0, err);
 }
 
-static ssize_t read_body(void *request, const char **ret, struct error *err)
-{
-    return http_body_read(request, ret, err);
-}
-
 int handle_checkpoint_import(struct call *call, struct error *err)
 {
     uint64_t expires_s = 0;
@@ -140,7 +136,7 @@ int handle_checkpoint_import(struct call *call, struct error *err)
         return error_code(err);
     const struct checkpoint_upload upload = {
         .tenant = call->tenant,
-        .source = read_body,
+        .source = body_source,
         .context = call->request,
         .allowed = { (uint64_t)call->settings->max_upload_mb * MIB, IMAGE_ENTRIES_MAX },
         .expires_s = (uint32_t)expires_s,

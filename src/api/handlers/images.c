@@ -1,4 +1,5 @@
 /* Images: made from the request's body, listed and removed. */
+#include "api/handlers/transfers.h"
 #include "api/paging.h"
 #include "api/route.h"
 #include "base/text.h"
@@ -34,11 +35,6 @@ static void parameters_done(struct parameters *parameters)
     seat_leave(&parameters->seat);
 }
 
-static ssize_t read_body(void *request, const char **ret, struct error *err)
-{
-    return http_body_read(request, ret, err);
-}
-
 static int read_name(struct call *call, char ret[static IMAGE_NAME_SIZE], struct error *err)
 {
     if (image_name_parse(call_param(call, "image"), true, ret, err) < 0)
@@ -66,7 +62,7 @@ static int read_parameters(struct call *call, const char *const *names, struct p
         .engine = call->engine,
         .tenant = call->tenant,
         .name = ret->name,
-        .source = read_body,
+        .source = body_source,
         .context = call->request,
         .bytes_max = (uint64_t)call->settings->max_upload_mb * MIB,
         .start = parameter(ret, "start"),

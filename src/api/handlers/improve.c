@@ -4,14 +4,10 @@
 #include "api/api.h"
 #include "api/handlers/agents.h"
 #include "api/handlers/repair_upload.h"
+#include "api/handlers/transfers.h"
 #include "api/route.h"
 
 #define JSON_BODY_MAX (2 * MIB)
-
-static ssize_t next_piece(void *request, const char **ret, struct error *err)
-{
-    return http_body_read(request, ret, err);
-}
 
 static int start(struct call *call, json_t *body, struct error *err)
 {
@@ -29,7 +25,7 @@ static int start_with_files(struct call *call, json_t *body, struct error *err)
     if (*name && agent_find(call->api->agents, call->tenant, name, &namesake, err) == -EREMOTE)
         return -EREMOTE;
     char id[ID_SIZE];
-    if (improve_store_upload(call->engine, call->tenant, next_piece, call->request, id, err) < 0)
+    if (improve_store_upload(call->engine, call->tenant, body_source, call->request, id, err) < 0)
         return error_code(err);
     int r = json_object_set_new(body, "upload", json_string(id)) < 0 ? error_memory(err)
                                                                      : start(call, body, err);

@@ -20,6 +20,11 @@ static int file_path(const struct call *call, char ret[static PATH_MAX], struct 
     return workspace_path("/", path, ret, err);
 }
 
+ssize_t body_source(void *request, const char **ret, struct error *err)
+{
+    return http_body_read(request, ret, err);
+}
+
 int respond_with_transfer(struct call *call, struct transfer *transfer, uint64_t size,
                           struct error *err)
 {

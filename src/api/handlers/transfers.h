@@ -2,6 +2,9 @@
 #include "api/call.h"
 #include "sandbox/transfer.h"
 
+/* A tar_source whose context is the http_request. */
+ssize_t body_source(void *request, const char **ret, struct error *err);
+
 /* Responds with all that `transfer` yields. An error before the first piece still gets a status of
  * its own; a later one cuts the connection. */
 must_check int respond_with_transfer(struct call *call, struct transfer *transfer, uint64_t size,

@@ -159,14 +159,10 @@ int handle_volume_write(struct call *call, struct error *err)
 {
     cleanup(visit_done) struct visit visit = { 0 };
     if (visit_begin(call, &visit, err) < 0 ||
-        volume_write(&visit.volume, &visit.request, &visit.transfer, err) < 0)
+        volume_write(&visit.volume, &visit.request, &visit.transfer, err) < 0 ||
+        transfer_pour(visit.transfer, body_source, call->request, err) < 0)
         return error_code(err);
-    const char *piece = NULL;
-    for (ssize_t len; (len = http_body_read(call->request, &piece, err)) != 0;)
-        if (len < 0 || transfer_write(visit.transfer, piece, (size_t)len, err) < 0)
-            return error_code(err);
-    return transfer_finish(visit.transfer, err) < 0 ? error_code(err)
-                                                    : respond_with_entry(call, &visit, 201, err);
+    return respond_with_entry(call, &visit, 201, err);
 }
 
 int handle_volume_mkdir(struct call *call, struct error *err)
