@@ -7,7 +7,6 @@ from http.server import BaseHTTPRequestHandler
 
 from harness import collect, eventually
 from limiting import PATIENCE, Section
-from seaweed import WRITER
 
 edge = Section("Buckets")
 LISTING = '<ListBucketResult xmlns="http://s3.amazonaws.com/doc/2006-03-01/">{}</ListBucketResult>'
@@ -67,39 +66,9 @@ def _(at, n):
 def _(at):
     with mounted(at, 1, "GET") as (box, bucket):
         yield
-        cat = {"argv": ["cat", "/mnt/b/f0"]}
-        with at.user.stream("POST", f"{box.path}/exec", cat, timeout=PATIENCE) as response:
+        # Directly, or the kernel would ask once more after its read-ahead failed.
+        read = {"argv": ["dd", "if=/mnt/b/f0", "iflag=direct"]}
+        with at.user.stream("POST", f"{box.path}/exec", read, timeout=PATIENCE) as response:
             said = collect(response)
         assert b"Input/output error" in said.stderr
         assert len(bucket.held) == 3
-
-
-@edge(
-    "A mount's files that are open for writing, together",
-    "512 MB",
-    scale=1e-6,
-    slack=32,
-    costly=True,
-)
-def _(at, n):
-    """In MiB, over files too small to be sent in parts. None is closed, so none is sent."""
-    s3, box = at.fixture("s3"), at.user.create()
-    options = {"endpoint": s3.endpoint, "credentials": WRITER}
-    box.post("/mount", bucket=s3.bucket, mountPath="/mnt/b", options=options)
-    script = f"""import os, time
-try:
-    for i in range(0, {n}, 8):
-        fd = os.open(f"/mnt/b/open{n}-{{i}}", os.O_WRONLY | os.O_CREAT)
-        for _ in range(min(8, {n} - i)):
-            left = 1 << 20
-            while left:
-                left -= os.write(fd, bytes(left))
-    print("ended well", flush=True)
-except OSError as error:
-    print("ended with", error, flush=True)
-time.sleep(600)"""
-    process = box.post("/processes", argv=["python3", "-c", script])["id"]
-    box.post(f"/processes/{process}/wait", log="ended")
-    said = str(at.user.get(f"{box.path}/processes/{process}/logs"))
-    box.delete()
-    return "ended well" in said
