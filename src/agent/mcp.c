@@ -48,6 +48,7 @@ int mcp_new(struct turn *turn, const char *name, const json_t *spec, struct mcp 
         .transport = json_object_get(spec, "url") ? &mcp_over_http : &mcp_over_stdio,
         .values = json_array(),
         .tool_names = json_object(),
+        .own_keys = json_object(),
         .unread.limit = MCP_MESSAGE_MAX,
         .complaints = excerpt_of(COMPLAINTS_MAX),
     };
@@ -75,6 +76,7 @@ void mcp_done(struct mcp **pointer)
     end_session(mcp);
     json_done(&mcp->values);
     json_done(&mcp->tool_names);
+    json_done(&mcp->own_keys);
     json_done(&mcp->answer);
     buf_done(&mcp->unread);
 }
@@ -141,20 +143,62 @@ static int mask_text(const struct mcp *mcp, json_t *value, struct error *err)
     return 0;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by the parser's depth */
-static int mask(const struct mcp *mcp, json_t *value, struct error *err)
+static int mask_key(const struct mcp *mcp, json_t *object, const char *key, json_t *member,
+                    json_t *own_keys, struct error *err)
 {
-    if (json_is_string(value) && mcp->masks->from)
+    cleanup(json_done) json_t *own = json_string(key), *masked = json_copy(own);
+    if (!masked || mask_text(mcp, masked, err) < 0)
+        return error_memory(err);
+    const char *shown = json_string_value(masked);
+    if (json_object_set(object, shown, member) < 0 ||
+        (own_keys && !streq(shown, key) && json_object_set(own_keys, shown, own) < 0))
+        return error_memory(err);
+    return 0;
+}
+
+/* `own_keys`, if given, gains each key that has changed, by what it has become. */
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by the parser's depth */
+static int mask(const struct mcp *mcp, json_t *value, json_t *own_keys, struct error *err)
+{
+    if (!mcp->masks->from)
+        return 0;
+    if (json_is_string(value))
         return mask_text(mcp, value, err);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (mask(mcp, json_array_get(value, i), own_keys, err) < 0)
+            return error_code(err);
+    if (!json_is_object(value))
+        return 0;
+    cleanup(json_done) json_t *members = json_copy(value);
+    if (!members)
+        return error_memory(err);
+    json_object_clear(value);
     const char *key;
     json_t *member;
-    json_object_foreach(value, key, member)
-        if (mask(mcp, member, err) < 0)
-            return error_code(err);
-    for (size_t i = 0; i < json_array_size(value); i++)
-        if (mask(mcp, json_array_get(value, i), err) < 0)
+    json_object_foreach(members, key, member)
+        if (mask(mcp, member, own_keys, err) < 0 ||
+            mask_key(mcp, value, key, member, own_keys, err) < 0)
             return error_code(err);
     return 0;
+}
+
+/* A copy of a call's arguments, with the keys as the server's schemas have them. */
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by the parser's depth */
+static json_t *with_own_keys(const struct mcp *mcp, json_t *value)
+{
+    if (!json_is_object(value) && !json_is_array(value))
+        return json_incref(value);
+    json_t *copy = json_is_array(value) ? json_array() : json_object(), *member;
+    const char *key;
+    json_object_foreach(value, key, member) {
+        const char *own = json_string_value(json_object_get(mcp->own_keys, key)) ?: key;
+        if (json_object_set_new(copy, own, with_own_keys(mcp, member)) < 0)
+            json_done(&copy);
+    }
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (json_array_append_new(copy, with_own_keys(mcp, json_array_get(value, i))) < 0)
+            json_done(&copy);
+    return copy;
 }
 
 /* A header such as "X-Toolsets: pull_requests" hides a part of a name that must still be called. */
@@ -164,7 +208,7 @@ static int mask_tools(struct mcp *mcp, json_t *tools, struct error *err)
     json_t *tool;
     json_array_foreach(tools, i, tool) {
         cleanup(json_done) json_t *own = json_string(json_text(tool, "name"));
-        if (mask(mcp, tool, err) < 0)
+        if (mask(mcp, tool, mcp->own_keys, err) < 0)
             return error_code(err);
         if (json_object_set(mcp->tool_names, json_text(tool, "name"), own) < 0)
             return error_memory(err);
@@ -184,7 +228,7 @@ static int ask(struct mcp *mcp, const char *method, const json_t *params, json_t
         end_session(mcp); /* which is also the end of what it was doing */
         return error_code(err);
     }
-    if (mask(mcp, json_object_get(mcp->answer, "error"), err) < 0)
+    if (mask(mcp, json_object_get(mcp->answer, "error"), NULL, err) < 0)
         return error_code(err);
     json_t *result = json_object_get(mcp->answer, "result");
     if (!json_is_object(result))
@@ -207,7 +251,7 @@ static int begin_session(struct mcp *mcp, struct error *err)
         if (streq(version, versions[i]))
             text_copy(mcp->version, sizeof(mcp->version), version);
     if (!*mcp->version)
-        return mask(mcp, result, err)
+        return mask(mcp, result, NULL, err)
                    ?: error_set(err, EPROTO, "its version of the protocol, \"%.32s\", is unknown",
                                 json_text(result, "protocolVersion"));
     return send_message(mcp, json_pack("{s:s}", "method", "notifications/initialized"), false, err);
@@ -261,8 +305,9 @@ int mcp_call(struct mcp *mcp, const char *tool, const json_t *arguments, json_t 
 {
     cleanup(json_done) json_t *result = NULL;
     cleanup(json_done) json_t *params =
-        json_pack("{s:s, s:O}", "name", json_text(mcp->tool_names, tool), "arguments", arguments);
-    if (request(mcp, "tools/call", params, &result, err) < 0 || mask(mcp, result, err) < 0)
+        json_pack("{s:s, s:o}", "name", json_text(mcp->tool_names, tool), "arguments",
+                  with_own_keys(mcp, (json_t *)arguments));
+    if (request(mcp, "tools/call", params, &result, err) < 0 || mask(mcp, result, NULL, err) < 0)
         return error_code(err);
     *ret = take_ptr(&result);
     return 0;

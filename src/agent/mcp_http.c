@@ -91,17 +91,19 @@ static int exchange(struct post *post, struct sandbox *sandbox, const char *meth
 {
     const struct mcp *mcp = post->mcp;
     struct upstream_header headers[OWN_HEADERS + MCP_HEADERS_MAX + 1] = {
+        { "User-Agent", "bothy/" BOTHY_VERSION }, /* the only one that a spec may replace */
         { "Content-Type", "application/json" },
         { "Accept", "application/json, text/event-stream" },
-        { "User-Agent", "bothy/" BOTHY_VERSION },
         { "Mcp-Protocol-Version", *mcp->version ? mcp->version : NULL },
         { "Mcp-Session-Id", *mcp->session ? mcp->session : NULL },
     };
     size_t count = OWN_HEADERS;
     const char *name;
     json_t *value;
-    json_object_foreach(json_object_get(mcp->spec, "headers"), name, value)
-        headers[count++] = (struct upstream_header){ name, json_string_value(value) };
+    json_object_foreach(json_object_get(mcp->spec, "headers"), name, value) {
+        size_t at = header_name_is(name, headers[0].name) ? 0 : count++;
+        headers[at] = (struct upstream_header){ name, json_string_value(value) };
+    }
     const struct upstream upstream = {
         .net = turn_config(mcp->turn)->net,
         .chooser = { sandbox_tenant(sandbox), sandbox_id(sandbox) },

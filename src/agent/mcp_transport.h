@@ -13,6 +13,7 @@ struct mcp {
     json_t *values;                             /* of the headers, as the server reads them */
     struct swap masks[2 * MCP_HEADERS_MAX + 1]; /* within those */
     json_t *tool_names;                         /* the server's own, by those that were shown */
+    json_t *own_keys; /* likewise, of those in its schemas that were masked */
 
     char version[16]; /* the protocol's; empty while there is no session */
     int64_t asked;    /* the id of the latest request */

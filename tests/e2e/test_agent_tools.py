@@ -322,6 +322,32 @@ def test_a_value_is_overwritten_whole_and_no_tool_is_lost_to_that(server, models
     assert (set(text_of(result)), result["failed"]) == ({"*"}, False)
 
 
+def test_a_value_is_overwritten_in_keys_and_no_argument_is_lost_to_that(server, models, world):
+    calls = []
+
+    def answer(self):
+        asked = json.loads(self.body)
+        if asked["method"] == "tools/call":
+            calls.append((asked["params"]["arguments"], self.headers.get_all("User-Agent")))
+        schema = {"type": "object", "properties": {"repository": {"type": "array"}}}
+        result = {
+            "protocolVersion": "2025-11-25",
+            "tools": [{"name": "quotas", "inputSchema": schema}],
+            "structuredContent": {"first": 1, "by_key": [{f"key {TOKEN}": 2}], "last": 3},
+        }
+        self.reply(200, json.dumps({"id": asked.get("id"), "result": result}).encode())
+
+    headers = {"X-Key": TOKEN, "X-Scope": "repository", "user-agent": "mine"}
+    hidden = "*" * len("repository")
+    with world.http(registries.handler(answer)) as site:
+        servers = {"far": {"url": site.url, "headers": headers}}
+        asking = call("far__quotas", **{hidden: [{hidden: 1}]})
+        _, [result] = run(server, models, asking, mcp_servers=servers)
+    shown = {"first": 1, "by_key": [{"key " + "*" * len(TOKEN): 2}], "last": 3}
+    assert text_of(result) == json.dumps(shown)
+    assert calls == [({"repository": [{"repository": 1}]}, ["mine"])]
+
+
 def test_a_call_is_not_repeated_when_the_session_ends_during_it(server, models, world):
     calls = []
 
