@@ -177,6 +177,9 @@ def test_what_a_browser_counts_as_an_error(server, models):
     }
     listed = [{"path": f"/{name}.html"} for name in sites]
     listed.append({"path": "/refused.html", "script": "throw new Error('not as planned')"})
+    leave = "location = '/refused.html';"
+    listed.append({"path": "/refused.html?last", "script": leave})
+    listed.append({"path": "/refused.html?early", "script": leave + "await new Promise(() => {})"})
     files = [write(f"static/{name}.html", text) for name, text in sites.items()]
     script = models.script(*PLAN, *SERVER_SIDE, *pages(MAIN, *files, checks(pages=listed)))
     with build(server, script, browser=True, fixes=0) as agent:
@@ -187,6 +190,7 @@ def test_what_a_browser_counts_as_an_error(server, models):
         "On /lacks.html: http://localhost:8000/lost.png: Failed to load",
         "On /late.html: uncaught RangeError: late",
         "On /refused.html: uncaught Error: not as planned",
+        "On /refused.html?early: the page was left before its script ended",
     ]
     found = [error["message"] for error in result["errors"]]
     assert len(found) == len(expected), result

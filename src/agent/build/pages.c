@@ -147,7 +147,7 @@ static int settle(struct visit *visit, struct error *err)
     }
 }
 
-/* Returns whether the code gave true. */
+/* Returns whether the code gave true. -EPROTO if the page left for another before it ended. */
 static int evaluate(struct visit *visit, const char *code, struct error *err)
 {
     cleanup(json_done) json_t *answer = NULL;
@@ -156,7 +156,7 @@ static int evaluate(struct visit *visit, const char *code, struct error *err)
     int r = devtools_call(visit->devtools, "Runtime.evaluate", params, clock_ms() + PAGE_MS,
                           &answer, err);
     if (r < 0)
-        return r == -EPROTO ? 1 : r; /* the page has left for another */
+        return r;
     const json_t *thrown = json_object_get(answer, "exceptionDetails");
     if (thrown)
         hear_exception(visit, thrown);
@@ -169,7 +169,24 @@ static int run_script(struct visit *visit, const char *script, struct error *err
         json_sprintf("(async () => { %s\n})()\n//# sourceURL=" CHECKS_FILE, script);
     if (!code)
         return error_memory(err);
-    return evaluate(visit, json_string_value(code), err) < 0 ? error_code(err) : settle(visit, err);
+    int r = evaluate(visit, json_string_value(code), err);
+    if (r == -EPROTO)
+        complain(visit, "the page was left before its script ended, so the rest did not run\n"
+                        "A step that loads another page must be the script's last.");
+    return r < 0 && r != -EPROTO ? r : settle(visit, err);
+}
+
+/* A page that leaves as it is looked at is judged by the one that takes its place. */
+static int look(struct visit *visit, struct error *err)
+{
+    int shown = evaluate(visit, shows_something, err);
+    if (shown == -EPROTO)
+        shown = settle(visit, err) ?: evaluate(visit, shows_something, err);
+    if (shown == -EPROTO)
+        complain(visit, "the page keeps leaving for another");
+    else if (shown == 0 && visit->complaints == 0)
+        complain(visit, "the page is blank");
+    return shown == -EPROTO ? 0 : shown;
 }
 
 static int open_page(struct visit *visit, const char *script, struct error *err)
@@ -192,10 +209,7 @@ static int open_page(struct visit *visit, const char *script, struct error *err)
             return error_code(err);
     if (settle(visit, err) < 0 || (*script && run_script(visit, script, err) < 0))
         return error_code(err);
-    int shown = evaluate(visit, shows_something, err);
-    if (shown == 0 && visit->complaints == 0)
-        complain(visit, "the page is blank");
-    return shown;
+    return look(visit, err);
 }
 
 /* A dialog would stop the page until somebody answered it. */
