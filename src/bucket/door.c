@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/lock.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "bucket/scope.h"
 #include "gateway/upstream.h"
@@ -162,6 +163,20 @@ static bool answer_greeting(const struct bucket *bucket, struct http_request *re
     return true;
 }
 
+/* Where a binding leads is the operator's business, and such a failure names the host. */
+static void note_failure(const struct errand *errand, struct error *why)
+{
+    struct error earlier;
+    if (why->code == ECONNABORTED) {
+        error_format(why, ETIMEDOUT, "the bucket's server did not answer in time");
+    } else if (errand->bucket.binding) {
+        if (!door_trouble(errand->door, &earlier))
+            log_warn("bucket %s: %s", errand->bucket.binding, why->message);
+        error_format(why, why->code, "the bucket's server failed; the operator's log says how");
+    }
+    set_trouble(errand->door, why);
+}
+
 static void handle(struct http_request *request, void *context)
 {
     const struct buf text = { .limit = 4 * SCOPE_TEXT_MAX };
@@ -175,9 +190,7 @@ static void handle(struct http_request *request, void *context)
         /* To find a directory, the driver also tries names beside the prefix. */
         http_respond(request, streq(request->method, "HEAD") ? 404 : 403, NULL, "", 0);
     } else if (forward(&errand, request, &err) < 0) {
-        if (err.code == ECONNABORTED)
-            error_format(&err, ETIMEDOUT, "the bucket's server did not answer in time");
-        set_trouble(errand.door, &err);
+        note_failure(&errand, &err);
         if (!http_responded(request))
             http_respond(request, 503, NULL, "", 0); /* which it tries again */
     }

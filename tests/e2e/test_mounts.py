@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 import signal
+import socket
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
@@ -220,6 +221,18 @@ def test_bindings_are_for_their_tenants(server, s3):
     assert s3.private_endpoint not in str(friend.server.get(f"{friend.path}/mounts"))
     friend.delete()
     stranger.delete()
+
+
+def test_only_the_operator_learns_where_a_binding_fails(start_server):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        place = f"127.0.0.1:{closed.getsockname()[1]}"
+        server = start_server(settings=settings(endpoint=f"http://{place}"))
+        request = {"binding": "shared", "mountPath": "/b", "options": {}}
+        message = refusal(server.create().request("POST", "/mount", request))[2]
+    assert "the bucket's server" in message
+    assert "127.0.0.1" not in message
+    assert place in server.log
 
 
 def test_a_stalled_bucket_holds_nothing_up(server, s3):
