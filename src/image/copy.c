@@ -1,4 +1,5 @@
 /* COPY and ADD. The chosen members of the context go to the guest as they came, headers and all. */
+#include "base/clock.h"
 #include "base/text.h"
 #include "image/build.h"
 #include "image/decompress.h"
@@ -8,6 +9,7 @@
 #include <sodium.h>
 
 #define SOURCES_MAX 10000
+#define MATCHING_MAX_S 10 /* each pattern may have to be tried on each member */
 #define BLOCK_SIZE 512
 #define TAR_MAGIC_AT 257
 
@@ -75,14 +77,27 @@ static const struct member *next_follower(struct selection *selection)
     return member;
 }
 
+static bool is_below(const char *name, const char *directory)
+{
+    const char *rest = text_after(name, directory);
+    return rest && (*rest == '/' || !*directory);
+}
+
+/* A hard link to a file outside the selected directory, which has to be copied by itself. */
+static bool is_stray(const struct selection *selection, const struct member *member)
+{
+    char path[PATH_MAX];
+    struct error ignored;
+    return selection->directory && member->link && !S_ISLNK(member->mode) &&
+           path_resolve("/", member->link, path, &ignored) == 0 &&
+           !is_below(path + 1, selection->directory);
+}
+
 static const struct member *next_member(struct selection *selection)
 {
     while (selection->left.at != selection->left.end) {
         const struct member *member = selection->left.at++;
-        if (selection->file)
-            return member;
-        const char *rest = text_after(member->name, selection->directory);
-        if (rest && (*rest == '/' || !*selection->directory) && !is_hidden(member))
+        if (selection->file || (is_below(member->name, selection->directory) && !is_hidden(member)))
             return member;
     }
     return selection->file && selection->followers ? next_follower(selection) : NULL;
@@ -94,7 +109,9 @@ static ssize_t read_selection(void *context, const char **ret, struct error *err
     struct range *range = &selection->range;
     if (range->at < range->end || selection->ended)
         return range_read(range, ret, err);
-    const struct member *member = next_member(selection);
+    const struct member *member;
+    while ((member = next_member(selection)) && is_stray(selection, member))
+        continue;
     if (member) {
         range->at = member->header_at;
         range->end = member->end_at;
@@ -128,7 +145,7 @@ static int add_source(struct copy *copy, const char *name, struct error *err)
     return 0;
 }
 
-static int match_sources(struct copy *copy, const char *word, struct error *err)
+static int match_sources(struct copy *copy, const char *word, int64_t deadline, struct error *err)
 {
     const struct spool *spool = &copy->build->context;
     char path[PATH_MAX], name[PATH_MAX];
@@ -140,6 +157,9 @@ static int match_sources(struct copy *copy, const char *word, struct error *err)
     bool found = false;
     struct stretch likely = spool_narrow(spool, pattern, strcspn(pattern, "*?[\\"));
     for (const struct member *each = likely.at; each != likely.end; each++) {
+        if (clock_ms() > deadline)
+            return error_set(err, E2BIG, "matching the sources took over %d s: give fewer patterns",
+                             MATCHING_MAX_S);
         if (is_hidden(each) || !cut_like(each->name, pattern, name) ||
             (!streq(name, pattern) && fnmatch(pattern, name, FNM_PATHNAME) != 0))
             continue;
@@ -200,8 +220,9 @@ static int read_arguments(struct copy *copy, struct error *err)
     size_t count = json_array_size(words);
     if (count < 2)
         return error_set(err, EINVAL, "it takes sources, and then a destination");
+    int64_t deadline = clock_ms() + MATCHING_MAX_S * INT64_C(1000);
     for (size_t i = 0; i < count - 1; i++)
-        if (match_sources(copy, json_string_value(json_array_get(words, i)), err) < 0)
+        if (match_sources(copy, json_string_value(json_array_get(words, i)), deadline, err) < 0)
             return error_code(err);
     if (json_object_size(copy->sources) == 0)
         return error_set(err, EINVAL,
@@ -243,6 +264,30 @@ static int hash_member(crypto_generichash_state *state, struct selection *select
     return (int)len;
 }
 
+/* `left` is in bytes: through links, a source can be named any number of times. */
+static int hash_source(crypto_generichash_state *state, const struct copy *copy, const char *name,
+                       uint64_t *left, struct error *err)
+{
+    struct selection selection;
+    select_source(&selection, copy, name);
+    hash_text(state, name);
+    for (const struct member *member; (member = next_member(&selection));) {
+        if (is_stray(&selection, member)) {
+            const char *link = member->name;
+            hash_text(state, link);
+            if (!(member = spool_find(&copy->build->context, link)) || S_ISDIR(member->mode))
+                return error_set(err, EINVAL, "%s is a link to no file in the context", link);
+        }
+        if (member->end_at - member->header_at > *left)
+            return error_set(err, EFBIG, "the sources come to more than the limit of %ju bytes",
+                             (uintmax_t)copy->build->order->bytes_max);
+        *left -= member->end_at - member->header_at;
+        if (hash_member(state, &selection, member, err) < 0)
+            return error_code(err);
+    }
+    return 0;
+}
+
 static int identify(const struct copy *copy, json_t **ret, struct error *err)
 {
     crypto_generichash_state state;
@@ -250,14 +295,10 @@ static int identify(const struct copy *copy, json_t **ret, struct error *err)
     crypto_generichash_init(&state, NULL, 0, sizeof(hash));
     const char *name;
     const json_t *unused;
-    json_object_foreach(copy->sources, name, unused) {
-        struct selection selection;
-        select_source(&selection, copy, name);
-        hash_text(&state, name);
-        for (const struct member *member; (member = next_member(&selection));)
-            if (hash_member(&state, &selection, member, err) < 0)
-                return error_code(err);
-    }
+    uint64_t left = copy->build->order->bytes_max;
+    json_object_foreach(copy->sources, name, unused)
+        if (hash_source(&state, copy, name, &left, err) < 0)
+            return error_code(err);
     char hex[2 * sizeof(hash) + 1];
     crypto_generichash_final(&state, hash, sizeof(hash));
     sodium_bin2hex(hex, sizeof(hex), hash, sizeof(hash));
@@ -277,6 +318,26 @@ static bool is_archive(struct selection *selection)
                  memcmp(piece + TAR_MAGIC_AT, "ustar", strlen("ustar")) == 0;
     selection->range.at = selection->range.end;
     return found;
+}
+
+static int install_strays(const struct copy *copy, struct sandbox *sandbox, const char *name,
+                          struct installation how, struct error *err)
+{
+    struct selection all, one;
+    select_source(&all, copy, name);
+    for (const struct member *member; (member = next_member(&all));) {
+        if (!is_stray(&all, member))
+            continue;
+        char path[2 * PATH_MAX];
+        text_format(path, sizeof(path), "%s/%s", copy->destination,
+                    member->name + strlen(all.directory));
+        how.path = path;
+        how.name = basename(path);
+        select_source(&one, copy, member->name);
+        if (sandbox_install(sandbox, &how, read_selection, &one, err) < 0)
+            return error_code(err);
+    }
+    return 0;
 }
 
 /* Installs the source at `*source`, or a run of plain files from there, and moves past it. */
@@ -310,7 +371,9 @@ static int install(const struct copy *copy, struct sandbox *sandbox, void **sour
     } else {
         how.strip = (uint32_t)path_depth(selection.directory);
     }
-    return sandbox_install(sandbox, &how, read_selection, &selection, err);
+    if (sandbox_install(sandbox, &how, read_selection, &selection, err) < 0)
+        return error_code(err);
+    return install_strays(copy, sandbox, name, how, err);
 }
 
 static int perform(void *context, struct sandbox *sandbox, struct error *err)

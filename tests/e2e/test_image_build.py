@@ -8,11 +8,12 @@ import re
 import pytest
 
 import host
-from harness import events, eventually, needs_root
+from harness import events, eventually, needs_root, slow
 from imaging import (
     PASSWD,
     busybox,
     directory,
+    hard_link,
     image_path,
     imported,
     layers_on_disk,
@@ -157,6 +158,35 @@ def test_many_sources_keep_their_order_however_they_are_grouped(server):
     assert b"event: image" in server.request("POST", "/v1/images/many/build", context).body
     listed = run_once(server, "many", "cd /to; stat -c %a * | uniq; grep . *").split()
     assert listed == ["640", "1:t/1", "2:t/2", "a:again", "b:./b", "c:e/c", "l:z", "z:z"]
+
+
+def build_from(server, dockerfile, *members):
+    body = tar(member("Dockerfile", dockerfile.encode()), *members)
+    response = server.request("POST", "/v1/images/built/build", body, timeout=60)
+    return dict(events(response.body.splitlines()))
+
+
+def test_a_hard_link_is_copied_without_the_directory_of_its_file(server):
+    others = [member("b/x", b"other"), hard_link("b/c/y", "./a/x"), hard_link("b/z", "b/x")]
+    for text in "first", "second":  # and the cache knows of that file
+        file = member("a/x", text.encode())
+        assert "image" in build_from(server, "FROM base\nCOPY b /to", file, *others)
+        assert run_once(server, "built", "cat /to/x /to/c/y /to/z") == f"other{text}other"
+
+
+def test_links_do_not_multiply_a_context_past_its_limit(start_server):
+    server = start_server(settings={"max_upload_mb": 1})
+    files = [member("big", bytes(600_000)), symlink("l1", "big"), symlink("l2", "big")]
+    assert "image" in build_from(server, "FROM scratch\nCOPY l1 /to/", *files)
+    refusal = build_from(server, "FROM scratch\nCOPY l* /to/", *files)["error"]
+    assert "come to more than the limit" in str(refusal)
+
+
+@slow
+def test_matching_sources_takes_only_so_long(server):
+    files = [member(f"{'a' * 90}{i}") for i in range(20_000)]
+    refusal = build_from(server, f"FROM scratch\nCOPY {'*x ' * 300_000}/to/", *files)["error"]
+    assert "took over 10 s" in str(refusal)
 
 
 def test_dockerignore(server, build):
