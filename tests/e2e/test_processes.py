@@ -167,6 +167,19 @@ def test_waiting_for_a_line(sandbox):
     assert sandbox.request("POST", f"{slow}/wait", {"regex": "^(a+)+$"}).status == 400
 
 
+def test_a_slow_search_ends_at_its_timeout_or_with_its_client(sandbox):
+    # Each place in the line takes fewer steps than the limit, and all together take minutes.
+    process = start(sandbox, "printf '%060000d\\n' 0; sleep 600")
+    wait(sandbox, process, log="0")
+    path, slow = f"{sandbox.path}{process}/wait", {"regex": r"(0|00){1,14}\D"}
+    response = sandbox.server.request("POST", path, {**slow, "timeout_ms": 100}, timeout=10)
+    assert refusal(response) == (408, "wait_timeout")
+    with pytest.raises(TimeoutError):
+        sandbox.server.request("POST", path, slow, timeout=0.2)
+    given_up = f"/v1/audit?sandbox={sandbox.id}&result=client_gone"
+    eventually(lambda: sandbox.server.request("GET", given_up).json()["entries"], timeout=10)
+
+
 def test_a_dropped_connection_ends_nothing(sandbox):
     sandbox.sh("sleep 600 >/dev/null 2>&1 &")
     body = {"command": "until test -e go; do sleep 0.02; done; head -c 9M /dev/zero; touch done"}

@@ -9,7 +9,9 @@
 #define PROBE_FIRST_MS 5
 #define PROBE_SLOWEST_MS 200
 #define LOG_LINE_MAX (64 * KIB) /* a longer line is searched in pieces */
-#define MATCH_STEPS_MAX 1000000
+#define MATCH_STEPS_MAX 1000000 /* from each place in a line, so a search can still take hours */
+#define STEPS_PER_LOOK 256
+#define LOOK_MS 100 /* between looks at whether the client is there */
 #define MATCH_HEAP_KIB 8192
 
 struct wait {
@@ -24,6 +26,9 @@ struct wait {
     pcre2_code *pattern;
     pcre2_match_data *match;
     pcre2_match_context *bounds;
+    unsigned steps;
+    int64_t look_at;
+    struct error given_up;             /* why a search was cut short */
     struct buf lines[PROCESS_STREAMS]; /* the unfinished one of each */
 
     json_t *found; /* joins the reply */
@@ -41,11 +46,31 @@ static void wait_done(struct wait *wait)
     json_decref(wait->found);
 }
 
+static int check_wanted(struct wait *wait, struct error *err)
+{
+    int64_t now = clock_ms();
+    if (now >= wait->deadline)
+        return error_set(err, ETIMEDOUT, "timed out");
+    if (now < wait->look_at)
+        return 0;
+    wait->look_at = now + LOOK_MS;
+    int r = http_wait(wait->call->request, -1, 0, err);
+    return r == -ETIMEDOUT ? 0 : r;
+}
+
+static int on_step(maybe_unused pcre2_callout_block *step, void *context)
+{
+    struct wait *wait = context;
+    bool gives_up = ++wait->steps % STEPS_PER_LOOK == 0 && check_wanted(wait, &wait->given_up) < 0;
+    return gives_up ? PCRE2_ERROR_CALLOUT : 0;
+}
+
 static int compile(struct wait *wait, const char *text, bool regex, struct error *err)
 {
     int why;
     PCRE2_SIZE at;
-    uint32_t options = regex ? PCRE2_UTF | PCRE2_MATCH_INVALID_UTF : PCRE2_LITERAL;
+    uint32_t options =
+        PCRE2_AUTO_CALLOUT | (regex ? PCRE2_UTF | PCRE2_MATCH_INVALID_UTF : PCRE2_LITERAL);
     wait->pattern =
         pcre2_compile((PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED, options, &why, &at, NULL);
     if (!wait->pattern) {
@@ -59,6 +84,7 @@ static int compile(struct wait *wait, const char *text, bool regex, struct error
         return error_memory(err);
     pcre2_set_match_limit(wait->bounds, MATCH_STEPS_MAX);
     pcre2_set_heap_limit(wait->bounds, MATCH_HEAP_KIB);
+    pcre2_set_callout(wait->bounds, on_step, wait);
     return 0;
 }
 
@@ -93,10 +119,12 @@ static int search(struct wait *wait, const char *line, size_t len, struct error 
 {
     if (wait->found)
         return 0;
-    if (clock_ms() >= wait->deadline)
-        return error_set(err, ETIMEDOUT, "timed out");
+    if (check_wanted(wait, err) < 0)
+        return error_code(err);
     len -= len > 0 && line[len - 1] == '\r';
     int r = pcre2_match(wait->pattern, (PCRE2_SPTR)line, len, 0, 0, wait->match, wait->bounds);
+    if (r == PCRE2_ERROR_CALLOUT)
+        return error_set(err, wait->given_up.code, "%s", wait->given_up.message);
     if (r < 0)
         return r == PCRE2_ERROR_NOMATCH ? 0 : error_set(err, EINVAL, "regex takes too many steps");
     const PCRE2_SIZE *span = pcre2_get_ovector_pointer(wait->match);
