@@ -73,7 +73,7 @@ static int configure(struct daemon *d, struct error *err)
     d->settings.drain.on_sigterm = notify_is_awaited(); /* a service manager has the patience */
     if (config && *config && settings_load(config, &d->settings, err) < 0)
         return error_code(err);
-    if (is_private(d)) /* it keeps nothing, and is nobody's node */
+    if (is_private(d) || options->alone) /* it has the user's settings, but is nobody's node */
         d->settings.cluster = (struct cluster_settings)CLUSTER_SETTINGS_DEFAULT;
     else if (cluster_settings_finish(&d->settings.cluster, err) < 0)
         return error_code(err);

@@ -7,15 +7,11 @@
 #include <limits.h>
 
 static const struct option known[] = {
-    { "listen", required_argument, NULL, 'l' },
-    { "data-dir", required_argument, NULL, 'd' },
-    { "config", required_argument, NULL, 'c' },
-    { "private-fd", required_argument, NULL, 'p' },
-    { "offer", required_argument, NULL, 'o' },
-    { "restore", required_argument, NULL, 'r' },
-    { "console-link", no_argument, NULL, 'k' },
-    { "migrate", no_argument, NULL, 'm' },
-    { 0 },
+    { "listen", required_argument, NULL, 'l' },  { "data-dir", required_argument, NULL, 'd' },
+    { "config", required_argument, NULL, 'c' },  { "private-fd", required_argument, NULL, 'p' },
+    { "alone", no_argument, NULL, 'a' },         { "offer", required_argument, NULL, 'o' },
+    { "restore", required_argument, NULL, 'r' }, { "console-link", no_argument, NULL, 'k' },
+    { "migrate", no_argument, NULL, 'm' },       { 0 },
 };
 
 static int adopt_descriptor(const char *text, int *ret, struct error *err)
@@ -39,6 +35,9 @@ static int apply(struct options *options, int letter, const char *value, struct 
     case 'c':
         options->config = value;
         return *value ? 0 : error_set(err, EINVAL, "--config needs a value");
+    case 'a':
+        options->alone = true;
+        return 0;
     case 'k':
         options->console_link = true;
         return 0;

@@ -7,6 +7,7 @@ struct options {
     const char *offer;   /* likewise; for a private server. See repair/setup/setup.h */
     const char *restore; /* a backup, to restore instead of serving */
     int private_fd;      /* -1 unless given */
+    bool alone; /* for a private server that keeps its data: it ignores a cluster's settings */
     bool console_link;
     bool migrate; /* instead of serving */
 };

@@ -180,7 +180,8 @@ def test_ignored_bulk_does_not_hide_changes(project):
 @pytest.mark.parametrize("account", ["bothy", "ordinary_bothy"])
 def test_a_copy_lasts_with_no_server(request, account):
     bothy = request.getfixturevalue(account)
-    project = Project(bothy, {"BOTHY_DATA_DIR": bothy.home / "data"})
+    cluster = {"BOTHY_CATALOG": "postgres://me@127.0.0.1:1/catalog"}  # which it must not join
+    project = Project(bothy, {"BOTHY_DATA_DIR": bothy.home / "data", **cluster})
 
     def await_the_end():
         with (bothy.home / "data-projects/address").open() as address:

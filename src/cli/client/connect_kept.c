@@ -65,7 +65,8 @@ static _Noreturn void become_server(const char *program, const char *data, int h
     int said = openat(home, ADDRESS, O_WRONLY | O_CLOEXEC);
     unsetenv("BOTHY_API_KEY");
     if (said >= 0 && dup2(said, STDOUT_FILENO) >= 0)
-        execl(program, program, "--listen", "127.0.0.1:0", "--data-dir", data, (char *)NULL);
+        execl(program, program, "--alone", "--listen", "127.0.0.1:0", "--data-dir", data,
+              (char *)NULL);
     complain("start %s: %s", program, strerror(errno));
     _exit(EXIT_FAILURE);
 }
