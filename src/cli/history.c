@@ -101,21 +101,9 @@ static int diff(const struct endpoint *server, const struct invocation *in, json
     return 0;
 }
 
-/* Exact, but for a terminal, which a file's contents must not steer. */
 static void show_patch(const json_t *answer)
 {
-    const char *patch = json_text(answer, "diff");
-    if (!isatty(STDOUT_FILENO)) {
-        fputs(patch, stdout);
-        return;
-    }
-    for (size_t len; *patch; patch += len + (patch[len] != '\0')) {
-        len = strcspn(patch, "\t\n");
-        cleanup(mem_done) char *piece = strndup(patch, len);
-        if (piece)
-            make_harmless(piece);
-        printf("%s%.1s", piece ? piece : "?", patch + len);
-    }
+    print_patch(json_text(answer, "diff"));
 }
 
 static void show_names(const json_t *answer)

@@ -56,6 +56,14 @@ void print_text(FILE *to, const char *text)
     fputs(harmless, to);
 }
 
+void print_patch(const char *patch)
+{
+    if (isatty(STDOUT_FILENO))
+        print_text(stdout, patch);
+    else
+        fputs(patch, stdout);
+}
+
 void print_json(const json_t *value)
 {
     json_dumpf(value, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);

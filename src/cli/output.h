@@ -12,6 +12,9 @@ void print_line(const char *text);
 /* Any length, with its newlines and tabs. */
 void print_text(FILE *to, const char *text);
 
+/* To standard output: byte for byte, unless that is a terminal. */
+void print_patch(const char *patch);
+
 /* On one line, in ASCII. */
 void print_json(const json_t *value);
 

@@ -111,6 +111,18 @@ class Account:
         check_sanitizers(err.decode(errors="replace") if isinstance(err, bytes) else err or "")
         return subprocess.CompletedProcess(process.args, process.returncode, out, err)
 
+    def on_terminal(self, *args, **options):
+        """What `bothy ARGS`, which must succeed, shows on a terminal as its stdout. A few KiB."""
+        ours, theirs = os.openpty()
+        with open(ours, "rb", 0) as screen, open(theirs, "wb", 0) as terminal:
+            done = self(*args, stdout=terminal, **options)
+            assert done.returncode == 0, done.stderr
+            terminal.write(b"\0")
+            shown = b""
+            while not shown.endswith(b"\0"):
+                shown += screen.read(4096)
+        return shown[:-1].decode()
+
     def close(self):
         if not IS_ROOT:  # overlayfs leaves directories of mode 0
             subprocess.run(["chmod", "-R", "u+rwX", self.home], check=False)

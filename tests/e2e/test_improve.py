@@ -401,6 +401,12 @@ def test_bad_input(site, fields, words):
     assert (response.status, words in response.json()["error"]) == (400, True), response
 
 
+def test_a_diff_cannot_steer_the_terminal(site, bothy, tmp_path):
+    model = site.models.script(sh(r"printf '\033[2J\n' >note"), "Done.").model
+    command = ["improve", write(tmp_path, GREETER), "--goal", "Note", "--model", model]
+    assert "+?[2J" in bothy.on_terminal(*command, "--verify", "true", env=site.server.client_env)
+
+
 def test_the_command_line(site, bothy, tmp_path):
     def run(target, steps, *flags, code, env=site.server.client_env):
         model = site.models.script(*steps).model

@@ -37,6 +37,14 @@ def test_the_examples_are_repaired(bothy, tmp_path, name, model):
     assert repair(bothy, task, "--check", code=0)["status"] == "passing"
 
 
+def test_a_patch_cannot_steer_the_terminal(bothy, tmp_path):
+    task = make_task(tmp_path, {"m.py": WRONG}, PUBLIC, HIDDEN)
+    reply = patch({"m.py": DOUBLE.replace("2\n", "2  # \x1b[2J\x9b\n")})
+    with ScriptedModel(reply, reply) as model:
+        assert "# ?[2J?" in bothy.on_terminal("repair", task, env=model.env)
+        assert bothy("repair", task, "--json", env=model.env).stdout.isascii()
+
+
 def test_check_stops_at_the_baseline(bothy, tmp_path):
     report = repair(bothy, example("delivery-quote", tmp_path), "--check", code=1)
     assert (report["status"], report["patch"], report["attempts"]) == ("failing", None, [])

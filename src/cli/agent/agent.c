@@ -200,14 +200,9 @@ static int get_diff(const struct endpoint *server, const struct invocation *in, 
     return agent_ask(server, in, (struct call_request){ "GET", route.data }, ret, err);
 }
 
-/* A patch must reach a file or a pipe byte for byte. */
 static void show_diff(const json_t *answer)
 {
-    const json_t *diff = json_object_get(answer, "diff");
-    if (isatty(STDOUT_FILENO))
-        print_text(stdout, json_text(answer, "diff"));
-    else
-        fwrite(json_text(answer, "diff"), 1, json_string_length(diff), stdout);
+    print_patch(json_text(answer, "diff"));
     if (json_flag(answer, "diff_truncated"))
         complain("a limit kept some files out of the diff; --json lists them");
 }

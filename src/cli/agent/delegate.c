@@ -135,10 +135,8 @@ static int show_outcome(const struct invocation *in, const char *agent, json_t *
         return output_finish(completed && whole ? EXIT_SUCCESS : EXIT_FAILURE);
     }
     /* The work of a failed run must not reach `git apply` unasked. */
-    if (completed && whole && isatty(STDOUT_FILENO))
-        print_text(stdout, json_text(result, "diff"));
-    else if (completed && whole)
-        fputs(json_text(result, "diff"), stdout);
+    if (completed && whole)
+        print_patch(json_text(result, "diff"));
     else if (json_string_length(diff) > 0)
         complain("%s: see `bothy agent diff %s`",
                  whole ? "it had changed files" : "the diff is too large to be whole", agent);

@@ -195,7 +195,7 @@ static int finish(const struct invocation *in, const json_t *report, int status)
     if (in->values[FLAG_JSON])
         print_json(report);
     else
-        fputs(json_text(report, "diff"), stdout);
+        print_patch(json_text(report, "diff"));
     if (output_finish(EXIT_SUCCESS) != EXIT_SUCCESS)
         return EXIT_RUNTIME;
     tell_report(report);

@@ -4,6 +4,7 @@
 #include "cli/client/connect.h"
 #include "cli/client/events.h"
 #include "cli/commands.h"
+#include "cli/output.h"
 #include "cli/repair/dir.h"
 #include "cli/repair/git.h"
 #include "cli/repair/offer.h"
@@ -214,10 +215,10 @@ static void tell_outcome(const json_t *report)
 static int finish(const struct invocation *in, const json_t *report, int status)
 {
     if (in->values[FLAG_JSON]) {
-        json_dumpf(report, stdout, JSON_INDENT(2));
+        json_dumpf(report, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
         putchar('\n');
     } else {
-        fputs(json_text(report, "patch"), stdout);
+        print_patch(json_text(report, "patch"));
     }
     if (output_finish(EXIT_SUCCESS) != EXIT_SUCCESS)
         return EXIT_RUNTIME;
