@@ -272,11 +272,12 @@ def test_a_write_keeps_setuid_and_sets_the_mode_asked_for(sandbox, tools, linked
 
 
 def test_a_move_that_cannot_be_made_changes_nothing(sandbox, tools):
-    assert sandbox.sh("echo a >a; ln a b; mkdir d; ln -s d link").code == 0
+    assert sandbox.sh("echo a >a; ln a b; mkdir d; ln -s d link; echo f >f; ln -s f to_f").code == 0
     tools.refused("move", 409, "already_exists", source="a", destination="b", overwrite=True)
+    tools.refused("move", 409, "already_exists", source="to_f", destination="f", overwrite=True)
     for inside in ("./d/e/f", "link/e/f", "/workspace//d/e/f"):
         tools.refused("move", 400, "invalid_request", source="d", destination=inside)
-    assert paths(tools.find()) == ["a", "b", "d", "link"]
+    assert paths(tools.find()) == ["a", "b", "d", "f", "link", "to_f"]
     tools.move(source="d", destination="dd/e")
 
 

@@ -128,15 +128,19 @@ static bool lies_below(const char *path, const char *dir)
 int tool_move(struct job *job, struct error *err)
 {
     char from[PATH_MAX], to[PATH_MAX];
-    struct stat st, there;
+    struct stat st, there, target;
     if (entry_path(job, "source", from, err) < 0 || entry_path(job, "destination", to, err) < 0)
         return error_code(err);
     if (lstat(from, &st) < 0)
         return error_sys(err, "%s", from);
+    bool taken = lstat(to, &there) == 0;
     /* rename() would call that done, and leave the source. */
-    if (lstat(to, &there) == 0 && is_same_file(&st, &there))
+    if (taken && is_same_file(&st, &there))
         return behalf_of() ? reply_entry(job, "destination", to, AT_SYMLINK_NOFOLLOW, err)
                            : error_set(err, EEXIST, "%s and %s are the same file", from, to);
+    /* That would lose the file, and leave a link to itself. */
+    if (taken && there.st_nlink == 1 && stat(from, &target) == 0 && is_same_file(&target, &there))
+        return error_set(err, EEXIST, "%s is a link to %s", from, to);
     if (S_ISDIR(st.st_mode) && lies_below(to, from))
         return error_set(err, EINVAL, "%s cannot move into itself", from);
     if (dir_make_parents(AT_FDCWD, to, 0755, err) < 0)
