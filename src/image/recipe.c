@@ -150,18 +150,24 @@ static int take_workdir(struct cook *cook, struct error *err)
 static int take_env(struct cook *cook, struct error *err)
 {
     struct build *build = &cook->build;
+    size_t expanded = 0;
     for (size_t i = 0; i < argument_count(cook->step); i += 2) {
         const char *name = argument(cook->step, i);
         cleanup(json_done) json_t *words = NULL;
         if (!*name || strchr(name, '='))
             return error_set(err, EINVAL, "\"%.100s\" is not a variable's name", name);
         if (words_expand(argument(cook->step, i + 1), EXPAND_LITERAL, build->variables, &words,
-                         err) < 0 ||
-            config_set_in(build->stack.config, "env", name, json_incref(json_array_get(words, 0)),
-                          err) < 0 ||
-            build_gather_variables(build, err) < 0)
+                         err) < 0)
+            return error_code(err);
+        json_t *value = json_array_get(words, 0);
+        if ((expanded += json_string_length(value)) > EXPANSION_MAX)
+            return error_set(err, EFBIG, "it expands to over %zu bytes", EXPANSION_MAX);
+        if (config_set_in(build->stack.config, "env", name, json_incref(value), err) < 0 ||
+            config_set(build->variables, name, json_incref(value), err) < 0)
             return error_code(err);
     }
+    if (build_gather_variables(build, err) < 0)
+        return error_code(err);
     return build_announce(build, false, err);
 }
 

@@ -5,7 +5,6 @@
 #include <ctype.h>
 
 #define NESTING_MAX 16
-#define EXPANSION_MAX MIB
 
 struct expander {
     const char *at;

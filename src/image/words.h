@@ -5,6 +5,7 @@
 #include <limits.h>
 
 #define WORD_MAX (128 * KIB) /* the kernel's limit on one variable */
+#define EXPANSION_MAX MIB    /* of one instruction */
 
 enum expansion {
     EXPAND_WORDS = 1 << 0,   /* unquoted blanks divide words; otherwise there is one word */

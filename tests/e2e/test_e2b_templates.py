@@ -142,10 +142,12 @@ def test_an_image_with_no_bash_and_no_user(e2b_server):
 
 def test_failures_name_their_step(sdk):
     base = lambda: e2b.Template().from_base_image()  # noqa: E731
+    swelling = {"A": "a" * 100_000, **{f"B{i}": "$A" for i in range(10)}}
     for plan, step, words in [
         (e2b.Template().from_python_image("3.12"), "base", "`bothy image pull python:3.12`"),
         (e2b.Template().from_template("none"), "base", "template 'none' not found"),
         (base().set_envs({"A": "b"}).run_cmd("exit 7"), "2", "exited with 7"),
+        (base().set_envs(swelling), "1", "expands to over"),
         (base().set_start_cmd("echo no; exit 3", "false"), "finalize", "exited with 3: no"),
     ]:
         build = sdk.Template.build_in_background(plan, "failing")
