@@ -84,10 +84,10 @@ must_check int call_check_id(const struct call *call, struct error *err);
 must_check int call_create_sandbox(struct call *call, struct sandbox_spec *spec,
                                    struct sandbox **ret, struct error *err);
 
-/* 200 {"ok":true} */
 /* The query, as an object of strings. `names` ends in NULL, and one that ends in '.' stands for all
  * that start so. Any other is refused: a misspelt filter must not select everything. */
 must_check int call_read_query(const struct call *call, const char *const *names, json_t **ret,
                                struct error *err);
 
+/* 200 {"ok":true} */
 void call_respond_ok(struct call *call);

@@ -239,6 +239,12 @@ def _(at, n):
     return at.box.request("POST", f"/processes/{process}/wait", {"regex": "<x+>"}).status == 200
 
 
+@edge("What `wait` looks for", "8,000 characters", 400, step=200)
+def _(at, n):
+    process = at.box.post("/processes", argv=["echo", "x" * n])["id"]
+    return at.box.request("POST", f"/processes/{process}/wait", {"log": "x" * n})
+
+
 edge = Section("Checkpoints")
 
 
