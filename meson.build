@@ -27,12 +27,11 @@ if get_option('sanitize') != ''
     '-fsanitize=' + get_option('sanitize'), '-fno-sanitize-recover=all', '-fno-omit-frame-pointer',
   ]
 endif
-if get_option('sanitize') == 'thread'
-  add_project_link_arguments('-Wl,--wrap=json_delete', language: 'c') # see src/base/tsan.c
-endif
+# See src/base/tsan.c.
+wrapped = get_option('sanitize') == 'thread' ? ['-Wl,--wrap=json_delete'] : []
 includes = include_directories('src')
 hosted = declare_dependency(
-  include_directories: includes, compile_args: sanitize, link_args: sanitize,
+  include_directories: includes, compile_args: sanitize, link_args: sanitize + wrapped,
 )
 
 embed = find_program('scripts/embed.py')
