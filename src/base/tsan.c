@@ -9,10 +9,11 @@ const char *__tsan_default_suppressions(void);
 void __real_json_delete(json_t *json);
 void __wrap_json_delete(json_t *json);
 
-/* Before its atomic step, Jansson reads a count plainly, to see if the value is a constant. */
+/* Before its atomic step, Jansson reads a count plainly, to see if the value is a constant. And the
+ * daemon may exit while a sandbox's connection is about to join its thread for TLS. */
 const char *__tsan_default_suppressions(void)
 {
-    return "race_top:^json_incref$\nrace_top:^json_decref$\n";
+    return "race_top:^json_incref$\nrace_top:^json_decref$\nthread:^tls_serve$\n";
 }
 
 /* Jansson deletes after a release with no acquire, and lets go of members in code that is not
