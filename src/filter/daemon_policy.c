@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <linux/netlink.h>
 #include <netinet/in.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 
@@ -40,6 +41,8 @@ const struct rule daemon_policy[] = {
     { ALLOW, "clone", 1, { BITS(0, CLONE_THREAD | NAMESPACE_FLAGS, CLONE_THREAD) } },
     { ALLOW, "tgkill", 1, { IS(0, OWN_PID) } }, /* abort() */
     { ALLOW, "prlimit64", 1, { IS(0, 0) } },
+    { ALLOW, "sched_setscheduler", 2, { IS(0, 0), IS(1, SCHED_OTHER) } },
+    { ALLOW, "sched_setscheduler", 2, { IS(0, 0), IS(1, SCHED_BATCH) } },
     { ALLOW, "prctl", 1, { IS(0, PR_SET_NAME) } },
     { ALLOW, "prctl", 1, { IS(0, PR_GET_NAME) } },
 

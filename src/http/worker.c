@@ -1,6 +1,7 @@
 #include "http/worker.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 
 /* Only the pages touched cost memory. This much lets jansson recurse to its depth limit. */
@@ -43,6 +44,14 @@ static void worker_free(struct worker *worker)
     free(worker);
 }
 
+void worker_give_way(bool gives_way)
+{
+    static _Thread_local bool giving_way;
+    int policy = gives_way ? SCHED_BATCH : SCHED_OTHER;
+    if (gives_way != giving_way && sched_setscheduler(0, policy, &(struct sched_param){ 0 }) == 0)
+        giving_way = gives_way;
+}
+
 static void *worker_main(void *argument)
 {
     struct worker *worker = argument;
@@ -50,6 +59,7 @@ static void *worker_main(void *argument)
         while (sem_wait(&worker->has_job) < 0)
             ; /* interrupted */
         worker->job.run(worker->job.context, worker->job.fd);
+        worker_give_way(false);
     } while (spare_add(worker));
     worker_free(worker);
     return NULL;

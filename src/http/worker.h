@@ -11,3 +11,7 @@ struct job {
 
 /* Runs `job` on a thread of its own. False if none could be had. */
 must_check bool worker_start(struct job job);
+
+/* A worker that gives way does not take the core from the thread that wakes it, which may have more
+ * to hand out. That saves switches in a crowd, and costs time otherwise. It ends with the job. */
+void worker_give_way(bool gives_way);

@@ -85,9 +85,8 @@ int door_enter(struct previews *previews, const struct preview_target *target, s
     }
     if (door->inside == INSIDE_MAX)
         return error_set(err, EUSERS, "it has its limit of %d requests at once", INSIDE_MAX);
-    door->inside++;
     *ret = door;
-    return 0;
+    return (int)(door->inside++ + door->count);
 }
 
 int door_take(struct previews *previews, struct door *door)

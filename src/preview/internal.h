@@ -67,7 +67,7 @@ void directory_remember(struct previews *previews, const struct known *known);
 
 struct door;
 
-/* -EUSERS if too many are inside. */
+/* Returns how many connections its port has, in use or kept. -EUSERS if too many are inside. */
 must_check int door_enter(struct previews *previews, const struct preview_target *target,
                           struct door **ret, struct error *err);
 int door_take(struct previews *previews, struct door *door); /* a kept connection, or -1 */

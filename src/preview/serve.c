@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "http/forward.h"
+#include "http/worker.h"
 #include "link/link.h"
 #include "metrics/figures.h"
 #include "preview/internal.h"
@@ -9,6 +10,7 @@
 
 #define IDLE_MS (60 * 60 * 1000)
 #define RETRIES_MAX 3
+#define CROWD 8 /* connections to one port */
 
 int previews_start(struct engine *engine, const struct preview_settings *settings,
                    const char *address, const char *operator_key, struct previews **ret,
@@ -163,8 +165,10 @@ static enum preview_answer go_in(struct visit *visit, struct preview_notice *not
 {
     struct door *door = NULL;
     struct error err;
-    if (door_enter(visit->previews, &visit->target, &door, &err) < 0)
+    int others = door_enter(visit->previews, &visit->target, &door, &err);
+    if (others < 0)
         return explain(&err, notice);
+    worker_give_way(others >= CROWD);
     /* A paused sandbox still has its connections, and only a new one wakes it. */
     int fd = sandbox_is_awake(visit->target.sandbox) ? door_take(visit->previews, door) : -1;
     enum preview_answer answer = exchange(visit, &fd, notice);
@@ -223,8 +227,10 @@ bool previews_serve(struct previews *previews, struct http_request *request)
         .host = http_header(request, "Host"),
         .scratch.limit = 2 * HTTP_HEAD_MAX,
     };
-    if (!visit.host || !address_parse(previews, visit.host, visit.label))
+    if (!visit.host || !address_parse(previews, visit.host, visit.label)) {
+        worker_give_way(false);
         return false;
+    }
     /* The address is the secret. A policy of the page's own comes later, and so wins. */
     http_add_header(request, "Referrer-Policy", "same-origin");
     struct preview_notice notice;

@@ -1,12 +1,15 @@
 """What passes through a preview, and what does not."""
 
 import base64
+import contextlib
 import http.client
+import os
 import random
 import threading
 
 import pytest
 
+from harness import eventually
 from previewing import Visitor, read_all, read_until, saying, start_app
 
 OK = b"HTTP/1.1 200 OK\r\n"
@@ -230,6 +233,22 @@ def test_both_bodies_stream_at_once(visitor):
             assert b"".join(stream.read(size + 2)[:-2] for size in sizes) == block * 24
         sender.join()
     assert visitor.request("PUT", body=block * 8).json()["length"] == 8 << 20
+
+
+def test_only_the_threads_of_a_crowd_give_way(server, visitor):
+    def giving_way():
+        count = 0
+        for thread in os.listdir(f"/proc/{server.process.pid}/task"):
+            with contextlib.suppress(ProcessLookupError):
+                count += os.sched_getscheduler(int(thread)) == os.SCHED_BATCH
+        return count
+
+    head = visitor.head("POST /mirror HTTP/1.1", "Transfer-Encoding: chunked")
+    with contextlib.ExitStack() as stack:
+        for _ in range(12):
+            read_until(stack.enter_context(visitor.raw(head)), b"\r\n\r\n")
+        assert giving_way() >= 4
+    eventually(lambda: giving_way() == 0)
 
 
 def test_a_refusal_may_come_before_the_body_is_sent(visitor):
